@@ -1,0 +1,39 @@
+package main
+
+import (
+	"encoding/json"
+	"io"
+
+	"nightjar/policies"
+)
+
+// app holds the flags that every command takes, and its two streams.
+type app struct {
+	configFile string
+	repoDir    string
+	stateDir   string
+	json       bool
+
+	stdout, stderr io.Writer
+}
+
+// config returns the settings in force.
+func (a *app) config() (policies.Config, error) {
+	cfg := policies.Default()
+	if a.repoDir != "" {
+		cfg.Repo = a.repoDir
+	}
+	return cfg, nil
+}
+
+// show prints a command's result: as JSON with --json, otherwise through text.
+func show[T any](a *app, result T, text func(io.Writer)) error {
+	if !a.json {
+		text(a.stdout)
+		return nil
+	}
+	enc := json.NewEncoder(a.stdout)
+	enc.SetIndent("", "  ")
+	enc.SetEscapeHTML(false)
+	return enc.Encode(result)
+}

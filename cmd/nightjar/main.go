@@ -1,0 +1,58 @@
+// Command nightjar tunes LLM inference servers overnight, and asks for a
+// review only when it can prove the change.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"nightjar/internal/input"
+)
+
+// errFound ends a command that has printed the problem it was asked to look for.
+var errFound = errors.New("found a problem")
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	code := execute(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	stop()
+	os.Exit(code)
+}
+
+// execute runs one command line and returns its exit status.
+func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	a := &app{stdout: stdout, stderr: stderr}
+	root := newRoot(a)
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	// Whatever cobra refuses before a command runs is bad usage.
+	started := false
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		started = err == nil
+		return err
+	}
+	cmd, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, errFound):
+		return 1
+	case !started:
+		fmt.Fprintf(stderr, "nightjar: %v\nSee '%s --help'.\n", err, cmd.CommandPath())
+		return 2
+	}
+	fmt.Fprintln(stderr, "nightjar:", err)
+	if input.IsError(err) {
+		return 2
+	}
+	return 1
+}

@@ -1,0 +1,19 @@
+package main
+
+import "github.com/spf13/cobra"
+
+func newRoot(a *app) *cobra.Command {
+	root := &cobra.Command{
+		Use:           "nightjar",
+		Short:         "Tune LLM inference servers overnight, and prove each change",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.configFile, "config", "", "settings `FILE` (default nightjar.yaml, if there is one)")
+	flags.StringVar(&a.repoDir, "repo", "", "the repository's `DIR`, in place of the one in the settings")
+	flags.StringVar(&a.stateDir, "state", "", "state `DIR` (default: one per repository under the user's state directory)")
+	flags.BoolVar(&a.json, "json", false, "print the result as JSON")
+	root.AddCommand()
+	return root
+}

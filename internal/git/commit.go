@@ -1,0 +1,131 @@
+package git
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"nightjar/tuner"
+)
+
+// Draft describes a commit. The same draft always gives the same commit.
+type Draft struct {
+	From    tuner.Commit      // the commit whose tree it starts from
+	Files   map[string][]byte // new contents; a file keeps its mode
+	Parents []tuner.Commit
+	Message string
+	At      time.Time
+	// Owner names a group of commits that are kept until Release.
+	Owner string
+}
+
+// Commit writes a commit into the clone.
+func (c *Clone) Commit(ctx context.Context, d Draft) (tuner.Commit, error) {
+	tree, err := c.writeTree(ctx, d)
+	if err != nil {
+		return "", err
+	}
+	args := []string{"commit-tree", "--no-gpg-sign", tree}
+	for _, p := range d.Parents {
+		args = append(args, "-p", string(p))
+	}
+	var env []string
+	for _, role := range []string{"GIT_AUTHOR_", "GIT_COMMITTER_"} {
+		env = append(env, role+"NAME=Nightjar", role+"EMAIL=nightjar@localhost", fmt.Sprintf("%sDATE=@%d +0000", role, d.At.Unix()))
+	}
+	out, err := c.run(ctx, call{args: args, env: env, stdin: []byte(d.Message + "\n")})
+	if err != nil {
+		return "", err
+	}
+	return tuner.Commit(out), c.Keep(ctx, d.Owner, tuner.Commit(out))
+}
+
+func (c *Clone) writeTree(ctx context.Context, d Draft) (string, error) {
+	paths := slices.Sorted(maps.Keys(d.Files))
+	if len(paths) == 0 {
+		return string(d.From) + "^{tree}", nil
+	}
+	listing, err := c.run(ctx, call{args: append([]string{"ls-tree", "-z", string(d.From), "--"}, paths...), env: []string{"GIT_LITERAL_PATHSPECS=1"}})
+	if err != nil {
+		return "", err
+	}
+	modes := map[string]string{}
+	for _, e := range parseListing(listing) {
+		modes[e.path] = e.mode
+	}
+	var entries bytes.Buffer
+	for _, path := range paths {
+		mode := modes[path]
+		switch mode {
+		case "":
+			mode = regularMode
+		case linkMode:
+			return "", fmt.Errorf("%s is a symbolic link; point the recipe at the file itself", path)
+		}
+		blob, err := c.run(ctx, call{args: []string{"hash-object", "-w", "--stdin", "--no-filters"}, stdin: d.Files[path]})
+		if err != nil {
+			return "", err
+		}
+		fmt.Fprintf(&entries, "%s %s\t%s\x00", mode, blob, path)
+	}
+	var tree string
+	err = c.withIndex(ctx, d.From, func(env []string) error {
+		if _, err := c.run(ctx, call{args: []string{"update-index", "-z", "--index-info"}, env: env, stdin: entries.Bytes()}); err != nil {
+			return err
+		}
+		tree, err = c.run(ctx, call{args: []string{"write-tree"}, env: env})
+		return err
+	})
+	return tree, err
+}
+
+// withIndex calls use with the environment of a private index that holds a commit's tree.
+func (c *Clone) withIndex(ctx context.Context, commit tuner.Commit, use func(env []string) error) error {
+	dir, err := os.MkdirTemp("", "nightjar-index-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	env := []string{"GIT_INDEX_FILE=" + filepath.Join(dir, "index")}
+	if _, err := c.run(ctx, call{args: []string{"read-tree", string(commit)}, env: env}); err != nil {
+		return err
+	}
+	return use(env)
+}
+
+// Export writes the files of a commit into dir.
+func (c *Clone) Export(ctx context.Context, commit tuner.Commit, dir string) error {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return c.withIndex(ctx, commit, func(env []string) error {
+		_, err := c.run(ctx, call{args: []string{"checkout-index", "--all", "--force"}, env: append(env, "GIT_WORK_TREE="+dir)})
+		return err
+	})
+}
+
+// Keep protects a commit from garbage collection until its owner is released.
+func (c *Clone) Keep(ctx context.Context, owner string, commit tuner.Commit) error {
+	_, err := c.git(ctx, "update-ref", "refs/kept/"+owner+"/"+string(commit), string(commit))
+	return err
+}
+
+// Release lets go of the commits that were kept for an owner.
+func (c *Clone) Release(ctx context.Context, owner string) error {
+	deletions, err := c.git(ctx, "for-each-ref", "--format=delete %(refname)", "refs/kept/"+owner+"/")
+	if err != nil || strings.TrimSpace(deletions) == "" {
+		return err
+	}
+	_, err = c.run(ctx, call{args: []string{"update-ref", "--stdin"}, stdin: []byte(deletions + "\n")})
+	return err
+}

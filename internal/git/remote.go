@@ -1,0 +1,101 @@
+package git
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"nightjar/tuner"
+)
+
+// BranchPrefix starts the name of every branch that Nightjar pushes.
+const BranchPrefix = "nightjar/"
+
+// ErrMoved means that a branch holds a commit that Nightjar did not expect.
+var ErrMoved = errors.New("someone else pushed to the branch")
+
+// reach runs a command that talks to the remote. The credential travels in
+// the environment, so that it shows in no process list and no file.
+func (c *Clone) reach(ctx context.Context, args ...string) (string, error) {
+	cl := call{args: args}
+	if c.credentials != nil {
+		header, err := c.credentials(ctx)
+		if err != nil {
+			return "", err
+		}
+		cl.env = []string{"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=http." + c.remote + ".extraHeader", "GIT_CONFIG_VALUE_0=Authorization: " + header}
+	}
+	return c.run(ctx, cl)
+}
+
+// DefaultBranch returns the branch that the remote's HEAD names.
+func (c *Clone) DefaultBranch(ctx context.Context) (string, error) {
+	out, err := c.reach(ctx, "ls-remote", "--symref", "--", c.remote, "HEAD")
+	if err != nil {
+		return "", err
+	}
+	rest, ok := strings.CutPrefix(out, "ref: refs/heads/")
+	if !ok {
+		return "", errors.New("the repository has no commit, or is on no branch; commit the recipes, or set branch in nightjar.yaml")
+	}
+	branch, _, _ := strings.Cut(rest, "\t")
+	return branch, nil
+}
+
+// Head returns the commit of a branch on the remote, or "" if it has no such branch.
+func (c *Clone) Head(ctx context.Context, branch string) (tuner.Commit, error) {
+	ref := "refs/heads/" + branch
+	out, err := c.reach(ctx, "ls-remote", "--", c.remote, ref)
+	for line := range strings.SplitSeq(out, "\n") {
+		if commit, name, _ := strings.Cut(line, "\t"); name == ref {
+			return tuner.Commit(commit), nil
+		}
+	}
+	return "", err
+}
+
+// Fetch brings a full ref, such as refs/heads/main, and returns its commit.
+func (c *Clone) Fetch(ctx context.Context, ref string) (tuner.Commit, error) {
+	local := "refs/fetched/" + strings.TrimPrefix(ref, "refs/")
+	if _, err := c.reach(ctx, "fetch", "--quiet", "--no-tags", "--no-auto-gc", "--no-write-fetch-head", "--update-shallow", "--", c.remote, "+"+ref+":"+local); err != nil {
+		return "", err
+	}
+	out, err := c.git(ctx, "rev-parse", "--verify", local)
+	return tuner.Commit(out), err
+}
+
+// Push creates a branch at a commit, or fast-forwards it there.
+func (c *Clone) Push(ctx context.Context, commit tuner.Commit, branch string) error {
+	if err := own(branch); err != nil {
+		return err
+	}
+	_, err := c.reach(ctx, "push", "--quiet", "--no-verify", "--", c.remote, string(commit)+":refs/heads/"+branch)
+	return err
+}
+
+// DeleteBranch deletes a branch if it still stands at expected, and returns
+// ErrMoved if it stands elsewhere. A branch that is gone already is no error.
+func (c *Clone) DeleteBranch(ctx context.Context, branch string, expected tuner.Commit) error {
+	if err := own(branch); err != nil {
+		return err
+	}
+	head, err := c.Head(ctx, branch)
+	if err != nil || head == "" {
+		return err
+	}
+	if head != expected {
+		return ErrMoved
+	}
+	// The lease closes the gap between looking and deleting.
+	ref := "refs/heads/" + branch
+	_, err = c.reach(ctx, "push", "--quiet", "--no-verify", "--force-with-lease="+ref+":"+string(expected), "--", c.remote, ":"+ref)
+	return err
+}
+
+func own(branch string) error {
+	if !strings.HasPrefix(branch, BranchPrefix) {
+		return fmt.Errorf("refusing to write branch %q, which is outside %s*", branch, BranchPrefix)
+	}
+	return nil
+}

@@ -1,0 +1,51 @@
+package git
+
+import (
+	"context"
+	"io/fs"
+
+	"nightjar/internal/input"
+)
+
+// WorkTree is the folder of a user's own checkout. Nightjar only reads it.
+type WorkTree string
+
+func (w WorkTree) git(ctx context.Context, args ...string) (string, error) {
+	return run(ctx, string(w), call{args: args, env: []string{"GIT_OPTIONAL_LOCKS=0"}})
+}
+
+// Tree returns the folder's files at a revision.
+func (w WorkTree) Tree(ctx context.Context, rev string) (fs.FS, error) {
+	commit, err := w.git(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", rev+"^{commit}")
+	if answeredNo(err) {
+		return nil, input.Errorf("%q is no revision of %s; name a branch, a tag or a commit", rev, w)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return readTree(commit, func(cl call) (string, error) { return run(ctx, string(w), cl) })
+}
+
+// Root returns the top folder of the repository, or of a bare one.
+func (w WorkTree) Root(ctx context.Context) (string, error) {
+	if bare, err := w.git(ctx, "rev-parse", "--is-bare-repository"); err != nil || bare == "true" {
+		return string(w), err
+	}
+	return w.git(ctx, "rev-parse", "--show-toplevel")
+}
+
+// Origin returns the URL of the remote "origin", or "" if there is none.
+func (w WorkTree) Origin(ctx context.Context) string {
+	url, _ := w.git(ctx, "config", "--get", "remote.origin.url")
+	return url
+}
+
+// Uncommitted lists the files that differ from HEAD, new ones included.
+func (w WorkTree) Uncommitted(ctx context.Context) ([]string, error) {
+	out, err := w.git(ctx, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+	paths := splitNUL(out)
+	for i, line := range paths {
+		paths[i] = line[len("XY "):]
+	}
+	return paths, err
+}

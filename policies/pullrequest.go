@@ -1,0 +1,31 @@
+package policies
+
+import "time"
+
+// Opening says when an attempt's pull request appears.
+type Opening string
+
+// The two moments.
+const (
+	OnProof    Opening = "on-proof"    // after a passing verdict
+	DraftFirst Opening = "draft-first" // as a draft, after preflight
+)
+
+// UnmarshalText accepts the constants' names.
+func (o *Opening) UnmarshalText(text []byte) error { return choose(o, text, OnProof, DraftFirst) }
+
+// PullRequest says how Nightjar asks for reviews.
+type PullRequest struct {
+	Flags       Opening       `yaml:"flags"`
+	Images      Opening       `yaml:"images"`
+	MaxOpen     int           `yaml:"max_open"`
+	DraftExpiry time.Duration `yaml:"draft_expiry"` // how long a draft waits for a person
+	Chinese     *bool         `yaml:"chinese"`      // nil follows the repository's conventions
+	SweepLabel  string        `yaml:"sweep_label"`  // empty follows the repository's conventions
+	Reuse       bool          `yaml:"reuse"`        // post the command that publishes the PR's sweep
+	Notice      string        `yaml:"notice"`       // text that heads every report
+}
+
+func defaultPullRequest() PullRequest {
+	return PullRequest{Flags: OnProof, Images: DraftFirst, MaxOpen: 5, DraftExpiry: 14 * 24 * time.Hour}
+}

@@ -1,0 +1,91 @@
+package tuner
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Change turns the control into the candidate. Flags are named without their
+// dashes. When limits Set and Env; the rest apply at every point.
+type Change struct {
+	Image    string            `json:"image,omitempty"`
+	Rename   map[string]string `json:"rename,omitempty"` // old flag to new, keeping its value; applied first, where present
+	Set      map[string]string `json:"set,omitempty"`
+	Unset    []string          `json:"unset,omitempty"`
+	Env      map[string]string `json:"env,omitempty"`
+	UnsetEnv []string          `json:"unset_env,omitempty"`
+	When     Condition         `json:"when,omitempty"`
+}
+
+// Empty reports whether the change leaves a recipe as it is.
+func (c Change) Empty() bool {
+	return c.Image == "" && len(c.Rename)+len(c.Set)+len(c.Unset)+len(c.Env)+len(c.UnsetEnv) == 0
+}
+
+// Words spells the change as command-line arguments, in a fixed order.
+func (c Change) Words() []string {
+	var words []string
+	if c.Image != "" {
+		words = append(words, "--image", c.Image)
+	}
+	pairs := func(flag string, m map[string]string) {
+		for _, name := range slices.Sorted(maps.Keys(m)) {
+			if flag == "--set" && m[name] == On {
+				words = append(words, flag, name)
+			} else {
+				words = append(words, flag, name+"="+m[name])
+			}
+		}
+	}
+	names := func(flag string, list []string) {
+		for _, name := range slices.Sorted(slices.Values(list)) {
+			words = append(words, flag, name)
+		}
+	}
+	pairs("--rename", c.Rename)
+	pairs("--set", c.Set)
+	names("--unset", c.Unset)
+	pairs("--env", c.Env)
+	names("--unset-env", c.UnsetEnv)
+	if len(c.When) > 0 {
+		words = append(words, "--when", c.When.String())
+	}
+	return words
+}
+
+// String is Words on one line, unquoted. Equal changes give equal strings.
+func (c Change) String() string { return strings.Join(c.Words(), " ") }
+
+// With returns c followed by next, which wins where both name a setting.
+func (c Change) With(next Change) Change {
+	out := Change{Image: c.Image, When: c.When}
+	if next.Image != "" {
+		out.Image = next.Image
+	}
+	if len(next.When) > 0 {
+		out.When = next.When
+	}
+	out.Rename, _ = overlay(c.Rename, nil, next.Rename, nil)
+	out.Set, out.Unset = overlay(c.Set, c.Unset, next.Set, next.Unset)
+	out.Env, out.UnsetEnv = overlay(c.Env, c.UnsetEnv, next.Env, next.UnsetEnv)
+	return out
+}
+
+func overlay(set map[string]string, unset []string, nextSet map[string]string, nextUnset []string) (map[string]string, []string) {
+	merged := map[string]string{}
+	maps.Copy(merged, set)
+	for _, name := range nextUnset {
+		delete(merged, name)
+	}
+	maps.Copy(merged, nextSet)
+	gone := slices.DeleteFunc(slices.Concat(unset, nextUnset), func(name string) bool {
+		_, back := nextSet[name]
+		return back
+	})
+	slices.Sort(gone)
+	if len(merged) == 0 {
+		merged = nil
+	}
+	return merged, slices.Compact(gone)
+}

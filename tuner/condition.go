@@ -1,0 +1,131 @@
+package tuner
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"nightjar/internal/input"
+)
+
+// Condition picks the points at which all its clauses hold. The empty
+// condition picks every point.
+type Condition []Clause
+
+// Clause is one comparison, or DPAttention alone.
+type Clause struct {
+	Field Field
+	Op    Operator
+	Value int
+}
+
+// Field is a property of a point that a clause can test.
+type Field string
+
+// The fields.
+const (
+	FieldConc        Field = "conc"
+	FieldISL         Field = "isl"
+	FieldOSL         Field = "osl"
+	FieldTP          Field = "tp"
+	FieldEP          Field = "ep"
+	FieldDPAttention Field = "dp-attn"
+)
+
+// Operator compares a field with a value.
+type Operator string
+
+// The operators.
+const (
+	Equal    Operator = "="
+	NotEqual Operator = "!="
+	Less     Operator = "<"
+	AtMost   Operator = "<="
+	Greater  Operator = ">"
+	AtLeast  Operator = ">="
+)
+
+var comparison = regexp.MustCompile(`^(conc|isl|osl|tp|ep)\s*(<=|>=|==|!=|<|>|=)\s*(.+)$`)
+
+// ParseCondition reads a list such as "dp-attn,conc>=256".
+func ParseCondition(text string) (Condition, error) {
+	if strings.TrimSpace(text) == "" {
+		return nil, nil
+	}
+	var c Condition
+	for part := range strings.SplitSeq(text, ",") {
+		part = strings.ToLower(strings.TrimSpace(part))
+		if strings.ReplaceAll(part, "_", "-") == string(FieldDPAttention) {
+			c = append(c, Clause{Field: FieldDPAttention})
+			continue
+		}
+		m := comparison.FindStringSubmatch(part)
+		if m == nil {
+			return nil, input.Errorf("%q is not a condition; write dp-attn, or compare conc, isl, osl, tp or ep with a number, as in conc>=256", part)
+		}
+		value, err := input.Count(m[3])
+		if err != nil {
+			return nil, input.Errorf("condition %q: %v", part, err)
+		}
+		c = append(c, Clause{Field(m[1]), Operator(strings.Replace(m[2], "==", "=", 1)), value})
+	}
+	return c, nil
+}
+
+// Holds reports whether the condition picks p.
+func (c Condition) Holds(p Point) bool {
+	return !slices.ContainsFunc(c, func(clause Clause) bool { return !clause.holds(p) })
+}
+
+func (c Clause) holds(p Point) bool {
+	var v int
+	switch c.Field {
+	case FieldDPAttention:
+		return p.Workers.DPAttention || p.Decode.DPAttention
+	case FieldConc:
+		v = p.Conc
+	case FieldISL:
+		v = p.ISL
+	case FieldOSL:
+		v = p.OSL
+	case FieldTP:
+		v = p.Workers.TP
+	case FieldEP:
+		v = max(p.Workers.EP, 1)
+	}
+	switch c.Op {
+	case NotEqual:
+		return v != c.Value
+	case Less:
+		return v < c.Value
+	case AtMost:
+		return v <= c.Value
+	case Greater:
+		return v > c.Value
+	case AtLeast:
+		return v >= c.Value
+	default:
+		return v == c.Value
+	}
+}
+
+func (c Condition) String() string {
+	parts := make([]string, len(c))
+	for i, clause := range c {
+		parts[i] = string(clause.Field)
+		if clause.Field != FieldDPAttention {
+			parts[i] += string(clause.Op) + strconv.Itoa(clause.Value)
+		}
+	}
+	return strings.Join(parts, ",")
+}
+
+// MarshalText writes what ParseCondition reads.
+func (c Condition) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
+
+// UnmarshalText is ParseCondition.
+func (c *Condition) UnmarshalText(text []byte) (err error) {
+	*c, err = ParseCondition(string(text))
+	return err
+}

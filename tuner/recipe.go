@@ -1,0 +1,85 @@
+// Package tuner holds Nightjar's vocabulary and its decisions: what to
+// propose, what to measure next, and what the measurements prove.
+//
+// A Recipe is one way to serve a model. It has Points, each a workload at one
+// load on one topology. A Change turns the control into the candidate; these
+// are the two Arms. A Launch starts one arm once and measures some points. A
+// Round is a fresh launch of each arm, and is the only unit of replication.
+//
+// Everything here is pure: no I/O and no clock. The same input gives the same
+// decision, which is what lets an attempt resume from its stored results.
+package tuner
+
+import (
+	"maps"
+
+	"nightjar/policies"
+)
+
+// Key names a recipe within its repository.
+type Key string
+
+// Recipe is what Nightjar understood of one way to serve a model.
+type Recipe struct {
+	Key       Key             `json:"key"`
+	Engine    policies.Engine `json:"engine"`
+	Image     string          `json:"image,omitempty"`
+	Model     string          `json:"model,omitempty"`
+	Family    string          `json:"family,omitempty"`    // the model's short name, such as dsr1
+	Framework string          `json:"framework,omitempty"` // the serving stack as the repository spells it
+	Precision string          `json:"precision,omitempty"`
+	Hardware  string          `json:"hardware,omitempty"`  // the GPU, such as mi355x
+	Pool      string          `json:"pool,omitempty"`      // the machines that its jobs compete for
+	Arch      string          `json:"arch,omitempty"`      // the host's, as OCI names it; empty if unknown
+	NodeGPUs  int             `json:"node_gpus,omitempty"` // set where a launch takes whole nodes of this size
+
+	Points   []Point              `json:"points"`
+	Settings Settings             `json:"settings"`           // in force at every point
+	ByPoint  map[PointID]Settings `json:"by_point,omitempty"` // in force at some, on top of Settings
+
+	Tune []Choice `json:"tune,omitempty"` // replaces the engine's catalogue
+	Eval bool     `json:"eval,omitempty"` // whether it has an accuracy evaluation
+
+	// Benchmark is set where the recipe exists to be benchmarked on its
+	// points, so that settings which suit only those points are fair.
+	Benchmark bool `json:"benchmark,omitempty"`
+	// LaunchPerPoint is set where each point starts a server of its own.
+	LaunchPerPoint bool `json:"launch_per_point,omitempty"`
+
+	Files    []string `json:"files"`              // relative to the repository, the defining file first
+	Siblings []Key    `json:"siblings,omitempty"` // recipes whose images should move with this one's
+	Editable bool     `json:"editable"`
+	Problems []string `json:"problems,omitempty"`
+
+	// Fingerprint changes exactly when what the recipe runs changes.
+	Fingerprint string `json:"fingerprint"`
+}
+
+// Settings are a server's flags, named without their dashes, and its
+// environment. A flag that takes no value has the value On.
+type Settings struct {
+	Args map[string]string `json:"args,omitempty"`
+	Env  map[string]string `json:"env,omitempty"`
+}
+
+// On and Off are the values of a switch that is given and one that is not.
+const (
+	On  = "true"
+	Off = "false"
+)
+
+// Choice lists the values to try for one flag.
+type Choice struct {
+	Name   string   `json:"name"`
+	Values []string `json:"values"`
+}
+
+// At returns the settings in force at one point.
+func (r Recipe) At(id PointID) Settings {
+	s := Settings{Args: map[string]string{}, Env: map[string]string{}}
+	for _, layer := range []Settings{r.Settings, r.ByPoint[id]} {
+		maps.Copy(s.Args, layer.Args)
+		maps.Copy(s.Env, layer.Env)
+	}
+	return s
+}

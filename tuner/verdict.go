@@ -1,0 +1,106 @@
+package tuner
+
+import "nightjar/policies"
+
+// Verdict is what the rounds prove about a change.
+type Verdict string
+
+// The verdicts.
+const (
+	Improved     Verdict = "improved"
+	Equivalent   Verdict = "equivalent"
+	Regressed    Verdict = "regressed"
+	Mixed        Verdict = "mixed" // a real gain with a real loss somewhere
+	Inconclusive Verdict = "inconclusive"
+)
+
+// Goal is what a change must show to pass.
+type Goal string
+
+// The goals.
+const (
+	MustGain    Goal = "gain"    // a flag change: Improved
+	MustNotHarm Goal = "no-harm" // an image bump: Improved or Equivalent
+)
+
+// Passes reports whether a verdict meets the goal.
+func (g Goal) Passes(v Verdict) bool { return v == Improved || g == MustNotHarm && v == Equivalent }
+
+// Round is one fresh launch of each arm, on all points or some.
+type Round struct {
+	Control   map[PointID]Metrics
+	Candidate map[PointID]Metrics
+}
+
+// Trial is everything that the judge may know about one candidate of one recipe.
+type Trial struct {
+	Points []Point // those that the change touches
+	Rounds []Round // in the order run
+	Goal   Goal
+	Policy policies.Verdict
+	Noise  Noise // what the recipe's control did before this attempt
+	// Tries counts earlier trials of the same change that ended without a pass.
+	Tries int
+	// Proof, if set, lists the only points that can be afforded more than once.
+	Proof []PointID
+	// Final says that no further round can be had.
+	Final bool
+}
+
+// Estimate is a relative change with its interval. Positive is better,
+// whichever way the metric points. A bound that is not known is nil.
+type Estimate struct {
+	Value policies.Fraction  `json:"value"`
+	Low   *policies.Fraction `json:"low"`
+	High  *policies.Fraction `json:"high"`
+}
+
+// Judgement is a verdict with its evidence, and what to measure next.
+type Judgement struct {
+	Verdict   Verdict         `json:"verdict"`
+	Why       string          `json:"why"` // the verdict in one sentence
+	Objective policies.Metric `json:"objective"`
+	Gain      *Estimate       `json:"gain"` // over all points; nil if nothing pairs
+	Rounds    int             `json:"rounds"`
+	Points    []PointResult   `json:"points"`
+	Missing   []PointID       `json:"missing,omitempty"`   // absent, failed or zero in an arm
+	Unchecked []string        `json:"unchecked,omitempty"` // guards whose metric is absent
+	Notes     []string        `json:"notes,omitempty"`     // limits of the evidence, and the Pareto comparison
+
+	// Next lists the points of the next round. It is empty once the verdict stands.
+	Next []PointID `json:"next,omitempty"`
+	// Hopeless marks a stop because the gain cannot reach the policy's minimum.
+	Hopeless bool `json:"hopeless,omitempty"`
+	// MoreRounds estimates the further rounds that would settle an
+	// inconclusive verdict.
+	MoreRounds int `json:"more_rounds,omitempty"`
+}
+
+// PointResult is the evidence at one point.
+type PointResult struct {
+	Point     Point     `json:"point"`
+	Rounds    int       `json:"rounds"`
+	Control   Metrics   `json:"control"` // typical values over the rounds
+	Candidate Metrics   `json:"candidate"`
+	Gain      *Estimate `json:"gain"`            // in the objective
+	Proof     bool      `json:"proof,omitempty"` // one of Trial.Proof
+	Guards    []Guard   `json:"guards,omitempty"`
+}
+
+// GuardState is how a guard stands.
+type GuardState string
+
+// The states.
+const (
+	GuardHeld     GuardState = "held"
+	GuardDoubtful GuardState = "doubtful"
+	GuardBroken   GuardState = "broken"
+)
+
+// Guard is one check for harm at one point.
+type Guard struct {
+	Metric policies.Metric `json:"metric"`
+	State  GuardState      `json:"state"`
+	Change *Estimate       `json:"change"`
+	Detail string          `json:"detail,omitempty"` // a phrase, where it is not held
+}
