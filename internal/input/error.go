@@ -44,3 +44,12 @@ func IsError(err error) bool {
 	_, ok := errors.AsType[*Error](err)
 	return ok
 }
+
+// FieldError is what a Validate method returns to blame one key of its own
+// section. The reader of the file adds the file and the key's line.
+type FieldError struct {
+	Key     string
+	Problem string // with the offending value and the remedy
+}
+
+func (e FieldError) Error() string { return e.Key + ": " + e.Problem }
