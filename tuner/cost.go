@@ -1,0 +1,263 @@
+package tuner
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"nightjar/policies"
+)
+
+// What is assumed of a recipe that has never run here.
+const (
+	agenticTime      = time.Hour // fixed by the benchmark
+	benchmarkStartup = 10 * time.Minute
+	benchmarkEval    = 20 * time.Minute
+	guessedTPOT      = 0.025 // seconds
+	guessedTTFT      = 0.5
+	guessedOSL       = 256
+	requestsPerSlot  = 10 // a point sends this many times its concurrency
+)
+
+// A win needs fewestRounds without history, and most take usualRounds.
+const (
+	fewestRounds = 3
+	usualRounds  = 4
+)
+
+// Timing is how long a recipe's launches have taken.
+type Timing struct {
+	Points      map[PointID]time.Duration `json:"points,omitempty"`
+	Startup     time.Duration             `json:"startup,omitempty"`      // all that is not a point
+	EvalStartup time.Duration             `json:"eval_startup,omitempty"` // the same, with an evaluation
+	Queue       time.Duration             `json:"queue,omitempty"`
+}
+
+// Learn takes in a launch that gave all its results.
+func (t Timing) Learn(l Launch, r LaunchResult) Timing {
+	t.Points = maps.Clone(t.Points)
+	if t.Points == nil {
+		t.Points = map[PointID]time.Duration{}
+	}
+	rest := max(r.Finished.Sub(r.Started), 0)
+	for _, m := range r.Measurements {
+		took := cmp.Or(m.Took, r.Finished.Sub(r.Started)/time.Duration(len(r.Measurements)))
+		t.Points[m.Point.ID()] = blend(t.Points[m.Point.ID()], max(took, time.Millisecond))
+		rest = max(rest-took, 0)
+	}
+	if l.Eval {
+		t.EvalStartup = blend(t.EvalStartup, rest)
+	} else {
+		t.Startup = blend(t.Startup, rest)
+	}
+	return t
+}
+
+// Waited takes in how long a job stood in a queue.
+func (t Timing) Waited(d time.Duration) Timing {
+	t.Queue = blend(t.Queue, max(d, 0))
+	return t
+}
+
+func blend(old, latest time.Duration) time.Duration {
+	if old == 0 {
+		return latest
+	}
+	return (old + latest) / 2
+}
+
+// Costs estimates what launches of a recipe take: from history where there is
+// any, else from official latencies, else from typical ones.
+type Costs struct {
+	Recipe   Recipe
+	Official Official
+	Timing   Timing
+}
+
+// Cost is the price of some launches.
+type Cost struct {
+	GPUHours     policies.GPUHours
+	Time         time.Duration
+	Measurements int
+}
+
+// Plus returns the sum.
+func (c Cost) Plus(o Cost) Cost {
+	return Cost{c.GPUHours + o.GPUHours, c.Time + o.Time, c.Measurements + o.Measurements}
+}
+
+// Times returns the cost of doing it n times.
+func (c Cost) Times(n int) Cost {
+	return Cost{c.GPUHours * policies.GPUHours(n), c.Time * time.Duration(n), c.Measurements * n}
+}
+
+// Known reports whether estimates rest on more than a guess. Nothing is
+// refused on a guess.
+func (c Costs) Known() bool {
+	return len(c.Timing.Points) > 0 || len(c.Official.Rows) > 0 || c.Recipe.Benchmark
+}
+
+// Launch estimates one launch.
+func (c Costs) Launch(points []Point, eval bool) Cost {
+	cost := Cost{Measurements: len(points)}
+	most, scale := 0, c.scale()
+	for _, p := range points {
+		took, ok := c.Timing.Points[p.ID()]
+		if !ok {
+			took = time.Duration(float64(c.prior(p)) * scale)
+		}
+		cost.Time += took
+		cost.GPUHours += gpuHours(c.allocated(p), took)
+		most = max(most, c.allocated(p))
+	}
+	if !c.Recipe.LaunchPerPoint {
+		cost.GPUHours = gpuHours(most, cost.Time)
+	}
+	startup := c.startup(eval)
+	return cost.Plus(Cost{GPUHours: gpuHours(most, startup), Time: startup})
+}
+
+// Round estimates one launch of each arm.
+func (c Costs) Round(points []Point, eval bool) Cost { return c.Launch(points, eval).Times(2) }
+
+func gpuHours(gpus int, d time.Duration) policies.GPUHours {
+	return policies.GPUHours(float64(gpus) * d.Hours())
+}
+
+func (c Costs) allocated(p Point) int {
+	node := max(c.Recipe.NodeGPUs, 1)
+	return (max(p.GPUs(), 1) + node - 1) / node * node
+}
+
+func (c Costs) startup(eval bool) time.Duration {
+	startup := c.Timing.Startup
+	if c.Recipe.LaunchPerPoint {
+		startup = 0 // each point's time includes its own
+	}
+	switch {
+	case !eval:
+		return startup
+	case c.Recipe.LaunchPerPoint && c.Recipe.Eval:
+		return time.Duration(float64(benchmarkStartup+benchmarkEval) * c.scale())
+	default:
+		return max(startup, c.Timing.EvalStartup)
+	}
+}
+
+// prior is a point's time before any run of it.
+func (c Costs) prior(p Point) time.Duration {
+	took := agenticTime
+	if p.Dataset != Agentic {
+		took = time.Duration(requestsPerSlot * c.requestSeconds(p) * float64(time.Second))
+	}
+	if c.Recipe.LaunchPerPoint && c.Recipe.Benchmark {
+		took += benchmarkStartup
+	}
+	return took
+}
+
+func (c Costs) requestSeconds(p Point) float64 {
+	osl := float64(cmp.Or(p.OSL, guessedOSL))
+	for _, row := range c.Official.Rows {
+		q, m := row.Point, row.Metrics
+		if q.ISL != p.ISL || q.OSL != p.OSL || q.Conc != p.Conc || q.GPUs() != 0 && q.GPUs() != p.GPUs() {
+			continue
+		}
+		typical := func(l policies.Latency) float64 { return cmp.Or(m[policies.Mean.Of(l)], m[policies.Median.Of(l)]) }
+		if tpot := typical(policies.TPOT); tpot > 0 {
+			return cmp.Or(typical(policies.E2EL), typical(policies.TTFT)+osl*tpot)
+		}
+		if perGPU := m[policies.Throughput]; perGPU > 0 && p.Conc > 0 {
+			return float64(p.Conc) * osl / (perGPU * float64(max(p.GPUs(), 1)))
+		}
+	}
+	return guessedTTFT + osl*guessedTPOT
+}
+
+// scale is how the points that have run compare with their priors.
+func (c Costs) scale() float64 {
+	var seen, expected time.Duration
+	for _, p := range c.Recipe.Points {
+		if took, ok := c.Timing.Points[p.ID()]; ok {
+			seen, expected = seen+took, expected+c.prior(p)
+		}
+	}
+	if expected == 0 {
+		return 1
+	}
+	return float64(seen) / float64(expected)
+}
+
+// Cheapest returns the point that costs least to measure.
+func (c Costs) Cheapest(points []Point) Point {
+	return slices.MinFunc(points, func(a, b Point) int {
+		return cmp.Or(cmp.Compare(c.Launch([]Point{a}, false).GPUHours, c.Launch([]Point{b}, false).GPUHours), ComparePoints(a, b))
+	})
+}
+
+// Affords counts the measurements that some GPU time pays for.
+func (c Costs) Affords(hours policies.GPUHours) int {
+	const plenty = 1 << 30
+	sweep := c.Launch(c.Recipe.Points, false)
+	if !c.Known() || sweep.GPUHours <= 0 {
+		return plenty
+	}
+	return int(min(float64(hours/sweep.GPUHours)*float64(sweep.Measurements), plenty))
+}
+
+// ProofPlan is how a verdict is to be reached within a cap.
+type ProofPlan struct {
+	Proof []PointID // the points to replicate, if not all can be
+	Cost  Cost      // the usual cost or, if nothing fits, the least
+	Fits  bool
+}
+
+// PlanProof replicates every point if the cap allows. Otherwise it covers them
+// all once, and replicates three or two that span the range of load.
+func (c Costs) PlanProof(points []Point, eval bool, limit policies.GPUHours) ProofPlan {
+	first := c.Launch([]Point{c.Cheapest(points)}, false).Plus(c.Round(points, eval))
+	price := func(replicated []Point, rounds int) Cost {
+		return first.Plus(c.Round(replicated, false).Times(rounds - 1))
+	}
+	least := price(points, fewestRounds)
+	if least.GPUHours <= limit || !c.Known() {
+		return ProofPlan{Cost: price(points, usualRounds), Fits: true}
+	}
+	for _, try := range []struct{ points, rounds int }{{3, usualRounds}, {2, fewestRounds}} {
+		if try.points >= len(points) {
+			continue
+		}
+		chosen := spanning(points, try.points)
+		if least = price(chosen, try.rounds); least.GPUHours <= limit {
+			return ProofPlan{Proof: IDs(chosen), Cost: least, Fits: true}
+		}
+	}
+	return ProofPlan{Cost: least}
+}
+
+// spanning picks n points spread evenly from the lightest load to the heaviest.
+func spanning(points []Point, n int) []Point {
+	byLoad := slices.SortedFunc(slices.Values(points), func(a, b Point) int {
+		return cmp.Or(cmp.Compare(a.Conc, b.Conc), cmp.Compare(a.Rate, b.Rate), ComparePoints(a, b))
+	})
+	chosen := make([]Point, n)
+	for i := range chosen {
+		chosen[i] = byLoad[i*(len(byLoad)-1)/(n-1)]
+	}
+	return chosen
+}
+
+// IDs returns the points' identities.
+func IDs(points []Point) []PointID {
+	ids := make([]PointID, len(points))
+	for i, p := range points {
+		ids[i] = p.ID()
+	}
+	return ids
+}
+
+// Pick returns those of the points that ids names, in the points' order.
+func Pick(points []Point, ids []PointID) []Point {
+	return slices.DeleteFunc(slices.Clone(points), func(p Point) bool { return !slices.Contains(ids, p.ID()) })
+}
