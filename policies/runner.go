@@ -1,5 +1,16 @@
 package policies
 
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"nightjar/internal/input"
+)
+
 // RunnerKind says where benchmarks run.
 type RunnerKind string
 
@@ -17,10 +28,245 @@ func (k *RunnerKind) UnmarshalText(text []byte) error {
 
 // Runner configures where and how benchmarks run.
 type Runner struct {
-	Kind     RunnerKind `yaml:"kind"`
-	Parallel int        `yaml:"parallel"` // attempts measured at once; 0 suits the kind
-	PerPool  int        `yaml:"per_pool"` // jobs at once on one hardware pool; 0 for no limit
-	Actions  Actions    `yaml:"actions"`
+	Kind       RunnerKind `yaml:"kind"`
+	Parallel   int        `yaml:"parallel"` // attempts measured at once; 0 suits the kind
+	PerPool    int        `yaml:"per_pool"` // jobs at once on one hardware pool; 0 for no limit
+	Window     Window     `yaml:"window"`
+	Timeouts   Timeouts   `yaml:"timeouts"`
+	ReadyPath  string     `yaml:"ready_path"` // answers 200 once a server is ready; empty for the usual ones
+	GPUs       GPUs       `yaml:"gpus"`
+	Hooks      Hooks      `yaml:"hooks"`
+	Containers Containers `yaml:"containers"`
+	Slurm      Slurm      `yaml:"slurm"`
+	Actions    Actions    `yaml:"actions"`
 }
 
-func defaultRunner() Runner { return Runner{Kind: LocalRunner, Actions: defaultActions()} }
+func defaultRunner() Runner {
+	return Runner{
+		Kind:       LocalRunner,
+		Timeouts:   Timeouts{Start: time.Hour, Measure: time.Hour, Stall: 2 * time.Minute, Eval: 2 * time.Hour, Stop: 10 * time.Second},
+		GPUs:       GPUs{Vendor: AnyVendor, IdleMiB: 1024, Settle: 30 * time.Second, LockDir: "/var/tmp/nightjar"},
+		Hooks:      Hooks{Linger: time.Minute, Timeout: 10 * time.Minute},
+		Containers: Containers{Engine: AnyContainers, Env: []string{"HF_TOKEN", "HF_ENDPOINT", "HF_HUB_OFFLINE"}},
+		Slurm:      Slurm{Poll: 5 * time.Second},
+		Actions:    defaultActions(),
+	}
+}
+
+// Validate refuses settings that the chosen runner would ignore.
+func (r Runner) Validate() error {
+	engine := r.Containers.Engine
+	switch {
+	case r.Parallel < 0:
+		return negative("parallel", r.Parallel)
+	case r.PerPool < 0:
+		return negative("per_pool", r.PerPool)
+	case r.ReadyPath != "" && !strings.HasPrefix(r.ReadyPath, "/"):
+		return input.FieldError{Key: "ready_path", Problem: fmt.Sprintf("%q is not a path; write one such as /health", r.ReadyPath)}
+	case r.Kind != LocalRunner && r.Hooks.Any():
+		return input.FieldError{Key: "hooks", Problem: fmt.Sprintf("the %s runner runs no hooks; remove them, or use the local runner", r.Kind)}
+	case r.Kind != LocalRunner && len(r.GPUs.Devices) > 0:
+		return input.FieldError{Key: "gpus", Problem: fmt.Sprintf("the %s runner is given its devices; remove the list, or use the local runner", r.Kind)}
+	case r.Kind == LocalRunner && engine == Pyxis:
+		return input.FieldError{Key: "containers", Problem: "pyxis needs the slurm runner; use docker, podman or apptainer"}
+	case r.Kind == SlurmRunner && (engine == Docker || engine == Podman):
+		return input.FieldError{Key: "containers", Problem: fmt.Sprintf("%s would run outside Slurm's allocation; use pyxis or apptainer", engine)}
+	}
+	return nil
+}
+
+func negative(key string, n int) error {
+	return input.FieldError{Key: key, Problem: fmt.Sprintf("%d is negative; write 0 or more", n)}
+}
+
+func needsTime(key string, d time.Duration) error {
+	if d > 0 {
+		return nil
+	}
+	return input.FieldError{Key: key, Problem: fmt.Sprintf("%s leaves no time; write a duration such as 10m", d)}
+}
+
+// Timeouts bound the steps of a launch.
+type Timeouts struct {
+	Start   time.Duration `yaml:"start"`   // until the server is ready
+	Measure time.Duration `yaml:"measure"` // one point, with its warm-up, or one run of a script
+	Stall   time.Duration `yaml:"stall"`   // a server under load that sends nothing
+	Eval    time.Duration `yaml:"eval"`
+	Stop    time.Duration `yaml:"stop"` // from SIGTERM to SIGKILL
+}
+
+// Validate checks that every step has some time.
+func (t Timeouts) Validate() error {
+	keys := []string{"start", "measure", "stall", "eval", "stop"}
+	for i, d := range []time.Duration{t.Start, t.Measure, t.Stall, t.Eval, t.Stop} {
+		if err := needsTime(keys[i], d); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// GPUVendor says whose tools and drivers a machine's GPUs need.
+type GPUVendor string
+
+// The vendors.
+const (
+	AnyVendor GPUVendor = "auto" // whichever has its tool installed
+	NVIDIA    GPUVendor = "nvidia"
+	AMD       GPUVendor = "amd"
+	NoVendor  GPUVendor = "none" // benchmarks use no GPU of this machine
+)
+
+// UnmarshalText accepts the constants' names.
+func (v *GPUVendor) UnmarshalText(text []byte) error {
+	return choose(v, text, AnyVendor, NVIDIA, AMD, NoVendor)
+}
+
+// GPUs says which of a machine's GPUs Nightjar may use, and when they are free.
+type GPUs struct {
+	Vendor  GPUVendor     `yaml:"vendor"`
+	Devices []string      `yaml:"devices"`  // indexes or UUIDs; empty for the whole machine
+	IdleMiB int           `yaml:"idle_mib"` // the most memory in use on a GPU that counts as free
+	Settle  time.Duration `yaml:"settle"`   // how long a busy GPU is given to become free
+	LockDir string        `yaml:"lock_dir" path:"true"`
+}
+
+var deviceName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9-]{0,79}$`)
+
+// Validate checks the devices' names.
+func (g GPUs) Validate() error {
+	for i, name := range g.Devices {
+		if !deviceName.MatchString(name) {
+			return input.FieldError{Key: "devices", Problem: fmt.Sprintf("%q is not a device; list indexes or UUIDs, such as [0, 1]", name)}
+		}
+		if slices.Contains(g.Devices[:i], name) {
+			return input.FieldError{Key: "devices", Problem: fmt.Sprintf("%s is listed twice; remove one", name)}
+		}
+	}
+	if g.IdleMiB < 0 {
+		return negative("idle_mib", g.IdleMiB)
+	}
+	if g.LockDir == "" {
+		return input.FieldError{Key: "lock_dir", Problem: "is empty; name a folder on a local disk, or remove the key"}
+	}
+	return nil
+}
+
+// Hooks are the shell commands that take the GPUs from their day job and give
+// them back. Either may run twice in a row after a crash.
+type Hooks struct {
+	Drain   string        `yaml:"drain"`
+	Restore string        `yaml:"restore"`
+	Dir     string        `yaml:"dir" path:"true"` // where they run; empty for where Nightjar was started
+	Linger  time.Duration `yaml:"linger"`          // how long restore waits for another job
+	Timeout time.Duration `yaml:"timeout"`
+}
+
+// Any reports whether there is a hook.
+func (h Hooks) Any() bool { return h.Drain != "" || h.Restore != "" }
+
+// Validate checks that the hooks have some time.
+func (h Hooks) Validate() error { return needsTime("timeout", h.Timeout) }
+
+// ContainerEngine is the program that runs a recipe's image.
+type ContainerEngine string
+
+// The engines.
+const (
+	AnyContainers ContainerEngine = "auto" // the first that is installed and suits the runner
+	Docker        ContainerEngine = "docker"
+	Podman        ContainerEngine = "podman"
+	Pyxis         ContainerEngine = "pyxis"
+	Apptainer     ContainerEngine = "apptainer"
+	NoContainers  ContainerEngine = "none" // serve runs on the host, whatever the image
+)
+
+// UnmarshalText accepts the constants' names.
+func (e *ContainerEngine) UnmarshalText(text []byte) error {
+	return choose(e, text, AnyContainers, Docker, Podman, Pyxis, Apptainer, NoContainers)
+}
+
+// Containers configures how an image is run.
+type Containers struct {
+	Engine  ContainerEngine `yaml:"engine"`
+	Mounts  []Mount         `yaml:"mounts"`
+	Env     []string        `yaml:"env"`     // variables of the host that the container gets
+	Options []string        `yaml:"options"` // more arguments for the engine, a word each
+}
+
+var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+
+// Validate checks that Env holds names, not values.
+func (c Containers) Validate() error {
+	for _, entry := range c.Env {
+		if name, _, _ := strings.Cut(entry, "="); !variableName.MatchString(entry) {
+			return input.FieldError{Key: "env", Problem: fmt.Sprintf("the entry for %q is not just a variable's name; set values in the recipe's env", name)}
+		}
+	}
+	return nil
+}
+
+// Mount shows a path of the host in a container: HOST[:CONTAINER][:ro|rw].
+// HOST may start with ~/.
+type Mount string
+
+// Parts returns the mount's two paths and its mode.
+func (m Mount) Parts() (host, inside string, readOnly bool) {
+	paths, readOnly := strings.CutSuffix(string(m), ":ro")
+	host, inside, both := strings.Cut(strings.TrimSuffix(paths, ":rw"), ":")
+	if !both {
+		inside = host
+	}
+	return host, inside, readOnly
+}
+
+// UnmarshalText accepts only paths that every engine reads alike.
+func (m *Mount) UnmarshalText(text []byte) error {
+	mount := Mount(strings.TrimSpace(string(text)))
+	host, inside, _ := mount.Parts()
+	if !path.IsAbs(strings.TrimPrefix(host, "~")) || !path.IsAbs(inside) || strings.ContainsAny(host+inside, ":,") {
+		return fmt.Errorf("%q is not a mount; write absolute paths without commas, such as /data/hf:/root/.cache/huggingface or /models:ro", text)
+	}
+	*m = mount
+	return nil
+}
+
+// Slurm configures the allocations of the slurm runner.
+type Slurm struct {
+	Partition string        `yaml:"partition"`
+	Account   string        `yaml:"account"`
+	QOS       string        `yaml:"qos"`
+	GRES      string        `yaml:"gres"`       // such as gpu or gpu:h100, or NoGRES; empty to ask the cluster
+	GPUs      int           `yaml:"gpus"`       // for each job; 0 for the recipe's
+	CPUs      int           `yaml:"cpus"`       // for each job; 0 for the cluster's default
+	Memory    string        `yaml:"memory"`     // as sbatch --mem spells it
+	TimeLimit time.Duration `yaml:"time_limit"` // 0 to derive it from the job
+	Options   []string      `yaml:"options"`    // more arguments for sbatch, a word each
+	Worker    string        `yaml:"worker"`     // the nightjar program as the nodes see it; empty for this one
+	Poll      time.Duration `yaml:"poll"`       // the shortest time between two calls of squeue
+}
+
+// NoGRES is the GRES of a cluster that does not count its GPUs.
+const NoGRES = "none"
+
+// gresCount does not match a type that is all digits, as in gpu:4090.
+var gresCount = regexp.MustCompile(`:\d{1,2}$`)
+
+// Validate refuses what would hide a job from Nightjar or hold up its start.
+func (s Slurm) Validate() error {
+	switch {
+	case s.GPUs < 0:
+		return negative("gpus", s.GPUs)
+	case s.CPUs < 0:
+		return negative("cpus", s.CPUs)
+	case gresCount.MatchString(s.GRES):
+		return input.FieldError{Key: "gres", Problem: fmt.Sprintf("%q ends in a count; write gpu or gpu:TYPE, and put the count in gpus", s.GRES)}
+	}
+	for _, option := range s.Options {
+		name, _, _ := strings.Cut(option, "=")
+		if slices.Contains([]string{"-J", "--job-name", "-W", "--wait", "--wrap", "-a", "--array", "--requeue", "-M", "--clusters"}, name) {
+			return input.FieldError{Key: "options", Problem: fmt.Sprintf("%s would keep Nightjar from following its jobs; remove it", name)}
+		}
+	}
+	return needsTime("poll", s.Poll)
+}
