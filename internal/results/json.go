@@ -1,0 +1,178 @@
+package results
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+
+	"nightjar/internal/input"
+)
+
+// Limits on what is read. A whole response of the API is about 12 MB.
+const (
+	maxBytes = 256 << 20 // of one file, unpacked
+	maxRows  = 200_000
+	maxFiles = 20_000
+	maxDepth = 5 // of the JSON values that are looked into
+)
+
+func tooLarge(file string) error {
+	return origin{file: file}.errorf("give only the results to compare", "it holds more than %d MiB or %d rows", maxBytes>>20, maxRows)
+}
+
+// Inflate undoes gzip, however many times it was applied, going by the data's
+// first bytes: the API compresses whether or not it is asked to.
+func Inflate(file string, data []byte) ([]byte, error) {
+	for range maxDepth {
+		if !bytes.HasPrefix(data, []byte{0x1f, 0x8b}) || len(data) > maxBytes {
+			break
+		}
+		zr, err := gzip.NewReader(bytes.NewReader(data))
+		if err == nil {
+			data, err = io.ReadAll(io.LimitReader(zr, maxBytes+1))
+		}
+		if err != nil {
+			return nil, origin{file: file}.errorf("copy or download it again", "the gzip data is damaged: %v", err)
+		}
+	}
+	if len(data) > maxBytes {
+		return nil, tooLarge(file)
+	}
+	return data, nil
+}
+
+func plainText(file string, data []byte) ([]byte, error) {
+	data, err := Inflate(file, data)
+	text, _ := input.Decode(data)
+	return text, err
+}
+
+// standardJSON turns the NaN and Infinity that Python writes into null.
+func standardJSON(text []byte) []byte {
+	var out []byte
+	copied, quoted := 0, false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case quoted && c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case !quoted && (c == 'N' || c == 'I' || c == '-'):
+			for _, word := range []string{"NaN", "Infinity", "-Infinity"} {
+				if bytes.HasPrefix(text[i:], []byte(word)) {
+					out = append(append(out, text[copied:i]...), "null"...)
+					copied = i + len(word)
+					i = copied - 1
+					break
+				}
+			}
+		}
+	}
+	if out == nil {
+		return text
+	}
+	return append(out, text[copied:]...)
+}
+
+// jsonFile collects the records of one file.
+type jsonFile struct {
+	origin
+	text     []byte
+	counted  int // how much of text is behind origin.line
+	headings map[string]heading
+	records  []*record
+}
+
+// parseJSON reads an object, an array of objects, or any run of those.
+func parseJSON(file string, data []byte) ([]*record, error) {
+	text, err := plainText(file, data)
+	if err != nil {
+		return nil, err
+	}
+	return parseJSONText(file, text)
+}
+
+func parseJSONText(file string, text []byte) ([]*record, error) {
+	f := jsonFile{origin: origin{file, 1}, text: standardJSON(text), headings: map[string]heading{}}
+	dec := json.NewDecoder(bytes.NewReader(f.text))
+	for {
+		var value json.RawMessage
+		err := dec.Decode(&value)
+		if errors.Is(err, io.EOF) {
+			return f.records, nil
+		}
+		if err != nil {
+			offset := len(bytes.TrimRight(f.text, " \t\r\n"))
+			if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+				offset = int(syntax.Offset) - 1
+			}
+			return nil, f.seek(offset).errorf("check that the file was written to its end", "this is not valid JSON: %v", err)
+		}
+		if f.collect(value, int(dec.InputOffset())-len(value), 0); len(f.records) > maxRows {
+			return nil, tooLarge(file)
+		}
+	}
+}
+
+func (f *jsonFile) seek(offset int) origin {
+	if offset = min(offset, len(f.text)); offset > f.counted {
+		f.line += bytes.Count(f.text[f.counted:offset], []byte("\n"))
+		f.counted = offset
+	}
+	return f.origin
+}
+
+// collect adds the records in a valid JSON value that starts at offset.
+func (f *jsonFile) collect(value json.RawMessage, offset, depth int) {
+	switch {
+	case depth > maxDepth:
+	case value[0] == '[':
+		dec := json.NewDecoder(bytes.NewReader(value))
+		_, err := dec.Token()
+		for err == nil && dec.More() && len(f.records) <= maxRows {
+			var item json.RawMessage
+			if err = dec.Decode(&item); err == nil {
+				f.collect(item, offset+int(dec.InputOffset())-len(item), depth+1)
+			}
+		}
+	case value[0] == '{':
+		rec := newRecord(f.seek(offset))
+		fields := f.flatten(rec, "", value, 0)
+		for _, wrapper := range []string{"data", "rows", "results", "benchmarks"} {
+			if list := fields[wrapper]; !rec.isResult() && bytes.HasPrefix(list, []byte("[")) {
+				f.collect(list, offset+bytes.Index(value, list), depth+1)
+				return
+			}
+		}
+		f.records = append(f.records, rec)
+	}
+}
+
+// flatten puts an object's scalars into rec, and returns its fields.
+func (f *jsonFile) flatten(rec *record, prefix string, object json.RawMessage, depth int) map[string]json.RawMessage {
+	var fields map[string]json.RawMessage
+	if depth > maxDepth || json.Unmarshal(object, &fields) != nil {
+		return nil
+	}
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		value, name := fields[key], prefix+key
+		if value[0] == '{' {
+			f.flatten(rec, name+".", value, depth+1)
+			continue
+		}
+		h, seen := f.headings[name]
+		if !seen {
+			h, _ = understand(name)
+			f.headings[name] = h
+		}
+		text := string(value)
+		if h.column != "" && value[0] != '[' && (value[0] != '"' || json.Unmarshal(value, &text) == nil) {
+			rec.set(h, text)
+		}
+	}
+	return fields
+}
