@@ -1,6 +1,10 @@
 package policies
 
-import "time"
+import (
+	"time"
+
+	"nightjar/internal/input"
+)
 
 // Budget bounds what a night, and an attempt over all its nights, may spend.
 type Budget struct {
@@ -12,4 +16,21 @@ type Budget struct {
 
 func defaultBudget() Budget {
 	return Budget{GPUHours: 200, Wall: 8 * time.Hour, Measurements: 2000, AttemptGPUHours: 600}
+}
+
+// Validate refuses a zero, which some would read as "no limit" and others as
+// "nothing".
+func (b Budget) Validate() error {
+	const problem = "0 would let nothing run; write the most that may be spent, or stop nights with nightjar pause"
+	switch {
+	case b.GPUHours <= 0:
+		return input.FieldError{Key: "gpu_hours", Problem: problem}
+	case b.Wall <= 0:
+		return input.FieldError{Key: "wall", Problem: problem}
+	case b.Measurements <= 0:
+		return input.FieldError{Key: "measurements", Problem: problem}
+	case b.AttemptGPUHours <= 0:
+		return input.FieldError{Key: "attempt_gpu_hours", Problem: problem}
+	}
+	return nil
 }

@@ -1,6 +1,10 @@
 package policies
 
-import "time"
+import (
+	"time"
+
+	"nightjar/internal/input"
+)
 
 // Opening says when an attempt's pull request appears.
 type Opening string
@@ -28,4 +32,15 @@ type PullRequest struct {
 
 func defaultPullRequest() PullRequest {
 	return PullRequest{Flags: OnProof, Images: DraftFirst, MaxOpen: 5, DraftExpiry: 14 * 24 * time.Hour}
+}
+
+// Validate refuses settings under which no pull request could be reviewed.
+func (p PullRequest) Validate() error {
+	switch {
+	case p.MaxOpen < 1:
+		return input.FieldError{Key: "max_open", Problem: "0 would let no pull request open; write 1 or more"}
+	case p.DraftExpiry <= 0:
+		return input.FieldError{Key: "draft_expiry", Problem: "0 would close a draft before anyone saw it; write a time such as 14d"}
+	}
+	return nil
 }

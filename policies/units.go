@@ -2,14 +2,47 @@ package policies
 
 import (
 	"fmt"
-	"slices"
+	"math"
+	"strconv"
 	"strings"
 
 	"nightjar/internal/input"
+	"nightjar/internal/yamlfile"
 )
 
 // Fraction is a share or a relative change: 0.03 is 3%.
 type Fraction float64
+
+// ParseFraction reads "3%" or "0.03". A bare number of 1 or more is refused:
+// it is far likelier to be a percentage without its sign.
+func ParseFraction(text string) (Fraction, error) {
+	digits, percent := strings.CutSuffix(strings.TrimSpace(text), "%")
+	v, err := input.Number(digits)
+	switch {
+	case err != nil:
+		return 0, fmt.Errorf("%q is not a share; write one such as 2.5%% or 0.025", text)
+	case v < 0:
+		return 0, fmt.Errorf("%q is negative; write its size alone, such as %g%%", text, math.Abs(v))
+	case percent:
+		// Moving the decimal point gives the same number as writing it out; dividing may not.
+		v, err = strconv.ParseFloat(strconv.FormatFloat(v, 'f', -1, 64)+"e-2", 64)
+	case v >= 1:
+		return 0, fmt.Errorf("%q is ambiguous; write %g%% or %g%%", text, v, 100*v)
+	}
+	return Fraction(v), err
+}
+
+// DecodeYAML is ParseFraction. It is not UnmarshalText because JSON holds a
+// Fraction as a number.
+func (f *Fraction) DecodeYAML(n *yamlfile.Node) (err error) {
+	*f, err = ParseFraction(n.Text())
+	return err
+}
+
+// YAMLSchema describes what DecodeYAML reads.
+func (Fraction) YAMLSchema() *yamlfile.Schema {
+	return &yamlfile.Schema{Type: []string{"string", "number"}, Pattern: `^[0-9.,]+ *%?$`, Minimum: new(0)}
+}
 
 // GPUHours is allocated GPU time: GPUs held, times hours held.
 type GPUHours float64
@@ -17,13 +50,13 @@ type GPUHours float64
 // choose sets *dst to the option that text names, in any letter case.
 func choose[T ~string](dst *T, text []byte, options ...T) error {
 	word := strings.ReplaceAll(strings.ToLower(strings.TrimSpace(string(text))), "_", "-")
-	if i := slices.Index(options, T(word)); i >= 0 {
-		*dst = options[i]
-		return nil
+	refusal := yamlfile.ChoiceError{Text: string(text)}
+	for _, option := range options {
+		if string(option) == word {
+			*dst = option
+			return nil
+		}
+		refusal.Options = append(refusal.Options, string(option))
 	}
-	names := make([]string, len(options))
-	for i, o := range options {
-		names[i] = string(o)
-	}
-	return fmt.Errorf("%q is not one of %s; did you mean %s?", text, strings.Join(names, ", "), input.Nearest(word, options))
+	return refusal
 }

@@ -3,8 +3,6 @@ package main
 import (
 	"encoding/json"
 	"io"
-
-	"nightjar/policies"
 )
 
 // app holds the flags that every command takes, and its two streams.
@@ -15,15 +13,6 @@ type app struct {
 	json       bool
 
 	stdout, stderr io.Writer
-}
-
-// config returns the settings in force.
-func (a *app) config() (policies.Config, error) {
-	cfg := policies.Default()
-	if a.repoDir != "" {
-		cfg.Repo = a.repoDir
-	}
-	return cfg, nil
 }
 
 // show prints a command's result: as JSON with --json, otherwise through text.

@@ -1,0 +1,65 @@
+package yamlfile
+
+import (
+	"bytes"
+	"fmt"
+	"regexp"
+	"sort"
+	"strconv"
+	"strings"
+)
+
+var parserMessage = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
+
+// syntaxError turns the parser's complaint into a line and a remedy. It quotes
+// nothing from the file, which may hold a secret.
+func (f *File) syntaxError(text []byte, err error) error {
+	line, problem := complaint(err)
+	lines := bytes.SplitAfter(text, []byte("\n"))
+	remedy := "check the indentation, and put quotes around text that holds ': ' or ' #'"
+	switch {
+	case strings.Contains(problem, "max depth"):
+		return f.fault(line, fmt.Sprintf("the nesting is deeper than %d levels", maxDepth), "flatten it")
+	case strings.Contains(problem, "expected ','"):
+		line++ // the parser counts this one from 0
+		remedy = "close the bracket, and put quotes around text that holds a comma or a bracket"
+	case strings.Contains(problem, "end of stream"):
+		remedy = "close the quote"
+	case strings.Contains(problem, "unknown anchor"):
+		line = firstFailure(lines, problem)
+		problem, remedy = "an alias has no anchor", "put quotes around text that starts with *"
+	case strings.Contains(problem, "alphabetic or numeric"):
+		remedy = "put quotes around text that starts with * or &"
+	case strings.Contains(problem, "control characters"):
+		line, remedy = firstFailure(lines, problem), "save the file as plain text"
+	case strings.Contains(problem, "did not find expected"), strings.Contains(problem, "tab character"):
+		line = firstFailure(lines, problem)
+	}
+	line = min(max(line, 1), len(lines))
+	if at := lines[line-1]; bytes.HasPrefix(bytes.TrimLeft(at, " "), []byte("\t")) {
+		remedy = "indent with spaces, not tabs"
+	}
+	return f.fault(line, "this is not valid YAML ("+problem+")", remedy)
+}
+
+func complaint(err error) (line int, problem string) {
+	m := parserMessage.FindStringSubmatch(err.Error())
+	if m == nil {
+		return 0, err.Error()
+	}
+	line, _ = strconv.Atoi(m[1])
+	return line, m[2]
+}
+
+// firstFailure finds the line at which the parser first has this complaint.
+// Left to itself it names where the enclosing block began, or no line at all.
+func firstFailure(lines [][]byte, problem string) int {
+	return 1 + sort.Search(len(lines), func(i int) bool {
+		_, err := parse(bytes.Join(lines[:i+1], nil))
+		if err == nil {
+			return false
+		}
+		_, got := complaint(err)
+		return got == problem
+	})
+}

@@ -1,0 +1,46 @@
+package policies
+
+import (
+	"regexp"
+	"strings"
+
+	"nightjar/internal/yamlfile"
+)
+
+var (
+	secretKey     = regexp.MustCompile(`(?i)(^|[_-])(token|api[_-]?key|secret|password|passwd|private[_-]?key|access[_-]?key)$`)
+	variableKey   = regexp.MustCompile(`(?i)(token|key|secret|password|webhook|url)[_-]?env$`)
+	namesVariable = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,63}$`)
+	reference     = regexp.MustCompile(`^\$\{?[A-Za-z_]\w*\}?$`)
+	secretText    = regexp.MustCompile(strings.Join([]string{
+		`\b(gh[pousr]_[A-Za-z0-9]{16,}|github_pat_\w{16,}|glpat-[\w-]{16,}|hf_[A-Za-z0-9]{24,}|sk-[\w-]{20,}|nvapi-[\w-]{20,}|xox[a-z]-[\w-]{10,})`,
+		`-----BEGIN [A-Z ]*PRIVATE KEY`,
+		`hooks\.slack\.com/services/\w+/\w+/\w+`,
+		`://[^/\s:@]*:[^/\s@$][^/\s@]*@`, // a URL with a password
+	}, "|"))
+)
+
+// IsSecret reports whether a setting, by its name or by its text, seems to
+// hold a credential. A reference such as $HF_TOKEN is none.
+func IsSecret(name, text string) bool {
+	return secretText.MatchString(text) || secretKey.MatchString(name) && text != "" && !reference.MatchString(text)
+}
+
+// refuseSecrets finds a credential written in the settings, and never quotes it.
+func refuseSecrets(n *yamlfile.Node) error {
+	for _, child := range append(n.Entries(), n.Items()...) {
+		key, text := child.Key(), child.Text()
+		switch {
+		case secretText.MatchString(key):
+			return n.Errorf("a key here looks like a secret; remove it, and revoke it if this file was ever shared")
+		case variableKey.MatchString(key) && text != "" && (!namesVariable.MatchString(text) || secretText.MatchString(text)):
+			return child.Errorf("this is not the name of an environment variable; write the name alone, without $, and keep the secret itself in that variable")
+		case IsSecret(key, text):
+			return child.Errorf("a secret may not be written in this file; keep it in an environment variable, name that in a key ending in _env (such as forge.token_env or advisor.api_key_env), and revoke the secret if this file was ever shared")
+		}
+		if err := refuseSecrets(child); err != nil {
+			return err
+		}
+	}
+	return nil
+}
