@@ -1,0 +1,272 @@
+package loadgen
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"regexp"
+	"strings"
+	"syscall"
+	"time"
+	"unicode"
+
+	"nightjar/internal/input"
+)
+
+// maxReply bounds a reply that is not a stream, and one event of a stream.
+const maxReply = 8 << 20
+
+// instant is a reading of the monotonic clock. It is cheaper than a time.Time,
+// and one is taken for every chunk.
+type instant = time.Duration
+
+var epoch = time.Now()
+
+func now() instant { return time.Since(epoch) }
+
+// client holds what all requests to one server share.
+type client struct {
+	Server
+	root *url.URL
+	key  string
+}
+
+var variableName = regexp.MustCompile(`^[A-Z_][A-Z0-9_]*$`)
+
+func newClient(s Server) (*client, error) {
+	text := strings.TrimSpace(s.URL)
+	if !strings.Contains(text, "://") {
+		text = "http://" + text
+	}
+	root, err := url.Parse(text)
+	switch {
+	case err != nil || root.Hostname() == "" || root.Scheme != "http" && root.Scheme != "https":
+		// A URL can hold a password, so it is not repeated.
+		return nil, input.Errorf("the server's URL is not valid; write its root, such as http://127.0.0.1:8000")
+	case root.User != nil:
+		return nil, input.Errorf("the server's URL holds a user or password; name an environment variable that holds the API key instead")
+	}
+	root.Path, root.RawPath = strings.TrimRight(root.Path, "/"), ""
+	for _, route := range []string{Chat.path(), Completions.path(), "/v1"} {
+		root.Path = strings.TrimSuffix(root.Path, route)
+	}
+	s.Stall, s.Timeout = cmp.Or(s.Stall, DefaultStall), cmp.Or(s.Timeout, DefaultTimeout)
+	c := &client{Server: s, root: root, key: strings.TrimSpace(os.Getenv(s.APIKeyEnv))}
+	switch {
+	case s.APIKeyEnv == "" || c.key != "":
+		return c, nil
+	case variableName.MatchString(s.APIKeyEnv):
+		return nil, input.Errorf("the environment variable %s is empty or not set; put the server's API key in it", s.APIKeyEnv)
+	}
+	return nil, input.Errorf("no environment variable has the name given for the API key; give the variable's name, not the key")
+}
+
+// line is one keep-alive connection, which carries one request at a time. An
+// http.Transport would put two more goroutines and a queue between the clock
+// and the socket, and would follow proxies.
+type line struct {
+	client  *client
+	socket  *stampedConn // nil while closed
+	conn    net.Conn     // the socket, or TLS over it
+	reader  *bufio.Reader
+	release func() bool
+	buffer  []byte // for events
+}
+
+func (l *line) dial(ctx context.Context, patience time.Duration) error {
+	root := l.client.root
+	dialer := net.Dialer{Timeout: patience}
+	conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(root.Hostname(), cmp.Or(root.Port(), root.Scheme)))
+	if errors.Is(err, syscall.EMFILE) {
+		return errOutOfFiles
+	} else if err != nil {
+		return fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	l.socket = stamped(conn.(*net.TCPConn))
+	l.conn = l.socket
+	l.release = context.AfterFunc(ctx, func() { conn.Close() })
+	if root.Scheme == "https" {
+		secure := tls.Client(l.socket, &tls.Config{ServerName: root.Hostname()})
+		if err := cmp.Or(conn.SetDeadline(time.Now().Add(patience)), secure.Handshake()); err != nil {
+			l.close()
+			return fmt.Errorf("%w: %w", ErrUnreachable, err)
+		}
+		l.conn = secure
+	}
+	l.reader = bufio.NewReader(l.conn)
+	return nil
+}
+
+func (l *line) close() {
+	if l.socket != nil {
+		l.release()
+		l.socket.Close()
+		l.socket = nil
+	}
+}
+
+// encode returns a request as it goes on the wire: a POST, or a GET if it has no body.
+func (c *client) encode(path string, body []byte) []byte {
+	target := *c.root
+	target.Path += path
+	req := http.Request{Method: http.MethodGet, URL: &target, Header: http.Header{"User-Agent": {"nightjar"}}}
+	if body != nil {
+		req.Method, req.Body, req.ContentLength = http.MethodPost, io.NopCloser(bytes.NewReader(body)), int64(len(body))
+		req.Header.Set("Content-Type", "application/json")
+	}
+	if c.key != "" {
+		req.Header.Set("Authorization", "Bearer "+c.key)
+	}
+	wire := bytes.NewBuffer(make([]byte, 0, len(body)+1024))
+	_ = req.Write(wire) // nothing can fail between two buffers
+	return wire.Bytes()
+}
+
+// send writes a request and reads the head of its response. Each wait has the
+// same deadline, which also holds for the response's body.
+func (l *line) send(ctx context.Context, wire []byte, timeout time.Duration) (*http.Response, error) {
+	deadline := time.Now().Add(timeout)
+	for {
+		fresh := l.socket == nil
+		if fresh {
+			if err := l.dial(ctx, min(timeout, l.client.Stall)); err != nil {
+				return nil, err
+			}
+		}
+		err := l.conn.SetDeadline(deadline)
+		if err == nil {
+			_, err = l.conn.Write(wire)
+		}
+		if err == nil {
+			if _, err = l.reader.Peek(1); err == nil {
+				return http.ReadResponse(l.reader, nil)
+			}
+		}
+		l.close()
+		// A server may close an idle connection just as it is used again.
+		if fresh || errors.Is(err, os.ErrDeadlineExceeded) {
+			return nil, err
+		}
+	}
+}
+
+// call makes one request that is not streamed, and decodes its JSON reply.
+func (c *client) call(ctx context.Context, path string, request, reply any) error {
+	var body []byte
+	if request != nil {
+		body = mustJSON(request)
+	}
+	l := line{client: c}
+	defer l.close()
+	patience := min(c.Stall, c.Timeout)
+	resp, err := l.send(ctx, c.encode(path, body), patience) //nolint:bodyclose // the line is closed
+	if err != nil {
+		return classify(ctx, err, patience)
+	}
+	if resp.StatusCode != http.StatusOK {
+		return refusalOf(resp)
+	}
+	return classify(ctx, json.NewDecoder(io.LimitReader(resp.Body, maxReply)).Decode(reply), patience)
+}
+
+// classify names the cause behind an error of a connection.
+func classify(ctx context.Context, err error, timeout time.Duration) error {
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case errors.Is(err, os.ErrDeadlineExceeded) && !errors.Is(err, ErrUnreachable):
+		return fmt.Errorf("%w: a request was unfinished after %s", ErrHung, timeout)
+	}
+	return err
+}
+
+// fatal reports whether an error ends the run, and not just one request.
+func fatal(ctx context.Context, err error) bool {
+	return err != nil && (ctx.Err() != nil || errors.Is(err, ErrHung) || errors.Is(err, ErrUnreachable) || errors.Is(err, errOutOfFiles))
+}
+
+func mustJSON(v any) []byte {
+	data, err := json.Marshal(v)
+	if err != nil {
+		panic(err)
+	}
+	return data
+}
+
+// refusal is an error that the server sent. Its message can repeat the
+// prompt or the key, so it is not part of Error.
+type refusal struct {
+	status  int // 0 inside a stream
+	message string
+}
+
+func refusalOf(resp *http.Response) *refusal {
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, 64<<10)) // the status says enough without it
+	return &refusal{status: resp.StatusCode, message: messageOf(body)}
+}
+
+// messageOf finds the message in any of the shapes that errors come in.
+func messageOf(body []byte) string {
+	var text string
+	var object struct{ Error, Message, Detail json.RawMessage }
+	if json.Unmarshal(body, &text) == nil && text != "" {
+		return text
+	}
+	if json.Unmarshal(body, &object) == nil {
+		for _, inner := range []json.RawMessage{object.Message, object.Error, object.Detail} {
+			if len(inner) > 0 {
+				return messageOf(inner)
+			}
+		}
+	}
+	return string(body)
+}
+
+var tooLong = regexp.MustCompile(`(?i)context (length|size|window)|maximum (model|context) length|max_model_len|too long`)
+
+func (r *refusal) Error() string {
+	switch {
+	case r.status == http.StatusUnauthorized || r.status == http.StatusForbidden:
+		return fmt.Sprintf("HTTP %d (the API key is missing or wrong)", r.status)
+	case r.status == http.StatusNotFound:
+		return "HTTP 404 (check the URL, the API and the model's name)"
+	case tooLong.MatchString(r.message):
+		return "the request does not fit the server's context"
+	case r.status == 0:
+		return "the server sent an error inside the stream"
+	}
+	return fmt.Sprintf("HTTP %d", r.status)
+}
+
+// explain words a request's failure. It quotes the server only if the request
+// held nothing private.
+func (c *client) explain(err error, private bool) string {
+	r, ok := errors.AsType[*refusal](err)
+	if !ok {
+		// Other errors can quote what the server sent, or name a local port.
+		if problem, ok := errors.AsType[streamError](err); ok {
+			return string(problem)
+		}
+		return string(errBroken)
+	}
+	message := strings.Join(strings.FieldsFunc(r.message, func(c rune) bool { return c == ' ' || !unicode.IsPrint(c) }), " ")
+	if private || message == "" {
+		return r.Error()
+	}
+	if c.key != "" {
+		message = strings.ReplaceAll(message, c.key, "[key]")
+	}
+	return fmt.Sprintf("%v: %.200s", r, message)
+}

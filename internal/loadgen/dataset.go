@@ -1,0 +1,132 @@
+package loadgen
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"unicode/utf8"
+
+	"nightjar/internal/input"
+)
+
+const maxDataset = 1 << 30
+
+// dataset is a file of real requests. They are private: no error quotes one.
+type dataset struct {
+	records []record
+	skipped int // chats in which the user never speaks
+}
+
+// CheckDataset reads the workload's dataset, if it has one, and returns the
+// input.Error that a run would. files is as in Config.
+func (w Workload) CheckDataset(files fs.FS) error {
+	_, err := w.readDataset(files)
+	return err
+}
+
+func (w Workload) readDataset(files fs.FS) (dataset, error) {
+	if w.Dataset == "" {
+		return dataset{}, nil
+	}
+	data, err := readFile(files, w.Dataset)
+	if err != nil {
+		if inner, ok := errors.AsType[*fs.PathError](err); ok {
+			err = inner.Err
+		}
+		return dataset{}, &input.Error{File: w.Dataset, Problem: "cannot read the dataset: " + err.Error(), Remedy: "name a JSON Lines file of at most 1 GiB"}
+	}
+	return parseDataset(w.Dataset, data)
+}
+
+func readFile(files fs.FS, name string) (data []byte, err error) {
+	var file fs.File
+	if files == nil {
+		file, err = os.Open(name)
+	} else {
+		file, err = files.Open(path.Clean(name))
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	errTooLarge := errors.New("it is too large")
+	if info, err := file.Stat(); err == nil && info.Size() > maxDataset {
+		return nil, errTooLarge
+	}
+	if data, err = io.ReadAll(io.LimitReader(file, maxDataset+1)); len(data) > maxDataset {
+		return nil, errTooLarge
+	}
+	return data, err
+}
+
+// parseDataset reads JSON Lines, or one JSON array of records as ShareGPT is published.
+func parseDataset(name string, data []byte) (dataset, error) {
+	text, _ := input.Decode(data)
+	var set dataset
+	fail := func(offset int64, problem, remedy string) (dataset, error) {
+		start := len(text) - len(bytes.TrimLeft(text[offset:], ", \t\r\n"))
+		return dataset{}, &input.Error{File: name, Line: 1 + bytes.Count(text[:start], []byte("\n")), Problem: problem, Remedy: remedy}
+	}
+	if bytes.HasPrefix(text, []byte("version https://git-lfs")) {
+		return fail(0, "the file is a Git LFS pointer", "commit the records themselves")
+	}
+	values := json.NewDecoder(bytes.NewReader(text))
+	wrapped := isList(text)
+	if wrapped {
+		_, _ = values.Token() // isList has read this bracket
+	}
+	for !wrapped || values.More() {
+		offset := values.InputOffset()
+		var raw json.RawMessage
+		if err := values.Decode(&raw); errors.Is(err, io.EOF) && !wrapped {
+			break
+		} else if err != nil {
+			return fail(offset, "the record is not valid JSON", `write one object a line, such as {"prompt": "Hello"}`)
+		}
+		if !utf8.Valid(raw) {
+			return fail(offset, "the record is not UTF-8", "save the file as UTF-8")
+		}
+		switch r, err := parseRecord(raw); {
+		case errors.Is(err, errNoUserTurn):
+			set.skipped++
+		case err != nil:
+			return fail(offset, err.Error(), "")
+		case len(set.records) == maxRequests:
+			return fail(offset, fmt.Sprintf("the dataset has over %d records", maxRequests), "use a sample of it")
+		default:
+			set.records = append(set.records, r)
+		}
+	}
+	if end := values.InputOffset(); wrapped && string(bytes.TrimSpace(text[end:])) != "]" {
+		return fail(end, "the list of records is cut short, or something follows it", "write one list, or one object a line")
+	}
+	if len(set.records) == 0 {
+		return dataset{}, &input.Error{File: name, Problem: "the dataset holds no request", Remedy: `write one a line, such as {"prompt": "Hello"}`}
+	}
+	return set, nil
+}
+
+// isList reports whether text opens a list of records. A list of messages is one chat.
+func isList(text []byte) bool {
+	values := json.NewDecoder(bytes.NewReader(text))
+	if token, err := values.Token(); err != nil || token != json.Delim('[') {
+		return false
+	}
+	var first struct{ Role, From string }
+	return values.Decode(&first) != nil || first.Role+first.From == ""
+}
+
+// api returns the route that suits the records.
+func (d dataset) api() API {
+	for _, r := range d.records {
+		if r.messages != nil {
+			return Chat
+		}
+	}
+	return Completions
+}

@@ -1,0 +1,172 @@
+package loadgen
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// load is one phase under way.
+type load struct {
+	cfg     Config
+	session *session
+	phase   phase
+	total   int
+	request func(index int) request
+	due     []time.Duration // when each request arrives; nil in a closed loop
+
+	abort    context.CancelCauseFunc
+	start    instant
+	duration time.Duration
+	pulse    pulse
+	strain   strain
+	tally    *tally
+}
+
+func newLoad(cfg Config, s *session, p phase, total int, request func(int) request) *load {
+	return &load{cfg: cfg, session: s, phase: p, total: total, request: request, tally: newTally(cfg.Limits)}
+}
+
+// worker sends requests one after another on its own connection.
+type worker struct {
+	line
+	outputs []instant // reused from stream to stream
+}
+
+func (l *load) run(ctx context.Context) error {
+	ctx, l.abort = context.WithCancelCause(ctx)
+	defer l.abort(nil)
+	workers := l.connect(ctx)
+	l.start = now()
+	stop := l.watch()
+	if l.due == nil {
+		l.closedLoop(ctx, workers)
+	} else {
+		l.openLoop(ctx)
+	}
+	l.duration = now() - l.start
+	stop()
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case l.tally.broken:
+		// The last requests may have broken because the server died.
+		if err := l.stillThere(ctx); err != nil {
+			return err
+		}
+	}
+	if len(l.tally.samples) == 0 {
+		return fmt.Errorf("%w: %s", ErrRefused, l.tally.commonestError())
+	}
+	return nil
+}
+
+// stillThere asks the server for anything at all. A dying process can accept a
+// connection, so only an answer will do.
+func (l *load) stillThere(ctx context.Context) error {
+	line := line{client: l.session.client}
+	defer line.close()
+	_, err := line.send(ctx, l.session.encode("/v1/models", nil), l.session.Stall) //nolint:bodyclose // the line is closed
+	if err = classify(ctx, err, l.session.Stall); err == nil || fatal(ctx, err) {
+		return err
+	}
+	return fmt.Errorf("%w: %s", ErrUnreachable, errBroken)
+}
+
+// connect opens a closed loop's connections before the clock starts. One that
+// is slow to open is left to its first request.
+func (l *load) connect(ctx context.Context) []worker {
+	if l.due != nil {
+		return nil
+	}
+	workers := make([]worker, min(l.cfg.Concurrency, l.total))
+	var wg sync.WaitGroup
+	for i := range workers {
+		workers[i].client = l.session.client
+		wg.Go(func() { _ = workers[i].dial(ctx, 500*time.Millisecond) })
+	}
+	wg.Wait()
+	return workers
+}
+
+func (l *load) closedLoop(ctx context.Context, workers []worker) {
+	var taken atomic.Int64
+	taken.Store(int64(len(workers)))
+	var wg sync.WaitGroup
+	for first := range workers {
+		wg.Go(func() {
+			w := &workers[first]
+			defer w.close()
+			for i := first; i < l.total && ctx.Err() == nil; i = int(taken.Add(1)) - 1 {
+				r := l.request(i)
+				wire := l.session.wire(r)
+				l.send(ctx, w, r, wire, now())
+			}
+		})
+	}
+	wg.Wait()
+}
+
+// openLoop times each request from when it was due, so that a wait for a free
+// connection is charged to the server that caused it.
+func (l *load) openLoop(ctx context.Context) {
+	limit := min(cmp.Or(l.cfg.Concurrency, maxConcurrency), l.total)
+	idle := make(chan *worker, limit)
+	var wg sync.WaitGroup
+	for i, hired := 0, 0; i < l.total; i++ {
+		r := l.request(i)
+		wire, due := l.session.wire(r), l.start+l.due[i]
+		if !sleepUntil(ctx, due) {
+			break
+		}
+		if hired < limit && len(idle) == 0 {
+			hired++
+			idle <- &worker{line: line{client: l.session.client}}
+		}
+		if hired < limit {
+			l.strain.late(now() - due)
+		}
+		w := <-idle
+		wg.Go(func() {
+			l.send(ctx, w, r, wire, due)
+			idle <- w
+		})
+	}
+	wg.Wait()
+	close(idle)
+	for w := range idle {
+		w.close()
+	}
+}
+
+func sleepUntil(ctx context.Context, at instant) bool {
+	timer := time.NewTimer(at - now())
+	defer timer.Stop()
+	select {
+	case <-ctx.Done():
+	case <-timer.C:
+	}
+	return ctx.Err() == nil
+}
+
+func (l *load) send(ctx context.Context, w *worker, r request, wire []byte, sent instant) {
+	s := stream{sent: sent, outputs: w.outputs[:0], pulse: &l.pulse}
+	r.prompt = nil // let it be collected while the stream runs
+	l.tally.begin(r)
+	err := w.exchange(ctx, wire, &s, l.session.Timeout)
+	w.outputs = s.outputs
+	if err == nil && l.session.counts && !s.counted() {
+		err = errNoUsage
+	}
+	switch {
+	case err == nil:
+		l.tally.complete(r, &s, l.start)
+	case fatal(ctx, err):
+		l.abort(err)
+	default:
+		l.tally.fail(l.session.explain(err, l.cfg.Workload.Dataset != ""))
+	}
+}

@@ -1,0 +1,246 @@
+package loadgen
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"time"
+)
+
+// streamError is a way for a stream to be wrong. It quotes nothing of it.
+type streamError string
+
+func (e streamError) Error() string { return string(e) }
+
+const (
+	errBroken     streamError = "the connection broke"
+	errNotStream  streamError = "the reply was not a stream of events"
+	errMalformed  streamError = "a chunk of the stream was not valid"
+	errOversized  streamError = "an event of the stream was over 8 MiB"
+	errUnfinished streamError = "the stream ended with no finish reason"
+	errAborted    streamError = "the server aborted the request"
+	errTokenless  streamError = "the stream held no output"
+	errNoUsage    streamError = "the stream ended without its token counts"
+)
+
+// finishes are the finish reasons of a request that was served in full.
+var finishes = []string{"length", "stop", "tool_calls", "function_call", "eos", "eos_token", "stop_sequence", "max_tokens"}
+
+type usage struct {
+	Input   int `json:"prompt_tokens"`
+	Output  int `json:"completion_tokens"`
+	Details struct {
+		Cached int `json:"cached_tokens"`
+	} `json:"prompt_tokens_details"`
+}
+
+type chunk struct {
+	Choices []choice        `json:"choices"`
+	Usage   *usage          `json:"usage"`
+	Object  string          `json:"object"`
+	Error   json.RawMessage `json:"error"`
+}
+
+type choice struct {
+	Text  string `json:"text"`
+	Delta struct {
+		Content          string     `json:"content"`
+		Reasoning        string     `json:"reasoning"`
+		ReasoningContent string     `json:"reasoning_content"`
+		ToolCalls        []struct{} `json:"tool_calls"`
+	} `json:"delta"`
+	Finish string `json:"finish_reason"`
+}
+
+func (c choice) text() string {
+	return cmp.Or(c.Delta.Reasoning, c.Delta.ReasoningContent) + c.Delta.Content + c.Text
+}
+
+// stream is what has come back for one request.
+type stream struct {
+	sent        instant   // or when it was due
+	outputs     []instant // when each chunk with output came
+	unprintable instant   // the last chunk amid the output that had no text
+	usage       *usage
+	finish      string
+	events      int
+	done        bool
+
+	text   *bytes.Buffer // if set, collects the output
+	pulse  *pulse        // if set, is told of output
+	mould  mould
+	joined []byte // the first lines of an event that has several
+}
+
+// exchange sends a request and reads its stream to the end.
+func (l *line) exchange(ctx context.Context, wire []byte, s *stream, timeout time.Duration) error {
+	resp, err := l.send(ctx, wire, timeout) //nolint:bodyclose // the body is drained, or the line closed
+	switch {
+	case err != nil:
+	case resp.StatusCode != http.StatusOK:
+		err = refusalOf(resp)
+	default:
+		if l.buffer == nil {
+			l.buffer = make([]byte, 4096)
+		}
+		err = s.read(resp.Body, l.buffer, &l.socket.arrived)
+	}
+	if err != nil || resp.Close || !l.drain(resp.Body) {
+		l.close()
+	}
+	return classify(ctx, err, timeout)
+}
+
+// drain reads the end of a body, and reports whether the line can be used
+// again. It does not wait for a server that holds the stream open.
+func (l *line) drain(body io.Reader) bool {
+	if l.conn.SetDeadline(time.Now().Add(10*time.Millisecond)) != nil {
+		return false
+	}
+	_, err := io.Copy(io.Discard, body)
+	return err == nil
+}
+
+// read takes in server-sent events up to [DONE] or the end of the body.
+func (s *stream) read(body io.Reader, buffer []byte, arrived *instant) error {
+	lines := bufio.NewScanner(body)
+	lines.Buffer(buffer, maxReply)
+	for !s.done && lines.Scan() {
+		if err := s.line(lines.Bytes(), max(*arrived, s.sent)); err != nil {
+			// A line that a broken connection cut short is not the server's syntax.
+			return cmp.Or(lines.Err(), err)
+		}
+	}
+	switch err := lines.Err(); {
+	case s.done:
+	case errors.Is(err, bufio.ErrTooLong):
+		return errOversized
+	case err != nil:
+		return err
+	case len(s.joined) > 0:
+		return errMalformed
+	case s.events == 0:
+		return errNotStream
+	}
+	switch {
+	case s.finish == "":
+		return errUnfinished
+	case len(s.outputs) == 0:
+		return errTokenless
+	}
+	return nil
+}
+
+func (s *stream) line(line []byte, at instant) error {
+	if len(line) == 0 {
+		if len(s.joined) > 0 {
+			return errMalformed
+		}
+		return nil
+	}
+	name, data, _ := bytes.Cut(line, []byte(":"))
+	data = bytes.TrimSpace(data)
+	switch string(name) {
+	case "data", "\ufeffdata":
+		return s.data(data, at)
+	case "error": // older llama.cpp
+		return &refusal{message: messageOf(data)}
+	case `{"error"`:
+		return &refusal{message: messageOf(line)}
+	case "event":
+		if string(data) == "error" {
+			return &refusal{}
+		}
+	}
+	return nil
+}
+
+func (s *stream) data(data []byte, at instant) error {
+	s.events++
+	switch {
+	case len(data) == 0:
+		return nil
+	case len(s.joined) > 0:
+		data = append(s.joined, data...)
+	case s.mould.fits(data):
+		s.output(at)
+		return nil
+	case string(data) == "[DONE]":
+		s.done = true
+		return nil
+	}
+	var c chunk
+	if err := json.Unmarshal(data, &c); err != nil {
+		// The event may go on in the next line.
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); !ok || syntax.Offset < int64(len(data)) || len(data) > 64<<10 {
+			return errMalformed
+		}
+		s.joined = append(s.joined[:0], data...)
+		return nil
+	}
+	s.joined = s.joined[:0]
+	return s.chunk(c, data, at)
+}
+
+func (s *stream) chunk(c chunk, data []byte, at instant) error {
+	if c.Object == "error" || len(c.Error) > 0 && string(c.Error) != "null" {
+		return &refusal{message: messageOf(data)}
+	}
+	if c.Usage != nil {
+		s.usage = c.Usage
+	}
+	if len(c.Choices) == 0 {
+		return nil
+	}
+	first := c.Choices[0]
+	if first.Finish != "" && !slices.Contains(finishes, first.Finish) {
+		return errAborted
+	}
+	s.finish = cmp.Or(first.Finish, s.finish)
+	switch text := first.text(); {
+	case s.text != nil && text != "":
+		s.text.WriteString(text)
+		s.output(at)
+	case text != "" || len(first.Delta.ToolCalls) > 0:
+		s.output(at)
+		if c.Usage == nil && s.finish == "" {
+			s.mould.cast(data, text)
+		}
+	case s.finish == "" && len(s.outputs) > 0:
+		s.unprintable = at
+	}
+	return nil
+}
+
+func (s *stream) output(at instant) {
+	s.outputs = append(s.outputs, at)
+	s.pulse.beat()
+}
+
+// counted reports whether the server said how many tokens it wrote.
+func (s *stream) counted() bool { return s.usage != nil && s.usage.Output > 0 }
+
+// tokens returns the length of the output: by the server's count, or else one a chunk.
+func (s *stream) tokens() int {
+	if s.counted() {
+		return s.usage.Output
+	}
+	return len(s.outputs)
+}
+
+// last returns when the last token came. Special tokens and parts of a
+// character come as chunks with no text, which count where the server's total
+// shows that tokens went unseen.
+func (s *stream) last() instant {
+	last := s.outputs[len(s.outputs)-1]
+	if s.tokens() > len(s.outputs) {
+		return max(last, s.unprintable)
+	}
+	return last
+}

@@ -1,0 +1,132 @@
+package loadgen
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"gonum.org/v1/gonum/stat"
+
+	"nightjar/policies"
+)
+
+// report fills in a result once the load has ended.
+func (l *load) report(r *Result) {
+	t := l.tally
+	r.Duration = l.duration
+	r.Completed, r.Failed = len(t.samples), l.total-len(t.samples)
+	r.OutputTokens, r.CachedTokens, r.PeakRequests = t.output, t.cached, t.peak
+	r.Limited, r.Errors = len(t.limits) > 0, t.errors
+	if cut := r.Failed - t.failed; cut > 0 {
+		r.Errors["the run was cut short"] = cut
+	}
+	for _, s := range t.samples {
+		r.InputTokens += s.input
+		if r.Limited && t.good(s) {
+			r.Good++
+		}
+	}
+	if r.Completed == 0 {
+		return
+	}
+	r.PeakOutput = int(math.Round(slices.Max(t.perSecond)))
+	r.Latency = map[policies.Latency]Summary{policies.ITL: t.gaps.summary()}
+	for _, latency := range []policies.Latency{policies.TTFT, policies.TPOT, policies.E2EL} {
+		var values []float64
+		for _, s := range t.samples {
+			if d, ok := s.latency(latency); ok {
+				values = append(values, float64(d))
+			}
+		}
+		r.Latency[latency] = summarise(values)
+	}
+	r.Warnings = l.warnings(r)
+}
+
+func (l *load) warnings(r *Result) (warnings []string) {
+	warn := func(when bool, format string, args ...any) {
+		if when {
+			warnings = append(warnings, fmt.Sprintf(format, args...))
+		}
+	}
+	t, w := l.tally, l.cfg.Workload
+	if t.failed > 0 {
+		warn(true, "%d of %d requests failed, most often because %s", t.failed, l.total, t.commonestError())
+	}
+	warn(t.uncounted > 0, "the server reports no token counts, so each chunk was counted as one token; if chunks hold several, throughput is too low and TPOT too high")
+	warn(t.short > 0, "%d of %d outputs were shorter than asked for; the server does not honour ignore_eos, or its context is too small", t.short, r.Completed)
+	warn(w.Dataset == "" && t.offLength > r.InputTokens/100,
+		"prompts missed their length by %.1f tokens on average; isl may be shorter than the chat template", float64(t.offLength)/float64(r.Completed))
+	// A chat template and a chance first word are cached in any run.
+	const template = 64
+	warn(w.Dataset == "" && r.CachedTokens > r.Completed*(w.SharedPrefix+template)+r.InputTokens/10,
+		"the server had %d of %d input tokens in its cache; it has seen these prompts before, so use another seed", r.CachedTokens, r.InputTokens)
+	warn(w.Dataset != "" && l.session.refused["cache_salt"] && l.session.refused["cache_prompt"],
+		"the server takes no cache salt, so records that it has seen before may have come from its prefix cache")
+	saturated := l.strain.warning(r.Duration, r.Latency[policies.TTFT][policies.Mean])
+	warn(saturated != "", "%s", saturated)
+	return warnings
+}
+
+func summarise(values []float64) Summary {
+	if len(values) == 0 {
+		return nil
+	}
+	slices.Sort(values)
+	mean, deviation := stat.PopMeanStdDev(values, nil)
+	if len(values) == 1 {
+		deviation = 0
+	}
+	return summaryOf(len(values), mean, deviation, func(rank int) float64 { return values[rank] })
+}
+
+// summaryOf interpolates between ranks as numpy.percentile does, which none of
+// gonum's quantiles matches.
+func summaryOf(count int, mean, deviation float64, sorted func(rank int) float64) Summary {
+	s := Summary{policies.Mean: time.Duration(mean), stdDev: time.Duration(deviation)}
+	for _, p := range percentiles {
+		whole, part := math.Modf(p.rank * float64(count-1))
+		low, high := sorted(int(whole)), sorted(min(int(whole)+1, count-1))
+		s[p.name] = time.Duration(math.Round(low + part*(high-low)))
+	}
+	return s
+}
+
+// histogram holds the gaps between chunks, of which a run can have hundreds
+// of millions, in a fixed space. The mean and deviation are exact, and
+// percentiles are within 0.05%.
+type histogram struct {
+	buckets      []int // by the leading bits of the gap as a float32
+	count        int
+	sum, squares float64
+}
+
+// droppedBits leaves ten bits of a float32's mantissa.
+const droppedBits = 13
+
+func (h *histogram) add(d time.Duration) {
+	if h.buckets == nil {
+		h.buckets = make([]int, math.Float32bits(math.MaxInt64)>>droppedBits+1)
+	}
+	h.buckets[math.Float32bits(float32(max(d, 0)))>>droppedBits]++
+	h.count++
+	h.sum += float64(d)
+	h.squares += float64(d) * float64(d)
+}
+
+func (h *histogram) summary() Summary {
+	if h.count == 0 {
+		return nil
+	}
+	mean := h.sum / float64(h.count)
+	deviation := math.Sqrt(max(h.squares/float64(h.count)-mean*mean, 0))
+	return summaryOf(h.count, mean, deviation, func(rank int) float64 {
+		bucket := 0
+		for rank >= h.buckets[bucket] {
+			rank -= h.buckets[bucket]
+			bucket++
+		}
+		return float64(math.Float32frombits(uint32(bucket)<<droppedBits | 1<<(droppedBits-1)))
+	})
+}
