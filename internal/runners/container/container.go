@@ -1,0 +1,227 @@
+// Package container spells the command lines that run a server in an image.
+// The server shares the host's network, so that nothing stands between it and
+// the load generator.
+package container
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"nightjar/internal/runners/gpu"
+	"nightjar/internal/runners/process"
+	"nightjar/policies"
+)
+
+const (
+	// label marks every container of a job.
+	label = "nightjar.job"
+	// workDir is where the checkout is mounted: read-only, since what root
+	// wrote there could not be removed.
+	workDir = "/nightjar"
+)
+
+// Engine runs the containers of one job.
+type Engine struct {
+	policies.Containers
+	Job process.Mark
+}
+
+// Choose resolves AnyContainers by what this machine has installed.
+func Choose(engine policies.ContainerEngine, runner policies.RunnerKind) (policies.ContainerEngine, error) {
+	switch {
+	case engine != policies.AnyContainers:
+		return engine, nil
+	case runner == policies.SlurmRunner && process.Installed("enroot"):
+		return policies.Pyxis, nil
+	case runner == policies.LocalRunner && process.Installed("docker"):
+		return policies.Docker, nil
+	case runner == policies.LocalRunner && process.Installed("podman"):
+		return policies.Podman, nil
+	case process.Installed("apptainer"):
+		return policies.Apptainer, nil
+	}
+	return "", errors.New("the recipe names an image, but no container engine is installed; install one, or set runner.containers.engine to none to run serve on the host")
+}
+
+// Managed reports whether the engine keeps containers that outlive its client.
+func (e Engine) Managed() bool { return e.Engine == policies.Docker || e.Engine == policies.Podman }
+
+// Run is one server in a container.
+type Run struct {
+	Image    string
+	Checkout string
+	GPUs     gpu.Set
+	Env      []string // NAME=VALUE; these show in the command line
+	Command  []string
+}
+
+// Command returns the command line that runs r in the foreground.
+func (e Engine) Command(r Run) []string {
+	mounts := []string{r.Checkout + ":" + workDir + ":ro"}
+	for _, m := range e.Mounts {
+		mounts = append(mounts, spell(m))
+	}
+	switch e.Engine {
+	case policies.Pyxis:
+		return e.pyxis(r, mounts)
+	case policies.Apptainer:
+		return e.apptainer(r, mounts)
+	default:
+		return e.docker(r, mounts)
+	}
+}
+
+func spell(m policies.Mount) string {
+	host, inside, readOnly := m.Parts()
+	if rest, ok := strings.CutPrefix(host, "~"); ok {
+		host = os.Getenv("HOME") + rest
+	}
+	if readOnly {
+		inside += ":ro"
+	}
+	return host + ":" + inside
+}
+
+func each(flag string, values []string) []string {
+	var words []string
+	for _, v := range values {
+		words = append(words, flag, v)
+	}
+	return words
+}
+
+func (e Engine) docker(r Run, mounts []string) []string {
+	return slices.Concat(
+		[]string{string(e.Engine), "run", "--rm", "--label", label + "=" + e.Job.String(), "--network", "host", "--ipc", "host"},
+		each("--volume", mounts), []string{"--workdir", workDir},
+		// A bare name takes its value from the client, and keeps it off the command line.
+		each("--env", e.Env), each("--env", r.Env), e.devices(r.GPUs), e.Options,
+		[]string{"--entrypoint", r.Command[0], "--", e.reference(r.Image)}, r.Command[1:])
+}
+
+func (e Engine) devices(set gpu.Set) []string {
+	switch {
+	case set.Vendor == policies.AMD:
+		group := "video"
+		if e.Engine == policies.Podman {
+			group = "keep-groups"
+		}
+		return append([]string{"--device", "/dev/kfd", "--device", "/dev/dri", "--group-add", group, "--security-opt", "seccomp=unconfined"}, each("--env", set.Env())...)
+	case set.Vendor != policies.NVIDIA:
+		return nil
+	case e.Engine == policies.Podman && len(set.Devices) == 0:
+		return []string{"--device", "nvidia.com/gpu=all"}
+	case e.Engine == policies.Podman:
+		var words []string
+		for _, d := range set.Devices {
+			words = append(words, "--device", "nvidia.com/gpu="+d)
+		}
+		return words
+	case len(set.Devices) == 0:
+		return []string{"--gpus", "all"}
+	}
+	// Docker reads the value as CSV, so the quotes are part of it.
+	return []string{"--gpus", `"device=` + strings.Join(set.Devices, ",") + `"`}
+}
+
+// withEnv sets variables inside the container, where they win over the image's
+// and no engine splits or expands their values.
+func withEnv(r Run) []string { return slices.Concat([]string{"env"}, r.Env, r.Command) }
+
+func (e Engine) pyxis(r Run, mounts []string) []string {
+	image := r.Image
+	if registry, rest := splitRegistry(image); registry == "docker.io" {
+		image = rest
+	} else if registry != "" {
+		image = registry + "#" + rest
+	}
+	return slices.Concat([]string{
+		"srun", "--nodes=1", "--ntasks=1", "--overlap", "--unbuffered", "--export=ALL",
+		"--container-image=" + image, "--container-mounts=" + strings.Join(mounts, ","), "--container-workdir=" + workDir,
+	}, e.Options, withEnv(r))
+}
+
+func (e Engine) apptainer(r Run, mounts []string) []string {
+	words := []string{"apptainer", "exec", "--no-eval", "--pwd", workDir}
+	if flag := map[policies.GPUVendor]string{policies.NVIDIA: "--nv", policies.AMD: "--rocm"}[r.GPUs.Vendor]; flag != "" {
+		words = append(words, flag)
+	}
+	image := r.Image
+	if !strings.HasPrefix(image, "/") && !strings.Contains(image, "://") {
+		image = "docker://" + dropTagBesideDigest(e.reference(image))
+	}
+	return slices.Concat(words, each("--bind", mounts), e.Options, []string{image}, withEnv(r))
+}
+
+// splitRegistry understands Enroot's REGISTRY#IMAGE too.
+func splitRegistry(image string) (registry, rest string) {
+	if registry, rest, ok := strings.Cut(image, "#"); ok {
+		return registry, rest
+	}
+	if first, rest, ok := strings.Cut(image, "/"); ok && (strings.ContainsAny(first, ".:") || first == "localhost") {
+		return first, rest
+	}
+	return "", image
+}
+
+// reference names Docker Hub for podman, which has no default registry.
+func (e Engine) reference(image string) string {
+	registry, rest := splitRegistry(image)
+	switch {
+	case registry != "":
+		return registry + "/" + rest
+	case e.Engine == policies.Podman:
+		return "docker.io/" + rest
+	}
+	return rest
+}
+
+// dropTagBesideDigest suits Apptainer, some releases of which refuse both at once.
+func dropTagBesideDigest(image string) string {
+	name, digest, pinned := strings.Cut(image, "@")
+	if colon := strings.LastIndexByte(name, ':'); pinned && colon > strings.LastIndexByte(name, '/') {
+		return name[:colon] + "@" + digest
+	}
+	return image
+}
+
+// Pull fetches an image that a managed engine lacks.
+func (e Engine) Pull(ctx context.Context, image string, timeout time.Duration) error {
+	if _, err := process.Output(ctx, time.Minute, nil, string(e.Engine), "image", "inspect", "--", e.reference(image)); err == nil {
+		return nil
+	}
+	if _, err := process.Output(ctx, timeout, nil, string(e.Engine), "pull", "--quiet", "--", e.reference(image)); err != nil {
+		return fmt.Errorf("cannot pull %s: %w", image, err)
+	}
+	return nil
+}
+
+// Remove removes the job's containers from a managed engine, and reports
+// whether there was any.
+func (e Engine) Remove(ctx context.Context) (found bool, err error) {
+	// Removal fails while --rm is at work on the same container, so only an
+	// empty list counts as success.
+	for try := 1; ; try++ {
+		out, listErr := process.Output(ctx, time.Minute, nil, string(e.Engine), "ps", "--all", "--quiet", "--filter", "label="+label+"="+e.Job.String())
+		ids := strings.Fields(out)
+		if listErr != nil || len(ids) == 0 {
+			return found, listErr
+		}
+		if try > 10 {
+			return true, errors.Join(fmt.Errorf("container %s cannot be removed", ids[0]), err)
+		}
+		found = true
+		if _, err = process.Output(ctx, 2*time.Minute, nil, string(e.Engine), append([]string{"rm", "--force"}, ids...)...); err != nil {
+			_ = process.Pause(ctx, time.Duration(try)*100*time.Millisecond) // the next listing notices an ended context
+		}
+	}
+}
+
+// Refused reports whether an exit status is the engine's own failure to run
+// a container, not the server's.
+func (e Engine) Refused(status int) bool { return e.Managed() && status == 125 }

@@ -1,0 +1,215 @@
+// Package jobdir is the folder through which a runner and its worker talk.
+// Every file in it is written whole or not at all, so either side may die at
+// any instant.
+//
+//	job.json        what to run
+//	checkouts/      the arms' files, until the job ends
+//	lock            held for as long as the worker lives
+//	claimed         made by the worker, and touched as its heartbeat
+//	held.json       which GPUs the job has, and since when
+//	launch-N.json   a launch's results so far
+//	launch-N.log    its output
+//	cancel          asks the worker to stop
+//	end.json        the final status
+package jobdir
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"nightjar/internal/git"
+	"nightjar/internal/runners/process"
+	"nightjar/policies"
+	"nightjar/tuner"
+)
+
+// Dir is the absolute path of one job's folder.
+type Dir string
+
+var validKey = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,199}$`)
+
+// Of returns the folder of a job.
+func Of(jobsDir string, key tuner.JobKey) (Dir, error) {
+	if !validKey.MatchString(string(key)) {
+		return "", fmt.Errorf("%q is not a job key", key)
+	}
+	path, err := filepath.Abs(filepath.Join(jobsDir, string(key)))
+	return Dir(path), err
+}
+
+// Path returns the path of a file in the folder.
+func (d Dir) Path(name string) string { return filepath.Join(string(d), name) }
+
+// Jobs returns the folder that holds this job and its siblings.
+func (d Dir) Jobs() string { return filepath.Dir(string(d)) }
+
+// Spec is a job, with the settings that were in force when it started.
+type Spec struct {
+	Job        tuner.Job
+	Mark       process.Mark
+	Runner     policies.RunnerKind
+	Count      int // the GPUs that it asks for
+	Timeouts   policies.Timeouts
+	ReadyPath  string
+	GPUs       policies.GPUs
+	Hooks      policies.Hooks
+	Containers policies.Containers
+}
+
+// NewSpec returns the spec of a job that is about to start.
+func NewSpec(kind policies.RunnerKind, cfg policies.Runner, job tuner.Job) Spec {
+	count := 1
+	for _, launch := range job.Launches {
+		points := launch.Points
+		if len(points) == 0 {
+			points = job.Recipe.Points
+		}
+		for _, p := range points {
+			count = max(count, p.GPUs())
+		}
+	}
+	return Spec{
+		Job: job, Mark: process.NewMark(), Runner: kind, Count: count,
+		Timeouts: cfg.Timeouts, ReadyPath: cfg.ReadyPath, GPUs: cfg.GPUs, Hooks: cfg.Hooks, Containers: cfg.Containers,
+	}
+}
+
+// Spec reads the job's spec.
+func (d Dir) Spec() (Spec, error) { return Read[Spec](d.Path("job.json")) }
+
+// Checkout returns where a launch's files are. Arms never share them, even at
+// one commit, so that neither profits from what the other left there.
+func (d Dir) Checkout(l tuner.Launch) string {
+	return filepath.Join(d.Path("checkouts"), string(l.Arm)+"-"+string(l.Commit))
+}
+
+// Prepare writes what a worker needs, over whatever an interrupted call left.
+// The checkouts are made here, while no GPU is waiting.
+func (d Dir) Prepare(ctx context.Context, clone *git.Clone, spec Spec) error {
+	if err := errors.Join(removeTree(d.Path("checkouts")), os.RemoveAll(d.Path(string(Cancelled)))); err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(4)
+	made := map[string]bool{}
+	for _, launch := range spec.Job.Launches {
+		if dir := d.Checkout(launch); !made[dir] {
+			made[dir] = true
+			group.Go(func() error { return clone.Export(ctx, launch.Commit, dir) })
+		}
+	}
+	if err := group.Wait(); err != nil {
+		return errors.Join(fmt.Errorf("checking out job %s: %w", spec.Job.Key, err), removeTree(d.Path("checkouts")))
+	}
+	return Write(d.Path("job.json"), spec)
+}
+
+// Flag is a fact about a job, kept as an empty file.
+type Flag string
+
+// The flags.
+const (
+	Submitted Flag = "submitted" // the runner has handed the job over
+	Claimed   Flag = "claimed"   // a worker has taken it, and no other will
+	Cancelled Flag = "cancel"
+)
+
+// Raise records a flag, and reports whether it is new.
+func (d Dir) Raise(f Flag) (bool, error) {
+	file, err := os.OpenFile(d.Path(string(f)), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	return true, file.Close()
+}
+
+// Raised returns when a flag was raised, or the zero time.
+func (d Dir) Raised(f Flag) time.Time {
+	info, err := os.Stat(d.Path(string(f)))
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
+}
+
+// Has reports whether a flag is raised.
+func (d Dir) Has(f Flag) bool { return !d.Raised(f).IsZero() }
+
+// Write replaces a file with a value's JSON, atomically. It does not sync: a
+// file that a power cut tears reads as missing, and its work is done again.
+func Write[T any](path string, value T) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return replace(path, data)
+}
+
+func replace(path string, data []byte) error {
+	file, err := os.CreateTemp(filepath.Dir(path), ".new-")
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		os.Remove(file.Name())
+	}
+	return err
+}
+
+// Read reads what Write wrote. A torn file is fs.ErrNotExist.
+func Read[T any](path string) (value T, err error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return value, err
+	}
+	err = json.Unmarshal(data, &value)
+	if _, torn := errors.AsType[*json.SyntaxError](err); torn {
+		err = fs.ErrNotExist
+	}
+	if err != nil {
+		return value, fmt.Errorf("%s: %w", path, err)
+	}
+	return value, nil
+}
+
+// Remove deletes the folder. It is first moved aside, so that a crash cannot
+// leave half a job that looks like one to resume.
+func (d Dir) Remove() error {
+	aside := filepath.Join(d.Jobs(), ".removing")
+	if err := removeTree(aside); err != nil {
+		return err
+	}
+	if err := os.Rename(string(d), aside); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return removeTree(aside)
+}
+
+// removeTree also removes the read-only folders that package caches make.
+func removeTree(root string) error {
+	if os.RemoveAll(root) == nil {
+		return nil
+	}
+	_ = filepath.WalkDir(root, func(path string, e fs.DirEntry, _ error) error {
+		if e != nil && e.IsDir() {
+			_ = os.Chmod(path, 0o700) // RemoveAll reports what remains
+		}
+		return nil
+	})
+	return os.RemoveAll(root)
+}
