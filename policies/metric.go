@@ -1,5 +1,13 @@
 package policies
 
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"nightjar/internal/input"
+)
+
 // Metric names one figure of a measurement. Beside the constants, every
 // statistic of a latency is one, such as p99_ttft; latencies are in seconds.
 type Metric string
@@ -50,4 +58,42 @@ func (m Metric) HigherIsBetter() bool {
 	default:
 		return false
 	}
+}
+
+var (
+	latencies  = []Latency{TTFT, TPOT, ITL, E2EL}
+	statistics = []Statistic{Mean, Median, P75, P90, P95, P99, P999}
+)
+
+// Latency splits a metric such as p99_ttft, and reports whether it is a latency.
+func (m Metric) Latency() (Statistic, Latency, bool) {
+	s, l, _ := strings.Cut(string(m), "_")
+	if !slices.Contains(statistics, Statistic(s)) || !slices.Contains(latencies, Latency(l)) {
+		return "", "", false
+	}
+	return Statistic(s), Latency(l), true
+}
+
+// UnmarshalText accepts a metric's name in any letter case, with hyphens,
+// underscores or spaces, and a latency with its two words in either order.
+func (m *Metric) UnmarshalText(text []byte) error {
+	words := strings.FieldsFunc(strings.ToLower(string(text)), func(r rune) bool { return strings.ContainsRune("-_ \t", r) })
+	name := strings.NewReplacer("p50", string(Median), "p999", string(P999), "output-throughput", string(Throughput)).
+		Replace(strings.Join(words, "-"))
+	known := []Metric{Throughput, TotalThroughput, InputThroughput, Interactivity, Goodput, ErrorRate}
+	if slices.Contains(known, Metric(name)) {
+		*m = Metric(name)
+		return nil
+	}
+	for _, l := range latencies {
+		for _, s := range statistics {
+			if name == string(s)+"-"+string(l) || name == string(l)+"-"+string(s) {
+				*m = s.Of(l)
+				return nil
+			}
+			known = append(known, s.Of(l))
+		}
+	}
+	return fmt.Errorf("%q is not a metric: use throughput, total-throughput, interactivity, goodput or a latency such as p99_ttft; did you mean %s?",
+		text, input.Nearest(name, known))
 }

@@ -26,7 +26,8 @@ const (
 // Passes reports whether a verdict meets the goal.
 func (g Goal) Passes(v Verdict) bool { return v == Improved || g == MustNotHarm && v == Equivalent }
 
-// Round is one fresh launch of each arm, on all points or some.
+// Round is one fresh launch of each arm, on all points or some. A point that
+// only one arm has counts as missing, and rules out a pass.
 type Round struct {
 	Control   map[PointID]Metrics
 	Candidate map[PointID]Metrics
@@ -47,8 +48,9 @@ type Trial struct {
 	Final bool
 }
 
-// Estimate is a relative change with its interval. Positive is better,
-// whichever way the metric points. A bound that is not known is nil.
+// Estimate is a relative change with its 95% interval. Positive is better,
+// whichever way the metric points: a latency that doubles is -1. One round
+// gives no interval, and a bound that is not known is nil.
 type Estimate struct {
 	Value policies.Fraction  `json:"value"`
 	Low   *policies.Fraction `json:"low"`
@@ -60,12 +62,13 @@ type Judgement struct {
 	Verdict   Verdict         `json:"verdict"`
 	Why       string          `json:"why"` // the verdict in one sentence
 	Objective policies.Metric `json:"objective"`
-	Gain      *Estimate       `json:"gain"` // over all points; nil if nothing pairs
+	Gain      *Estimate       `json:"gain"` // geometric mean over all points, or those of Trial.Proof; nil if nothing pairs
 	Rounds    int             `json:"rounds"`
 	Points    []PointResult   `json:"points"`
 	Missing   []PointID       `json:"missing,omitempty"`   // absent, failed or zero in an arm
 	Unchecked []string        `json:"unchecked,omitempty"` // guards whose metric is absent
 	Notes     []string        `json:"notes,omitempty"`     // limits of the evidence, and the Pareto comparison
+	Frontiers []Frontier      `json:"frontiers,omitempty"` // the Pareto comparison, a workload each
 
 	// Next lists the points of the next round. It is empty once the verdict stands.
 	Next []PointID `json:"next,omitempty"`
@@ -97,10 +100,12 @@ const (
 	GuardBroken   GuardState = "broken"
 )
 
-// Guard is one check for harm at one point.
+// Guard is one check for harm at one point. A metric may have two: one
+// against the control and one against an absolute limit.
 type Guard struct {
 	Metric policies.Metric `json:"metric"`
 	State  GuardState      `json:"state"`
-	Change *Estimate       `json:"change"`
+	Change *Estimate       `json:"change"`           // for the error rate, a difference of shares
+	Limit  float64         `json:"limit,omitempty"`  // set for an absolute limit, in the metric's unit
 	Detail string          `json:"detail,omitempty"` // a phrase, where it is not held
 }

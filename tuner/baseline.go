@@ -1,0 +1,231 @@
+package tuner
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"gonum.org/v1/gonum/stat"
+
+	"nightjar/policies"
+)
+
+// pointTolerance is how many times the mean's tolerance one point may stray.
+// Healthy points move by several per cent from night to night.
+const pointTolerance = 3
+
+// BaselineState is how a control stands against the official results.
+type BaselineState string
+
+// The states.
+const (
+	BaselineNone     BaselineState = "none"     // there are no official rows
+	BaselineLinedUp  BaselineState = "lined-up" // points pair, and none of them is measured yet
+	BaselineHeld     BaselineState = "held"
+	BaselineDoubtful BaselineState = "doubtful" // the control is off: measure it once more
+	BaselineDrift    BaselineState = "drift"    // it was off twice running
+	BaselineMismatch BaselineState = "mismatch" // nothing, or nothing unambiguous, pairs
+)
+
+// Baseline is the check of a control against the official results.
+type Baseline struct {
+	State       BaselineState `json:"state"`
+	Why         string        `json:"why"`
+	Matched     []PointID     `json:"matched,omitempty"`
+	Retired     []PointID     `json:"retired,omitempty"`     // published, but no longer in the recipe
+	Unpublished []PointID     `json:"unpublished,omitempty"` // in the recipe, without one clear official row
+	// Gap is the geometric mean of the control's throughput over the official
+	// one, less one; nil until a matched point is measured.
+	Gap   *policies.Fraction `json:"gap"`
+	Rows  []BaselineRow      `json:"rows,omitempty"` // the matched points
+	Notes []string           `json:"notes,omitempty"`
+}
+
+// BaselineRow is one matched point. Its figures are tokens/s/GPU of Metric.
+type BaselineRow struct {
+	Point    Point              `json:"point"`
+	Metric   policies.Metric    `json:"metric"`
+	Official float64            `json:"official"`
+	Measured float64            `json:"measured"` // 0 until measured
+	Gap      *policies.Fraction `json:"gap"`
+}
+
+// CheckBaseline lines a recipe's points up with the official rows, and checks
+// the launches of its control, oldest first, against them.
+func CheckBaseline(r Recipe, o Official, controls [][]Measurement, n Noise, p policies.Official) Baseline {
+	b, rows := lineUp(r, o)
+	if b.State != BaselineLinedUp {
+		return b
+	}
+	var launches []launchGap
+	byRow := make([][]float64, len(b.Rows))
+	for _, control := range controls {
+		gaps := map[PointID]float64{}
+		for i, m := range pairMeasurements(r.Points, b.Rows, control) {
+			if gap, ok := throughputGap(b.Rows[i].Point, m, rows[i].Metrics); ok {
+				gaps[b.Matched[i]], byRow[i] = gap, append(byRow[i], gap)
+			}
+		}
+		if len(gaps) > 0 {
+			launches = append(launches, weighGaps(gaps, n, p.Tolerance))
+		}
+	}
+	if len(launches) == 0 {
+		if slices.ContainsFunc(controls, func(c []Measurement) bool { return len(c) > 0 }) {
+			b.Why += " None of the measured results is a throughput at one of them."
+		}
+		return b
+	}
+	var means []float64
+	for i, gaps := range byRow {
+		if len(gaps) > 0 {
+			mean := stat.Mean(gaps, nil)
+			b.Rows[i].Measured, b.Rows[i].Gap = b.Rows[i].Official*math.Exp(mean), new(axis(policies.Throughput).gain(mean))
+			means = append(means, mean)
+		}
+	}
+	b.Gap = new(axis(policies.Throughput).gain(stat.Mean(means, nil)))
+	b.rule(launches, len(means))
+	return b
+}
+
+// rule calls a drift only when two launches running are off in the same direction.
+func (b *Baseline) rule(launches []launchGap, points int) {
+	last := launches[len(launches)-1]
+	gap := fmt.Sprintf("The control is %s from the official results over %s", signedPercent(*b.Gap), counted(points, "point"))
+	switch {
+	case last.off == 0 && len(launches) > 1 && launches[len(launches)-2].off != 0:
+		b.State, b.Why = BaselineHeld, fmt.Sprintf("%s; one launch was off, but the next was within the tolerance of %s.", gap, plainPercent(last.tolerance))
+	case last.off == 0:
+		b.State, b.Why = BaselineHeld, fmt.Sprintf("%s, within the tolerance of %s.", gap, plainPercent(last.tolerance))
+	case len(launches) == 1 || launches[len(launches)-2].off == 0:
+		b.State, b.Why = BaselineDoubtful, fmt.Sprintf("%s, and %s; one launch can be unlucky, so measure it once more.", gap, last.fault)
+	case launches[len(launches)-2].off == last.off:
+		b.State, b.Why = BaselineDrift, fmt.Sprintf("%s, and %s, as in the launch before.", gap, last.fault)
+	default:
+		b.State, b.Why = BaselineHeld, gap+"; its launches fall on both sides of them, which is noise and not drift."
+	}
+}
+
+// launchGap is how one launch stands against the official results.
+type launchGap struct {
+	off       float64 // +1 above the tolerance, -1 below it, else 0
+	fault     string
+	tolerance policies.Fraction
+}
+
+func weighGaps(gaps map[PointID]float64, n Noise, tolerance policies.Fraction) launchGap {
+	ids := slices.Sorted(maps.Keys(gaps))
+	worst, sum := ids[0], 0.0
+	for _, id := range ids {
+		if sum += gaps[id]; math.Abs(gaps[id]) > math.Abs(gaps[worst]) {
+			worst = id
+		}
+	}
+	gain := axis(policies.Throughput).gain
+	mean, single := gain(sum/float64(len(ids))), gain(gaps[worst])
+	l := launchGap{tolerance: max(tolerance, n.usualSwing(ids))}
+	atPoint := max(pointTolerance*l.tolerance, n.usualSwing([]PointID{worst}))
+	switch {
+	case max(mean, -mean) > l.tolerance:
+		l.off = math.Copysign(1, float64(mean))
+		l.fault = fmt.Sprintf("the latest launch is %s, beyond the tolerance of %s", signedPercent(mean), plainPercent(l.tolerance))
+	case max(single, -single) > atPoint:
+		l.off = math.Copysign(1, float64(single))
+		l.fault = fmt.Sprintf("the latest launch is %s at %s, beyond the %s allowed to one point", signedPercent(single), worst, plainPercent(atPoint))
+	}
+	return l
+}
+
+// usualSwing is how far two healthy launches may differ in throughput, or 0 if
+// too few are remembered. It rests on the median step from one launch to the
+// next, so a shift of the cluster cannot widen the check that should catch it.
+func (n Noise) usualSwing(points []PointID) policies.Fraction {
+	const threeSigma = 3 / 0.6745 // in median absolute values of a normal variable
+	var steps []float64
+	for _, run := range n.runs(policies.Throughput, points) {
+		for i := 1; i < len(run); i++ {
+			steps = append(steps, math.Abs(run[i]-run[i-1]))
+		}
+	}
+	if len(steps) < leastRecalled {
+		return 0
+	}
+	return policies.Fraction(math.Round(1e3*threeSigma*middle(steps)) / 1e3)
+}
+
+// throughputGap returns the log ratio of measured to official throughput.
+func throughputGap(p Point, measured, official Metrics) (float64, bool) {
+	pair := armPair{official, measured}
+	for _, m := range []policies.Metric{policies.Throughput, policies.TotalThroughput} {
+		if a, b, ok := pair.readings(m); ok {
+			return math.Log(b / a), true
+		}
+	}
+	a, b := totalThroughput(p, official), totalThroughput(p, measured)
+	return math.Log(b / a), a > 0 && b > 0
+}
+
+// totalThroughput returns the stated total, or what fixed lengths imply; else 0.
+// Disaggregated results divide the two by different GPUs, so imply nothing.
+func totalThroughput(p Point, ms Metrics) float64 {
+	if total, ok := ms.reading(policies.TotalThroughput); ok {
+		return total
+	}
+	output, ok := ms.reading(policies.Throughput)
+	if !ok || p.Dataset != "" || p.ISL == 0 || p.OSL == 0 || p.Disaggregated() {
+		return 0
+	}
+	return output * float64(p.ISL+p.OSL) / float64(p.OSL)
+}
+
+// provenance names whatever keeps the rows from being one run of the recipe's image.
+func provenance(r Recipe, rows []OfficialRow) []string {
+	images, runs := map[string]bool{}, map[string]bool{}
+	var first, last time.Time
+	for _, row := range rows {
+		if row.Image != "" && r.Image != "" && !sameImage(row.Image, r.Image) {
+			images[row.Image] = true
+		}
+		if row.Run != "" || !row.Date.IsZero() {
+			runs[row.Run+row.Date.Format(time.DateOnly)] = true
+		}
+		if !row.Date.IsZero() && (first.IsZero() || row.Date.Before(first)) {
+			first = row.Date
+		}
+		if row.Date.After(last) {
+			last = row.Date
+		}
+	}
+	var notes []string
+	if len(images) > 0 {
+		notes = append(notes, fmt.Sprintf("Official rows come from another image (%s) than the recipe's %s, so a gap may be the image's doing.",
+			strings.Join(slices.Sorted(maps.Keys(images)), ", "), r.Image))
+	}
+	if len(runs) > 1 {
+		note := fmt.Sprintf("The official rows mix %d runs", len(runs))
+		if !first.Equal(last) {
+			note += fmt.Sprintf(", from %s to %s", first.Format(time.DateOnly), last.Format(time.DateOnly))
+		}
+		notes = append(notes, note+".")
+	}
+	return notes
+}
+
+// sameImage ignores the spellings of one image: enroot's # for a slash, Docker
+// Hub's host, and a digest on only one side.
+func sameImage(a, b string) bool {
+	split := func(image string) (name, digest string) {
+		name, digest, _ = strings.Cut(strings.TrimPrefix(strings.ReplaceAll(image, "#", "/"), "docker.io/"), "@")
+		return name, digest
+	}
+	nameA, digestA := split(a)
+	nameB, digestB := split(b)
+	if digestA != "" && digestB != "" {
+		return digestA == digestB
+	}
+	return nameA == nameB
+}

@@ -1,0 +1,206 @@
+package tuner
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"gonum.org/v1/gonum/stat"
+
+	"nightjar/policies"
+)
+
+// guardClearance is how many standard errors from its margin a guard's
+// estimate must stand before its point is no longer measured again.
+const guardClearance = 1.0
+
+// guardedFamilies lists what is guarded at every point. Of each family, the
+// first metric that both arms state is used.
+var guardedFamilies = [][]policies.Metric{
+	{policies.Throughput, policies.TotalThroughput},
+	append(typicalFirst(policies.TPOT), policies.Interactivity),
+	typicalFirst(policies.TTFT),
+	{policies.ErrorRate},
+}
+
+func typicalFirst(l policies.Latency) []policies.Metric {
+	return []policies.Metric{policies.Median.Of(l), policies.Mean.Of(l), policies.P90.Of(l), policies.P95.Of(l), policies.P99.Of(l)}
+}
+
+// guardCheck is a Guard with the figures behind it.
+type guardCheck struct {
+	Guard
+	change contrast
+	// room is how far the candidate stands on the good side of the margin or limit.
+	room contrast
+	// inherited marks a limit that the control breaks too.
+	inherited bool
+}
+
+// checkGuards fills in every point's checks, and returns the guards that the
+// results have no metric for.
+func (e *evidence) checkGuards() (unchecked []string) {
+	limits := e.limits()
+	absent := map[policies.Metric]int{}
+	for _, p := range e.paired {
+		for _, family := range e.families() {
+			i := slices.IndexFunc(family, func(m policies.Metric) bool { return len(e.series(m, p).control) > 0 })
+			if i < 0 {
+				absent[family[0]]++
+			} else if !slices.ContainsFunc(p.checks, func(c guardCheck) bool { return c.Metric == family[i] }) {
+				p.checks = append(p.checks, e.checkMargin(p, family[i]))
+			}
+		}
+		for _, m := range slices.Sorted(maps.Keys(limits)) {
+			if check, ok := e.checkLimit(p, m, limits[m]); ok {
+				p.checks = append(p.checks, check)
+			} else if m != policies.ErrorRate && !slices.ContainsFunc(guardedFamilies, func(f []policies.Metric) bool { return f[0] == m }) {
+				absent[m]++
+			}
+		}
+	}
+	for _, m := range slices.Sorted(maps.Keys(absent)) {
+		name := string(m)
+		if statistic, latency, _ := m.Latency(); statistic == policies.Median && limits[m] == 0 {
+			name = string(latency)
+		}
+		if absent[m] < len(e.paired) {
+			name += fmt.Sprintf(" (at %d of %d points)", absent[m], len(e.paired))
+		}
+		unchecked = append(unchecked, name)
+	}
+	return unchecked
+}
+
+// families adds the objective to the guarded metrics. Under goodput, a latency
+// that has a limit is free to move within it: that trade is the objective.
+func (e *evidence) families() [][]policies.Metric {
+	families := append([][]policies.Metric{{e.objective}}, guardedFamilies...)
+	if e.objective != policies.Goodput {
+		return families
+	}
+	return slices.DeleteFunc(families, func(family []policies.Metric) bool {
+		_, guarded, _ := family[0].Latency()
+		for m := range e.Policy.Limits {
+			if _, limited, ok := m.Latency(); ok && limited == guarded {
+				return true
+			}
+		}
+		return false
+	})
+}
+
+// limits returns the absolute limits. Those on latency are no guards under
+// goodput, which already charges for every request that misses them.
+func (e *evidence) limits() map[policies.Metric]float64 {
+	limits := map[policies.Metric]float64{}
+	if e.Policy.MaxErrorRate > 0 {
+		limits[policies.ErrorRate] = float64(e.Policy.MaxErrorRate)
+	}
+	if e.objective != policies.Goodput {
+		for m, limit := range e.Policy.Limits {
+			limits[m] = limit.Seconds()
+		}
+	}
+	return limits
+}
+
+func (e *evidence) checkMargin(p *pointEvidence, m policies.Metric) guardCheck {
+	margin := e.Policy.Margin(m)
+	change, _ := e.contrast(m, p)
+	c := guardCheck{Guard: Guard{Metric: m, Change: change.estimate(axis(m), e.risk())}, change: change, room: change}
+	c.room.mean -= axis(m).step(-margin)
+	// Among many points and metrics some harm is always seen, so it counts as
+	// real only at a risk shared among them.
+	harmed := change.below(0, e.risk()/float64(len(e.paired)*len(guardedFamilies)))
+	c.State = e.guardState(p, c, harmed)
+	if c.State != GuardHeld {
+		c.Detail = fmt.Sprintf("%s is %s, against a margin of %s", m, betterOrWorse(c.Change.Value), plainPercent(margin))
+	}
+	return c
+}
+
+func (e *evidence) checkLimit(p *pointEvidence, m policies.Metric, limit float64) (guardCheck, bool) {
+	var control, candidate []float64
+	for _, pair := range p.pairs {
+		if value, ok := pair.control.reading(m); ok {
+			control = append(control, axis(m).of(value))
+		}
+		if value, ok := pair.candidate.reading(m); ok {
+			candidate = append(candidate, axis(m).of(value))
+		}
+	}
+	if len(candidate) == 0 {
+		return guardCheck{}, false
+	}
+	c := guardCheck{Guard: Guard{Metric: m, Limit: limit}}
+	if change, ok := e.contrast(m, p); ok {
+		c.Change = change.estimate(axis(m), e.risk())
+	}
+	// A limit is on the candidate alone and has no noise of its own: half the
+	// variance of a difference, and nothing cancelled by pairing.
+	usual := axis(m).usualNoise()
+	noise := varianceOf(candidate).pool(variance{usual * usual, assumedWeight})
+	noise.value /= 2
+	mean := stat.Mean(candidate, nil)
+	c.room = contrast{mean: mean - axis(m).of(limit), rounds: len(candidate), noise: noise}
+	c.inherited = len(control) > 0 && stat.Mean(control, nil) < axis(m).of(limit)
+	c.State = e.guardState(p, c, true)
+	if c.State != GuardHeld {
+		c.Detail = fmt.Sprintf("%s is %s, against a limit of %s", m, plainPercent(policies.Fraction(-mean)), plainPercent(policies.Fraction(limit)))
+		if m != policies.ErrorRate {
+			c.Detail = fmt.Sprintf("%s is %s, against a limit of %s", m, roundedTime(math.Exp(-mean)), roundedTime(limit))
+		}
+	}
+	if c.State != GuardHeld && c.inherited {
+		c.Detail += ", which the control breaks too"
+	}
+	return c, true
+}
+
+func roundedTime(seconds float64) time.Duration {
+	d := time.Duration(min(seconds, 1e9) * float64(time.Second))
+	if d >= time.Second {
+		return d.Round(time.Millisecond)
+	}
+	return d.Round(10 * time.Microsecond)
+}
+
+// guardState holds a guard that is clear of its margin, and breaks one that is
+// clearly beyond it where the harm is real. Once a point cannot be measured
+// again the estimate decides, except that a loss is never proven by it alone.
+func (e *evidence) guardState(p *pointEvidence, c guardCheck, harmed bool) GuardState {
+	last := p.once || e.spent()
+	_, latency, _ := c.Metric.Latency()
+	// Some points' TTFT is too noisy for any affordable number of rounds.
+	lenient := p.once || last && c.room.rounds >= policies.MinRounds && (latency == policies.TTFT || c.Limit > 0)
+	switch {
+	case c.room.at(-guardClearance) >= 0, c.room.mean >= 0 && (lenient || c.flawless()):
+		return GuardHeld
+	case harmed && c.room.rounds >= policies.MinRounds && (c.room.at(guardClearance) < 0 || last && c.room.mean < 0):
+		return GuardBroken
+	default:
+		return GuardDoubtful
+	}
+}
+
+// flawless reports an error rate that has not risen at all, which holds even a
+// margin of zero.
+func (c guardCheck) flawless() bool {
+	return c.Metric == policies.ErrorRate && c.Limit == 0 && c.change.mean >= 0
+}
+
+// has reports whether any of the point's checks is as asked.
+func (p *pointEvidence) has(is func(guardCheck) bool) bool { return slices.ContainsFunc(p.checks, is) }
+
+func (c guardCheck) doubtful() bool { return c.State == GuardDoubtful }
+func (c guardCheck) broken() bool   { return c.State == GuardBroken }
+func (c guardCheck) notHeld() bool  { return c.State != GuardHeld }
+
+// harmful reports a broken guard that is the change's doing.
+func (c guardCheck) harmful() bool { return c.broken() && !c.inherited }
+
+// suspect reports an estimate on the wrong side, proven or not.
+func (c guardCheck) suspect() bool { return c.room.mean < 0 }

@@ -1,0 +1,212 @@
+package tuner
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"nightjar/policies"
+)
+
+// report fills in what a reader needs beside the verdict.
+func (e *evidence) report(j *Judgement, f findings, g ground) {
+	costly := slices.ContainsFunc(e.points, func(p *pointEvidence) bool { return p.once })
+	for _, p := range e.points {
+		result := PointResult{Point: p.Point, Rounds: p.rounds, Proof: costly && !p.once}
+		result.Control, result.Candidate = e.typical(p.id)
+		for _, c := range p.checks {
+			result.Guards = append(result.Guards, c.Guard)
+		}
+		if len(p.checks) > 0 {
+			result.Gain = p.checks[0].Change // the objective is guarded first
+		}
+		j.Points = append(j.Points, result)
+		if p.missing && len(e.Rounds) > 0 {
+			j.Missing = append(j.Missing, p.id)
+		}
+	}
+	j.Why = e.explain(*j, f, g)
+	j.Notes = e.notes(f)
+	j.Frontiers = compareFrontiers(j.Points)
+	for _, frontier := range j.Frontiers {
+		j.Notes = append(j.Notes, frontier.String())
+	}
+}
+
+// typical returns the median of each metric at one point, for each arm.
+func (e *evidence) typical(id PointID) (control, candidate Metrics) {
+	of := func(arm func(Round) Metrics) Metrics {
+		values := map[policies.Metric][]float64{}
+		for _, r := range e.Rounds {
+			for m, value := range arm(r) {
+				if !math.IsNaN(value) && !math.IsInf(value, 0) {
+					values[m] = append(values[m], value)
+				}
+			}
+		}
+		medians := Metrics{}
+		for m, xs := range values {
+			medians[m] = middle(xs)
+		}
+		return medians
+	}
+	return of(func(r Round) Metrics { return r.Control[id] }), of(func(r Round) Metrics { return r.Candidate[id] })
+}
+
+func (e *evidence) explain(j Judgement, f findings, g ground) string {
+	switch {
+	case len(e.points) == 0:
+		return "There is no point to compare."
+	case g == groundUnmeasured:
+		return "Nothing has been measured yet."
+	case g == groundMissing && !e.states(e.objective):
+		return fmt.Sprintf("No result states %s, which is the objective.", e.objective)
+	case g == groundMissing:
+		return fmt.Sprintf("An arm has no usable result at %s, so the change cannot pass.", listPoints(j.Missing))
+	}
+	lead := fmt.Sprintf("The change in %s is %s", e.objective, spell(j.Gain))
+	if !e.objective.HigherIsBetter() {
+		lead = fmt.Sprintf("The gain in %s is %s", e.objective, spell(j.Gain))
+	}
+	lead += " after " + counted(f.overall.rounds+f.overall.wild, "round")
+	return lead + e.conclude(j, f, g) + "."
+}
+
+func (e *evidence) conclude(j Judgement, f findings, g ground) string {
+	harm := fmt.Sprintf("the loss is beyond the %s allowed", plainPercent(e.Policy.MaxLoss))
+	if e.anyCheck(guardCheck.broken) && (!f.loss || j.Verdict == Mixed) {
+		harm = e.worstGuard(guardCheck.broken)
+	}
+	switch {
+	case j.Verdict == Improved:
+		return ", and every checked guard holds"
+	case j.Verdict == Equivalent:
+		return fmt.Sprintf(": a loss beyond %s is ruled out, and no gain of %s is shown", plainPercent(e.Policy.MaxLoss), plainPercent(e.Policy.MinGain))
+	case j.Verdict == Mixed:
+		return ": there is a real gain, but " + harm
+	case j.Verdict == Regressed:
+		return ": " + harm
+	case g == groundGuard:
+		return ", but " + e.worstGuard(guardCheck.notHeld) + stillNeeded(j)
+	case g == groundCover:
+		return " at the points that carry the proof, but those measured once do not bear that out"
+	case g == groundHopeless && f.overall.rounds == 1:
+		return fmt.Sprintf(": one round proves nothing, but a gain of %s is too unlikely to pay for another", plainPercent(e.Policy.MinGain))
+	case g == groundHopeless:
+		return fmt.Sprintf(": a gain of %s is too unlikely to pay for another round", plainPercent(e.Policy.MinGain))
+	case f.overall.rounds == 1:
+		return ", and one round cannot tell a change from a lucky launch" + stillNeeded(j)
+	case !f.overall.replicated():
+		return fmt.Sprintf(", and a pass needs %d rounds unless the recipe's noise is known", policies.MinRounds) + stillNeeded(j)
+	case f.loss || e.anyCheck(guardCheck.harmful):
+		return ": " + harm + ", and it is open whether some points gain"
+	default:
+		return ", which the noise leaves open" + stillNeeded(j)
+	}
+}
+
+func stillNeeded(j Judgement) string {
+	if j.MoreRounds >= mostRounds {
+		return fmt.Sprintf("; even %d more rounds may not settle it", mostRounds)
+	}
+	return fmt.Sprintf("; about %s should settle it", counted(j.MoreRounds, "more round"))
+}
+
+// worstGuard describes the chosen guard that stands furthest on the wrong side.
+func (e *evidence) worstGuard(is func(guardCheck) bool) string {
+	var text string
+	least, points := math.Inf(1), 0
+	for _, p := range e.paired {
+		if p.has(is) {
+			points++
+		}
+		for _, c := range p.checks {
+			if is(c) && c.room.mean < least {
+				least, text = c.room.mean, fmt.Sprintf("at %s %s", p.id, c.Detail)
+				if c.doubtful() {
+					text += ", which is in doubt"
+				}
+			}
+		}
+	}
+	if points > 1 {
+		text += fmt.Sprintf(" (the worst of %d points)", points)
+	}
+	return text
+}
+
+// notes lists the limits of the evidence.
+func (e *evidence) notes(f findings) []string {
+	var notes []string
+	note := func(when bool, format string, args ...any) {
+		if when {
+			notes = append(notes, fmt.Sprintf(format, args...))
+		}
+	}
+	var proof, wild, unclear []PointID
+	for _, p := range e.proof {
+		proof = append(proof, p.id)
+		if p.has(func(c guardCheck) bool { return c.change.wild > 0 }) {
+			wild = append(wild, p.id)
+		}
+		if p.has(func(c guardCheck) bool {
+			return c.State == GuardHeld && c.room.at(-guardClearance) < 0 && !c.flawless()
+		}) {
+			unclear = append(unclear, p.id)
+		}
+	}
+	note(len(proof) > 0 && len(proof) < len(e.paired), "The gain and its interval are those of %s. Measured once, and checked against the margins only: %s.",
+		listPoints(proof), counted(len(e.paired)-len(proof), "other point"))
+	note(e.objective == policies.TotalThroughput && e.Policy.Objective != e.objective, "No result states output throughput, so total throughput is judged.")
+	note(f.overall.memory == memoryUsed, "The rounds agree with the recipe's remembered noise, which counts toward the interval.")
+	note(f.overall.memory == memoryDoubted, "The rounds do not agree with the recipe's remembered level or noise, so that memory is not used.")
+	note(e.Tries > 0, "The change was tried %s before without a pass, so the interval is wider.", counted(e.Tries, "time"))
+	note(f.overall.wild > 0, "The overall gain leaves out %s that stood wildly apart from the rest.", counted(f.overall.wild, "round"))
+	note(len(wild) > 0, "A reading that stood wildly apart from the rest is left out of a guard at %s.", listPoints(wild))
+	note(len(unclear) > 0, "At %s a guard holds on its estimate alone: its noise is too large to show more.", listPoints(unclear))
+	note(e.floored, "Goodput under %s of a point's best counts as that much, which understates the change there.", plainPercent(goodputFloor))
+	return notes
+}
+
+func spell(e *Estimate) string {
+	if e.Low == nil {
+		return signedPercent(e.Value)
+	}
+	return fmt.Sprintf("%s (95%% interval %s to %s)", signedPercent(e.Value), signedPercent(*e.Low), signedPercent(*e.High))
+}
+
+func signedPercent(f policies.Fraction) string {
+	return strings.Replace(fmt.Sprintf("%+.1f%%", 100*f), "-0.0%", "+0.0%", 1)
+}
+
+func plainPercent(f policies.Fraction) string {
+	return fmt.Sprintf("%g%%", math.Round(1e4*float64(f))/100)
+}
+
+func betterOrWorse(gain policies.Fraction) string {
+	if gain > 0 {
+		return fmt.Sprintf("%.1f%% better", 100*gain)
+	}
+	return fmt.Sprintf("%.1f%% worse", 100*math.Abs(float64(gain)))
+}
+
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// listPoints names a few points, and counts the rest.
+func listPoints(ids []PointID) string {
+	const most = 4
+	var names []string
+	for _, id := range ids[:min(len(ids), most)] {
+		names = append(names, string(id))
+	}
+	if len(ids) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(ids)-most)
+	}
+	return strings.Join(names, ", ")
+}
