@@ -1,0 +1,106 @@
+package policies
+
+import (
+	"path"
+	"slices"
+	"strings"
+)
+
+// Knowledge is what Nightjar knows about engines. The zero value knows nothing.
+type Knowledge struct {
+	Catalogues map[Engine]Catalogue
+	// Signatures and rules hold on every engine: a recipe of any engine may
+	// wrap one of the others.
+	Signatures []Signature
+	Rules      []Rule
+}
+
+// Catalogue describes one engine.
+type Catalogue struct {
+	// Keyed is set where settings are keys of a configuration file, so that a
+	// switch is turned off by the value false and not by its absence.
+	Keyed   bool
+	Version Pattern // finds the engine's version in an image's name
+	Aliases map[Setting]Setting
+	Knobs   []Knob
+	Renames []Rename
+}
+
+// Setting names a flag without its dashes, or an environment variable after a $.
+type Setting string
+
+// Variable returns the setting for an environment variable.
+func Variable(name string) Setting { return Setting("$" + name) }
+
+// IsVariable reports whether the setting is an environment variable.
+func (s Setting) IsVariable() bool { return strings.HasPrefix(string(s), "$") }
+
+// Name returns the setting as a change names it.
+func (s Setting) Name() string { return strings.TrimPrefix(string(s), "$") }
+
+// Canonical returns the one spelling by which an engine's setting is compared:
+// the long form, with hyphens for underscores.
+func (k Knowledge) Canonical(engine Engine, s Setting) Setting {
+	s = s.plain()
+	if long, ok := k.Catalogues[engine].Aliases[s]; ok {
+		return long
+	}
+	return s
+}
+
+func (s Setting) plain() Setting {
+	if s.IsVariable() {
+		return s
+	}
+	return Setting(strings.ReplaceAll(strings.TrimLeft(string(s), "-"), "_", "-"))
+}
+
+// RuleKind says what a rule marks a setting as.
+type RuleKind string
+
+// The kinds.
+const (
+	Forbidden RuleKind = "forbidden" // games the benchmark: never measured
+	Lossy     RuleKind = "lossy"     // costs accuracy: proposed only where an eval guards it
+	Numerics  RuleKind = "numerics"  // changes kernels, and so the last digits
+	CacheOff  RuleKind = "cache-off" // turns a prefix cache off
+	Fixed     RuleKind = "fixed"     // says what is served, where or to whom: never suggested
+)
+
+// UnmarshalText accepts the constants' names.
+func (k *RuleKind) UnmarshalText(text []byte) error {
+	return choose(k, text, Forbidden, Lossy, Numerics, CacheOff, Fixed)
+}
+
+// Rule marks settings. Names and values are shell patterns in any letter case.
+type Rule struct {
+	Kind   RuleKind  `yaml:"kind"`
+	Names  []Setting `yaml:"names"`
+	Values []string  `yaml:"values"` // empty for any value
+	Except []string  `yaml:"except"`
+	Why    string    `yaml:"why"`
+}
+
+// Marks reports whether a rule of the kind covers a setting at a value, and why.
+func (k Knowledge) Marks(kind RuleKind, engine Engine, s Setting, value string) (why string, marked bool) {
+	name := string(k.Canonical(engine, s))
+	for _, rule := range k.Rules {
+		named := rule.Kind == kind && slices.ContainsFunc(rule.Names, func(pattern Setting) bool {
+			return pattern.IsVariable() == s.IsVariable() && MatchesWord([]string{string(pattern.plain())}, name)
+		})
+		if named && (len(rule.Values) == 0 || MatchesWord(rule.Values, value)) && !MatchesWord(rule.Except, value) {
+			return rule.Why, true
+		}
+	}
+	return "", false
+}
+
+// MatchesWord reports whether any shell pattern matches the word, in any
+// letter case. A star matches slashes too.
+func MatchesWord(patterns []string, word string) bool {
+	fold := func(s string) string { return strings.ToLower(strings.ReplaceAll(s, "/", "\x00")) }
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		ok, _ := path.Match(fold(pattern), fold(word))
+		return ok
+	})
+}

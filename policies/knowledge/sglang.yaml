@@ -1,0 +1,169 @@
+engine: sglang
+version: 'sgl[^:]*:(?:v|sglang-v?)(\d+\.\d+\.\d+(?:rc\d+)?)'
+aliases:
+  tensor-parallel-size: tp-size
+  tp: tp-size
+  data-parallel-size: dp-size
+  dp: dp-size
+  expert-parallel-size: ep-size
+  ep: ep-size
+
+knobs:
+  - name: enable-two-batch-overlap
+    values: [true, false]
+    default: false
+    # Only these model families implement it. It needs an all-to-all backend
+    # or, from July 2026, DP attention.
+    needs:
+      - models: &overlapped ["*deepseek*", "dsr1*", "dsv*", "*qwen3-*-a[0-9]*b*", "*qwen3*moe*", "*mimo-v2*"]
+        has: {moe-a2a-backend: "*"}
+        lacks: {moe-a2a-backend: none}
+      - {models: *overlapped, dp_attention: true, since: 0.5.15 2026-07-05}
+    risk: numerics
+    gain: 5%
+    why: hides one micro-batch's communication behind the other's compute
+    caution: it tends to lose at low concurrency
+  - name: $SGLANG_USE_AITER
+    values: [1]
+    default: 0
+    needs: [{hardware: &amd ["mi[0-9]*", "*rocm*"]}]
+    risk: numerics
+    gain: 5%
+    why: uses AMD's tuned kernels
+  - name: kv-cache-dtype
+    values: [fp8_e4m3]
+    default: auto
+    risk: lossy
+    gain: 5%
+    why: halves the KV cache, so more requests fit and attention reads less
+  - name: attention-backend
+    values: [aiter, triton]
+    needs: [{hardware: *amd}]
+    risk: numerics
+    gain: 3%
+    why: the fastest attention kernel depends on the model and the GPU
+  - name: attention-backend
+    values: [fa3, flashinfer]
+    needs: [{hardware: ["h100*", "h200*", "h20*", "gh200*"]}]
+    risk: numerics
+    gain: 3%
+    why: the fastest attention kernel depends on the model and the GPU
+  - name: attention-backend
+    values: [trtllm_mla, flashinfer]
+    needs: [{hardware: &blackwell ["b[123]00*", "gb[23]00*"], models: ["*deepseek-r1*", "*deepseek-v3*", "dsr1*", "*kimi-k2*", "kimik2*"]}]
+    risk: numerics
+    gain: 3%
+    why: the fastest attention kernel depends on the model and the GPU
+  - name: attention-backend
+    values: [trtllm_mha, flashinfer]
+    needs: [{hardware: *blackwell, models: ["*qwen*", "*llama*", "*gpt-oss*"]}]
+    risk: numerics
+    gain: 3%
+    why: the fastest attention kernel depends on the model and the GPU
+  - name: moe-runner-backend
+    values: [flashinfer_trtllm]
+    default: auto
+    needs: [{hardware: *blackwell, precision: ["*fp4", fp8], models: &moe ["*deepseek*", "ds*", "*-a[0-9]*b*", "qwen3.5*", "*kimi*", "*glm*", "*minimax*", "*gpt-oss*", "*mixtral*"]}]
+    risk: numerics
+    gain: 3%
+    why: uses fused expert kernels built for Blackwell
+  - name: chunked-prefill-size
+    values: [8192, 16384, 32768, 65536]
+    raises: {max-prefill-tokens: =value}
+    gain: 3%
+    why: larger chunks prefill faster, smaller ones stall decoding less
+  - name: max-running-requests
+    values: [=conc, =2*conc]
+    needs: [{has: {max-running-requests: "*"}}, {speculation: true}]
+    gain: 3%
+    why: a limit below the load makes requests queue; with speculation it defaults to 48
+  - name: cuda-graph-max-bs-decode
+    values: [=conc, =2*conc]
+    gain: 2.5%
+    why: larger batches run without a graph, and unused graphs waste memory
+  - name: mem-fraction-static
+    values: [0.8, 0.85, 0.9]
+    gain: 2%
+    why: trades KV cache against room for graphs and activations
+  - name: scheduler-recv-interval
+    values: [10, 30]
+    default: 1
+    gain: 2%
+    why: polls for new requests less often
+    caution: it can lengthen the time to first token
+  - name: enable-aiter-allreduce-fusion
+    values: [true]
+    needs: [{hardware: *amd, min_gpus: 2}]
+    risk: numerics
+    gain: 2%
+    why: fuses the all-reduce with the norm after it
+  - name: flashinfer-allreduce-fusion-backend
+    values: [auto]
+    needs: [{hardware: ["h[12]00*", "gh200*", "b[123]00*", "gb[23]00*"], min_gpus: 2, since: 0.5.17 2026-08-17}]
+    conflicts: [enable-flashinfer-allreduce-fusion]
+    risk: numerics
+    gain: 2%
+    why: fuses the all-reduce with the norm after it
+  - name: enable-dp-attention
+    values: [true]
+    # A benchmark's points state their own topology.
+    needs: [{models: *moe, min_gpus: 4, has: {ep-size: "*"}, benchmark: false}]
+    with: {dp-size: =tp}
+    risk: numerics
+    gain: 2%
+    why: stops the KV cache from being copied to every rank
+    caution: it tends to lose at low concurrency
+  - name: enable-prefill-delayer
+    values: [true]
+    needs: [{dp_attention: true, since: 0.5.8 2026-01-23}]
+    gain: 1.5%
+    why: lines prefills up across data-parallel ranks
+    caution: it can lengthen the time to first token
+  - name: stream-interval
+    values: [10, 30]
+    default: 1
+    needs: [{benchmark: true}]
+    gain: 1.5%
+    why: sends several tokens in each chunk, which spares the CPU
+    caution: it distorts inter-token latency
+  - name: enable-mixed-chunk
+    values: [true]
+    needs: [{speculation: false}]
+    conflicts: [speculative-algorithm]
+    gain: 1.5%
+    why: decodes in the same batch as a prefill
+  - name: speculative-num-steps
+    values: [1, 2, 3]
+    needs: [{has: {speculative-num-steps: "*", speculative-eagle-topk: "1"}, benchmark: false}]
+    risk: numerics
+    gain: 3%
+    why: longer drafts pay at low load and cost at high load
+  - name: disable-radix-cache
+    values: [true]
+    gain: 1%
+    why: spares the upkeep of a cache that the traffic never hits
+  - name: tokenizer-worker-num
+    values: [4]
+    default: 1
+    needs: [{since: 0.5.3 2025-10-06}]
+    gain: 1%
+    why: tokenises on spare cores
+  - name: num-continuous-decode-steps
+    values: [4, 8]
+    default: 1
+    gain: 0.1%
+    why: a vendor's build may run several decode steps between scheduling passes
+    caution: mainline SGLang has not read this flag since November 2024, so expect no effect
+
+# A version beside a date is the first release taken to hold that day's change.
+renames:
+  - {old: cuda-graph-max-bs, new: cuda-graph-max-bs-decode, from: 0.5.20 2026-09-08}
+  - {old: cuda-graph-bs, new: cuda-graph-bs-decode, from: 0.5.20 2026-09-08}
+  - {old: piecewise-cuda-graph-max-tokens, new: cuda-graph-max-bs-prefill, from: 0.5.20 2026-09-08}
+  - {old: nsa-prefill-backend, new: dsa-prefill-backend, from: 0.5.20 2026-09-08}
+  - {old: nsa-decode-backend, new: dsa-decode-backend, from: 0.5.20 2026-09-08}
+  - {old: enable-flashinfer-allreduce-fusion, new: flashinfer-allreduce-fusion-backend, value: auto, from: 0.5.20 2026-09-08}
+  - {old: enable-ep-moe, new: ep-size, value: =tp, from: 0.5.5 2025-10-25}
+  - {old: enable-deepep-moe, new: moe-a2a-backend, value: deepep, from: 0.5.5 2025-10-25}
+  - {old: enable-flashinfer-trtllm-moe, new: moe-runner-backend, value: flashinfer_trtllm, from: 0.5.5 2025-10-25}
+  - {old: $SGLANG_ENABLE_SPEC_V2, from: 0.5.14 2026-06-11}

@@ -1,0 +1,133 @@
+engine: vllm
+version: 'vllm(?:-openai[a-z-]*)?:(?:v|.*vllm_)(\d+\.\d+\.\d+(?:rc\d+)?)'
+aliases:
+  tp: tensor-parallel-size
+  pp: pipeline-parallel-size
+  dp: data-parallel-size
+  ep: enable-expert-parallel
+  q: quantization
+  cc: compilation-config
+  sc: speculative-config
+
+knobs:
+  - name: $VLLM_ROCM_USE_AITER
+    values: [1]
+    default: 0
+    needs: [{hardware: &amd ["mi[0-9]*", "*rocm*"]}]
+    risk: numerics
+    gain: 8%
+    why: is the master switch for AMD's tuned kernels
+  - name: enforce-eager
+    values: [false]
+    default: false
+    risk: numerics
+    gain: 8%
+    why: without it, decoding runs from captured graphs
+  - name: kv-cache-dtype
+    values: [fp8]
+    default: auto
+    risk: lossy
+    gain: 5%
+    why: halves the KV cache, so more requests fit and attention reads less
+  - name: max-num-seqs
+    values: [=conc, =2*conc, =4*conc]
+    raises: {max-num-batched-tokens: =value}
+    gain: 4%
+    why: a limit below the load makes requests queue, and one far above it wastes graph memory
+  - name: max-num-batched-tokens
+    values: [4096, 8192, 16384, 32768]
+    needs: [{lacks: {no-enable-chunked-prefill: "*"}}]
+    gain: 4%
+    why: larger steps prefill faster, smaller ones stall decoding less
+  - name: enable-dbo
+    values: [true]
+    needs:
+      - has: {enable-expert-parallel: "*", data-parallel-size: "*", all2all-backend: "deepep*"}
+        lacks: {data-parallel-size: "1"}
+      - has: {enable-expert-parallel: "*", data-parallel-size: "*", all2all-backend: "nixl*"}
+        lacks: {data-parallel-size: "1"}
+    risk: numerics
+    gain: 4%
+    why: hides one micro-batch's communication behind the other's compute
+    caution: it tends to lose at low concurrency
+  - name: attention-backend
+    values: [TRITON_ATTN, ROCM_AITER_FA]
+    needs: [{hardware: *amd, since: 0.13.0 2025-12-19, models: ["*qwen*", "*llama*", "*gpt-oss*", "*minimax*", "*mistral*"]}]
+    risk: numerics
+    gain: 3%
+    why: the fastest attention kernel depends on the model and the GPU
+  - name: attention-backend
+    values: [FLASH_ATTN, FLASHINFER]
+    needs: [{hardware: ["h[12]00*", "gh200*", "b[123]00*", "gb[23]00*"], since: 0.13.0 2025-12-19, models: ["*qwen*", "*llama*", "*mistral*"]}]
+    risk: numerics
+    gain: 3%
+    why: the fastest attention kernel depends on the model and the GPU
+  - name: moe-backend
+    values: [aiter]
+    default: auto
+    needs: [{hardware: *amd, since: 0.18.0 2026-03-20, models: &moe ["*deepseek*", "ds*", "*-a[0-9]*b*", "qwen3.5*", "*kimi*", "*glm*", "*minimax*", "*gpt-oss*", "*mixtral*"]}]
+    risk: numerics
+    gain: 3%
+    why: uses AMD's fused expert kernels
+  - name: enable-expert-parallel
+    values: [true]
+    # A benchmark's points state their own topology.
+    needs: [{models: *moe, min_gpus: 2, benchmark: false}]
+    risk: numerics
+    gain: 3%
+    why: gives each GPU whole experts in place of a slice of all
+    caution: it tends to lose at low concurrency
+  - name: $VLLM_ROCM_QUICK_REDUCE_QUANTIZATION
+    values: [INT6, INT4]
+    needs: [{hardware: *amd, min_gpus: 2}]
+    risk: lossy
+    gain: 2.5%
+    why: compresses the all-reduce
+    caution: InferenceX asks for a three-arm accuracy study of a low-precision all-reduce
+  - name: gpu-memory-utilization
+    values: [0.85, 0.9, 0.95]
+    default: 0.92
+    gain: 2%
+    why: trades KV cache against headroom
+  - name: max-cudagraph-capture-size
+    values: [=conc, 1024, 2048]
+    needs: [{since: 0.11.1 2025-11-18}]
+    conflicts: [enforce-eager, cudagraph-capture-sizes, cuda-graph-sizes]
+    gain: 2%
+    why: larger batches run without a graph, and unused graphs waste memory
+  - name: async-scheduling
+    values: [true]
+    needs: [{since: 0.10.0 2025-07-24, until: 0.14.0 2026-01-20, speculation: false}]
+    gain: 2%
+    why: schedules the next step while the GPU runs this one; later releases do so by default
+  - name: stream-interval
+    values: [10, 32]
+    default: 1
+    needs: [{benchmark: true, since: 0.11.1 2025-11-18}]
+    gain: 1.5%
+    why: sends several tokens in each chunk, which spares the CPU
+    caution: it distorts inter-token latency
+  - name: block-size
+    values: [32, 64]
+    default: 16
+    needs: [{lacks: {block-size: "*"}}]
+    gain: 1%
+    why: larger KV blocks shorten the block tables; a size that the recipe sets may be the model's only one
+  - name: no-enable-prefix-caching
+    values: [true]
+    conflicts: [enable-prefix-caching]
+    gain: 1%
+    why: spares the upkeep of a cache that the traffic never hits
+
+# A version beside a date is the first release taken to hold that day's change.
+renames:
+  - {old: num-scheduler-steps, from: 0.10.1 2025-08-12}
+  - {old: max-seq-len-to-capture, from: 0.11.0 2025-09-24}
+  - {old: cuda-graph-sizes, new: cudagraph-capture-sizes, from: 0.13.0 2025-12-19}
+  - {old: $VLLM_ATTENTION_BACKEND, new: attention-backend, from: 0.15.0 2026-01-21}
+  - {old: $VLLM_ALL2ALL_BACKEND, new: all2all-backend, from: 0.16.0 2026-02-03}
+  - {old: disable-log-requests, from: 0.17.0 2026-03-01, note: requests are not logged by default}
+  - {old: swap-space, from: 0.18.0 2026-03-07}
+  - {old: $VLLM_USE_FLASHINFER_MOE_FP8, from: &moe_env 0.24.0 2026-06-11, note: &moe_note --moe-backend now chooses the kernel}
+  - {old: $VLLM_USE_FLASHINFER_MOE_FP4, from: *moe_env, note: *moe_note}
+  - {old: $VLLM_USE_FLASHINFER_MOE_FP16, from: *moe_env, note: *moe_note}

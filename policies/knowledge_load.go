@@ -1,0 +1,144 @@
+package policies
+
+import (
+	"embed"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"go.yaml.in/yaml/v3"
+
+	"nightjar/internal/input"
+)
+
+//go:embed knowledge/*.yaml
+var embedded embed.FS
+
+// knowledgeFile is one YAML file, embedded or a user's.
+type knowledgeFile struct {
+	Engine     Engine              `yaml:"engine"`
+	Keyed      bool                `yaml:"keyed"`
+	Version    Pattern             `yaml:"version"`
+	Aliases    map[Setting]Setting `yaml:"aliases"`
+	Knobs      []Knob              `yaml:"knobs"`
+	Renames    []Rename            `yaml:"renames"`
+	Signatures []Signature         `yaml:"signatures"`
+	Rules      []Rule              `yaml:"rules"`
+}
+
+// Validate checks that what belongs to an engine names one.
+func (f knowledgeFile) Validate() error {
+	if f.Engine == "" && len(f.Knobs)+len(f.Renames)+len(f.Aliases) > 0 {
+		return input.FieldError{Key: "engine", Problem: "is missing; knobs, renames and aliases belong to one engine, such as vllm"}
+	}
+	return nil
+}
+
+// Validate checks that the rule marks something.
+func (r Rule) Validate() error {
+	if r.Kind == "" || len(r.Names) == 0 || r.Why == "" {
+		return input.FieldError{Key: "kind", Problem: "a rule needs a kind, names and a why"}
+	}
+	return nil
+}
+
+// Builtin returns the embedded knowledge alone. Callers must not modify it.
+var Builtin = sync.OnceValue(func() Knowledge {
+	var k Knowledge
+	names, _ := fs.Glob(embedded, "knowledge/*.yaml")
+	for _, name := range names {
+		data, _ := embedded.ReadFile(name)
+		if err := k.extend(name, data); err != nil {
+			panic(err)
+		}
+	}
+	return k
+})
+
+// LoadKnowledge returns the embedded knowledge with the user's on top.
+func LoadKnowledge(cfg Tuning) (Knowledge, error) {
+	k := Builtin()
+	if cfg.Knowledge == "" {
+		return k, nil
+	}
+	files, err := knowledgeFiles(cfg.Knowledge)
+	if err != nil {
+		return Knowledge{}, unreadableKnowledge(cfg.Knowledge, err)
+	}
+	for _, file := range files {
+		data, err := os.ReadFile(file)
+		if err != nil {
+			return Knowledge{}, unreadableKnowledge(file, err)
+		}
+		if err := k.extend(file, data); err != nil {
+			return Knowledge{}, err
+		}
+	}
+	return k, nil
+}
+
+func unreadableKnowledge(file string, err error) error {
+	if cause, ok := errors.AsType[*fs.PathError](err); ok {
+		err = cause.Err
+	}
+	return &input.Error{File: file, Problem: err.Error(), Remedy: "point tuning.knowledge at a YAML file or a folder of them"}
+}
+
+func knowledgeFiles(path string) ([]string, error) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return []string{path}, err
+	}
+	entries, err := os.ReadDir(path)
+	var files []string
+	for _, entry := range entries {
+		ext := strings.ToLower(filepath.Ext(entry.Name()))
+		if (ext == ".yaml" || ext == ".yml") && !strings.HasPrefix(entry.Name(), ".") {
+			files = append(files, filepath.Join(path, entry.Name()))
+		}
+	}
+	return files, err
+}
+
+// extend lays a file over k, copying whatever it alters. The file's knobs
+// replace those of the same name; its renames and signatures come first. Rules
+// only accumulate, so nothing forbidden can be allowed.
+func (k *Knowledge) extend(name string, data []byte) error {
+	var f knowledgeFile
+	if err := yaml.Unmarshal(data, &f); err != nil {
+		return err
+	}
+	k.Signatures = slices.Concat(f.Signatures, k.Signatures)
+	k.Rules = slices.Concat(k.Rules, f.Rules)
+	if f.Engine == "" {
+		return nil
+	}
+	c := k.Catalogues[f.Engine]
+	c.Keyed = c.Keyed || f.Keyed
+	if f.Version.Regexp != nil {
+		c.Version = f.Version
+	}
+	aliases := map[Setting]Setting{}
+	maps.Copy(aliases, c.Aliases)
+	for short, long := range f.Aliases {
+		aliases[short.plain()] = long.plain()
+	}
+	c.Aliases = aliases
+	catalogues := map[Engine]Catalogue{}
+	maps.Copy(catalogues, k.Catalogues)
+	catalogues[f.Engine], k.Catalogues = c, catalogues
+
+	kept := slices.DeleteFunc(slices.Clone(c.Knobs), func(old Knob) bool {
+		return slices.ContainsFunc(f.Knobs, func(knob Knob) bool {
+			return k.Canonical(f.Engine, knob.Name) == k.Canonical(f.Engine, old.Name)
+		})
+	})
+	c.Knobs = slices.Concat(f.Knobs, kept)
+	c.Renames = slices.Concat(f.Renames, c.Renames)
+	k.Catalogues[f.Engine] = c
+	return nil
+}

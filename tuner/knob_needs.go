@@ -1,0 +1,64 @@
+package tuner
+
+import (
+	"slices"
+
+	"nightjar/policies"
+)
+
+// validity reports whether a catalogue's entry suits the recipe and, if it
+// suits only some points, the condition that picks them.
+func (s setup) validity(entry policies.Knob) (Condition, bool) {
+	if slices.ContainsFunc(entry.Conflicts, s.uses) {
+		return nil, false
+	}
+	valid := make([]bool, len(s.Points))
+	for i := range valid {
+		valid[i] = len(entry.Needs) == 0 || slices.ContainsFunc(entry.Needs, func(n policies.Need) bool {
+			return s.recipeMeets(n) && s.pointMeets(n, i)
+		})
+	}
+	for _, when := range conditions(s.Points) {
+		if slices.Equal(picked(when, s.Points), valid) {
+			return when, true
+		}
+	}
+	return nil, false
+}
+
+// recipeMeets takes an image that does not state its release for a recent one.
+func (s setup) recipeMeets(n policies.Need) bool {
+	fits := func(patterns []string, words ...string) bool {
+		return len(patterns) == 0 || slices.ContainsFunc(words, func(w string) bool { return policies.MatchesWord(patterns, w) })
+	}
+	if reached, known := s.release.Reached(n.Since); known && !reached {
+		return false
+	}
+	if reached, known := s.release.Reached(n.Until); n.Until != (policies.Release{}) && (reached || !known) {
+		return false
+	}
+	return fits(n.Hardware, s.Hardware, s.Image) && fits(n.Models, s.Model, s.Family) && fits(n.Precision, s.Precision) &&
+		(n.Benchmark == nil || *n.Benchmark == s.Benchmark)
+}
+
+func (s setup) pointMeets(n policies.Need, i int) bool {
+	p := s.Points[i]
+	has := func(name policies.Setting, pattern string) bool {
+		a, ok := s.at[i][s.identity(name)]
+		return ok && a.value != Off && policies.MatchesWord([]string{pattern}, a.value)
+	}
+	for name, pattern := range n.Has {
+		if !has(name, pattern) {
+			return false
+		}
+	}
+	for name, pattern := range n.Lacks {
+		if has(name, pattern) {
+			return false
+		}
+	}
+	// A native recipe says these in its flags, not in its points.
+	dpAttention := p.Workers.DPAttention || p.Decode.DPAttention || has("enable-dp-attention", "*") || has("enable-attention-dp", "*")
+	speculates := p.Speculation != "" || has("speculative-algorithm", "*") || has("speculative-config", "*")
+	return p.GPUs() >= n.MinGPUs && (dpAttention || !n.DPAttention) && (n.Speculation == nil || *n.Speculation == speculates)
+}
