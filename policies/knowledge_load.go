@@ -11,9 +11,8 @@ import (
 	"strings"
 	"sync"
 
-	"go.yaml.in/yaml/v3"
-
 	"nightjar/internal/input"
+	"nightjar/internal/yamlfile"
 )
 
 //go:embed knowledge/*.yaml
@@ -52,8 +51,7 @@ var Builtin = sync.OnceValue(func() Knowledge {
 	var k Knowledge
 	names, _ := fs.Glob(embedded, "knowledge/*.yaml")
 	for _, name := range names {
-		data, _ := embedded.ReadFile(name)
-		if err := k.extend(name, data); err != nil {
+		if err := k.extend(name, embedded.Open); err != nil {
 			panic(err)
 		}
 	}
@@ -71,11 +69,7 @@ func LoadKnowledge(cfg Tuning) (Knowledge, error) {
 		return Knowledge{}, unreadableKnowledge(cfg.Knowledge, err)
 	}
 	for _, file := range files {
-		data, err := os.ReadFile(file)
-		if err != nil {
-			return Knowledge{}, unreadableKnowledge(file, err)
-		}
-		if err := k.extend(file, data); err != nil {
+		if err := k.extend(file, func(name string) (fs.File, error) { return os.Open(name) }); err != nil {
 			return Knowledge{}, err
 		}
 	}
@@ -104,12 +98,27 @@ func knowledgeFiles(path string) ([]string, error) {
 	return files, err
 }
 
+type opener func(name string) (fs.File, error)
+
+func readKnowledge(name string, open opener) (f knowledgeFile, err error) {
+	r, err := open(name)
+	if err != nil {
+		return f, unreadableKnowledge(name, err)
+	}
+	defer r.Close()
+	file, err := yamlfile.ReadFrom(name, r)
+	if err == nil {
+		err = file.Decode(&f)
+	}
+	return f, err
+}
+
 // extend lays a file over k, copying whatever it alters. The file's knobs
 // replace those of the same name; its renames and signatures come first. Rules
 // only accumulate, so nothing forbidden can be allowed.
-func (k *Knowledge) extend(name string, data []byte) error {
-	var f knowledgeFile
-	if err := yaml.Unmarshal(data, &f); err != nil {
+func (k *Knowledge) extend(name string, open opener) error {
+	f, err := readKnowledge(name, open)
+	if err != nil {
 		return err
 	}
 	k.Signatures = slices.Concat(f.Signatures, k.Signatures)

@@ -60,7 +60,7 @@ type Repair struct {
 
 	Set   string  `yaml:"set"`
 	Times float64 `yaml:"times"`
-	Add   float64 `yaml:"add"`
+	Add   float64 `yaml:"add" signed:"true"`
 	Min   float64 `yaml:"min"`
 	Max   float64 `yaml:"max"`
 }
