@@ -105,10 +105,3 @@ func (p Proposal) expectedGain() (float64, string) {
 	}
 	return gain, why
 }
-
-func counted(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
