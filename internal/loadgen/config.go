@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
+	"slices"
+	"strings"
 	"time"
 
 	"nightjar/internal/input"
@@ -73,8 +75,35 @@ func (c Config) Validate() error {
 		return input.FieldError{Key: "concurrency", Problem: "is missing or 0; give the number of requests in flight, or a request rate"}
 	case c.Warmup < 0 || c.Warmup > maxRequests:
 		return input.FieldError{Key: "warmup", Problem: fmt.Sprintf("%d is out of range; write a number from 0 to %d", c.Warmup, maxRequests)}
+	case c.Stall < 0:
+		return input.FieldError{Key: "stall", Problem: fmt.Sprintf("%s is negative; write a time such as 2m", c.Stall)}
+	case c.Timeout < 0:
+		return input.FieldError{Key: "timeout", Problem: fmt.Sprintf("%s is negative; write a time such as 10m", c.Timeout)}
 	}
 	return c.Workload.Validate()
+}
+
+// AddLimit reads a limit such as ttft=2s or p99_tpot:50ms, or a list of them.
+func (c *Config) AddLimit(text string) error {
+	for item := range strings.SplitSeq(strings.ReplaceAll(strings.ToLower(text), " ", ""), ",") {
+		name, value, _ := strings.Cut(strings.Replace(item, ":", "=", 1), "=")
+		_, known := latencyOf(policies.Metric(name))
+		limit, err := time.ParseDuration(value)
+		if !known || err != nil || limit <= 0 {
+			return fmt.Errorf("write one of %v and a time with its unit, such as ttft=2s", latencies)
+		}
+		if c.Limits == nil {
+			c.Limits = map[policies.Metric]time.Duration{}
+		}
+		c.Limits[policies.Metric(name)] = limit
+	}
+	return nil
+}
+
+// latencyOf returns the latency that a metric is a statistic of, or names alone.
+func latencyOf(m policies.Metric) (policies.Latency, bool) {
+	latency := policies.Latency(m[strings.LastIndexAny(string(m), "_-")+1:])
+	return latency, slices.Contains(latencies, latency)
 }
 
 // Requests returns how many requests are measured: by default ten for each

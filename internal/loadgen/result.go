@@ -10,8 +10,8 @@ import (
 	"nightjar/tuner"
 )
 
-// Latencies are the timings that a Result summarises, in the order of its JSON.
-var Latencies = []policies.Latency{policies.TTFT, policies.TPOT, policies.ITL, policies.E2EL}
+// latencies are the timings that a Result summarises, in the order of its JSON.
+var latencies = []policies.Latency{policies.TTFT, policies.TPOT, policies.ITL, policies.E2EL}
 
 // percentiles are the statistics of a Summary beside the mean.
 var percentiles = []struct {
@@ -54,21 +54,21 @@ type Result struct {
 	Warnings []string       // what makes the figures less than they seem
 }
 
-// PerSecond returns a count of the result as a rate.
-func (r Result) PerSecond(count int) float64 {
-	if r.Duration <= 0 {
-		return 0
-	}
-	return float64(count) / r.Duration.Seconds()
-}
+// measured reports whether the result has rates and latencies. A run that
+// ended in an error has only its counts.
+func (r Result) measured() bool { return r.Completed > 0 && r.Duration > 0 }
+
+func (r Result) perSecond(count int) float64 { return float64(count) / r.Duration.Seconds() }
+
+func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 
 // Metrics returns the figures per GPU of a server that has so many.
 func (r Result) Metrics(gpus int) tuner.Metrics {
 	m := tuner.Metrics{}
-	if r.Completed == 0 {
+	if !r.measured() {
 		return m
 	}
-	perGPU := func(count int) float64 { return r.PerSecond(count) / float64(max(gpus, 1)) }
+	perGPU := func(count int) float64 { return r.perSecond(count) / float64(max(gpus, 1)) }
 	m[policies.Throughput] = perGPU(r.OutputTokens)
 	m[policies.InputThroughput] = perGPU(r.InputTokens)
 	m[policies.TotalThroughput] = perGPU(r.InputTokens + r.OutputTokens)
@@ -111,6 +111,7 @@ func (r Result) fields() []field {
 	if errs == nil {
 		errs = map[string]int{}
 	}
+	rate := func(count int) *float64 { return known(r.perSecond(count), r.measured()) }
 	fields := []field{
 		{"date", r.Started.UTC().Format("20060102-150405")},
 		{"backend", backend},
@@ -119,27 +120,27 @@ func (r Result) fields() []field {
 		{"request_rate", known(r.Rate, r.Rate > 0)},
 		{"max_concurrency", known(r.Concurrency, r.Concurrency > 0)},
 		{"seed", r.Seed},
-		{"duration", r.Duration.Seconds()},
+		{"duration", known(r.Duration.Seconds(), r.measured())},
 		{"completed", r.Completed},
 		{"failed", r.Failed},
 		{"total_input_tokens", r.InputTokens},
 		{"total_output_tokens", r.OutputTokens},
 		{"total_cached_tokens", r.CachedTokens},
-		{"request_throughput", r.PerSecond(r.Completed)},
-		{"request_goodput", known(r.PerSecond(r.Good), r.Limited)},
-		{"output_throughput", r.PerSecond(r.OutputTokens)},
-		{"total_token_throughput", r.PerSecond(r.InputTokens + r.OutputTokens)},
-		{"max_output_tokens_per_s", r.PeakOutput},
+		{"request_throughput", rate(r.Completed)},
+		{"request_goodput", known(r.perSecond(r.Good), r.Limited && r.measured())},
+		{"output_throughput", rate(r.OutputTokens)},
+		{"total_token_throughput", rate(r.InputTokens + r.OutputTokens)},
+		{"max_output_tokens_per_s", known(r.PeakOutput, r.measured())},
 		{"max_concurrent_requests", r.PeakRequests},
 	}
 	statistics := []policies.Statistic{policies.Mean, stdDev}
 	for _, p := range percentiles {
 		statistics = append(statistics, p.name)
 	}
-	for _, latency := range Latencies {
+	for _, latency := range latencies {
 		for _, statistic := range statistics {
 			d, ok := r.Latency[latency][statistic]
-			fields = append(fields, field{string(statistic.Of(latency)) + "_ms", known(float64(d)/float64(time.Millisecond), ok)})
+			fields = append(fields, field{string(statistic.Of(latency)) + "_ms", known(milliseconds(d), ok)})
 		}
 	}
 	return append(fields, field{"failures", errs}, field{"warnings", append([]string{}, r.Warnings...)})

@@ -31,7 +31,7 @@ const warmupOSL = 32
 
 // Run makes one measurement. Requests that fail are counted in the result,
 // and are an error only if none succeeds. A result that comes with an error
-// says what happened up to then, and is no measurement.
+// has counts, but no rates or latencies.
 func Run(ctx context.Context, cfg Config) (Result, error) {
 	result := Result{Started: time.Now(), Model: cfg.Model, API: cfg.Workload.API, Concurrency: cfg.Concurrency, Rate: cfg.Rate, Seed: cfg.Seed}
 	if err := cfg.Validate(); err != nil {
@@ -56,11 +56,15 @@ func Run(ctx context.Context, cfg Config) (Result, error) {
 		l.due = arrivals(d.roll("arrivals", 0), l.total, cfg.Rate)
 	}
 	err = l.run(ctx)
-	l.report(&result)
+	l.count(&result)
+	if err != nil {
+		return result, err
+	}
+	l.measure(&result)
 	if set.skipped > 0 {
 		result.Warnings = append(result.Warnings, fmt.Sprintf("%d chats of the dataset have no message from the user and were left out", set.skipped))
 	}
-	return result, err
+	return result, nil
 }
 
 func prepare(ctx context.Context, cfg Config, set dataset) (s *session, requests traffic, err error) {

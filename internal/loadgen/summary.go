@@ -11,10 +11,9 @@ import (
 	"nightjar/policies"
 )
 
-// report fills in a result once the load has ended.
-func (l *load) report(r *Result) {
+// count fills in what is true of a result however the load ended.
+func (l *load) count(r *Result) {
 	t := l.tally
-	r.Duration = l.duration
 	r.Completed, r.Failed = len(t.samples), l.total-len(t.samples)
 	r.OutputTokens, r.CachedTokens, r.PeakRequests = t.output, t.cached, t.peak
 	r.Limited, r.Errors = len(t.limits) > 0, t.errors
@@ -27,9 +26,12 @@ func (l *load) report(r *Result) {
 			r.Good++
 		}
 	}
-	if r.Completed == 0 {
-		return
-	}
+}
+
+// measure adds the timings of a load that ran to its end.
+func (l *load) measure(r *Result) {
+	t := l.tally
+	r.Duration = l.duration
 	r.PeakOutput = int(math.Round(slices.Max(t.perSecond)))
 	r.Latency = map[policies.Latency]Summary{policies.ITL: t.gaps.summary()}
 	for _, latency := range []policies.Latency{policies.TTFT, policies.TPOT, policies.E2EL} {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -64,10 +63,8 @@ type tally struct {
 func newTally(limits map[policies.Metric]time.Duration) *tally {
 	t := &tally{limits: map[policies.Latency]time.Duration{}, errors: map[string]int{}}
 	for metric, limit := range limits {
-		for _, latency := range Latencies {
-			if strings.HasSuffix(string(metric), string(latency)) {
-				t.limits[latency] = max(t.limits[latency], limit)
-			}
+		if latency, ok := latencyOf(metric); ok {
+			t.limits[latency] = max(t.limits[latency], limit)
 		}
 	}
 	return t
