@@ -14,6 +14,9 @@ func newRoot(a *app) *cobra.Command {
 	flags.StringVar(&a.repoDir, "repo", "", "the repository's `DIR`, in place of the one in the settings")
 	flags.StringVar(&a.stateDir, "state", "", "state `DIR` (default: one per repository under the user's state directory)")
 	flags.BoolVar(&a.json, "json", false, "print the result as JSON")
-	root.AddCommand()
+	root.AddCommand(
+		newBenchCommand(a),
+		newSimulateCommand(a),
+	)
 	return root
 }
