@@ -1,0 +1,104 @@
+package registry
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"nightjar/agent"
+	"nightjar/policies"
+)
+
+// plan is how the policy treats one image.
+type plan struct {
+	ref     reference
+	current tag
+	rule    policies.ImageRule // zero if none matches
+	pattern *regexp.Regexp     // the rule's tags
+	skip    []string
+	stay    string // why the image cannot move, where that is known without a lookup
+}
+
+func newPlan(image string, cfg policies.Images) (plan, error) {
+	ref, err := parseReference(image)
+	if errors.Is(err, errLocal) {
+		return plan{stay: fmt.Sprintf("%q is not an image in a registry", image)}, nil
+	} else if err != nil {
+		return plan{}, err
+	}
+	p := plan{ref: ref, current: parseTag(ref.tag), skip: cfg.Skip}
+	i := slices.IndexFunc(cfg.Rules, func(r policies.ImageRule) bool { return ref.matches(r.Image, ref.tag) })
+	if i < 0 {
+		p.stay = p.current.unordered()
+		return p, nil
+	}
+	p.rule = cfg.Rules[i]
+	if p.pattern, err = p.rule.Pattern(); err != nil {
+		return plan{}, err
+	}
+	if p.rule.Hold {
+		p.stay = "the rule for " + p.rule.Image + " holds it"
+	} else if p.rule.Tags != "" && !p.pattern.MatchString(ref.tag) {
+		p.stay = fmt.Sprintf("%s does not match the tags of the rule for %s, so it has no place in their order", ref.tag, p.rule.Image)
+	}
+	return p, nil
+}
+
+// choose ranks a repository's tags. Their order in the list does not matter.
+func (p plan) choose(tags []string) choice {
+	tags = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(tags))), func(tag string) bool {
+		return slices.ContainsFunc(p.skip, func(pattern string) bool { return p.ref.matches(pattern, tag) })
+	})
+	switch {
+	case p.rule.Follow != "" && !slices.Contains(tags, p.rule.Follow):
+		return none("the rule for %s follows %s, which is absent or skipped", p.rule.Image, p.rule.Follow)
+	case p.rule.Follow != "":
+		return choice{options: []option{{p.rule.Follow, fmt.Sprintf("the rule for %s follows %s", p.rule.Image, p.rule.Follow), 1}}}
+	case p.rule.Tags != "":
+		return p.chooseByRule(tags)
+	}
+	return choose(p.current, tags)
+}
+
+func (p plan) chooseByRule(tags []string) choice {
+	order := func(a, b string) int {
+		return slices.CompareFunc(p.pattern.FindStringSubmatch(a)[1:], p.pattern.FindStringSubmatch(b)[1:], natural)
+	}
+	tags = slices.DeleteFunc(tags, func(tag string) bool { return !p.pattern.MatchString(tag) || order(tag, p.ref.tag) <= 0 })
+	slices.SortStableFunc(tags, func(a, b string) int { return order(b, a) })
+	c := none("no tag is newer than %s by the rule for %s", p.ref.tag, p.rule.Image)
+	for i, tag := range tags {
+		c.options = append(c.options, option{tag, fmt.Sprintf("%s is the newest tag by the rule for %s", tag, p.rule.Image), len(tags) - i})
+	}
+	return c
+}
+
+var runs = regexp.MustCompile(`\d+|\D+`)
+
+// natural compares text with its numbers taken by value, so 9 precedes 10.
+func natural(a, b string) int {
+	return slices.CompareFunc(runs.FindAllString(a, -1), runs.FindAllString(b, -1), func(x, y string) int {
+		if strings.Trim(x+y, "0123456789") != "" {
+			return strings.Compare(x, y)
+		}
+		x, y = strings.TrimLeft(x, "0"), strings.TrimLeft(y, "0")
+		return cmp.Or(len(x)-len(y), strings.Compare(x, y))
+	})
+}
+
+const maxFallbacks = 10
+
+// bump moves to the first of the options.
+func (p plan) bump(options []option, digest string) agent.Bump {
+	best := options[0]
+	b := agent.Bump{Image: p.ref.with(best.tag, digest), Reason: best.reason, Behind: best.behind}
+	for i, o := range options[1:] {
+		if o.behind < options[i].behind && len(b.Fallbacks) < maxFallbacks {
+			b.Fallbacks = append(b.Fallbacks, p.ref.with(o.tag, ""))
+		}
+	}
+	return b
+}

@@ -1,0 +1,97 @@
+package registry
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"nightjar/agent"
+	"nightjar/internal/input"
+	"nightjar/policies"
+)
+
+// maxTagFile is about a million tags.
+const maxTagFile = 32 << 20
+
+// NextInFile is Client.Next with the tags of a file, and no network. It checks
+// no platform, and pins a digest only where the file gives one.
+func NextInFile(image, file string, cfg policies.Images) (agent.Bump, error) {
+	p, err := newPlan(image, cfg)
+	if err != nil {
+		return agent.Bump{}, err
+	}
+	f, err := os.Open(file)
+	if err != nil {
+		return agent.Bump{}, input.Errorf("%v; give a file of tags, one a line", err)
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, maxTagFile+1))
+	if err != nil {
+		return agent.Bump{}, input.Errorf("%v; give a file of tags, one a line", err)
+	}
+	if p.stay != "" {
+		return agent.Bump{Reason: p.stay}, nil
+	}
+	digests, err := parseTags(file, data, p.ref)
+	if err != nil {
+		return agent.Bump{}, err
+	}
+	c := p.choose(slices.Collect(maps.Keys(digests)))
+	if len(c.options) == 0 {
+		return agent.Bump{Reason: c.reason}, nil
+	}
+	best := c.options[0].tag
+	if best == p.ref.tag && (digests[best] == "" || digests[best] == p.ref.digest) {
+		return agent.Bump{Reason: "the file gives no other digest for " + best}, nil
+	}
+	return p.bump(c.options, digests[best]), nil
+}
+
+// parseTags returns the listed tags of ref's repository, each with its digest
+// or "". A line starts with a tag or a whole image; the JSON of skopeo
+// list-tags and of a registry's tags/list does too.
+func parseTags(file string, data []byte, ref reference) (map[string]string, error) {
+	if len(data) > maxTagFile {
+		return nil, &input.Error{File: file, Problem: fmt.Sprintf("it is larger than %d MiB", maxTagFile>>20), Remedy: "list the tags of one repository"}
+	}
+	text, _ := input.Decode(data)
+	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), "\n")
+	var listing struct{ Tags []string }
+	if json.Unmarshal(text, &listing) == nil || json.Unmarshal(text, &listing.Tags) == nil {
+		lines = listing.Tags
+	}
+	digests := map[string]string{}
+	for i, line := range lines {
+		fields := strings.Fields(strings.NewReplacer(`"`, " ", "'", " ", ",", " ", ";", " ", "@", " ").Replace(line))
+		if len(fields) > 1 && fields[0] == "-" {
+			fields = fields[1:]
+		}
+		if len(fields) == 0 || fields[0][0] == '#' {
+			continue
+		}
+		tag := fields[0]
+		if !policies.IsTag(tag) {
+			other, err := parseReference(tag)
+			if err != nil || other.tag == "" {
+				return nil, &input.Error{File: file, Line: i + 1, Problem: fmt.Sprintf("%.80q is not a tag", tag), Remedy: "write one tag a line, and # before a comment"}
+			}
+			if other.repository.Name() != ref.repository.Name() {
+				continue
+			}
+			tag = other.tag
+		}
+		if at := slices.IndexFunc(fields, digestSpelling.MatchString); at > 0 {
+			digests[tag] = fields[at]
+		} else if _, listed := digests[tag]; !listed {
+			digests[tag] = ""
+		}
+	}
+	if len(digests) == 0 {
+		return nil, &input.Error{File: file, Problem: "it lists no tag of " + ref.plain(), Remedy: "check that the listing succeeded, since an empty one proves nothing"}
+	}
+	return digests, nil
+}
