@@ -1,0 +1,273 @@
+package script
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"nightjar/internal/recipes/inferencex/plain"
+	"nightjar/tuner"
+)
+
+// Server is how a script starts its inference server. Its flags include the
+// keys of a YAML file that the script writes for it, by names such as
+// moe_config.backend. Its environment is what the script itself exports.
+type Server struct {
+	tuner.Settings
+
+	script   *Script
+	call     *syntax.CallExpr
+	launcher span  // the last word before the arguments
+	args     []arg // in order, so that of two with one name the later counts
+	env      map[string]*variable
+	config   *config // nil if the script writes none
+}
+
+// arg is one flag with its values, or one key of the config file.
+type arg struct {
+	name, value string
+	flag        field
+	values      []field // none where the flag holds its value after =
+	joined      bool
+	key         *plain.Value // set for a key
+}
+
+// config is a YAML file that a script writes for its server.
+type config struct {
+	pieces []piece
+	text   string
+	root   *plain.Value
+}
+
+// Normal returns the form in which flags are compared: engines take _ for -.
+func Normal(name string) string { return strings.ReplaceAll(name, "_", "-") }
+
+func splitFlag(word string) (name, value string, joined, ok bool) {
+	rest := strings.TrimPrefix(strings.TrimPrefix(word, "-"), "-")
+	if rest == word || rest == "" || rest[0]|0x20 < 'a' || rest[0]|0x20 > 'z' {
+		return "", "", false, false
+	}
+	name, value, joined = strings.Cut(rest, "=")
+	return name, value, joined, !strings.ContainsAny(name, " \t\n")
+}
+
+var (
+	serverModules = []string{"sglang.launch_server", "atom.entrypoints.openai_server", "vllm.entrypoints.openai.api_server"}
+	configFlags   = []string{"config", "extra-llm-api-options"}
+	// bystanders name a server's program without starting it.
+	bystanders = []string{"pkill", "pgrep", "killall", "grep", "command", "which", "type", "eval"}
+)
+
+// launcherEnd returns the index of the last word that names a server's
+// program, or -1 if the command starts no server.
+func launcherEnd(words []string) int {
+	if len(words) == 0 || slices.Contains(bystanders, words[0]) || slices.Contains(words, "--help") {
+		return -1
+	}
+	for i, word := range words {
+		next := ""
+		if i+1 < len(words) {
+			next = words[i+1]
+		}
+		switch program := path.Base(word); {
+		case program == "trtllm-serve" && next != "serve":
+			return i
+		case word == "-m" && slices.Contains(serverModules, next),
+			next == "serve" && (program == "vllm" || program == "sglang" || program == "trtllm-serve"):
+			return i + 1
+		}
+	}
+	return -1
+}
+
+func (t *tracer) started(c *syntax.CallExpr, words []field, end int) {
+	if first := t.run.Server; first != nil {
+		t.fail("it may start more than one server, at lines %d and %d", first.call.Pos().Line(), c.Pos().Line())
+		return
+	}
+	s := &Server{script: t.main, call: c, launcher: words[end].at, env: map[string]*variable{}}
+	s.Args, s.Env = map[string]string{}, map[string]string{}
+	flags, positional := parseArgs(words[end+1:])
+	s.args = append(t.readConfig(s, flags), flags...)
+	spelling := map[string]string{}
+	for _, a := range s.args {
+		delete(s.Args, spelling[Normal(a.name)])
+		s.Args[a.name], spelling[Normal(a.name)] = a.value, a.name
+	}
+	t.readEnvironment(s, words[:end])
+	t.run.Server = s
+	t.record(append(texts(words[:end+1]), positional...)...)
+	for _, settings := range []map[string]string{s.Args, s.Env} {
+		for _, name := range slices.Sorted(maps.Keys(settings)) {
+			t.record(name, settings[name])
+		}
+	}
+	t.record(slices.DeleteFunc(slices.Sorted(maps.Keys(t.run.doubts)), func(name string) bool { return name[0] == '$' && s.env[name[1:]] == nil })...)
+}
+
+func parseArgs(words []field) (args []arg, positional []string) {
+	for _, word := range words {
+		if name, value, joined, ok := splitFlag(word.text); ok {
+			if !joined {
+				value = tuner.On
+			}
+			args = append(args, arg{name: name, value: value, flag: word, joined: joined})
+		} else if last := len(args) - 1; last < 0 || args[last].joined {
+			positional = append(positional, word.text)
+		} else {
+			args[last].values = append(args[last].values, word)
+		}
+	}
+	for i, a := range args {
+		if len(a.values) > 0 {
+			args[i].value = strings.Join(texts(a.values), " ")
+		}
+	}
+	return args, positional
+}
+
+func (t *tracer) readEnvironment(s *Server, wrapper []field) {
+	for name, v := range t.vars {
+		if v.exported && v.own && !v.unset && !v.array {
+			s.env[name] = v
+		}
+	}
+	for _, a := range s.call.Assigns {
+		s.env[a.Name.Value] = t.evaluate(a)
+	}
+	for _, word := range wrapper { // as in: env NAME=value vllm serve
+		if name, value, ok := strings.Cut(word.text, "="); ok && syntax.ValidName(name) {
+			s.env[name] = &variable{pieces: []piece{{text: value}}}
+		}
+	}
+	for name, v := range s.env {
+		if text, unknown := v.text(); !unknown || !t.run.doubts["$"+name] {
+			s.Env[name] = text
+		}
+	}
+}
+
+func (t *tracer) readConfig(s *Server, flags []arg) (keys []arg) {
+	i := slices.IndexFunc(flags, func(a arg) bool { return slices.Contains(configFlags, Normal(a.name)) })
+	if i < 0 {
+		return nil
+	}
+	pieces, written := t.files[path.Clean(flags[i].value)]
+	if !written {
+		return nil
+	}
+	if slices.ContainsFunc(pieces, func(p piece) bool { return p.unknown && p.text == "" }) {
+		t.fail("what it writes to %s depends on the machine", flags[i].value)
+		return nil
+	}
+	// A variable that holds whole lines of YAML is edited where it is assigned.
+	s.config = &config{pieces: t.opened(pieces, func(p piece) bool { return strings.Contains(p.text, ": ") }, 0)}
+	s.config.text, _ = joinPieces(s.config.pieces)
+	var err error
+	if s.config.root, err = plain.Parse([]byte(s.config.text)); err != nil {
+		t.fail("what it writes to %s is not YAML: %v", flags[i].value, err)
+	}
+	s.config.root.Leaves(func(name string, leaf *plain.Value) {
+		keys = append(keys, arg{name: name, value: leaf.String(), key: leaf})
+	})
+	return keys
+}
+
+// find returns every place that gives a flag.
+func (s *Server) find(name string) []arg {
+	var found []arg
+	for _, a := range s.args {
+		if Normal(a.name) == Normal(name) {
+			found = append(found, a)
+		}
+	}
+	return found
+}
+
+// LineOf returns the line that gives a flag or a variable, or else the one
+// that starts the server.
+func (s *Server) LineOf(name string) int {
+	for _, a := range slices.Backward(s.find(name)) {
+		if at := s.place(a); at.valid() {
+			return s.script.line(at.start)
+		}
+	}
+	if v := s.env[name]; v != nil && v.assign != nil {
+		return int(v.assign.Pos().Line())
+	}
+	return int(s.call.Pos().Line())
+}
+
+// Setting is a flag on a command line.
+type Setting struct{ Name, Value string }
+
+// Lines returns the command line's flags by the line that spells them.
+func (s *Server) Lines() map[int][]Setting {
+	lines := map[int][]Setting{}
+	for _, a := range s.args {
+		if a.flag.at.valid() {
+			line := s.script.line(a.flag.at.start)
+			lines[line] = append(lines[line], Setting{a.name, a.value})
+		}
+	}
+	return lines
+}
+
+// place returns where the script spells an argument: a flag with its values,
+// or a key with the rest of its line. It is not valid if they stand apart.
+func (s *Server) place(a arg) span {
+	if a.key != nil {
+		at, _ := s.keyPlace(a.key)
+		return at
+	}
+	at := a.flag.at
+	for _, v := range a.values {
+		if !at.valid() || v.at.start < at.end || v.quote != a.flag.quote || strings.Trim(s.script.src[at.end:v.at.start], " \t\r\n\\") != "" {
+			return span{}
+		}
+		at.end = v.at.end
+	}
+	return at
+}
+
+// keyPlace finds a key of the config file in the script.
+func (s *Server) keyPlace(key *plain.Value) (span, quoting) {
+	offset := key.Column - 1
+	for _, line := range strings.SplitAfter(s.config.text, "\n")[:min(key.Line-1, strings.Count(s.config.text, "\n"))] {
+		offset += len(line)
+	}
+	for _, p := range s.config.pieces {
+		if offset >= len(p.text) {
+			offset -= len(p.text)
+			continue
+		}
+		if !p.literal {
+			break
+		}
+		start := p.at.start + offset
+		end := s.script.lineEnd(start)
+		if p.quote == doubleQuoted || p.quote == singleQuoted {
+			end = min(end, s.script.closingQuote(start))
+		}
+		line, _, _ := strings.Cut(s.script.src[start:end], " #")
+		return span{start, start + len(strings.TrimRight(line, " \t\r"))}, p.quote
+	}
+	return span{}, bare
+}
+
+// closingQuote returns the end of the innermost quoted string around an offset.
+func (s *Script) closingQuote(offset int) int {
+	end := len(s.src)
+	each(s.file, func(n syntax.WordPart) {
+		switch n.(type) {
+		case *syntax.DblQuoted, *syntax.SglQuoted:
+			if at := spanOf(n); at.holds(offset) {
+				end = at.end - 1
+			}
+		}
+	})
+	return end
+}
