@@ -1,11 +1,15 @@
 // Package inferencex reads, edits and checks the recipes of
 // SemiAnalysisAI/InferenceX.
+//
+// A master config maps each key to an entry, whose rows expand to points. A
+// row is served by a shell script, which the runner's launcher picks, or by a
+// variant of an srt-slurm recipe. Upstream moves these about every few months,
+// so each feature is detected by itself, unknown fields are kept, and what
+// cannot be understood is a problem of that one recipe.
 package inferencex
 
 import (
-	"errors"
 	"io/fs"
-	"strings"
 
 	"nightjar/agent"
 	"nightjar/tuner"
@@ -20,37 +24,15 @@ func Is(tree fs.FS) bool {
 	return len(masters) > 0
 }
 
-// Read returns every recipe.
+// Read returns every recipe, and the repository's rules for pull requests.
 func (Format) Read(tree fs.FS) (agent.Repository, error) {
 	r, err := open(tree)
 	if err != nil {
 		return agent.Repository{}, err
 	}
-	var out agent.Repository
-	for _, key := range r.keys() {
-		e := r.entries[key]
-		recipe := tuner.Recipe{
-			Key: key, Engine: e.engine(), Image: e.field("image"), Model: e.field("model"), Family: e.field("model-prefix"),
-			Framework: e.field("framework"), Precision: e.field("precision"), Hardware: e.hardware(), Pool: e.field("runner"),
-			Arch: "amd64", Points: e.points(), Benchmark: true, LaunchPerPoint: !e.multiNode(), Files: []string{e.master},
-		}
-		if strings.HasPrefix(recipe.Hardware, "gb") {
-			recipe.Arch = "arm64"
-		}
-		for _, f := range e.faults {
-			recipe.Problems = append(recipe.Problems, f.String())
-		}
-		out.Recipes = append(out.Recipes, recipe)
-	}
-	return out, nil
-}
-
-// Edit is not supported yet.
-func (Format) Edit(fs.FS, []tuner.Key, tuner.Change, agent.PullLink) (agent.Edit, error) {
-	return agent.Edit{}, errors.ErrUnsupported
-}
-
-// Lint is not supported yet.
-func (Format) Lint(_, _ fs.FS, _ agent.PullLink) ([]agent.Finding, error) {
-	return nil, errors.ErrUnsupported
+	keys := r.keys()
+	recipes := make([]tuner.Recipe, len(keys))
+	inParallel(len(keys), func(i int) { recipes[i] = r.describe(r.resolve(r.entries[keys[i]])) })
+	linkSiblings(recipes)
+	return agent.Repository{Recipes: recipes, Conventions: r.conventions()}, nil
 }

@@ -1,22 +1,22 @@
 package inferencex
 
 import (
-	"bytes"
-	"errors"
-	"fmt"
-	"io"
+	"cmp"
 	"io/fs"
 	"maps"
 	"path"
+	"runtime"
 	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/inferencex/plain"
+	"nightjar/internal/recipes/inferencex/script"
 	"nightjar/tuner"
 )
-
-// maxFileSize bounds every file that is read. The largest real one is under 1 MiB.
-const maxFileSize = 32 << 20
 
 // layout is where a tree keeps its master configs, and the folder that the
 // other paths start from.
@@ -40,7 +40,13 @@ type repository struct {
 	layout
 	tree    fs.FS
 	entries map[tuner.Key]*entry
-	broken  []*entry // a stand-in for each master config that does not parse
+
+	runners        func() *plain.Value // runners.yaml, or nil
+	fixedFolder    func() string       // of fixed-sequence scripts, under single_node
+	launches       memo[launch]
+	evalsByDefault func() bool // false where the generator needs --run-evals
+	scripts        memo[*script.Script]
+	documents      memo[*plain.Value]
 }
 
 func open(tree fs.FS) (*repository, error) {
@@ -49,25 +55,33 @@ func open(tree fs.FS) (*repository, error) {
 		return nil, input.Errorf("there is no *-master.yaml under configs/, .github/configs/ or inferencex-e2e/configs/; point --repo at an InferenceX checkout")
 	}
 	r := &repository{layout: l, tree: tree, entries: map[tuner.Key]*entry{}}
-	for _, master := range masters {
-		if err := r.readMaster(master); err != nil {
+	r.runners = sync.OnceValue(func() *plain.Value {
+		doc, _ := r.yaml(l.configs + "/runners.yaml") // without it, conventions stand in
+		return doc
+	})
+	r.fixedFolder = sync.OnceValue(func() string {
+		if r.exists(l.path("benchmarks/single_node/fixed_seq_len")) {
+			return "fixed_seq_len/"
+		}
+		return ""
+	})
+	r.evalsByDefault = sync.OnceValue(func() bool {
+		return strings.Contains(r.texts("utils/matrix_logic/generate_sweep_configs.py"), "--no-evals")
+	})
+	docs := make([]*plain.Value, len(masters))
+	errs := make([]error, len(masters))
+	inParallel(len(masters), func(i int) { docs[i], errs[i] = r.yaml(masters[i]) })
+	for i, master := range masters {
+		if err := cmp.Or(errs[i], r.addMaster(master, docs[i])); err != nil {
 			return nil, err
 		}
 	}
 	return r, nil
 }
 
-func (r *repository) readMaster(master string) error {
-	f, err := readFile(r.tree, master)
-	if err != nil {
-		return err
-	}
-	doc, err := parseYAML(master, f.text)
-	if err == nil && doc.Set() && !doc.Is(plain.Map) {
-		err = &input.Error{File: master, Line: doc.Line, Problem: "the file is not a map of config keys", Remedy: "start each entry with its key"}
-	}
-	if err != nil {
-		return err
+func (r *repository) addMaster(master string, doc *plain.Value) error {
+	if doc.Set() && !doc.Is(plain.Map) {
+		return &input.Error{File: master, Line: doc.Line, Problem: "the file is not a map of config keys", Remedy: "start each entry with its key"}
 	}
 	for _, v := range doc.Fields() {
 		e := readEntry(master, v)
@@ -82,46 +96,51 @@ func (r *repository) readMaster(master string) error {
 
 func (r *repository) keys() []tuner.Key { return slices.Sorted(maps.Keys(r.entries)) }
 
-// file is a text as UTF-8 with LF line ends, and the way back to its own form.
-type file struct {
-	text     []byte
-	encoding input.Encoding
-	crlf     bool
+func (r *repository) exists(name string) bool {
+	_, err := fs.Stat(r.tree, name)
+	return err == nil
 }
 
-func readFile(tree fs.FS, name string) (file, error) {
-	source, err := tree.Open(name)
-	if err != nil {
-		return file{}, err
-	}
-	defer source.Close()
-	data, err := io.ReadAll(io.LimitReader(source, maxFileSize+1))
-	if err != nil {
-		return file{}, fmt.Errorf("reading %s: %w", name, err)
-	}
-	if len(data) > maxFileSize {
-		return file{}, &input.Error{File: name, Problem: "the file is over 32 MiB", Remedy: "split it"}
-	}
-	var f file
-	f.text, f.encoding = input.Decode(data)
-	if n := bytes.Count(f.text, []byte("\r\n")); n > 0 && n == bytes.Count(f.text, []byte("\n")) {
-		f.text, f.crlf = bytes.ReplaceAll(f.text, []byte("\r\n"), []byte("\n")), true
-	}
-	return f, nil
+func (r *repository) yaml(name string) (*plain.Value, error) {
+	return r.documents.get(name, func() (*plain.Value, error) {
+		f, err := readFile(r.tree, name)
+		if err != nil {
+			return nil, err
+		}
+		return parseYAML(name, f.text)
+	})
 }
 
-// encode saves a new text the way that the file was saved.
-func (f file) encode(text []byte) []byte {
-	if f.crlf {
-		text = bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n"))
-	}
-	return f.encoding.Encode(text)
+func (r *repository) script(name string) (*script.Script, error) {
+	return r.scripts.get(name, func() (*script.Script, error) {
+		f, err := readFile(r.tree, name)
+		if err != nil {
+			return nil, err
+		}
+		s, err := script.Parse(name, f.text)
+		if err != nil {
+			return nil, &input.Error{File: name, Problem: "the script does not parse: " + err.Error(), Remedy: "check it with bash -n"}
+		}
+		return s, nil
+	})
 }
 
-func parseYAML(name string, text []byte) (*plain.Value, error) {
-	doc, err := plain.Parse(text)
-	if err != nil {
-		return nil, &input.Error{File: name, Problem: errors.Join(err).Error(), Remedy: "mend the YAML"}
+// memo computes each named value once, for any number of goroutines.
+type memo[T any] struct{ results sync.Map }
+
+func (m *memo[T]) get(name string, compute func() (T, error)) (T, error) {
+	result, ok := m.results.Load(name)
+	if !ok {
+		result, _ = m.results.LoadOrStore(name, sync.OnceValues(compute))
 	}
-	return doc, nil
+	return result.(func() (T, error))()
+}
+
+func inParallel(n int, do func(i int)) {
+	var group errgroup.Group
+	group.SetLimit(min(runtime.GOMAXPROCS(0), 4))
+	for i := range n {
+		group.Go(func() error { do(i); return nil })
+	}
+	_ = group.Wait()
 }
