@@ -10,11 +10,11 @@ import (
 
 // Images configures image bumps.
 type Images struct {
-	Bump    bool              `yaml:"bump"`    // whether nights propose them
-	Skip    []string          `yaml:"skip"`    // images never to move to; * stands for any text
-	Rules   []ImageRule       `yaml:"rules"`   // the first that matches an image applies
-	Mirrors map[string]string `yaml:"mirrors"` // by registry, the host to ask in its place
-	Timeout time.Duration     `yaml:"timeout"` // for a connection, and for each answer to begin
+	Bump    bool              `yaml:"bump" doc:"Whether nights propose image bumps."`
+	Skip    []string          `yaml:"skip" doc:"Images never to move to; * stands for any text."`
+	Rules   []ImageRule       `yaml:"rules" doc:"Orders for tags that have none. The first rule that matches an image applies."`
+	Mirrors map[string]string `yaml:"mirrors" doc:"By registry, the host to ask in its place."`
+	Timeout time.Duration     `yaml:"timeout" doc:"How long to wait for a registry's connection, and for each answer to begin."`
 }
 
 func defaultImages() Images { return Images{Bump: true, Timeout: 8 * time.Second} }
@@ -30,10 +30,10 @@ func (i Images) Validate() error {
 // ImageRule replaces the built-in order of tags for some images, in one of
 // three ways.
 type ImageRule struct {
-	Image  string `yaml:"image"`  // the images that it applies to; * stands for any text
-	Tags   string `yaml:"tags"`   // a regular expression for whole tags; its groups give their order
-	Follow string `yaml:"follow"` // a moving tag, whose digest is tracked
-	Hold   bool   `yaml:"hold"`   // no bump at all
+	Image  string `yaml:"image" doc:"The images that the rule applies to; * stands for any text."`
+	Tags   string `yaml:"tags" doc:"A regular expression for whole tags, whose groups give their order."`
+	Follow string `yaml:"follow" doc:"A moving tag, whose digest is tracked."`
+	Hold   bool   `yaml:"hold" doc:"Never bump these images."`
 }
 
 var tagSpelling = regexp.MustCompile(`^\w[\w.-]{0,127}$`)

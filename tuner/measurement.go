@@ -42,4 +42,7 @@ type OfficialRow struct {
 	Image   string    `json:"image,omitempty"`
 	Date    time.Time `json:"date,omitzero"`
 	Run     string    `json:"run,omitempty"` // the URL or name of the run that measured it
+	// Ambiguous lists the recipe's points that the row could be, where it states
+	// too little to tell which. Any other row has its point's full identity.
+	Ambiguous []PointID `json:"ambiguous,omitempty"`
 }

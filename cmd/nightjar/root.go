@@ -16,6 +16,8 @@ func newRoot(a *app) *cobra.Command {
 	flags.BoolVar(&a.json, "json", false, "print the result as JSON")
 	root.AddCommand(
 		newBenchCommand(a),
+		newCompareCommand(a),
+		newNextImageCommand(a),
 		newSimulateCommand(a),
 	)
 	return root

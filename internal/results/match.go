@@ -18,7 +18,7 @@ func agree(a, b Row) bool {
 	size := func(n int) int { return max(n, 1) }
 	differs := func(f facet, same bool) bool { return both.has(f) && !same }
 	switch {
-	case differs(facetLoad, p.Conc == q.Conc && p.Rate == q.Rate),
+	case !sameLoad(&a, &b),
 		differs(facetDataset, p.Dataset == q.Dataset),
 		both.has(facetLengths) && math.IsInf(lengthGap(a, b), 1),
 		differs(facetGPUs, p.GPUs() == q.GPUs()) && !unsaidPP(a, b),
@@ -35,6 +35,11 @@ func agree(a, b Row) bool {
 		return false
 	}
 	return true
+}
+
+// sameLoad is the part of agree that rules out most pairs, and costs least.
+func sameLoad(a, b *Row) bool {
+	return !(a.stated & b.stated).has(facetLoad) || a.Point.Conc == b.Point.Conc && a.Point.Rate == b.Point.Rate
 }
 
 // unsaidPP reports whether a difference in GPUs may come from pipeline or
@@ -84,7 +89,7 @@ func fits(row Row, candidates []Row) []int {
 	nearest := math.Inf(1)
 	for i := range candidates {
 		c := &candidates[i]
-		if (row.stated&c.stated).has(facetLoad) && row.Point.Conc != c.Point.Conc || !agree(row, *c) {
+		if !sameLoad(&row, c) || !agree(row, *c) {
 			continue
 		}
 		gap := 0.0
@@ -128,4 +133,12 @@ func (r Row) Place(points []tuner.Point) (Row, bool) {
 		return r, false
 	}
 	return r.at(found[0]), true
+}
+
+// SameKind reports whether the row could be on one curve with p, whatever its
+// lengths, topology and load. A recipe's -mtp and agentic siblings bear its
+// names, and differ in this alone.
+func (r Row) SameKind(p tuner.Point) bool {
+	return (!r.stated.has(facetSpeculation) || r.Point.Speculation == p.Speculation) &&
+		(!r.stated.has(facetDataset) || (r.Point.Dataset == tuner.Agentic) == (p.Dataset == tuner.Agentic))
 }

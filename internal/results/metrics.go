@@ -1,7 +1,9 @@
 package results
 
 import (
-	"math"
+	"maps"
+	"slices"
+	"strconv"
 	"strings"
 
 	"nightjar/policies"
@@ -16,13 +18,13 @@ var (
 // readMetrics fills in the row's figures. A zero is what a failed run writes,
 // so it counts as absent.
 func (r *record) readMetrics(row *Row) {
-	row.Metrics, row.whole = tuner.Metrics{}, tuner.Metrics{}
+	row.Metrics, row.whole, row.slack = tuner.Metrics{}, tuner.Metrics{}, tuner.Metrics{}
 	r.readThroughput(row)
 	for _, latency := range latencies {
 		for _, statistic := range statistics {
 			metric := statistic.Of(latency)
 			if v, _ := r.number(column(metric)); v > 0 {
-				row.Metrics[metric] = v
+				row.Metrics[metric], row.slack[metric] = v, r.rounding(column(metric))
 			}
 		}
 	}
@@ -30,9 +32,18 @@ func (r *record) readMetrics(row *Row) {
 	if rate, ok := r.errorRate(); ok {
 		row.Metrics[policies.ErrorRate] = rate
 	}
-	if r.text(colCompleted) != "" && r.count(colCompleted) == 0 {
-		row.Metrics, row.whole = tuner.Metrics{policies.ErrorRate: 1}, nil
+	if r.failed() {
+		maps.DeleteFunc(row.Metrics, func(m policies.Metric, _ float64) bool { return m != policies.ErrorRate })
+		row.whole = nil
 	}
+}
+
+// failed reports whether the run completed no request or produced no token.
+func (r *record) failed() bool {
+	return slices.ContainsFunc([]column{colCompleted, colOutput, colOutputPerGPU, colTotalPerGPU}, func(col column) bool {
+		v, ok := r.number(col)
+		return ok && v == 0
+	})
 }
 
 func (r *record) readThroughput(row *Row) {
@@ -59,9 +70,9 @@ func (r *record) readThroughput(row *Row) {
 			// Agentic artifacts divide all three rates by all GPUs; the API does not.
 			row.whole[rate.metric] = each * float64(row.Point.GPUs())
 		case each > 0:
-			row.Metrics[rate.metric], row.slack = each, rounding(r.text(rate.perGPU), each)
+			row.Metrics[rate.metric], row.slack[rate.metric] = each, r.rounding(rate.perGPU)
 		case rate.whole > 0:
-			row.whole[rate.metric], row.slack = rate.whole, rounding(r.text(rate.total), rate.whole)
+			row.whole[rate.metric], row.slack[rate.metric] = rate.whole, r.rounding(rate.total)
 		}
 	}
 	if goodput, ok := r.number(colGoodput); ok {
@@ -69,10 +80,13 @@ func (r *record) readThroughput(row *Row) {
 	}
 }
 
-// rounding returns half of the last written digit as a share of the value.
-func rounding(text string, value float64) float64 {
-	_, decimals, _ := strings.Cut(text, ".")
-	return 0.5 * math.Pow10(-len(decimals)) / value
+// rounding returns half of a figure's last written digit, as a share of it.
+func (r *record) rounding(col column) float64 {
+	digits := strings.Replace(leadingDigit.FindString(r.text(col)), ".", "", 1)
+	if units, err := strconv.ParseFloat(digits, 64); err == nil && units > 0 {
+		return 0.5 / units
+	}
+	return 0
 }
 
 // readInteractivity takes the figure that InferenceX headlines: the P90 over

@@ -37,6 +37,15 @@ func Read(name string) ([]Row, error) {
 	return r.rows, nil
 }
 
+// ReadMeasured is Read for the results of a launch, which cannot be none.
+func ReadMeasured(name string) ([]Row, error) {
+	rows, err := Read(name)
+	if err == nil && len(rows) == 0 {
+		err = origin{file: name}.errorf("check that the benchmark ran", "its list of results is empty")
+	}
+	return rows, err
+}
+
 func unreadable(name string, err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err

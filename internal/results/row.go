@@ -35,7 +35,7 @@ type Row struct {
 	stated facet
 	whole  tuner.Metrics // rates of the whole deployment, still to be divided
 	basis  string        // the column that interactivity came from
-	slack  float64       // how far rounding may have moved the throughput, as a share
+	slack  tuner.Metrics // how far rounding may have moved each written figure, as a share
 }
 
 // kind is the family of formats that a row came from.
@@ -75,6 +75,12 @@ func (r Row) at(p tuner.Point) Row {
 		r.Metrics[metric] = rate / float64(max(gpus, 1))
 	}
 	return r
+}
+
+// Failed reports whether the row has no figure but its error rate.
+func (r Row) Failed() bool {
+	_, counted := r.Metrics[policies.ErrorRate]
+	return len(r.Metrics) == 0 || counted && len(r.Metrics) == 1
 }
 
 // Serving reads one vllm bench serve or SGLang result of a known point. Of

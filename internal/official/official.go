@@ -1,0 +1,114 @@
+// Package official serves the published results that a control is validated
+// against: InferenceX's API, or a file in any format that package results reads.
+//
+// Both sources hold many recipes' rows. Those of one recipe are picked by name
+// and placed on its points, and one run is pinned wherever runs compete.
+package official
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"nightjar/agent"
+	"nightjar/internal/lookup"
+	"nightjar/internal/results"
+	"nightjar/policies"
+	"nightjar/tuner"
+)
+
+// New returns the source of the file kind, or else the API. What it was given
+// is kept under evidenceDir, unless that is empty.
+func New(cfg policies.Official, evidenceDir string) agent.Officials {
+	if cfg.Kind == policies.FileOfficial {
+		return &files{cfg: cfg, evidence: evidence(evidenceDir), read: lookup.Cache[response]{Fresh: time.Minute}}
+	}
+	return newAPI(cfg, evidence(evidenceDir))
+}
+
+// files serves results from a file or folder.
+type files struct {
+	cfg      policies.Official
+	evidence evidence
+	read     lookup.Cache[response]
+}
+
+const keyPlaceholder = "{key}"
+
+func (f *files) Results(ctx context.Context, r tuner.Recipe) (tuner.Official, error) {
+	path := strings.ReplaceAll(f.cfg.File, keyPlaceholder, string(r.Key))
+	o := tuner.Official{Source: filepath.Base(path)}
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) && path != f.cfg.File {
+		o.Notes = []string{fmt.Sprintf("There is no file %s.", o.Source)}
+		return o, nil
+	}
+	// A file is read again when it changes, and a folder after a minute.
+	version := path
+	if err == nil {
+		version = fmt.Sprint(path, info.Size(), info.ModTime())
+	}
+	got, err := f.read.Get(ctx, version, time.Now(), func() (response, error) { return f.load(path) })
+	if err != nil {
+		return o, err
+	}
+	o.Evidence = got.evidence
+	c := curveOf(r, got.rows, f.cfg.Aliases)
+	c.publish(&o)
+	return o, nil
+}
+
+func (f *files) load(path string) (got response, err error) {
+	if got.rows, err = results.Read(path); err != nil || f.evidence == "" {
+		return got, err
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		// Of a folder, the rows are kept.
+		data, err = json.Marshal(got.rows)
+		path += ".json"
+	}
+	if err == nil {
+		got.evidence, err = f.evidence.keep(filepath.Base(path), data)
+	}
+	return got, err
+}
+
+// evidence is the folder that keeps responses.
+type evidence string
+
+// keep stores data under a name made from its hash, so that a response is kept
+// once and never overwritten by a later one.
+func (e evidence) keep(name string, data []byte) (string, error) {
+	if e == "" {
+		return "", nil
+	}
+	sum := sha256.Sum256(data)
+	path := filepath.Join(string(e), fmt.Sprintf("%x-%s", sum[:6], name))
+	if _, err := os.Stat(path); err == nil {
+		return path, nil
+	}
+	if err := os.MkdirAll(string(e), 0o700); err != nil {
+		return "", fmt.Errorf("keeping the official results: %w", err)
+	}
+	f, err := os.CreateTemp(string(e), ".partial-")
+	if err != nil {
+		return "", fmt.Errorf("keeping the official results: %w", err)
+	}
+	defer os.Remove(f.Name())
+	_, err = f.Write(data)
+	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
+		err = os.Rename(f.Name(), path)
+	}
+	if err != nil {
+		return "", fmt.Errorf("keeping the official results: %w", err)
+	}
+	return path, nil
+}
