@@ -1,0 +1,243 @@
+package tuner
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"nightjar/policies"
+)
+
+// A search takes at most this many knobs, and this many values of each.
+const (
+	mostKnobs       = 24
+	mostListedKnobs = 10 // from a catalogue
+	mostOptions     = 15
+)
+
+// combo gives each knob a level: 0 leaves it as it is, and n picks its nth option.
+type combo []uint8
+
+func (x combo) with(knob int, level uint8) combo {
+	y := slices.Clone(x)
+	y[knob] = level
+	return y
+}
+
+func (x combo) control() bool { return !slices.ContainsFunc(x, func(l uint8) bool { return l != 0 }) }
+
+// dimension is a knob as the search sees it.
+type dimension struct {
+	Knob
+	// place puts numeric levels in order from -1 to 1. It is NaN for the rest.
+	place []float64
+	valid []bool // by point
+}
+
+func (d dimension) levels() uint8 { return uint8(len(d.Options) + 1) }
+
+// scope is a set of points that a condition can pick.
+type scope struct {
+	when   Condition
+	points []int
+}
+
+// space is everything that a search may try.
+type space struct {
+	knobs  []dimension
+	points []Point
+	ids    []PointID
+	// load and length place each point's load and prompt from -1 to 1.
+	load, length []float64
+	scopes       []scope // the first holds every point
+	clashes      [][2]levelOf
+}
+
+type levelOf struct {
+	knob  int
+	level uint8
+}
+
+func (s Search) space() *space {
+	sp := &space{points: s.Recipe.Points, ids: IDs(s.Recipe.Points)}
+	var loads, lengths []float64
+	for _, p := range sp.points {
+		loads, lengths = append(loads, cmp.Or(float64(p.Conc), p.Rate)), append(lengths, float64(p.ISL))
+	}
+	sp.load, sp.length = placed(loads), placed(lengths)
+	for _, knob := range s.searchedKnobs() {
+		if d := newDimension(knob, sp.points); slices.Contains(d.valid, true) {
+			sp.knobs = append(sp.knobs, d)
+		}
+	}
+	for _, when := range conditions(sp.points) {
+		needed := slices.ContainsFunc(sp.knobs, func(d dimension) bool { return slices.Equal(d.valid, picked(when, sp.points)) })
+		if len(when) > 1 && !needed && !slices.Contains(when, Clause{Field: FieldDPAttention}) {
+			continue
+		}
+		sc := scope{when: when}
+		for i, p := range sp.points {
+			if when.Holds(p) {
+				sc.points = append(sc.points, i)
+			}
+		}
+		sp.scopes = append(sp.scopes, sc)
+	}
+	sp.findClashes()
+	return sp
+}
+
+// searchedKnobs adds the hints' settings to the knobs, and keeps as many of a
+// catalogue's as the budget can tell apart.
+func (s Search) searchedKnobs() []Knob {
+	knobs := slices.DeleteFunc(slices.Clone(s.Knobs), func(k Knob) bool { return len(k.Options) == 0 })
+	hinted := map[policies.Setting]bool{}
+	for _, hint := range s.Hints {
+		for _, a := range hint.edits() {
+			own := a.change()
+			if slices.Contains(hint.Unset, string(a.name)) || a.name.IsVariable() && slices.Contains(hint.UnsetEnv, a.name.Name()) {
+				own = removal(a.name)
+			}
+			if !companionOf(knobs, hint, a) {
+				hinted[a.name] = true
+				knobs = mergeKnob(knobs, Knob{Name: a.name, Options: []Option{{a.value, own}}, When: hint.When, Current: s.Recipe.Settings.Args[string(a.name)]})
+			}
+		}
+	}
+	kept, options := 0, 0
+	knobs = slices.DeleteFunc(knobs, func(k Knob) bool {
+		optional := k.Promise > 0 && !hinted[k.Name]
+		if kept == mostKnobs || optional && kept >= 3 && (kept >= mostListedKnobs || 2*(options+len(k.Options)) > s.Budget) {
+			return true
+		}
+		kept, options = kept+1, options+len(k.Options)
+		return false
+	})
+	return knobs
+}
+
+// companionOf reports whether a hint holds a setting only because another of
+// its settings brings it along.
+func companionOf(knobs []Knob, hint Change, a assignment) bool {
+	return slices.ContainsFunc(knobs, func(k Knob) bool {
+		level := k.levelIn(hint)
+		return k.Name != a.name && level > 0 && slices.Contains(k.Options[level-1].Change.edits(), a)
+	})
+}
+
+// levelIn returns the level at which a change has the knob.
+func (k Knob) levelIn(c Change) uint8 {
+	for _, a := range c.edits() {
+		if a.name == k.Name {
+			return uint8(1 + slices.IndexFunc(k.Options, func(o Option) bool { return sameValue(o.Value, a.value) }))
+		}
+	}
+	return 0
+}
+
+func newDimension(k Knob, points []Point) dimension {
+	if all := k.Options; len(all) > mostOptions {
+		k.Options = nil
+		for i := range mostOptions {
+			k.Options = append(k.Options, all[i*(len(all)-1)/(mostOptions-1)])
+		}
+	}
+	values := []float64{numberOrNaN(k.Current)}
+	for _, o := range k.Options {
+		values = append(values, numberOrNaN(o.Value))
+	}
+	if len(values) == 2 {
+		values = []float64{0, 1} // any two levels are in order
+	}
+	return dimension{Knob: k, place: placed(values), valid: picked(k.When, points)}
+}
+
+func numberOrNaN(value string) float64 {
+	if v, ok := numeric(value); ok {
+		return v
+	}
+	return math.NaN()
+}
+
+// placed spreads values from -1 to 1 by their rank, and leaves NaN as it is.
+func placed(values []float64) []float64 {
+	distinct := slices.Compact(slices.Sorted(slices.Values(slices.DeleteFunc(slices.Clone(values), math.IsNaN))))
+	places := make([]float64, len(values))
+	for i, v := range values {
+		switch rank := slices.Index(distinct, v); {
+		case rank < 0:
+			places[i] = math.NaN()
+		case len(distinct) > 1:
+			places[i] = 2*float64(rank)/float64(len(distinct)-1) - 1
+		}
+	}
+	return places
+}
+
+// findClashes lists the pairs of levels that cannot be in one change: those
+// that the catalogue says conflict, and those that disagree about a setting.
+func (sp *space) findClashes() {
+	for i, a := range sp.knobs {
+		for j, b := range sp.knobs {
+			for la, option := range a.Options {
+				needs := b.levelIn(option.Change)
+				for lb := range b.levels() {
+					conflict := lb > 0 && slices.Contains(a.Conflicts, b.Name) && option.Value != Off && b.Options[lb-1].Value != Off
+					if i != j && (conflict || needs > 0 && lb != needs) {
+						sp.clashes = append(sp.clashes, [2]levelOf{{i, uint8(la + 1)}, {j, lb}})
+					}
+				}
+			}
+		}
+	}
+}
+
+// allows reports whether a combination is valid at all of some points.
+func (sp *space) allows(x combo, points ...int) bool {
+	for k, level := range x {
+		if level > 0 && slices.ContainsFunc(points, func(p int) bool { return !sp.knobs[k].valid[p] }) {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(sp.clashes, func(c [2]levelOf) bool { return x[c[0].knob] == c[0].level && x[c[1].knob] == c[1].level })
+}
+
+// change spells a combination, limited to where all its knobs are valid.
+func (sp *space) change(x combo) Change {
+	var c Change
+	// Companions go first, so that a knob's own value has the last word.
+	for k, level := range x {
+		if level > 0 {
+			c = c.With(sp.knobs[k].Options[level-1].Change).With(Change{When: tightened(c.When, sp.knobs[k].When)})
+		}
+	}
+	for k, level := range x {
+		if d := sp.knobs[k]; level > 0 && d.levelIn(c) != level {
+			c = c.With(assignment{d.Name, d.Options[level-1].Value}.change())
+		}
+	}
+	return c
+}
+
+func (sp *space) combo(c Change) combo {
+	x := make(combo, len(sp.knobs))
+	for k, d := range sp.knobs {
+		x[k] = d.levelIn(c)
+	}
+	return x
+}
+
+func (sp *space) options() int {
+	n := 0
+	for _, d := range sp.knobs {
+		n += len(d.Options)
+	}
+	return n
+}
+
+// heaviestFirst orders points by how likely each is to exhaust memory.
+func (sp *space) heaviestFirst(points []int) []int {
+	return slices.SortedStableFunc(slices.Values(points), func(a, b int) int {
+		return cmp.Or(cmp.Compare(sp.load[b], sp.load[a]), cmp.Compare(sp.length[b], sp.length[a]))
+	})
+}
