@@ -10,20 +10,20 @@ import (
 	"nightjar/policies"
 )
 
-// docs/statistics.md derives these, and BenchmarkVerdicts measures what they give.
+// These were tuned against BenchmarkVerdicts; docs/statistics.md explains them.
 const (
-	// lookRisk is the one-sided risk of each look, such that the looks of a
-	// trial of plannedRounds together miss less than 2.5% of the time.
-	lookRisk      = 0.0075
+	// lookRisk is the one-sided risk of each look at a trial of plannedRounds.
+	lookRisk      = 0.01
 	plannedRounds = 8
-	// lossCaution divides the risk of calling a loss. A change that lost is
-	// not proposed again, whereas doubting it costs one round.
-	lossCaution = 4
-	// hope is how many standard errors are granted to a gain before it is
-	// given up as short of the minimum.
-	hope = 0.5
+	// claimCaution divides that risk wherever a gain or a loss is at stake.
+	claimCaution = 5
+	// hope is how many standard errors are granted to an estimate before what
+	// it would prove is given up.
+	hope = 0.4
 	// hint is how many standard errors from zero make an effect worth a round.
 	hint = 2.0
+	// wildNoise is the noise above which one bad launch may be all its cause.
+	wildNoise = 0.03
 	// mostRounds bounds Judgement.MoreRounds.
 	mostRounds = 100
 )
@@ -37,7 +37,7 @@ func Judge(t Trial) Judgement {
 	var f findings
 	if len(e.proof) > 0 {
 		f = e.weigh()
-		j.Gain = f.overall.estimate(axis(e.objective), e.risk())
+		j.Gain = f.overall.estimate(axis(e.objective), e.riskFor(f.overall))
 	}
 	r := e.decide(f)
 	j.Verdict, j.Hopeless = r.verdict, r.hopeless
@@ -51,85 +51,6 @@ func Judge(t Trial) Judgement {
 	}
 	e.report(&j, f, r.ground)
 	return j
-}
-
-// spent reports that no further round will be run.
-func (t Trial) spent() bool { return t.Final || len(t.Rounds) >= t.Policy.MaxRounds }
-
-// risk is the chance of error allowed to one look, on one side. It shrinks with
-// more looks than planned, and so fast with each retry that all the retries of
-// a change together add less than two thirds to the risk of its first trial.
-func (t Trial) risk() float64 {
-	looks := float64(max(t.Policy.MaxRounds, len(t.Rounds), plannedRounds))
-	tries := float64(1 + max(t.Tries, 0))
-	return lookRisk * math.Log(plannedRounds/2) / math.Log(looks/2) / (tries * tries)
-}
-
-// findings are the facts that a verdict follows from.
-type findings struct {
-	overall contrast
-	gain    bool // proven over all, and estimated at the minimum or more
-	safe    bool // a loss beyond the policy's is ruled out
-	loss    bool // proven over all, and estimated beyond the policy's
-
-	mayGain, mayLose bool // not proven, but worth another round
-
-	// partGain and partMayGain are about some of the points. They are sought
-	// only beside a loss, to tell a mixed change from a bad one.
-	partGain, partMayGain bool
-}
-
-func (e *evidence) minGain() float64 { return axis(e.objective).step(e.Policy.MinGain) }
-func (e *evidence) maxLoss() float64 { return axis(e.objective).step(-e.Policy.MaxLoss) }
-
-// replicated reports whether a contrast has the rounds that a pass needs.
-func (c contrast) replicated() bool {
-	return c.rounds >= policies.MinRounds || c.rounds == policies.MinRounds-1 && c.memory == memoryUsed
-}
-
-func (e *evidence) gains(c contrast, risk float64) bool {
-	return c.replicated() && c.mean >= e.minGain() && c.above(0, risk)
-}
-
-func (e *evidence) weighOverall(c contrast) findings {
-	return findings{
-		overall: c,
-		gain:    e.gains(c, e.risk()),
-		safe:    c.replicated() && c.above(e.maxLoss(), e.risk()),
-		loss:    c.mean < e.maxLoss() && c.below(0, e.risk()/lossCaution),
-		mayGain: c.at(hope) >= e.minGain(),
-		mayLose: c.at(hint) < 0 && (c.rounds == 1 || c.at(-1) < e.maxLoss()),
-	}
-}
-
-func (e *evidence) weigh() findings {
-	f := e.weighOverall(e.overall())
-	// One bad launch must not sink a change that most rounds favour.
-	if d := e.series(e.objective, e.proof...).differences(); len(d) > 1 {
-		f.mayGain = f.mayGain || middle(d) >= e.minGain() || len(d) == 2 && f.overall.noise.value > 0.03*0.03 && slices.Max(d) >= e.minGain()
-	}
-	if f.overall.mean >= e.maxLoss() && !e.anyCheck(guardCheck.suspect) {
-		return f
-	}
-	parts := [][]*pointEvidence{slices.DeleteFunc(slices.Clone(e.proof), func(p *pointEvidence) bool { return p.has(guardCheck.suspect) })}
-	for _, p := range e.proof {
-		parts = append(parts, []*pointEvidence{p})
-	}
-	for _, part := range parts {
-		if c, ok := e.contrast(e.objective, part...); ok {
-			f.partGain = f.partGain || e.gains(c, e.risk()/float64(len(parts)))
-			f.partMayGain = f.partMayGain || c.mean >= e.minGain() && c.at(-hint) > 0
-		}
-	}
-	return f
-}
-
-func (e *evidence) anyCheck(is func(guardCheck) bool) bool {
-	return slices.ContainsFunc(e.paired, func(p *pointEvidence) bool { return p.has(is) })
-}
-
-func (e *evidence) anyMissing() bool {
-	return slices.ContainsFunc(e.points, func(p *pointEvidence) bool { return p.missing })
 }
 
 // ground names the rule that a ruling followed, for its explanation.
@@ -173,6 +94,8 @@ func (e *evidence) decide(f findings) ruling {
 		return e.pass(Improved, e.minGain())
 	case e.Goal == MustNotHarm && f.safe:
 		return e.pass(Equivalent, e.maxLoss())
+	case e.Goal == MustNotHarm && !f.maySafe && !f.mayLose && !f.partMayGain:
+		return ruling{verdict: Inconclusive, ground: groundOpen}
 	case e.Goal == MustNotHarm:
 		return ruling{verdict: Inconclusive, ground: groundOpen, next: e.proof}
 	default:
@@ -183,12 +106,14 @@ func (e *evidence) decide(f findings) ruling {
 // pass gives a verdict that the overall contrast has earned, once every guard
 // holds and the points measured only once do not pull the mean below its bar.
 func (e *evidence) pass(v Verdict, bar float64) ruling {
-	blocked := slices.ContainsFunc(e.paired, func(p *pointEvidence) bool { return p.has(guardCheck.broken) })
-	doubtful := slices.DeleteFunc(slices.Clone(e.proof), func(p *pointEvidence) bool { return !p.has(guardCheck.doubtful) })
+	blocked := slices.ContainsFunc(e.paired, func(p *pointEvidence) bool {
+		return p.has(guardCheck.broken) || p.once && !e.Recheck && p.has(guardCheck.doubtful)
+	})
+	doubtful := slices.DeleteFunc(slices.Clone(e.paired), func(p *pointEvidence) bool { return !p.has(guardCheck.doubtful) })
 	switch {
 	case blocked:
 		return ruling{verdict: Inconclusive, ground: groundGuard}
-	case e.anyCheck(guardCheck.doubtful):
+	case len(doubtful) > 0:
 		return ruling{verdict: Inconclusive, ground: groundGuard, next: doubtful}
 	case len(e.proof) == len(e.paired) || stat.Mean(e.steps(e.paired), nil) >= bar:
 		return ruling{verdict: v, ground: groundProven}
@@ -211,7 +136,7 @@ func (e *evidence) withoutGain(f findings) ruling {
 			return r
 		}
 	}
-	if f.mayGain {
+	if f.overall.at(hope) >= e.minGain() {
 		return ruling{verdict: Inconclusive, ground: groundOpen}
 	}
 	return ruling{verdict: Inconclusive, ground: groundHopeless, hopeless: true}
@@ -224,12 +149,12 @@ func (e *evidence) moreRounds(f findings) int {
 		return policies.MinRounds
 	}
 	unsettled := func(more int) bool {
-		later := e.weighOverall(f.overall.after(more))
-		equivalent := later.safe && (e.Goal == MustNotHarm || f.overall.mean < e.minGain())
-		if later.loss {
+		later := f.overall.after(more)
+		if e.loses(later) {
 			return false
 		}
-		return !later.gain && !equivalent || e.anyCheck(func(c guardCheck) bool {
+		equivalent := e.safe(later) && (e.Goal == MustNotHarm || later.mean < e.minGain())
+		return !e.gains(later) && !equivalent || e.anyCheck(func(c guardCheck) bool {
 			return c.doubtful() && math.Abs(c.room.mean) < guardClearance*c.room.after(more).stdErr() && more < e.Policy.MaxRounds
 		})
 	}

@@ -3,6 +3,7 @@ package tuner
 import (
 	"math"
 	"slices"
+	"sync"
 
 	"gonum.org/v1/gonum/stat"
 	"gonum.org/v1/gonum/stat/distuv"
@@ -16,11 +17,14 @@ const (
 	assumedWeight  = 3
 	recalledWeight = 10
 	// doubtLevel is how unlikely the rounds must be under assumed or
-	// remembered noise for that noise to be dropped.
-	doubtLevel = 0.1
+	// remembered noise for that noise to be dropped. It is generous, since
+	// keeping a calm that has passed is what makes false claims.
+	doubtLevel = 0.2
 	// strictLevel is how unlikely they must be under the plain model for a
 	// round to be called wild, or the arms to be said to drift together.
 	strictLevel = 0.002
+	// tameRounds is the fewest rounds of which one can be set aside as wild.
+	tameRounds = 5
 	// leastVariance keeps identical readings from proving more than 0.05% could.
 	leastVariance = 0.0005 * 0.0005
 )
@@ -139,7 +143,7 @@ func (s series) noise() variance {
 // tame sets aside rounds that are wildly unlike the rest: one from five rounds
 // on, and one more in every further ten. More than that is not an accident.
 func (s series) tame(assumed variance) series {
-	for range (len(s.control) + 5) / 10 {
+	for range (len(s.control) + tameRounds) / (2 * tameRounds) {
 		d := s.differences()
 		mean, worst := stat.Mean(d, nil), 0
 		for i := range d {
@@ -190,12 +194,26 @@ func (c contrast) stdErr() float64 {
 // at returns the mean moved by some standard errors.
 func (c contrast) at(stdErrs float64) float64 { return c.mean + stdErrs*c.stdErr() }
 
-func (c contrast) student() distuv.StudentsT { return distuv.StudentsT{Sigma: 1, Nu: c.noise.df} }
+// criticalValues memoises Student's t by degrees of freedom and risk. There are
+// few of each, and inverting the distribution would be most of a judgement's time.
+var criticalValues sync.Map
+
+// reach is how many standard errors the true step may lie from the mean on one
+// side, at a risk of being wrong.
+func (c contrast) reach(risk float64) float64 {
+	key := [2]float64{c.noise.df, risk}
+	t, ok := criticalValues.Load(key)
+	if !ok {
+		t = -distuv.StudentsT{Sigma: 1, Nu: c.noise.df}.Quantile(risk)
+		criticalValues.Store(key, t)
+	}
+	return t.(float64)
+}
 
 // above reports whether the true step is shown to exceed x, at a risk of
 // being wrong. One round shows nothing.
 func (c contrast) above(x, risk float64) bool {
-	return c.rounds > 1 && c.mean > x && (math.IsInf(x, -1) || c.student().Survival((c.mean-x)/c.stdErr()) < risk)
+	return c.rounds > 1 && c.at(-c.reach(risk)) > x
 }
 
 // below is above's mirror image.
@@ -215,7 +233,7 @@ func (c contrast) after(more int) contrast {
 func (c contrast) estimate(a axis, risk float64) *Estimate {
 	e := &Estimate{Value: a.gain(c.mean)}
 	if c.rounds > 1 {
-		t := c.student().Quantile(1 - risk)
+		t := c.reach(risk)
 		e.Low, e.High = new(a.gain(c.at(-t))), new(a.gain(c.at(t)))
 	}
 	return e

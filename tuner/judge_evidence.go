@@ -2,6 +2,7 @@ package tuner
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 
@@ -151,10 +152,7 @@ func (e *evidence) floorGoodput(ms Metrics, id PointID) Metrics {
 		return ms
 	}
 	e.floored = true
-	raised := Metrics{}
-	for m, value := range ms {
-		raised[m] = value
-	}
+	raised := maps.Clone(ms)
 	raised[policies.Goodput] = floor
 	return raised
 }
@@ -192,8 +190,9 @@ func (e *evidence) contrast(m policies.Metric, points ...*pointEvidence) (contra
 	}
 	count := float64(len(points))
 	usual := axis(m).usualNoise() * max(launchShare, 1/math.Sqrt(count))
-	assumed := variance{max(usual*usual, e.pointScatter(m)/count), assumedWeight}
-	return s.contrast(assumed, e.Noise.recall(m, ids)), true
+	c := s.contrast(variance{usual * usual, assumedWeight}, e.Noise.recall(m, ids))
+	c.noise.value = max(c.noise.value, e.pointScatter(m)/count)
+	return c, true
 }
 
 // pointScatter is the variance of a typical point of this trial. It keeps a

@@ -169,27 +169,41 @@ func roundedTime(seconds float64) time.Duration {
 }
 
 // guardState holds a guard that is clear of its margin, and breaks one that is
-// clearly beyond it where the harm is real. Once a point cannot be measured
-// again the estimate decides, except that a loss is never proven by it alone.
+// clearly beyond it where the harm is real. Between the two it is doubtful.
 func (e *evidence) guardState(p *pointEvidence, c guardCheck, harmed bool) GuardState {
-	last := p.once || e.spent()
-	_, latency, _ := c.Metric.Latency()
-	// Some points' TTFT is too noisy for any affordable number of rounds.
-	lenient := p.once || last && c.room.rounds >= policies.MinRounds && (latency == policies.TTFT || c.Limit > 0)
+	beyond := c.room.at(guardClearance) < 0 || e.spent() && c.suspect()
 	switch {
-	case c.room.at(-guardClearance) >= 0, c.room.mean >= 0 && (lenient || c.flawless()):
+	case c.clear() || e.excused(p, c):
 		return GuardHeld
-	case harmed && c.room.rounds >= policies.MinRounds && (c.room.at(guardClearance) < 0 || last && c.room.mean < 0):
+	case harmed && beyond && c.room.rounds >= policies.MinRounds:
 		return GuardBroken
 	default:
 		return GuardDoubtful
 	}
 }
 
-// flawless reports an error rate that has not risen at all, which holds even a
-// margin of zero.
-func (c guardCheck) flawless() bool {
-	return c.Metric == policies.ErrorRate && c.Limit == 0 && c.change.mean >= 0
+// excused lets the estimate decide where no more can be learnt: at a point
+// measured once, and for a limit or TTFT when the rounds have run out. Some
+// points' TTFT swings by a factor of two between healthy launches, so after
+// every allowed round its margin is at least what its own noise could give.
+func (e *evidence) excused(p *pointEvidence, c guardCheck) bool {
+	_, latency, _ := c.Metric.Latency()
+	switch {
+	case p.once && p.rounds == 1:
+		return !c.suspect()
+	case !e.spent() || c.room.rounds < policies.MinRounds:
+		return false
+	case c.Limit > 0:
+		return !c.suspect()
+	default:
+		return latency == policies.TTFT && (!c.suspect() || p.rounds >= e.Policy.MaxRounds && c.change.at(hint) > 0)
+	}
+}
+
+// clear reports a guard that holds with room for its noise. An error rate that
+// has not risen at all holds any margin, even one of zero.
+func (c guardCheck) clear() bool {
+	return c.room.at(-guardClearance) >= 0 || c.Metric == policies.ErrorRate && c.Limit == 0 && c.change.mean >= 0
 }
 
 // has reports whether any of the point's checks is as asked.

@@ -44,6 +44,9 @@ type Trial struct {
 	Tries int
 	// Proof, if set, lists the only points that can be afforded more than once.
 	Proof []PointID
+	// Recheck makes one exception to Proof: a point whose only reading breaks a
+	// margin is measured again, if it is all that stands in the way of a pass.
+	Recheck bool
 	// Final says that no further round can be had.
 	Final bool
 }

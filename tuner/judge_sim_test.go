@@ -1,0 +1,182 @@
+package tuner_test
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"nightjar/internal/noisemodel"
+	"nightjar/policies"
+	"nightjar/tuner"
+)
+
+// world is a truth to simulate: an effect, the noise around it and how it is judged.
+type world struct {
+	goal    tuner.Goal
+	gain    float64 // at every point
+	shared  float64 // the noise common to a launch
+	desktop float64 // further noise, as much common to a launch as at each point
+	history int     // earlier launches of the control, at a shared noise of 0.5%
+	// odd changes the effect at one point.
+	odd    func(noisemodel.Offset) noisemodel.Offset
+	policy func(*policies.Verdict)
+	costly bool // only three points can be repeated
+	tries  int  // a trial without a pass is run again this many times
+}
+
+// ladder returns n points of one workload at rising concurrency.
+func ladder(n int) []tuner.Point {
+	points := make([]tuner.Point, n)
+	for i := range points {
+		points[i] = tuner.Point{ISL: 1024, OSL: 1024, Conc: 4 << i}
+	}
+	return points
+}
+
+// draws are the launches of one trial, made as they are asked for so that
+// every rule sees the same ones.
+type draws struct {
+	world
+	rng      *rand.Rand
+	cluster  noisemodel.Cluster
+	points   []tuner.Point
+	oddPoint int
+	rounds   []drawnRound
+}
+
+type drawnRound struct {
+	control, candidate []noisemodel.Offset
+	recheck            []noisemodel.Offset // the candidate once more, without a restart
+}
+
+func (w world) draw(m noisemodel.Model, points int, seed, trial uint64) *draws {
+	rng := rand.New(rand.NewPCG(seed, trial))
+	d := &draws{world: w, rng: rng, cluster: m.Cluster(rng, points, 0), points: ladder(points), oddPoint: rng.IntN(points)}
+	d.cluster.Extra = w.desktop / math.Sqrt2
+	return d
+}
+
+func (d *draws) effect(i int) noisemodel.Offset {
+	o := noisemodel.Offset{}.Faster(math.Log1p(d.gain))
+	if d.odd != nil && i == d.oddPoint {
+		return d.odd(o)
+	}
+	return o
+}
+
+func (d *draws) launch(shared float64, arm tuner.Arm) []noisemodel.Offset {
+	offsets := d.cluster.Launch(d.rng)
+	for i, o := range offsets {
+		if e := d.effect(i); arm == tuner.Candidate {
+			o = noisemodel.Offset{Throughput: o.Throughput + e.Throughput, TPOT: o.TPOT + e.TPOT, TTFT: o.TTFT + e.TTFT}
+		}
+		offsets[i] = o.Faster(shared)
+	}
+	return offsets
+}
+
+func (d *draws) round(i int) drawnRound {
+	for len(d.rounds) <= i {
+		sd := math.Hypot(d.shared, d.desktop/math.Sqrt2)
+		a, b := sd*d.rng.NormFloat64(), sd*d.rng.NormFloat64()
+		d.rounds = append(d.rounds, drawnRound{d.launch(a, tuner.Control), d.launch(b, tuner.Candidate), d.launch(b, tuner.Candidate)})
+	}
+	return d.rounds[i]
+}
+
+func (d *draws) memory() tuner.Noise {
+	var n tuner.Noise
+	for night := range d.history {
+		var launch []tuner.Measurement
+		for i, o := range d.launch(0.005*d.rng.NormFloat64(), tuner.Control) {
+			launch = append(launch, tuner.Measurement{Point: d.points[i], Metrics: o.Metrics(1000)})
+		}
+		n = n.Learn("recipe", time.Unix(int64(night)*86400, 0), launch)
+	}
+	return n
+}
+
+// outcome is how one simulated change ended.
+type outcome struct {
+	tuner.Judgement
+	sweeps float64
+	truth  float64 // the true gain over the points that Gain is about
+}
+
+// judge drives the real judge as the agent does, until it asks for no more.
+func (d *draws) judge() outcome {
+	t := tuner.Trial{Points: d.points, Goal: d.goal, Policy: policies.Default().Verdict, Noise: d.memory()}
+	if d.policy != nil {
+		d.policy(&t.Policy)
+	}
+	if d.costly {
+		t.Recheck = true
+		t.Proof = []tuner.PointID{d.points[0].ID(), d.points[len(d.points)/2].ID(), d.points[len(d.points)-1].ID()}
+	}
+	var out outcome
+	for used := 0; ; used++ {
+		out.Judgement = tuner.Judge(t)
+		if len(out.Next) == 0 && (d.goal.Passes(out.Verdict) || t.Tries == d.tries) {
+			break
+		}
+		if len(out.Next) == 0 {
+			t.Tries, t.Rounds = t.Tries+1, nil
+			continue
+		}
+		drawn, round := d.round(used), tuner.Round{Control: map[tuner.PointID]tuner.Metrics{}, Candidate: map[tuner.PointID]tuner.Metrics{}}
+		for i, p := range d.points {
+			if id := p.ID(); slices.Contains(out.Next, id) {
+				round.Control[id], round.Candidate[id] = drawn.control[i].Metrics(1000), drawn.candidate[i].Metrics(1000)
+				out.sweeps += 2 / float64(len(d.points))
+			}
+		}
+		t.Rounds = append(t.Rounds, round)
+	}
+	sum, count := 0.0, 0.0
+	for i, p := range d.points {
+		if !d.costly || slices.Contains(t.Proof, p.ID()) {
+			sum, count = sum+d.effect(i).Throughput, count+1
+		}
+	}
+	out.truth = math.Expm1(sum / count)
+	return out
+}
+
+// tally counts how the trials of one world ended.
+type tally struct {
+	trials, passed, stated, missed int
+	verdicts                       map[tuner.Verdict]int
+	peers                          []int
+	sweeps                         float64
+}
+
+func (w world) simulate(m noisemodel.Model, points, trials int, seed uint64) tally {
+	t := tally{trials: trials, verdicts: map[tuner.Verdict]int{}, peers: make([]int, len(peerRules))}
+	for trial := range trials {
+		d := w.draw(m, points, seed, uint64(trial))
+		out := d.judge()
+		t.verdicts[out.Verdict]++
+		t.sweeps += out.sweeps
+		if w.goal.Passes(out.Verdict) {
+			t.passed++
+		}
+		if g := out.Gain; g.Low != nil {
+			t.stated++
+			if out.truth < float64(*g.Low) || out.truth > float64(*g.High) {
+				t.missed++
+			}
+		}
+		for i, peer := range peerRules {
+			if peer.passes(d) {
+				t.peers[i]++
+			}
+		}
+	}
+	return t
+}
+
+// percent gives a count as a share of the trials.
+func (t tally) percent(count int) float64 { return 100 * float64(count) / float64(t.trials) }
+
+func (t tally) cost() float64 { return t.sweeps / float64(t.trials) }
