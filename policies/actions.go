@@ -1,8 +1,89 @@
 package policies
 
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"nightjar/internal/input"
+)
+
 // Actions configures sweeps through GitHub Actions.
 type Actions struct {
-	Workflow string `yaml:"workflow"`
+	Workflow string `yaml:"workflow"` // the file that is dispatched
+	Ref      string `yaml:"ref"`      // the branch that holds it; empty for the repository's own
+	// Inputs are added to those of a workflow that Nightjar knows, or are all
+	// the inputs of another. They may hold ActionsVariables, as in $COMMIT.
+	Inputs        map[string]string `yaml:"inputs"`
+	Results       []string          `yaml:"results"` // artifact names; the first pattern that matches any is used
+	Evals         []string          `yaml:"evals"`
+	Reruns        int               `yaml:"reruns"`         // how often a run's flaky jobs are run again
+	SweepWorkflow string            `yaml:"sweep_workflow"` // the file that sweeps a labelled pull request
+	Visualizer    string            `yaml:"visualizer"`     // the site that draws unofficial runs
 }
 
-func defaultActions() Actions { return Actions{Workflow: "e2e-tests.yml"} }
+// ActionsVariables are the names that a workflow's inputs can refer to.
+var ActionsVariables = []string{"NAME", "COMMIT", "BRANCH", "ARM", "RECIPE", "FILE", "IMAGE", "CONC", "POINTS", "EVAL", "SEED", "COMMAND", "JOB"}
+
+const maxReruns = 10
+
+func defaultActions() Actions {
+	return Actions{
+		Workflow:      "e2e-tests.yml",
+		Results:       []string{"results_bmk", "bmk_*"},
+		Evals:         []string{"eval_results_all"},
+		Reruns:        1,
+		SweepWorkflow: "run-sweep.yml",
+	}
+}
+
+// Validate checks the section's own keys.
+func (a Actions) Validate() error {
+	for _, w := range [][2]string{{"workflow", a.Workflow}, {"sweep_workflow", a.SweepWorkflow}} {
+		if ext := path.Ext(w[1]); ext != ".yml" && ext != ".yaml" {
+			return input.FieldError{Key: w[0], Problem: fmt.Sprintf("%q is no workflow file; name one in .github/workflows, such as e2e-tests.yml", w[1])}
+		}
+	}
+	if a.Reruns < 0 || a.Reruns > maxReruns {
+		return input.FieldError{Key: "reruns", Problem: fmt.Sprintf("%d is out of range; use 0 to %d", a.Reruns, maxReruns)}
+	}
+	if a.Visualizer != "" && !strings.HasPrefix(a.Visualizer, "https://") && !strings.HasPrefix(a.Visualizer, "http://") {
+		return input.FieldError{Key: "visualizer", Problem: fmt.Sprintf("%q is no web address; start it with https://", a.Visualizer)}
+	}
+	if err := artifactPatterns("results", a.Results); err != nil {
+		return err
+	}
+	if err := artifactPatterns("evals", a.Evals); err != nil {
+		return err
+	}
+	for _, key := range slices.Sorted(maps.Keys(a.Inputs)) {
+		for _, name := range Variables(a.Inputs[key]) {
+			if !slices.Contains(ActionsVariables, name) {
+				return input.FieldError{Key: "inputs", Problem: fmt.Sprintf("%s refers to $%s, which Nightjar does not set; did you mean $%s?", key, name, input.Nearest(name, ActionsVariables))}
+			}
+		}
+	}
+	return nil
+}
+
+func artifactPatterns(key string, patterns []string) error {
+	for _, pattern := range patterns {
+		if _, err := path.Match(pattern, ""); err != nil {
+			return input.FieldError{Key: key, Problem: fmt.Sprintf("%q is no pattern; write an artifact's name, with * for any text", pattern)}
+		}
+	}
+	return nil
+}
+
+// Variables lists, in upper case, the names that an input refers to.
+func Variables(text string) []string {
+	var names []string
+	os.Expand(text, func(name string) string {
+		names = append(names, strings.ToUpper(name))
+		return ""
+	})
+	return names
+}

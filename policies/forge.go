@@ -1,5 +1,13 @@
 package policies
 
+import (
+	"fmt"
+	"net/url"
+	"regexp"
+
+	"nightjar/internal/input"
+)
+
 // ForgeKind says where pull requests live.
 type ForgeKind string
 
@@ -14,8 +22,54 @@ func (k *ForgeKind) UnmarshalText(text []byte) error { return choose(k, text, Lo
 
 // Forge configures the home of pull requests.
 type Forge struct {
-	Kind     ForgeKind `yaml:"kind"`
-	TokenEnv string    `yaml:"token_env"`
+	Kind       ForgeKind `yaml:"kind"`
+	Repository string    `yaml:"repository"` // owner/name; empty follows the remote's URL
+	APIURL     string    `yaml:"api_url"`    // empty follows the remote's host
+	TokenEnv   string    `yaml:"token_env"`
+	TokenFile  string    `yaml:"token_file" path:"true"` // wins over TokenEnv
+	App        GitHubApp `yaml:"app"`                    // wins over a token
 }
 
-func defaultForge() Forge { return Forge{Kind: LocalForge, TokenEnv: "GITHUB_TOKEN"} }
+// GitHubApp names the App that Nightjar acts as, if ID is set.
+type GitHubApp struct {
+	ID             int    `yaml:"id"`
+	InstallationID int    `yaml:"installation_id"` // 0 looks it up
+	KeyEnv         string `yaml:"key_env"`
+	KeyFile        string `yaml:"key_file" path:"true"` // wins over KeyEnv
+}
+
+func defaultForge() Forge {
+	return Forge{Kind: LocalForge, TokenEnv: "GITHUB_TOKEN", App: GitHubApp{KeyEnv: "GITHUB_APP_KEY"}}
+}
+
+var (
+	repositoryName = regexp.MustCompile(`^[\w-][\w.-]*/[\w.-]+$`)
+	githubToken    = regexp.MustCompile(`^(gh[pousr]|github_pat)_\w{20}`)
+)
+
+// Validate checks the section's own keys.
+func (f Forge) Validate() error {
+	if f.Repository != "" && !repositoryName.MatchString(f.Repository) {
+		return input.FieldError{Key: "repository", Problem: fmt.Sprintf("%q is not owner/name; write it like octo-org/recipes", f.Repository)}
+	}
+	if u, err := url.Parse(f.APIURL); f.APIURL != "" && (err != nil || u.Host == "" || u.User != nil || u.Scheme != "https" && u.Scheme != "http") {
+		return input.FieldError{Key: "api_url", Problem: "this is not a plain web address; write it like https://github.example.com/api/v3, with no password"}
+	}
+	return checkSecretName("token_env", f.TokenEnv)
+}
+
+// Validate checks the section's own keys.
+func (a GitHubApp) Validate() error {
+	if a.ID < 0 || a.ID == 0 && (a.InstallationID != 0 || a.KeyFile != "") {
+		return input.FieldError{Key: "id", Problem: "an App needs its ID; copy the number from the App's settings page"}
+	}
+	return checkSecretName("key_env", a.KeyEnv)
+}
+
+// checkSecretName does not repeat the value, which may be the secret itself.
+func checkSecretName(key, value string) error {
+	if value != "" && (!variableName.MatchString(value) || githubToken.MatchString(value)) {
+		return input.FieldError{Key: key, Problem: "this takes the name of an environment variable, such as GITHUB_TOKEN, and never the secret itself"}
+	}
+	return nil
+}

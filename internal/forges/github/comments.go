@@ -1,0 +1,76 @@
+package github
+
+import (
+	"context"
+	"regexp"
+	"strings"
+
+	gh "github.com/google/go-github/v62/github"
+
+	"nightjar/agent"
+	"nightjar/internal/githubapi"
+)
+
+var markerPattern = regexp.MustCompile(`<!-- nightjar:([\w-]+) -->`)
+
+// marked puts the marker last, because a repository's own commands, such as
+// the one that reuses a sweep, must start their comment.
+func marked(c agent.Comment) string {
+	return strings.TrimSpace(clipBody(c.Body)) + "\n\n<!-- nightjar:" + c.Marker + " -->"
+}
+
+// markerOf returns the last marker of a comment of Nightjar's own; an earlier
+// one is quoted text. Anyone can type a marker, so the author counts too.
+func markerOf(c *gh.IssueComment, self githubapi.Account) string {
+	if !self.Is(c.GetUser()) {
+		return ""
+	}
+	var marker string
+	for line := range strings.Lines(c.GetBody()) {
+		if m := markerPattern.FindStringSubmatch(line); m != nil && m[0] == strings.TrimSpace(line) {
+			marker = m[1]
+		}
+	}
+	return marker
+}
+
+func (f *Forge) comment(ctx context.Context, pr *gh.PullRequest, want agent.Desired) error {
+	if len(want.Comments) == 0 {
+		return nil
+	}
+	own, err := f.ownComments(ctx, pr.GetNumber())
+	if err != nil {
+		return err
+	}
+	for _, c := range want.Comments {
+		next := &gh.IssueComment{Body: new(marked(c))}
+		switch have := own[c.Marker]; {
+		case have == nil:
+			own[c.Marker], _, err = f.api.Issues.CreateComment(ctx, f.api.Owner, f.api.Name, pr.GetNumber(), next)
+		case !sameText(have.GetBody(), next.GetBody()):
+			own[c.Marker], _, err = f.api.Issues.EditComment(ctx, f.api.Owner, f.api.Name, have.GetID(), next)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ownComments returns Nightjar's comments on a pull request, by marker.
+func (f *Forge) ownComments(ctx context.Context, number int) (map[string]*gh.IssueComment, error) {
+	self, err := f.api.Self(ctx)
+	if err != nil {
+		return nil, err
+	}
+	comments, err := githubapi.All(func(page gh.ListOptions) ([]*gh.IssueComment, *gh.Response, error) {
+		return f.api.Issues.ListComments(ctx, f.api.Owner, f.api.Name, number, &gh.IssueListCommentsOptions{ListOptions: page})
+	})
+	own := map[string]*gh.IssueComment{}
+	for _, c := range comments {
+		if marker := markerOf(c, self); marker != "" && own[marker] == nil {
+			own[marker] = c
+		}
+	}
+	return own, err
+}

@@ -1,0 +1,151 @@
+// Package github keeps pull requests on GitHub or GitHub Enterprise, and
+// reads the commands in their comments.
+//
+// It keeps no state of its own. Every write follows a read that shows it to be
+// needed, so a call whose reply was lost can simply be made again.
+package github
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+
+	gh "github.com/google/go-github/v62/github"
+
+	"nightjar/agent"
+	"nightjar/internal/githubapi"
+	"nightjar/policies"
+	"nightjar/tuner"
+)
+
+// Forge is an agent.Forge and an agent.Community.
+type Forge struct{ api *githubapi.Client }
+
+// New returns the forge of the repository that cfg and the remote's URL name.
+// It sends nothing until it is used.
+func New(cfg policies.Forge, remoteURL string) (*Forge, error) {
+	return NewWithClock(cfg, remoteURL, githubapi.SystemClock{})
+}
+
+// NewWithClock is New on another clock.
+func NewWithClock(cfg policies.Forge, remoteURL string, clock githubapi.Clock) (*Forge, error) {
+	api, err := githubapi.New(cfg, remoteURL, clock)
+	if err != nil {
+		return nil, err
+	}
+	return &Forge{api}, nil
+}
+
+// Client returns the forge's client, for others that must share its limits.
+func (f *Forge) Client() *githubapi.Client { return f.api }
+
+// CloneURL returns the address at which git reaches the repository.
+func (f *Forge) CloneURL() string { return f.api.CloneURL }
+
+// Credentials returns the Authorization header for CloneURL.
+func (f *Forge) Credentials(ctx context.Context) (string, error) { return f.api.Credentials(ctx) }
+
+// Observe reports a pull request as it is.
+func (f *Forge) Observe(ctx context.Context, ref agent.PullRef) (agent.Pull, error) {
+	pr, err := f.find(ctx, ref)
+	if err != nil {
+		return agent.Pull{}, f.about(ref, err)
+	}
+	return describe(pr), nil
+}
+
+// OpenPulls lists the open pull requests that target a branch.
+func (f *Forge) OpenPulls(ctx context.Context, base string) ([]agent.Pull, error) {
+	prs, err := f.list(ctx, gh.PullRequestListOptions{State: "open", Base: base})
+	if err != nil {
+		return nil, fmt.Errorf("listing the pull requests of %s: %w", f.api.FullName(), err)
+	}
+	pulls := make([]agent.Pull, len(prs))
+	for i, pr := range prs {
+		pulls[i] = describe(pr)
+	}
+	return pulls, nil
+}
+
+// list returns pull requests, the newest first.
+func (f *Forge) list(ctx context.Context, filter gh.PullRequestListOptions) ([]*gh.PullRequest, error) {
+	return githubapi.All(func(page gh.ListOptions) ([]*gh.PullRequest, *gh.Response, error) {
+		filter.ListOptions = page
+		return f.api.PullRequests.List(ctx, f.api.Owner, f.api.Name, &filter)
+	})
+}
+
+func (f *Forge) find(ctx context.Context, ref agent.PullRef) (*gh.PullRequest, error) {
+	if ref.Number == 0 {
+		return f.findByBranch(ctx, ref.Branch)
+	}
+	pr, _, err := f.api.PullRequests.Get(ctx, f.api.Owner, f.api.Name, ref.Number)
+	if githubapi.Status(err) != http.StatusNotFound {
+		return pr, err
+	}
+	// A credential that has lost a private repository gets 404 too.
+	if _, _, err := f.api.Repositories.Get(ctx, f.api.Owner, f.api.Name); err != nil {
+		return nil, err
+	}
+	return nil, agent.ErrNoPull
+}
+
+// findByBranch prefers an open pull request, then the newest.
+func (f *Forge) findByBranch(ctx context.Context, branch string) (*gh.PullRequest, error) {
+	prs, err := f.list(ctx, gh.PullRequestListOptions{State: "all", Head: f.api.Owner + ":" + branch})
+	if err != nil {
+		return nil, err
+	}
+	var found *gh.PullRequest
+	for _, pr := range prs {
+		if pr.GetHead().GetRef() == branch && !fromFork(pr) && (found == nil || state(pr).Live()) {
+			found = pr
+		}
+	}
+	if found == nil {
+		return nil, agent.ErrNoPull
+	}
+	return found, nil
+}
+
+func (f *Forge) about(ref agent.PullRef, err error) error {
+	if ref.Number == 0 {
+		return fmt.Errorf("%s, branch %s: %w", f.api.FullName(), ref.Branch, err)
+	}
+	return fmt.Errorf("%s#%d: %w", f.api.FullName(), ref.Number, err)
+}
+
+func describe(pr *gh.PullRequest) agent.Pull {
+	pull := agent.Pull{
+		PullRef: agent.PullRef{Number: pr.GetNumber(), Branch: pr.GetHead().GetRef()},
+		State:   state(pr),
+		URL:     pr.GetHTMLURL(),
+		Base:    pr.GetBase().GetRef(),
+		Head:    tuner.Commit(pr.GetHead().GetSHA()),
+		HeadRef: fmt.Sprintf("refs/pull/%d/head", pr.GetNumber()),
+		Fork:    fromFork(pr),
+	}
+	for _, label := range pr.Labels {
+		pull.Labels = append(pull.Labels, label.GetName())
+	}
+	return pull
+}
+
+// fromFork holds too for a fork that has been deleted, whose head has no repository.
+func fromFork(pr *gh.PullRequest) bool {
+	return !strings.EqualFold(pr.GetHead().GetRepo().GetFullName(), pr.GetBase().GetRepo().GetFullName())
+}
+
+func state(pr *gh.PullRequest) tuner.PullState {
+	switch {
+	case pr.MergedAt != nil: // lists lack the field "merged"
+		return tuner.PullMerged
+	case pr.GetState() == "closed":
+		return tuner.PullClosed
+	case pr.GetDraft():
+		return tuner.PullDraft
+	default:
+		return tuner.PullOpen
+	}
+}

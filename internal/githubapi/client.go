@@ -1,0 +1,163 @@
+// Package githubapi is a go-github client for one repository, with the manners
+// that GitHub asks for: conditional reads, spaced writes, both rate limits and
+// a deadline on every request. It repeats no request by itself, and reports a
+// rate limit as an agent.RetryError instead of waiting it out.
+package githubapi
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/google/go-github/v62/github"
+
+	"nightjar/policies"
+)
+
+// Clock tells the time and waits.
+type Clock interface {
+	Now() time.Time
+	Sleep(context.Context, time.Duration) error
+}
+
+// SystemClock is the real time.
+type SystemClock struct{}
+
+// Now returns the current time.
+func (SystemClock) Now() time.Time { return time.Now() }
+
+// Sleep waits for d, or until ctx ends.
+func (SystemClock) Sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Client reaches one repository.
+type Client struct {
+	*github.Client
+	Location
+	Clock Clock
+
+	token func(context.Context) (string, error)
+	app   *app // nil with a plain token
+
+	mu   sync.Mutex
+	self Account
+}
+
+// New returns a client for the repository that cfg and the remote's URL name.
+// It reads no secret and sends nothing until it is used.
+func New(cfg policies.Forge, remoteURL string, clock Clock) (*Client, error) {
+	where, err := locate(cfg, remoteURL)
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{Location: where, Clock: clock}
+	network := &manners{next: bounded{http.DefaultTransport}, clock: clock, blocked: map[quota]time.Time{}}
+	if cfg.App.ID != 0 {
+		c.app = &app{cfg: cfg.App, where: where, clock: clock, network: network}
+		c.token = c.app.token
+	} else {
+		c.token = func(context.Context) (string, error) { return readToken(cfg) }
+	}
+	c.Client = where.client(&authorized{next: newCache(network), host: where.api.Host, token: c.token, refused: c.app.forget})
+	return c, nil
+}
+
+// Credentials returns the Authorization header with which git reaches the repository.
+func (c *Client) Credentials(ctx context.Context) (string, error) {
+	token, err := c.token(ctx)
+	if err != nil {
+		return "", err
+	}
+	return "Basic " + base64.StdEncoding.EncodeToString([]byte("x-access-token:"+token)), nil
+}
+
+// Account is who the credential acts as.
+type Account struct {
+	Login string
+	// Bot is set for an App. Any other account may be a person's too.
+	Bot bool
+}
+
+// Is reports whether user is this account.
+func (a Account) Is(user *github.User) bool { return strings.EqualFold(user.GetLogin(), a.Login) }
+
+// Self returns the account that the credential acts as.
+func (c *Client) Self(ctx context.Context) (Account, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.self.Login != "" {
+		return c.self, nil
+	}
+	user, _, err := c.Users.Get(ctx, "")
+	self := Account{Login: user.GetLogin()}
+	if Status(err) == http.StatusForbidden {
+		// An installation's token has no user, but GraphQL knows its name.
+		var data struct{ Viewer struct{ Login string } }
+		err = c.GraphQL(ctx, "query { viewer { login } }", nil, &data)
+		self = Account{Login: strings.TrimSuffix(data.Viewer.Login, "[bot]") + "[bot]", Bot: true}
+	}
+	if err != nil {
+		return Account{}, fmt.Errorf("asking GitHub whose credential this is: %w", err)
+	}
+	c.self = self
+	return self, nil
+}
+
+// GraphQL runs a query or a mutation, and decodes its data unless data is nil.
+func (c *Client) GraphQL(ctx context.Context, query string, variables map[string]string, data any) error {
+	req, err := c.NewRequest(http.MethodPost, c.graphQL(), struct {
+		Query     string            `json:"query"`
+		Variables map[string]string `json:"variables,omitempty"`
+	}{query, variables})
+	if err != nil {
+		return err
+	}
+	reply := struct {
+		Data   any
+		Errors []struct{ Message string }
+	}{Data: data}
+	if _, err := c.Do(ctx, req, &reply); err != nil {
+		return err
+	}
+	if len(reply.Errors) > 0 { // GraphQL fails with status 200
+		return errors.New("GitHub's GraphQL API: " + reply.Errors[0].Message)
+	}
+	return nil
+}
+
+// Status returns the HTTP status with which GitHub refused a request, or 0 if
+// err is anything else, a rate limit included.
+func Status(err error) int {
+	if _, ok := errors.AsType[*UnsentError](err); ok {
+		return 0
+	}
+	if refusal, ok := errors.AsType[*github.ErrorResponse](err); ok {
+		return refusal.Response.StatusCode
+	}
+	return 0
+}
+
+// UnsentError means that a request never left, or was turned away by a rate
+// limit. Either way it had no effect.
+type UnsentError struct{ Err error }
+
+func (e *UnsentError) Error() string { return e.Err.Error() }
+func (e *UnsentError) Unwrap() error { return e.Err }
+
+// NoEffect reports whether a write that failed with err is known not to have
+// happened. After any other failure it may have.
+func NoEffect(err error) bool {
+	_, unsent := errors.AsType[*UnsentError](err)
+	return unsent || Status(err)/100 == 4
+}
