@@ -196,6 +196,16 @@ func (c Costs) Cheapest(points []Point) Point {
 	})
 }
 
+// StartUp is what starting a server costs, in measurements; 0 if unknown.
+func (c Costs) StartUp() float64 {
+	startup := c.startup(false)
+	points := c.Launch(c.Recipe.Points, false).Time - startup
+	if points <= 0 {
+		return 0
+	}
+	return float64(startup) / float64(points) * float64(len(c.Recipe.Points))
+}
+
 // Affords counts the measurements that some GPU time pays for.
 func (c Costs) Affords(hours policies.GPUHours) int {
 	const plenty = 1 << 30

@@ -124,3 +124,31 @@ func (c *Clone) Changed(ctx context.Context, from, to tuner.Commit) ([]string, e
 }
 
 func splitNUL(s string) []string { return strings.FieldsFunc(s, func(r rune) bool { return r == 0 }) }
+
+// Landed reports whether base has taken in a branch: by a merge, or by a squash
+// or rebase that made the same edits and kept the branch's name or a commit's
+// subject.
+func (c *Clone) Landed(ctx context.Context, head, base tuner.Commit, branch string) (bool, error) {
+	fork, err := c.MergeBase(ctx, head, base)
+	if err != nil || fork == head || fork == base {
+		return fork == head, err
+	}
+	paths, err := c.Changed(ctx, fork, head)
+	if err != nil || len(paths) == 0 {
+		return false, err
+	}
+	log, err := c.run(ctx, call{args: append([]string{"log", "--format=%B", string(fork) + ".." + string(base), "--"}, paths...), env: []string{"GIT_LITERAL_PATHSPECS=1"}})
+	if err != nil {
+		return false, err
+	}
+	messages, err := c.git(ctx, "log", "--format=%s", string(fork)+".."+string(head))
+	if err != nil {
+		return false, err
+	}
+	traces := append(strings.Split(messages, "\n"), branch)
+	if !slices.ContainsFunc(traces, func(trace string) bool { return trace != "" && strings.Contains(log, trace) }) {
+		return false, nil
+	}
+	differing, err := c.Changed(ctx, head, base)
+	return !slices.ContainsFunc(paths, func(p string) bool { return slices.Contains(differing, p) }), err
+}

@@ -1,0 +1,187 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"nightjar/internal/report"
+	"nightjar/store"
+	"nightjar/tuner"
+)
+
+// calibrationRounds gives the noise memory twice as many launches.
+const calibrationRounds = 4
+
+// measure gives each recipe its next job, until every verdict stands or one
+// has sunk the candidate.
+func (a *Agent) measure(ctx context.Context, t *task) error {
+	if !a.validate(t) {
+		return nil
+	}
+	c := t.Latest()
+	if c != nil && decided(t, c) {
+		if t.stopJobs(); !t.running() {
+			t.Left = store.Progress{}
+			t.move(store.Judged, "%s", c.Decisive().Judgement.Why)
+			a.record(t)
+		}
+		return nil
+	}
+	if now := a.now(); now.Before(t.NotBefore) && t.NotBefore.Sub(now) <= maxBackoff {
+		t.again(t.NotBefore)
+		return nil
+	}
+	for i := range t.Subjects {
+		s := &t.Subjects[i]
+		if t.runningOn(s.Recipe.Key) || t.Ending != nil || t.State == store.Preflight {
+			continue
+		}
+		var err error
+		switch {
+		case s.Baseline.State == tuner.BaselineDoubtful && t.heedsDrift():
+			err = a.recheck(t, s)
+		case c == nil:
+			err = a.search(ctx, t, s)
+		default:
+			err = a.prove(t, s)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// decided reports whether further rounds could not change what happens next.
+func decided(t *task, c *store.Candidate) bool {
+	if t.heedsDrift() && slices.ContainsFunc(t.Subjects, func(s store.Subject) bool { return s.Baseline.State == tuner.BaselineDoubtful }) {
+		return false
+	}
+	all := true
+	for _, o := range c.Outcomes {
+		if o.Settled() && !o.Passed() && t.Kind.Proposes() && (o.Inaccurate() || o.Judgement.Verdict != tuner.Mixed) {
+			return true
+		}
+		all = all && o.Settled()
+	}
+	return all
+}
+
+// prove submits a recipe's canary, or else its next round.
+func (a *Agent) prove(t *task, s *store.Subject) error {
+	c := t.Latest()
+	o := c.Outcome(s.Recipe.Key)
+	if o == nil || o.Settled() {
+		return nil
+	}
+	var j *store.Job
+	switch {
+	case t.Kind != store.KindCalibration && len(t.completed(o.Key, tuner.ForCanary)) == 0:
+		j = canary(t, s, o)
+	case o.Judgement == nil && !a.planProof(t, s, o):
+		return nil
+	default:
+		j = round(t, s, o)
+	}
+	if need, have := price(t, s, j).GPUHours, a.allowance(t); need > have || have == 0 {
+		if o.Judgement == nil {
+			t.close(store.ReasonBudgetExhausted, "The attempt's cap leaves %s, too little for its next job.", report.GPUHours(have))
+			return nil
+		}
+		o.Capped, t.moved = true, true
+		a.judge(t, s, true)
+		return nil
+	}
+	return a.submit(t, s, j)
+}
+
+// planProof decides which points are replicated, or closes the attempt if no verdict fits its cap.
+func (a *Agent) planProof(t *task, s *store.Subject, o *store.Outcome) bool {
+	limit := a.share(t, o.Key)
+	plan := costsOf(s).PlanProof(o.Points, t.Latest().Eval, limit)
+	if !plan.Fits {
+		t.close(store.ReasonBudgetExhausted, "A verdict on %s needs at least %s, and the attempt's cap leaves %s for it.",
+			o.Key, report.GPUHours(plan.Cost.GPUHours), report.GPUHours(limit))
+		return false
+	}
+	if !slices.Equal(o.Proof, plan.Proof) {
+		o.Proof, t.dirty = plan.Proof, true
+	}
+	return true
+}
+
+// arms returns a launch of each arm on the same points.
+func arms(t *task, s *store.Subject, o *store.Outcome, points []tuner.Point) (control, candidate tuner.Launch) {
+	c := t.Latest()
+	control = tuner.Launch{Arm: tuner.Control, Commit: c.Control, Image: s.Recipe.Image, Points: points}
+	if c.Over > 0 {
+		control.Image = cmp.Or(t.Candidates[c.Over-1].Change.Image, control.Image)
+	}
+	return control, tuner.Launch{Arm: tuner.Candidate, Commit: c.Commit, Image: o.Image, Points: points}
+}
+
+func canary(t *task, s *store.Subject, o *store.Outcome) *store.Job {
+	control, candidate := arms(t, s, o, []tuner.Point{costsOf(s).Cheapest(o.Points)})
+	launches := []tuner.Launch{candidate}
+	// A candidate is blamed for a failure only once the control is known to run.
+	if t.Latest().Failures > 0 && len(controls(t, s)) == 0 {
+		launches = []tuner.Launch{control, candidate}
+	}
+	return &store.Job{Job: tuner.Job{Purpose: tuner.ForCanary, Launches: launches}}
+}
+
+func round(t *task, s *store.Subject, o *store.Outcome) *store.Job {
+	points := o.Points
+	if o.Judgement != nil {
+		points = tuner.Pick(points, o.Judgement.Next)
+	}
+	done := len(t.completed(o.Key, tuner.ForProof))
+	control, candidate := arms(t, s, o, points)
+	// An evaluation has its own standard error; the smoke check needs repeats for one.
+	control.Eval = t.Latest().Eval && (done == 0 || !s.Recipe.Eval)
+	candidate.Eval = control.Eval
+	launches := []tuner.Launch{control, candidate}
+	if done%2 == 1 {
+		slices.Reverse(launches)
+	}
+	return &store.Job{Job: tuner.Job{Purpose: tuner.ForProof, Launches: launches}}
+}
+
+// proofs returns each arm's results in the latest candidate's complete rounds.
+func proofs(t *task, key tuner.Key) (control, candidate []tuner.LaunchResult) {
+	for _, j := range t.completed(key, tuner.ForProof) {
+		for i, l := range j.Launches {
+			if l.Arm == tuner.Control {
+				control = append(control, j.Status.Launches[i])
+			} else {
+				candidate = append(candidate, j.Status.Launches[i])
+			}
+		}
+	}
+	return control, candidate
+}
+
+// judge brings a recipe's verdict up to date with its rounds.
+func (a *Agent) judge(t *task, s *store.Subject, final bool) {
+	c := t.Latest()
+	o := c.Outcome(s.Recipe.Key)
+	control, candidate := proofs(t, o.Key)
+	trial := tuner.Trial{Points: o.Points, Goal: o.Goal, Policy: a.p.Config.Verdict, Noise: s.Noise, Tries: o.Tries, Proof: o.Proof, Final: final}
+	for i := range control {
+		trial.Rounds = append(trial.Rounds, tuner.Round{Control: byPoint(control[i].Measurements), Candidate: byPoint(candidate[i].Measurements)})
+	}
+	judgement := tuner.Judge(trial)
+	if t.Kind == store.KindCalibration {
+		judgement.Next = nil
+		if len(trial.Rounds) < calibrationRounds {
+			judgement.Next = tuner.IDs(o.Points)
+		}
+	}
+	o.Judgement = &judgement
+	if c.Eval {
+		accuracy := tuner.CheckAccuracy(s.Recipe, control, candidate, a.p.Config.Verdict)
+		o.Accuracy = &accuracy
+	}
+	t.log("%s after round %d: %s", o.Key, len(trial.Rounds), report.Estimate(judgement.Gain))
+}

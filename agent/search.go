@@ -1,0 +1,185 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"nightjar/internal/git"
+	"nightjar/internal/input"
+	"nightjar/internal/report"
+	"nightjar/policies"
+	"nightjar/store"
+	"nightjar/tuner"
+)
+
+// longQueue is the wait from which few, wide waves beat many narrow ones.
+const longQueue = 20 * time.Minute
+
+// beginSearch sets a search's budget and its first guesses.
+func (a *Agent) beginSearch(ctx context.Context, t *task, base *snapshot, night *store.Night) error {
+	s := &t.Subjects[0]
+	knobs := tuner.Knobs(s.Recipe, a.p.Knowledge)
+	t.Search = &store.Search{
+		Knobs:  knobs,
+		Budget: searchBudget(costsOf(s), knobs, night.Left(), a.allowance(t)),
+		Wide:   a.p.Config.Runner.Kind == policies.ActionsRunner || s.Timing.Queue > longQueue,
+	}
+	if t.Search.Budget == 0 {
+		t.close(store.ReasonBudgetExhausted, "A useful search and its proof do not fit the attempt's cap of %s.", report.GPUHours(a.p.Config.Budget.AttemptGPUHours))
+		return nil
+	}
+	memories, err := a.memories(keysOf(base.Recipes))
+	if err != nil {
+		return err
+	}
+	for _, loss := range memories[s.Recipe.Key].Losses {
+		if loss.Fingerprint == s.Recipe.Fingerprint && loss.Judged && loss.Change.Image == "" && t.By == "" {
+			t.Search.Lost = append(t.Search.Lost, loss.Change)
+		}
+	}
+	advice := a.advise(ctx, t, Question{Recipe: s.Recipe, History: history(memories[s.Recipe.Key])})
+	t.Search.Hints = append(tuner.Hints(s.Recipe, base.Recipes, wins(memories), a.p.Knowledge), advice...)
+	t.move(store.Baseline, "Searching %d knobs with at most %d measurements", len(knobs), t.Search.Budget)
+	return nil
+}
+
+func searchBudget(costs tuner.Costs, knobs []tuner.Knob, tonight store.Spend, limit policies.GPUHours) int {
+	return tuner.SearchBudget(costs.Recipe, knobs, min(tonight.Measurements, costs.Affords(tonight.GPUHours)), costs.Affords(limit))
+}
+
+// probes lists what the search has tried. A launch that the cluster spoiled
+// says nothing of its change, and is left out.
+func (a *Agent) probes(t *task, s *store.Subject) []tuner.Probe {
+	probes := slices.Clone(t.Search.Refused)
+	for _, j := range t.jobs {
+		if j.Open() {
+			continue
+		}
+		for i, p := range j.Probes {
+			r := j.Status.Launches[i]
+			if r.Failure == nil || a.blames(s, p.Change, *r.Failure) {
+				p.Measurements, p.Failed = r.Measurements, r.Failure != nil
+				probes = append(probes, p)
+			}
+		}
+	}
+	slices.SortStableFunc(probes, func(x, y tuner.Probe) int { return cmp.Compare(x.Wave, y.Wave) })
+	return probes
+}
+
+func (a *Agent) blames(s *store.Subject, change tuner.Change, f tuner.Failure) bool {
+	blameless := []tuner.FailureKind{tuner.Interrupted, tuner.Skipped, tuner.Infrastructure}
+	return !change.Empty() && !slices.Contains(blameless, f.Kind) &&
+		tuner.Diagnose(s.Recipe, change, f, a.p.Knowledge).Cause != tuner.CauseInfrastructure
+}
+
+// search submits the next wave of probes, or hands the winner on to be proved.
+func (a *Agent) search(ctx context.Context, t *task, s *store.Subject) error {
+	night, err := a.funding(t)
+	if night == nil {
+		return err
+	}
+	knobs := t.Search.Knobs
+	// What the search may spend is fixed at its start, unless it proves dearer than thought.
+	if len(t.jobs) > 0 {
+		tonight := a.nightBudget()
+		if t.jobs[0].Night == night.ID {
+			tonight = night.Left()
+		}
+		// Probes pay for more start-ups than sweeps do, so what has been run is counted as run.
+		costs := costsOf(s)
+		affordable := t.Measurements + min(tonight.Measurements, costs.Affords(tonight.GPUHours))
+		t.Search.Budget = min(t.Search.Budget, tuner.SearchBudget(s.Recipe, knobs, affordable, t.Measurements+costs.Affords(a.allowance(t))))
+	}
+	step := tuner.Search{
+		Recipe: s.Recipe, Knobs: knobs, Hints: t.Search.Hints, Lost: t.Search.Lost, Policy: a.p.Config.Verdict, Noise: s.Noise,
+		Budget: t.Search.Budget, Wide: t.Search.Wide, StartUp: costsOf(s).StartUp(), Seed: seed(string(s.Recipe.Key) + s.Recipe.Fingerprint), Probes: a.probes(t, s),
+	}.Next()
+	if len(step.Probes) == 0 {
+		t.Search.Why = step.Why
+		switch {
+		case !step.Winner.Empty():
+			t.next(store.Pending{Change: step.Winner, Origin: store.FromSearch, Note: step.Why})
+		case t.Search.Budget == 0:
+			t.close(store.ReasonBudgetExhausted, "The recipe costs more than was thought, and a search with its proof does not fit the attempt's cap.")
+		default:
+			t.close(store.ReasonNoGain, "%s", step.Why)
+		}
+		return nil
+	}
+	j, err := a.wave(ctx, t, s, step.Probes)
+	if err != nil || len(j.Launches) == 0 {
+		return err
+	}
+	// A wave too big for what is left goes in part; the search asks for the rest again.
+	room := night.Left()
+	room.GPUHours = min(room.GPUHours, a.allowance(t))
+	for len(j.Launches) > 1 && !room.Covers(spendOf(price(t, s, j))) {
+		j.Launches, j.Probes = j.Launches[:len(j.Launches)-1], j.Probes[:len(j.Probes)-1]
+	}
+	if need, have := price(t, s, j).GPUHours, a.allowance(t); need > have || have == 0 {
+		t.close(store.ReasonBudgetExhausted, "The attempt's cap ran out during the search.")
+		return nil
+	}
+	return a.submit(t, s, j)
+}
+
+// wave makes a job of probes, and sets aside those that cannot be made.
+func (a *Agent) wave(ctx context.Context, t *task, s *store.Subject, probes []tuner.Probe) (*store.Job, error) {
+	base, err := a.snapshot(ctx, t.Base)
+	if err != nil {
+		return nil, err
+	}
+	// Every probe sends the same requests, so that only the change differs.
+	j := &store.Job{Job: tuner.Job{Purpose: tuner.ForSearch, Seed: seed(t.Token)}}
+	for _, p := range probes {
+		launch := tuner.Launch{Arm: tuner.Control, Commit: t.Base, Image: s.Recipe.Image, Points: tuner.Pick(s.Recipe.Points, p.Points)}
+		if !p.Change.Empty() {
+			edit, err := base.format.Edit(base.tree, t.Keys, p.Change, PullLink{})
+			if input.IsError(err) {
+				p.Failed = true
+				t.Search.Refused, t.moved = append(t.Search.Refused, p), true
+				t.log("Left out %s: %v", p.Change, err)
+				continue
+			}
+			if err != nil {
+				return nil, err
+			}
+			launch.Arm = tuner.Candidate
+			if launch.Commit, err = a.commit(ctx, t, edit, "Probe "+p.Change.String()); err != nil {
+				return nil, err
+			}
+		}
+		j.Launches, j.Probes = append(j.Launches, launch), append(j.Probes, p)
+	}
+	return j, nil
+}
+
+// commit writes an edit of the attempt's base into the clone.
+func (a *Agent) commit(ctx context.Context, t *task, edit Edit, message string) (tuner.Commit, error) {
+	return a.p.Clone.Commit(ctx, git.Draft{From: t.Base, Files: edit.Files, Parents: []tuner.Commit{t.Base}, Message: message, At: t.Created, Owner: t.Token})
+}
+
+// settleWave counts a fault if the cluster spoiled a wave. A probe that fails
+// through its own change is a finding.
+func (a *Agent) settleWave(t *task, s *store.Subject, j *store.Job) {
+	spoiled, measured := -1, false
+	for i, r := range j.Status.Launches {
+		switch change := j.Probes[i].Change; {
+		case r.Failure == nil:
+			measured = true
+		case a.blames(s, change, *r.Failure):
+			t.log("%s failed: %s", change, r.Failure.Detail)
+		case spoiled < 0 && !a.expected(j, *r.Failure):
+			spoiled = i
+		}
+	}
+	switch {
+	case spoiled >= 0 && (!measured || len(controls(t, s)) == 0):
+		a.fault(t, j, spoiled)
+	case measured:
+		t.Faults = 0
+	}
+}

@@ -1,0 +1,223 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"nightjar/store"
+	"nightjar/tuner"
+)
+
+// sweepLabel returns the label that starts the repository's own sweep, or ""
+// if a pull request needs none.
+func (a *Agent) sweepLabel() string {
+	if a.p.Sweeps == nil || a.base == nil || len(a.base.Conventions.SweepLabels) == 0 {
+		return ""
+	}
+	return cmp.Or(a.p.Config.PullRequest.SweepLabel, a.base.Conventions.SweepLabels[0])
+}
+
+func sweepCost(t *task) tuner.Cost {
+	var cost tuner.Cost
+	for i := range t.Subjects {
+		s := &t.Subjects[i]
+		cost = cost.Plus(costsOf(s).Launch(s.Recipe.Points, s.Recipe.Eval))
+	}
+	return cost
+}
+
+// lastMile has the repository sweep the pull request at its exact head, and
+// reports whether that sweep bears the verdict out.
+func (a *Agent) lastMile(ctx context.Context, t *task, label string) (bool, error) {
+	p, conventions := t.Pull, a.base.Conventions
+	if s := p.Sweep; s != nil && (s.Passed || t.Accepts(store.AcceptSweep)) {
+		return true, a.offerReuse(ctx, t, conventions)
+	}
+	if s := p.Sweep; s == nil || !s.Removed && s.Head != p.Head {
+		return false, a.startSweep(ctx, t, label, conventions)
+	}
+	s := p.Sweep
+	if s.State == "" {
+		others := slices.DeleteFunc(slices.Clone(conventions.SweepLabels), func(l string) bool { return l == s.Label })
+		if err := a.tell(ctx, t, Desired{AddLabels: []string{s.Label}, RemoveLabels: others}); err != nil {
+			return false, err
+		}
+		s.State, t.dirty = tuner.Absent, true
+	}
+	if t.ripe(&t.pollAt, a.now(), a.pace().slowestPoll) {
+		if err := a.pollSweep(ctx, t); err != nil || t.Ending != nil {
+			return false, err
+		}
+	}
+	switch {
+	case s.Passed:
+		return true, a.offerReuse(ctx, t, conventions)
+	case s.Problem != "":
+		return false, a.linger(t, "The repository's sweep did not pass: "+s.Problem+" Rerun it, or accept it")
+	case s.Removed:
+		return false, a.linger(t, "A person took off the sweep label; Nightjar waits for a sweep, or for an accept")
+	case s.State == tuner.Absent && a.now().Sub(t.Moved) > longestQueue:
+		return false, a.linger(t, "The label has started no sweep")
+	}
+	return false, nil
+}
+
+// linger leaves a sweep that went wrong to a person, for as long as a draft may wait.
+func (a *Agent) linger(t *task, why string) error {
+	if a.now().Sub(t.Moved) > a.p.Config.PullRequest.DraftExpiry {
+		t.close(store.ReasonExpired, "%s; nobody did.", why)
+		return nil
+	}
+	t.wait("%s", why)
+	return nil
+}
+
+// startSweep readies the pull request, reserves a sweep's cost, and saves the
+// intent to put the label on.
+func (a *Agent) startSweep(ctx context.Context, t *task, label string, conventions Conventions) error {
+	p := t.Pull
+	state := tuner.PullOpen
+	if conventions.DraftsSweep {
+		state = tuner.PullDraft
+	}
+	if p.Foreign != "" {
+		return a.linger(t, "Someone else has pushed to the branch, so its sweep is theirs to start")
+	}
+	if p.Wanted != state {
+		p.Wanted, t.dirty = state, true
+	}
+	if err := a.save(t); err != nil {
+		return err
+	}
+	if err := a.publish(ctx, t); err != nil || t.Ending != nil {
+		return err
+	}
+	if p.Sweep != nil {
+		releaseSweep(t)
+	}
+	night, err := a.funding(t)
+	if night == nil {
+		return err
+	}
+	need := spendOf(sweepCost(t))
+	if t.Cost+need.GPUHours > a.p.Config.Budget.AttemptGPUHours*headroom {
+		return a.linger(t, "The attempt's cap cannot pay for the repository's sweep; raise it, or start the sweep by hand")
+	}
+	if !a.affordable(t, night, need) {
+		return nil
+	}
+	p.Sweep = &store.Sweep{Label: label, Labelled: true, Head: p.Head, Night: night.ID, Reserved: need}
+	reserve(t, night.ID, need)
+	t.move(store.Judged, "Waiting for the repository's own sweep of %.8s", p.Head)
+	return nil
+}
+
+func releaseSweep(t *task) {
+	if s := t.Pull.Sweep; s.Reserved != (store.Spend{}) {
+		charge(t, s.Night, s.Reserved, store.Spend{})
+		s.Reserved = store.Spend{}
+	}
+}
+
+func (a *Agent) pollSweep(ctx context.Context, t *task) error {
+	p, s := t.Pull, t.Pull.Sweep
+	var recipes []tuner.Recipe
+	for _, o := range t.Latest().Outcomes {
+		r := t.Subject(o.Key).Recipe
+		r.Image = o.Image
+		recipes = append(recipes, r)
+	}
+	status, err := a.p.Sweeps.Sweep(ctx, p.Branch, s.Head, recipes)
+	if err != nil {
+		return err
+	}
+	if status.State == s.State && status.Run == s.Run && (status.State != tuner.Ended || status.Cost == s.Charged.GPUHours) {
+		return nil
+	}
+	if status.Run != s.Run {
+		s.Charged = store.Spend{}
+	}
+	s.State, s.Run, s.Problem, t.dirty = status.State, status.Run, "", true
+	if len(status.Launches) > 0 {
+		s.Links = status.Launches[0].Links
+	}
+	if status.State != tuner.Ended {
+		return nil
+	}
+	spent := store.Spend{GPUHours: status.Cost}
+	for _, l := range status.Launches {
+		spent.Measurements += len(l.Measurements)
+	}
+	charge(t, s.Night, s.Reserved, spent.Minus(s.Charged))
+	s.Reserved, s.Charged, t.moved = store.Spend{}, spent, true
+	for i, r := range recipes {
+		if i >= len(status.Launches) {
+			s.Problem = fmt.Sprintf("It has no results for %s.", r.Key)
+		} else if s.Problem == "" {
+			s.Problem = a.faultOfSweep(t, r, status.Launches[i])
+		}
+	}
+	if s.Passed = s.Problem == ""; s.Passed {
+		t.log("The repository's own sweep agrees with the rounds")
+	}
+	return nil
+}
+
+// faultOfSweep holds a sweep's results against those of the candidate's rounds.
+func (a *Agent) faultOfSweep(t *task, r tuner.Recipe, result tuner.LaunchResult) string {
+	if result.Failure != nil {
+		return result.Failure.Detail
+	}
+	measured := tuner.Official{Source: "Nightjar's rounds", Rows: rowsOf(t.Latest().Outcome(r.Key), tuner.Candidate)}
+	check := tuner.CheckBaseline(r, measured, [][]tuner.Measurement{result.Measurements}, t.Subject(r.Key).Noise, a.p.Config.Official)
+	if check.State == tuner.BaselineDoubtful || check.State == tuner.BaselineDrift {
+		return fmt.Sprintf("Its figures for %s are not those of the candidate's rounds.", r.Key)
+	}
+	if len(result.Scores) == 0 {
+		return ""
+	}
+	// Without scores of the control's own, the sweep's are held to the floor alone.
+	control, _ := proofs(t, r.Key)
+	if !slices.ContainsFunc(control, func(l tuner.LaunchResult) bool { return len(l.Scores) > 0 }) {
+		control = []tuner.LaunchResult{result}
+	}
+	if accuracy := tuner.CheckAccuracy(r, control, []tuner.LaunchResult{result}, a.p.Config.Verdict); accuracy.State == tuner.AccuracyRegressed {
+		t.close(store.ReasonAccuracyRegressed, "In the repository's own sweep: %s", accuracy.Why)
+		return accuracy.Why
+	}
+	return ""
+}
+
+// offerReuse posts the command that spares a second sweep at merge.
+func (a *Agent) offerReuse(ctx context.Context, t *task, conventions Conventions) error {
+	s := t.Pull.Sweep
+	releaseSweep(t)
+	if !a.p.Config.PullRequest.Reuse || conventions.ReuseCommand == "" || !s.Passed || s.Reuse != "" {
+		return nil
+	}
+	command := conventions.ReuseCommand + " " + s.Run
+	if err := a.tell(ctx, t, Desired{Comments: []Comment{{Marker: "reuse-" + s.Run, Body: command}}}); err != nil {
+		return err
+	}
+	s.Reuse, t.dirty = command, true
+	return nil
+}
+
+// unlabel takes the sweep label off, which also cancels the sweep.
+func (a *Agent) unlabel(ctx context.Context, t *task) error {
+	s := t.Pull.Sweep
+	if s == nil || !s.Labelled {
+		return nil
+	}
+	// Without a state, a label found missing after a crash is not taken for a person's doing.
+	if !s.Passed {
+		s.State, t.dirty = "", true
+	}
+	if err := a.tell(ctx, t, Desired{RemoveLabels: []string{s.Label}}); err != nil {
+		return err
+	}
+	s.Labelled, t.dirty = false, true
+	return a.save(t)
+}

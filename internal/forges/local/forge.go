@@ -1,0 +1,97 @@
+// Package local is the forge of a cluster without GitHub. A pull request is a
+// branch in the repository and a Markdown file. People merge it with git, and
+// close it by deleting the branch.
+package local
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"nightjar/agent"
+	"nightjar/internal/git"
+	"nightjar/tuner"
+)
+
+// Forge keeps pull requests as files in a folder.
+type Forge struct {
+	dir   string
+	clone *git.Clone
+}
+
+// New returns the forge whose files are in dir, an absolute path.
+func New(dir string, clone *git.Clone) *Forge { return &Forge{dir, clone} }
+
+// Observe looks at the repository for a merge or a deleted branch.
+func (f *Forge) Observe(ctx context.Context, ref agent.PullRef) (agent.Pull, error) {
+	r, err := f.find(ref)
+	if err != nil {
+		return agent.Pull{}, err
+	}
+	if err := f.refresh(ctx, r); err != nil {
+		return agent.Pull{}, err
+	}
+	return f.pull(r), f.write(r)
+}
+
+// Ensure writes the pull request's file.
+func (f *Forge) Ensure(ctx context.Context, d agent.Desired) (agent.Pull, error) {
+	r, err := f.find(d.PullRef)
+	if errors.Is(err, agent.ErrNoPull) && d.Number == 0 && d.State.Live() {
+		r = &record{Branch: d.Branch, Base: d.Base, State: d.State}
+		r.Number, err = f.nextNumber()
+	}
+	if err != nil {
+		return agent.Pull{}, err
+	}
+	if err := f.refresh(ctx, r); err != nil {
+		return agent.Pull{}, err
+	}
+	r.Title, r.Body = cmp.Or(d.Title, r.Title), cmp.Or(d.Body, r.Body)
+	if r.State.Live() {
+		r.State = cmp.Or(d.State, r.State)
+	}
+	for _, c := range d.Comments {
+		if i := slices.IndexFunc(r.Comments, func(old comment) bool { return old.Marker == c.Marker }); i >= 0 {
+			r.Comments[i].Body = c.Body
+		} else {
+			r.Comments = append(r.Comments, comment(c))
+		}
+	}
+	return f.pull(r), f.write(r)
+}
+
+// refresh brings a live pull request's head and state up to date.
+func (f *Forge) refresh(ctx context.Context, r *record) error {
+	if !r.State.Live() {
+		return nil
+	}
+	head, err := f.clone.Head(ctx, r.Branch)
+	if err != nil {
+		return err
+	}
+	if head != "" && head != r.Head {
+		if r.Head, err = f.clone.Fetch(ctx, "refs/heads/"+r.Branch); err != nil {
+			return err
+		}
+	}
+	// The base is read after the branch, since people merge first and delete second.
+	base, err := f.clone.Fetch(ctx, "refs/heads/"+r.Base)
+	if err != nil {
+		return err
+	}
+	merged := false
+	if r.Head != "" {
+		if merged, err = f.clone.Landed(ctx, r.Head, base, r.Branch); err != nil {
+			return err
+		}
+	}
+	switch {
+	case merged:
+		r.State = tuner.PullMerged
+	case head == "":
+		r.State = tuner.PullClosed
+	}
+	return nil
+}

@@ -1,0 +1,142 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"nightjar/store"
+	"nightjar/tuner"
+)
+
+// Body returns the body of an attempt's pull request. A notice, if any, heads it.
+func Body(e store.Evidence, notice string) string {
+	return fit(func(w writer, rows int) {
+		p := page{w, e.Attempt, e.Jobs, rows}
+		p.report(notice)
+		if style := p.Pull; style != nil {
+			p.disclosure(style.Style)
+			if style.Style.Chinese {
+				p.fold("中文", p.chinese)
+			}
+		}
+	})
+}
+
+// Status returns an attempt's status comment.
+func Status(e store.Evidence, notice string) string {
+	return fit(func(w writer, rows int) {
+		p := page{w, e.Attempt, e.Jobs, rows}
+		p.heading(fmt.Sprintf("Nightjar attempt %s: %s", p.ID, p.phase()))
+		p.notice(notice)
+		p.standing()
+		p.verdict()
+		if p.Kind == store.KindCheck {
+			// The body of someone else's pull request is not Nightjar's to write.
+			p.paragraph("Checked", fmt.Sprintf("%s against its base %.8s.", p.Pull.Head, p.Base))
+			p.results()
+			p.baselines()
+		} else if c := p.Latest(); c != nil && c.Decisive() != nil {
+			p.fold("Results so far", p.results)
+		}
+		p.list(p.course())
+		if runs := p.runs(); len(runs) > 0 {
+			p.fold("Runs", func() { p.list(runs) })
+		}
+		p.failureLog()
+		p.cost()
+		p.paragraph("Next", Next(p.Attempt))
+	})
+}
+
+// Text returns an attempt with all its evidence, for a terminal.
+func Text(e store.Evidence, notice string) string {
+	p := page{&plain{}, e.Attempt, e.Jobs, 1 << 20}
+	p.heading(fmt.Sprintf("Attempt %s: %s", p.ID, p.phase()))
+	if p.Ending == nil {
+		p.standing()
+	}
+	if s := p.Summary().Pull; s != nil {
+		p.paragraph("Pull request", fmt.Sprintf("#%d (%s) on branch %s, %s", s.Number, s.State, s.Branch, s.URL))
+	}
+	p.report(notice)
+	p.failureLog()
+	p.paragraph("Next", Next(p.Attempt))
+	p.heading("Events")
+	rows := make([][]string, len(e.Events))
+	for i, event := range e.Events {
+		rows[i] = []string{event.At.Local().Format(time.DateTime), string(event.State), event.Text}
+	}
+	p.table([]string{"When", "State", "What"}, rows)
+	return strings.TrimSpace(p.writer.String()) + "\n"
+}
+
+// phase names the state. The text that goes with closing is written just before it.
+func (p page) phase() store.State {
+	if e := p.Ending; e != nil && e.Stage == store.StageClose {
+		return e.State
+	}
+	return p.State
+}
+
+func (p page) notice(text string) {
+	if text != "" {
+		p.paragraph("Note", text)
+	}
+}
+
+func (p page) standing() {
+	if p.Ending != nil {
+		p.ending()
+	} else if c := p.Latest(); c == nil || c.Decisive() == nil || c.Decisive().Judgement.Why != p.Activity {
+		p.paragraph("Now", p.Activity)
+	}
+	if p.Trouble != nil {
+		p.paragraph("Retrying after an error", p.Trouble.Error)
+	}
+}
+
+func (p page) report(notice string) {
+	p.notice(notice)
+	p.goal()
+	p.ending()
+	p.verdict()
+	c := p.Latest()
+	if c != nil && c.Diff != "" {
+		p.code("diff", clip(c.Diff, 2000+32*p.rows))
+	}
+	p.results()
+	p.baselines()
+	if course := p.course(); len(course) > 0 {
+		p.heading("Along the way")
+		p.list(course)
+	}
+	p.cost()
+	if c != nil && p.Kind != store.KindCheck {
+		p.paragraph("Reproduce", fmt.Sprintf("with %s at %.12s and a new --state folder, since a repeated change shows its earlier attempt:", p.BaseBranch, c.Base))
+		p.code("sh", clip(Command(p.Attempt), 4000))
+	}
+}
+
+func (p page) goal() {
+	text := Keys(p.Recipes()) + ": " + Aim(p.Kind, p.Change()) + "."
+	if c := p.Latest(); c != nil && len(c.Outcomes) > 0 && p.Kind.Proposes() {
+		if c.Outcomes[0].Goal == tuner.MustGain {
+			text += " It must prove a gain, with no point harmed."
+		} else {
+			text += " It must prove that it does no harm."
+		}
+	}
+	p.paragraph("Goal", text)
+}
+
+func (p page) disclosure(style store.Style) {
+	switch {
+	case len(p.Models) > 0:
+		p.fold("AI model disclosure", func() {
+			p.paragraph("", strings.Join(p.Models, ", ")+" suggested changes to try. No model edited a file, wrote a figure or decided the verdict.")
+		})
+	case style.Disclosure:
+		p.fold("AI model disclosure", func() { p.paragraph("", "No AI used. Nightjar chose and judged this change by fixed rules.") })
+	}
+}

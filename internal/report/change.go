@@ -1,0 +1,142 @@
+package report
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"nightjar/store"
+	"nightjar/tuner"
+)
+
+// verbs words the parts of a change in one language.
+type verbs struct {
+	image, rename, set, enable, unset, when, and string
+}
+
+var (
+	english = verbs{"move to %s", "rename %s to %s", "set %s to %s", "enable %s", "remove %s", " where %s", ", "}
+	chinese = verbs{"镜像更新为 %s", "将 %s 重命名为 %s", "将 %s 设为 %s", "启用 %s", "移除 %s", "（条件：%s）", "，"}
+)
+
+func (v verbs) of(c tuner.Change) string {
+	var parts []string
+	add := func(format string, args ...any) { parts = append(parts, fmt.Sprintf(format, args...)) }
+	if c.Image != "" {
+		image, _, _ := strings.Cut(c.Image, "@")
+		add(v.image, image)
+	}
+	for _, old := range slices.Sorted(maps.Keys(c.Rename)) {
+		add(v.rename, old, c.Rename[old])
+	}
+	for _, name := range slices.Concat(c.Unset, c.UnsetEnv) {
+		add(v.unset, name)
+	}
+	for _, settings := range []map[string]string{c.Set, c.Env} {
+		for _, name := range slices.Sorted(maps.Keys(settings)) {
+			if settings[name] == tuner.On {
+				add(v.enable, name)
+			} else {
+				add(v.set, name, settings[name])
+			}
+		}
+	}
+	text := strings.Join(parts, v.and)
+	if len(c.When) > 0 {
+		text += fmt.Sprintf(v.when, c.When)
+	}
+	return text
+}
+
+// Keys lists recipes in a few words.
+func Keys(keys []tuner.Key) string {
+	if len(keys) > 3 {
+		return fmt.Sprintf("%s and %d more", keys[0], len(keys)-1)
+	}
+	names := make([]string, len(keys))
+	for i, key := range keys {
+		names[i] = string(key)
+	}
+	return strings.Join(names, ", ")
+}
+
+// Aim says in a phrase what an attempt tries.
+func Aim(kind store.Kind, change tuner.Change) string {
+	switch {
+	case kind == store.KindCalibration:
+		return "measure the noise"
+	case !change.Empty():
+		return english.of(change)
+	case kind == store.KindCheck:
+		return "check a pull request"
+	default:
+		return "search for better flags"
+	}
+}
+
+// Describe says in a line what a change does to some recipes.
+func Describe(keys []tuner.Key, change tuner.Change) string {
+	return Line(Keys(keys) + ": " + english.of(change))
+}
+
+// Title returns the title of an attempt's pull request.
+func Title(a *store.Attempt) string {
+	if a.Pull == nil || !a.Pull.Style.Chinese {
+		return clip(Describe(a.Keys, a.Change()), 240)
+	}
+	return clip(Describe(a.Keys, a.Change()), 125) + " / " + clip(Line(Keys(a.Keys)+"："+chinese.of(a.Change())), 120)
+}
+
+// CommitMessage returns the message of the commit that makes an attempt's change.
+func CommitMessage(a *store.Attempt) string {
+	kind := "perf"
+	if a.Change().Image != "" {
+		kind = "chore"
+	}
+	message := fmt.Sprintf("%s(%s): %s", kind, Line(Keys(a.Keys)), clip(Line(english.of(a.Change())), 200))
+	if c := a.Latest(); c != nil && c.Note != "" {
+		message += "\n\n" + Line(c.Note)
+	}
+	return message + "\n\nNightjar-Attempt: " + a.ID.String() + "-" + a.Token
+}
+
+var shellSafe = regexp.MustCompile(`^[A-Za-z0-9_@%+=:,./-]+$`)
+
+// Quote joins words into a line that a shell splits back into the same words.
+func Quote(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, w := range words {
+		if quoted[i] = w; !shellSafe.MatchString(w) {
+			quoted[i] = "'" + strings.ReplaceAll(w, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
+}
+
+// Command returns the command that measures an attempt's change again.
+func Command(a *store.Attempt) string {
+	words := []string{"nightjar", "run"}
+	for _, key := range a.Keys {
+		words = append(words, string(key))
+	}
+	if a.Kind == store.KindCalibration {
+		words = append(words, "--calibrate")
+	}
+	return Quote(append(words, a.Change().Words()...)...)
+}
+
+// JobName says what a job measures. Round is the number that it has if it is one.
+func JobName(j *store.Job, round int) string {
+	switch j.Purpose {
+	case tuner.ForCanary:
+		return fmt.Sprintf("Canary of %s at %s", j.Recipe.Key, j.Launches[0].Points[0].ID())
+	case tuner.ForBaseline:
+		return fmt.Sprintf("Second look at the control of %s", j.Recipe.Key)
+	case tuner.ForSearch:
+		return fmt.Sprintf("Search of %s: %s", j.Recipe.Key, Count(len(j.Launches), "probe"))
+	default:
+		return fmt.Sprintf("Round %d of %s on %s", round, j.Recipe.Key, Count(len(j.Launches[0].Points), "point"))
+	}
+}

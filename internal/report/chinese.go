@@ -1,0 +1,49 @@
+package report
+
+import (
+	"fmt"
+
+	"nightjar/tuner"
+)
+
+var chineseVerdicts = map[tuner.Verdict]string{
+	tuner.Improved:     "性能提升",
+	tuner.Equivalent:   "性能持平",
+	tuner.Regressed:    "性能下降",
+	tuner.Mixed:        "部分测试点提升，部分下降",
+	tuner.Inconclusive: "证据不足，无法判定",
+}
+
+var chineseBaselines = map[tuner.BaselineState]string{
+	tuner.BaselineNone:     "没有官方结果，仅与对照组比较",
+	tuner.BaselineLinedUp:  "测试点已与官方结果对齐，尚未测量",
+	tuner.BaselineHeld:     "对照组与官方结果一致",
+	tuner.BaselineDoubtful: "对照组与官方结果有偏差，需要复测",
+	tuner.BaselineDrift:    "对照组偏离官方结果",
+	tuner.BaselineMismatch: "测试点无法与官方结果对应",
+}
+
+// chinese writes the gist of a report from templates. Identifiers stay as they are.
+func (p page) chinese() {
+	lines := []string{fmt.Sprintf("目标：%s：%s。", Keys(p.Recipes()), chinese.of(p.Change()))}
+	if c := p.Latest(); c != nil {
+		for _, o := range c.Outcomes {
+			verdict := "测量中"
+			if o.Settled() {
+				verdict = chineseVerdicts[o.Judgement.Verdict]
+			}
+			if j := o.Judgement; j != nil && j.Gain != nil {
+				verdict += fmt.Sprintf("；共 %d 轮，%s 变化 %s", j.Rounds, metricName(j.Objective), Percent(j.Gain.Value))
+				if j.Gain.Low != nil && j.Gain.High != nil {
+					verdict += fmt.Sprintf("（区间 %s 至 %s）", Percent(*j.Gain.Low), Percent(*j.Gain.High))
+				}
+			}
+			lines = append(lines, fmt.Sprintf("结论（%s）：%s。基线检查：%s。", o.Key, verdict, chineseBaselines[p.Subject(o.Key).Baseline.State]))
+		}
+	}
+	if e := p.Ending; e != nil && e.Reason != "" {
+		lines = append(lines, "关闭原因："+string(e.Reason)+"。")
+	}
+	lines = append(lines, fmt.Sprintf("成本：%s GPU 小时，共 %d 次测量。各测试点的数据见上表，吞吐量均按单个 GPU 计算。", Figure(float64(p.Cost)), p.Measurements))
+	p.list(p.capped(items(lines...)))
+}

@@ -1,0 +1,118 @@
+package report
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+)
+
+// writer renders a report's parts. Every string is plain text.
+type writer interface {
+	heading(text string)
+	paragraph(label, text string) // the label may be empty
+	list(items []item)
+	table(header []string, rows [][]string)
+	code(language, text string)
+	// fold holds what most readers can skip.
+	fold(summary string, content func())
+	String() string
+}
+
+// item is an entry of a list.
+type item struct {
+	text  string
+	links []link
+}
+
+type link struct{ title, url string }
+
+func items(texts ...string) []item {
+	list := make([]item, len(texts))
+	for i, text := range texts {
+		list[i].text = text
+	}
+	return list
+}
+
+var terminalEscape = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
+
+// printable drops what could steer a terminal or reorder a line.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
+			return -1
+		}
+		return r
+	}, terminalEscape.ReplaceAllString(strings.ToValidUTF8(text, "\ufffd"), ""))
+}
+
+// Line makes any text safe to print as one line of a terminal.
+func Line(text string) string { return strings.Join(strings.Fields(printable(text)), " ") }
+
+// clip shortens text to about n bytes, at the start of a character.
+func clip(text string, n int) string {
+	if len(text) <= n {
+		return text
+	}
+	return strings.ToValidUTF8(text[:n], "") + "…"
+}
+
+// plain writes for a terminal.
+type plain struct{ strings.Builder }
+
+func (p *plain) heading(text string) { fmt.Fprintf(p, "== %s ==\n\n", Line(text)) }
+
+func (p *plain) paragraph(label, text string) {
+	if label != "" {
+		text = label + ": " + text
+	}
+	fmt.Fprintf(p, "%s\n\n", Line(text))
+}
+
+func (p *plain) list(list []item) {
+	for _, it := range list {
+		text := it.text
+		for _, l := range it.links {
+			text += " " + l.url
+		}
+		fmt.Fprintf(p, "  - %s\n", Line(text))
+	}
+	if len(list) > 0 {
+		p.WriteString("\n")
+	}
+}
+
+func (p *plain) table(header []string, rows [][]string) {
+	p.WriteString(Table(header, rows) + "\n")
+}
+
+func (p *plain) code(_, text string) {
+	for line := range strings.SplitSeq(strings.TrimRight(printable(text), "\n"), "\n") {
+		fmt.Fprintf(p, "    %s\n", line)
+	}
+	p.WriteString("\n")
+}
+
+func (p *plain) fold(summary string, content func()) {
+	p.heading(summary)
+	content()
+}
+
+// Table lines rows up under a header, for a terminal.
+func Table(header []string, rows [][]string) string {
+	var b strings.Builder
+	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	for _, row := range append([][]string{header}, rows...) {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = Line(cell)
+		}
+		fmt.Fprintln(w, strings.Join(cells, "\t"))
+	}
+	_ = w.Flush() // a strings.Builder cannot fail
+	return trailingSpace.ReplaceAllString(b.String(), "\n")
+}
+
+var trailingSpace = regexp.MustCompile(` +\n`)

@@ -1,0 +1,354 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"nightjar/policies"
+	"nightjar/store"
+	"nightjar/tuner"
+)
+
+// page writes the sections that the reports share.
+type page struct {
+	writer
+	*store.Attempt
+	jobs []*store.Job
+	rows int // the most that one table or list may have
+}
+
+// verdict writes the verdict in a sentence for each recipe.
+func (p page) verdict() {
+	c := p.Latest()
+	if c == nil {
+		return
+	}
+	for _, o := range c.Outcomes {
+		if o.Judgement == nil {
+			continue
+		}
+		label := "Verdict"
+		if len(c.Outcomes) > 1 {
+			label += " on " + string(o.Key)
+		}
+		if o.Settled() {
+			p.paragraph(label, string(o.Judgement.Verdict)+". "+o.Judgement.Why)
+		} else {
+			p.paragraph(label, fmt.Sprintf("none yet. After %s the change stands at %s.", Count(o.Judgement.Rounds, "round"), Estimate(o.Judgement.Gain)))
+		}
+	}
+}
+
+func (p page) ending() {
+	e := p.Ending
+	if e == nil {
+		return
+	}
+	label := "Ended"
+	switch {
+	case e.Reason != "" && (p.State.Finished() || e.Stage == store.StageClose):
+		label = "Closed as " + string(e.Reason)
+	case e.Reason != "":
+		label = "Closing as " + string(e.Reason)
+	}
+	detail := e.Detail
+	if c := p.Latest(); c != nil && c.Decisive() != nil && c.Decisive().Judgement.Why == detail {
+		detail = "see the verdict."
+	}
+	p.paragraph(label, detail)
+}
+
+func (p page) failureLog() {
+	if e := p.Ending; e != nil && e.Excerpt != "" {
+		p.fold("Log of the failed launch", func() {
+			if e.Log != "" {
+				p.paragraph("Kept in", e.Log)
+			}
+			p.code("text", clip(e.Excerpt, 2000+16*p.rows))
+		})
+	}
+}
+
+func (p page) results() {
+	c := p.Latest()
+	if c == nil {
+		return
+	}
+	for i := range c.Outcomes {
+		o := &c.Outcomes[i]
+		if o.Judgement == nil {
+			continue
+		}
+		p.heading("Results on " + string(o.Key))
+		p.points(o.Judgement, max(p.rows/len(c.Outcomes), 1))
+		p.list(p.capped(items(p.caveats(c, o)...)))
+	}
+}
+
+func (p page) capped(list []item) []item {
+	if limit := max(p.rows/4, 4); len(list) > limit {
+		return append(slices.Clone(list[:limit]), item{text: fmt.Sprintf("and %d more", len(list)-limit)})
+	}
+	return list
+}
+
+func (p page) points(j *tuner.Judgement, limit int) {
+	shown := j.Points
+	if len(shown) > limit {
+		shown = slices.Clone(shown)
+		slices.SortStableFunc(shown, func(a, b tuner.PointResult) int {
+			return cmp.Or(cmp.Compare(harm(b), harm(a)), cmp.Compare(gainOf(a), gainOf(b)))
+		})
+		shown = shown[:limit]
+	}
+	rows := make([][]string, len(shown))
+	for i, r := range shown {
+		name := string(r.Point.ID())
+		if r.Proof {
+			name += " (proof)"
+		}
+		latency := func(l policies.Latency) string { return pair(1000*typical(r.Control, l), 1000*typical(r.Candidate, l)) }
+		rate := func(m policies.Metric) string { return pair(r.Control[m], r.Candidate[m]) }
+		rows[i] = []string{name, fmt.Sprint(r.Rounds), rate(policies.TotalThroughput), rate(policies.Throughput), latency(policies.TTFT), latency(policies.TPOT), Estimate(r.Gain), guards(r)}
+	}
+	p.table([]string{"Point", "Rounds", "Total tok/s/GPU", "Output tok/s/GPU", "TTFT ms", "TPOT ms", "Gain in " + metricName(j.Objective), "Guards"}, rows)
+	if omitted := len(j.Points) - len(shown); omitted > 0 {
+		p.paragraph("", fmt.Sprintf("%s omitted for length; those shown are the worst.", Count(omitted, "row")))
+	}
+}
+
+func harm(r tuner.PointResult) int {
+	worst := 0
+	for _, g := range r.Guards {
+		worst = max(worst, slices.Index([]tuner.GuardState{tuner.GuardHeld, tuner.GuardDoubtful, tuner.GuardBroken}, g.State))
+	}
+	if r.Gain == nil {
+		return 2
+	}
+	return worst
+}
+
+func gainOf(r tuner.PointResult) policies.Fraction {
+	if r.Gain == nil {
+		return -1
+	}
+	return r.Gain.Value
+}
+
+func guards(r tuner.PointResult) string {
+	if r.Gain == nil {
+		return "no result"
+	}
+	var faults []string
+	for _, state := range []tuner.GuardState{tuner.GuardBroken, tuner.GuardDoubtful} {
+		var metrics []string
+		for _, g := range r.Guards {
+			if g.State == state && !slices.Contains(metrics, string(g.Metric)) {
+				metrics = append(metrics, string(g.Metric))
+			}
+		}
+		if len(metrics) > 0 {
+			faults = append(faults, string(state)+": "+strings.Join(metrics, ", "))
+		}
+	}
+	return cmp.Or(strings.Join(faults, "; "), string(tuner.GuardHeld))
+}
+
+// caveats lists how to read a table, and the limits of its evidence.
+func (p page) caveats(c *store.Candidate, o *store.Outcome) []string {
+	j, recipe := o.Judgement, p.Subject(o.Key).Recipe
+	notes := []string{"Cells are control → candidate, typical over the rounds. Throughput is per GPU, never the aggregate; latencies are medians where known, else means. Brackets hold the interval."}
+	if slices.ContainsFunc(o.Points, tuner.Point.Disaggregated) {
+		notes = append(notes, "At disaggregated points, output is divided by the decode GPUs and total by all GPUs.")
+	}
+	if c.Over > 0 {
+		notes = append(notes, "The control is the bumped image without the tuning flags.")
+	}
+	if n := len(recipe.Points) - len(o.Points); n > 0 {
+		notes = append(notes, fmt.Sprintf("The gain is over these points alone; the other %s of the recipe are not measured, since the change is limited to these.", Count(n, "point")))
+	}
+	if len(o.Proof) > 0 {
+		notes = append(notes, "The points marked (proof) are replicated and carry the proof; the cap allows the rest only once.")
+	}
+	if len(j.Missing) > 0 {
+		notes = append(notes, fmt.Sprintf("Without a result, and so never a pass: %v.", j.Missing))
+	}
+	if len(j.Unchecked) > 0 {
+		notes = append(notes, "Unchecked, since the results lack the metric: "+strings.Join(j.Unchecked, ", ")+".")
+	}
+	if o.Capped {
+		notes = append(notes, "The attempt's cap allowed no further round.")
+	}
+	notes = append(notes, accuracy(o, recipe)...)
+	return append(notes, j.Notes...)
+}
+
+func accuracy(o *store.Outcome, r tuner.Recipe) []string {
+	switch {
+	case o.Accuracy == nil && r.Eval:
+		return []string{"Accuracy is unchecked: the change touches no setting that is known to affect it."}
+	case o.Accuracy == nil:
+		return []string{"Accuracy is unchecked: the recipe has no eval."}
+	}
+	notes := []string{o.Accuracy.Why}
+	score := func(s *tuner.Score) string {
+		if s == nil {
+			return unknown
+		}
+		return fmt.Sprintf("%.3f ± %.3f", s.Value, s.StdErr)
+	}
+	for _, t := range o.Accuracy.Tasks {
+		notes = append(notes, fmt.Sprintf("%s: %s → %s, %s.", strings.TrimSpace(t.Task+" "+string(t.Point)), score(t.Control), score(t.Candidate), t.State))
+	}
+	return notes
+}
+
+func (p page) baselines() {
+	if len(p.Subjects) == 0 {
+		return
+	}
+	p.heading("Baseline check")
+	for _, s := range p.Subjects {
+		b := s.Baseline
+		p.paragraph(string(s.Recipe.Key), b.Why)
+		if b.State == tuner.BaselineNone {
+			p.list(p.capped(items(append([]string{"Source: " + s.Official.Source + ". With nothing to validate it against, the change is judged against its control alone."}, b.Notes...)...)))
+			continue
+		}
+		var rows [][]string
+		for _, r := range b.Rows {
+			if r.Gap != nil && len(rows) < p.rows/4/len(p.Subjects) {
+				rows = append(rows, []string{string(r.Point.ID()), metricName(r.Metric), Figure(r.Official), Figure(r.Measured), Percent(*r.Gap)})
+			}
+		}
+		if len(rows) > 0 {
+			p.table([]string{"Point", "Figure", "Official", "Control", "Gap"}, rows)
+		}
+		list := []item{source(s.Official)}
+		if len(b.Retired) > 0 {
+			list = append(list, item{text: fmt.Sprintf("Published, but no longer in the recipe: %v.", b.Retired)})
+		}
+		if len(b.Unpublished) > 0 {
+			list = append(list, item{text: fmt.Sprintf("In the recipe, but not published: %v.", b.Unpublished)})
+		}
+		p.list(p.capped(append(list, items(b.Notes...)...)))
+	}
+}
+
+func source(o tuner.Official) item {
+	it := item{text: "Source: " + o.Source}
+	if len(o.Rows) > 0 {
+		row := slices.MaxFunc(o.Rows, func(a, b tuner.OfficialRow) int { return a.Date.Compare(b.Date) })
+		if !row.Date.IsZero() {
+			it.text += ", " + row.Date.Format("2006-01-02")
+		}
+		if row.Image != "" {
+			it.text += ", on " + row.Image
+		}
+		if safeURL.MatchString(row.Run) {
+			it.links = []link{{"run", row.Run}}
+		}
+	}
+	return it
+}
+
+// course lists repairs, narrowings, overrides and whatever else befell the attempt.
+func (p page) course() []item {
+	var lines []string
+	for i, c := range p.Candidates {
+		if c.Origin != store.FromRequest {
+			lines = append(lines, fmt.Sprintf("Candidate %d (%s): %s. %s", i+1, c.Origin, english.of(c.Change), c.Note))
+		} else if len(p.Candidates) > 1 {
+			lines = append(lines, fmt.Sprintf("Candidate %d: %s.", i+1, english.of(c.Change)))
+		}
+		if o := c.Decisive(); o != nil && o.Settled() && i < len(p.Candidates)-1 {
+			lines[len(lines)-1] += fmt.Sprintf(" Verdict: %s, %s.", o.Judgement.Verdict, Estimate(o.Judgement.Gain))
+		}
+	}
+	if p.Search != nil && p.Latest() != nil {
+		lines = append(lines, "The search only chose the candidate. The verdict rests on fresh rounds alone.")
+	}
+	if c := p.Latest(); c != nil {
+		if c.Failures > 0 && p.Ending == nil {
+			lines = append(lines, fmt.Sprintf("The candidate failed in %s for no known cause, and ran when launched again.", Count(c.Failures, "job")))
+		}
+		lines = append(lines, c.Cautions...)
+	}
+	for _, ok := range p.Accepted {
+		lines = append(lines, fmt.Sprintf("%s accepted this on %s, overriding: %s.", ok.By, ok.At.Format("2006-01-02"), ok.What))
+	}
+	if pull := p.Pull; pull != nil && pull.Foreign != "" {
+		lines = append(lines, fmt.Sprintf("Someone else pushed %.8s. The evidence here is for %.8s and does not cover that.", pull.Foreign, pull.Pushed))
+	}
+	if p.RetryOf != 0 {
+		lines = append(lines, fmt.Sprintf("This attempt follows attempt %s.", p.RetryOf))
+	}
+	return p.capped(items(lines...))
+}
+
+func (p page) cost() {
+	text := fmt.Sprintf("%s allocated, in %s and %s", GPUHours(p.Cost), Count(len(p.jobs), "job"), Count(p.Measurements, "measurement"))
+	p.paragraph("Cost", text+"; loading, failures and any search included.")
+}
+
+// runs lists the newest jobs, and the repository's own sweep.
+func (p page) runs() []item {
+	var list []item
+	rounds := map[string]int{}
+	for _, j := range p.jobs {
+		series := fmt.Sprint(j.Candidate, j.Recipe.Key)
+		it := item{text: JobName(j, rounds[series]+1) + ": " + jobState(j)}
+		if j.Purpose == tuner.ForProof && j.Complete() {
+			rounds[series]++
+		}
+		for i, r := range j.Status.Launches {
+			for _, l := range r.Links {
+				if i < len(j.Launches) && len(it.links) < 8 {
+					it.links = append(it.links, link{string(j.Launches[i].Arm) + " " + l.Title, l.URL})
+				}
+			}
+		}
+		list = append(list, it)
+	}
+	if p.Pull != nil && p.Pull.Sweep != nil {
+		s := p.Pull.Sweep
+		state := cmp.Or(s.Problem, string(s.State), "not started")
+		if s.Passed {
+			state = "agrees with the rounds"
+		}
+		it := item{text: fmt.Sprintf("The repository's own sweep of %.8s: %s", s.Head, state)}
+		for _, l := range s.Links {
+			it.links = append(it.links, link{l.Title, l.URL})
+		}
+		list = append(list, it)
+	}
+	if limit := max(p.rows/8, 3); len(list) > limit {
+		list = append(items(Count(len(list)-limit, "earlier job")), list[len(list)-limit:]...)
+	}
+	return list
+}
+
+func jobState(j *store.Job) string {
+	switch {
+	case j.Open() && j.Status.State == tuner.Absent:
+		return "starting"
+	case j.Open():
+		return string(j.Status.State)
+	case j.Complete() || j.Purpose == tuner.ForSearch:
+		var nodes []string
+		for _, r := range j.Status.Launches {
+			if r.Node != "" && !slices.Contains(nodes, r.Node) {
+				nodes = append(nodes, r.Node)
+			}
+		}
+		if len(nodes) == 0 {
+			return "done"
+		}
+		return "done on " + strings.Join(nodes, " and ")
+	default:
+		i := j.Failed()
+		return fmt.Sprintf("the %s failed. %s", j.Launches[i].Arm, j.Status.Launches[i].Failure.Detail)
+	}
+}

@@ -1,0 +1,117 @@
+// Package report words attempts for people: pull requests, status comments,
+// the terminal and JSON. Every percentage comes with its interval and every
+// throughput with its divisor, and text from outside stays text.
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+
+	"nightjar/policies"
+	"nightjar/tuner"
+)
+
+const unknown = "–"
+
+// Percent writes a relative change with its sign.
+func Percent(f policies.Fraction) string {
+	if math.Abs(float64(f)) < 0.0005 {
+		return "0.0%"
+	}
+	return fmt.Sprintf("%+.1f%%", 100*f)
+}
+
+// Estimate writes a change with its interval.
+func Estimate(e *tuner.Estimate) string {
+	switch {
+	case e == nil:
+		return unknown
+	case e.Low == nil || e.High == nil:
+		return Percent(e.Value) + " (no interval)"
+	default:
+		return fmt.Sprintf("%s (%s to %s)", Percent(e.Value), Percent(*e.Low), Percent(*e.High))
+	}
+}
+
+// GPUHours writes GPU time in a unit that suits its size.
+func GPUHours(h policies.GPUHours) string {
+	switch {
+	case h == 0:
+		return "0 GPU-hours"
+	case h < 1.0/60:
+		return Figure(float64(h)*3600) + " GPU-seconds"
+	case h < 1:
+		return Figure(float64(h)*60) + " GPU-minutes"
+	default:
+		return Figure(float64(h)) + " GPU-hours"
+	}
+}
+
+// Figure writes a measured number to about three significant digits.
+func Figure(v float64) string {
+	decimals := 0
+	switch size := math.Abs(v); {
+	case size < 10:
+		decimals = 2
+	case size < 1000:
+		decimals = 1
+	}
+	return strconv.FormatFloat(v, 'f', decimals, 64)
+}
+
+// Span writes a duration to two units at most.
+func Span(d time.Duration) string {
+	switch d = d.Round(time.Second); {
+	case d < time.Minute:
+		return fmt.Sprintf("%ds", int(d.Seconds()))
+	case d < time.Hour:
+		return fmt.Sprintf("%dm%02ds", int(d.Minutes()), int(d.Seconds())%60)
+	default:
+		return fmt.Sprintf("%dh%02dm", int(d.Hours()), int(d.Minutes())%60)
+	}
+}
+
+// Count writes a number with its noun.
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
+
+// typical returns the median of a latency, or its mean where only that is known.
+func typical(m tuner.Metrics, l policies.Latency) float64 {
+	return cmp.Or(m[policies.Median.Of(l)], m[policies.Mean.Of(l)])
+}
+
+func pair(control, candidate float64) string {
+	if control == 0 && candidate == 0 {
+		return unknown
+	}
+	side := func(v float64) string {
+		if v == 0 {
+			return unknown
+		}
+		return Figure(v)
+	}
+	return side(control) + " → " + side(candidate)
+}
+
+// metricName words an objective, with its unit.
+func metricName(m policies.Metric) string {
+	switch m {
+	case policies.Throughput:
+		return "output tok/s/GPU"
+	case policies.TotalThroughput:
+		return "total tok/s/GPU"
+	case policies.Interactivity:
+		return "tok/s/user"
+	case policies.Goodput:
+		return "goodput per GPU"
+	default:
+		return string(m)
+	}
+}

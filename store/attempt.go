@@ -1,0 +1,186 @@
+package store
+
+import (
+	"strconv"
+	"time"
+
+	"nightjar/policies"
+	"nightjar/tuner"
+)
+
+// ID numbers an attempt within its store.
+type ID int
+
+func (id ID) String() string { return strconv.Itoa(int(id)) }
+
+// Attempt is the work toward one pull request.
+type Attempt struct {
+	ID ID `json:"id"`
+	// Token is random. It keeps branch names and job keys apart from those of
+	// another store, or of this one before a backup was restored.
+	Token string       `json:"token"`
+	Kind  Kind         `json:"kind"`
+	Keys  []tuner.Key  `json:"keys"`           // the recipes asked for
+	Asked tuner.Change `json:"asked,omitzero"` // before any migration, repair or narrowing
+	By    string       `json:"by,omitempty"`   // who asked; empty if a night proposed it
+	Why   []string     `json:"why,omitempty"`  // why a night proposed it
+	// Fingerprints are those of the recipes when the attempt was last pinned.
+	Fingerprints map[tuner.Key]string `json:"fingerprints,omitempty"`
+
+	RetryOf   ID      `json:"retry_of,omitempty"`
+	RetriedAs ID      `json:"retried_as,omitempty"`
+	Night     NightID `json:"night,omitempty"` // the latest that took it on
+
+	State    State     `json:"state"`
+	Activity string    `json:"activity,omitempty"` // what it is doing or waiting for
+	Left     Progress  `json:"left,omitzero"`
+	Created  time.Time `json:"created"`
+	Moved    time.Time `json:"moved"` // its last change of state, or end of a job
+	Ending   *Ending   `json:"ending,omitempty"`
+
+	BaseBranch string       `json:"base_branch,omitempty"`
+	Base       tuner.Commit `json:"base,omitempty"`
+	Subjects   []Subject    `json:"subjects,omitempty"`
+	Search     *Search      `json:"search,omitempty"`
+	Next       *Pending     `json:"next,omitempty"` // the candidate that preflight is to make
+	Candidates []Candidate  `json:"candidates,omitempty"`
+	Fallbacks  []string     `json:"fallbacks,omitempty"` // older images to try if the newest fails
+	Pull       *Pull        `json:"pull,omitempty"`
+
+	Accepted []Acceptance `json:"accepted,omitempty"`
+	Models   []string     `json:"models,omitempty"` // LLMs whose advice it took into account
+
+	Cost         policies.GPUHours `json:"cost"`
+	Measurements int               `json:"measurements"`
+	Faults       int               `json:"faults,omitempty"`    // infrastructure faults in a row
+	NotBefore    time.Time         `json:"not_before,omitzero"` // for its next job
+	Trouble      *Trouble          `json:"trouble,omitempty"`
+}
+
+// Progress estimates the work that remains until a verdict.
+type Progress struct {
+	Measurements int       `json:"measurements,omitempty"`
+	Until        time.Time `json:"until,omitzero"`
+}
+
+// Trouble is an error that keeps a step from finishing.
+type Trouble struct {
+	Error string `json:"error"`
+	Times int    `json:"times"` // in a row
+}
+
+// Ending is how an attempt ends, and how far its cleanup has come.
+type Ending struct {
+	State   State        `json:"state"` // the finished state that cleanup leads to
+	Reason  Reason       `json:"reason,omitempty"`
+	Detail  string       `json:"detail"` // one sentence
+	Stage   CleanupStage `json:"stage"`
+	Log     string       `json:"log,omitempty"` // of the launch whose failure ended it
+	Excerpt string       `json:"excerpt,omitempty"`
+}
+
+// CleanupStage is the next thing that cleanup does.
+type CleanupStage string
+
+// The stages, in order. An attempt is finished from StageDeleteBranch on,
+// since a branch that cannot be deleted never blocks closing.
+const (
+	StageAnnounce     CleanupStage = "announce"
+	StageUnlabel      CleanupStage = "unlabel"
+	StageStopRuns     CleanupStage = "stop-runs"
+	StageClose        CleanupStage = "close"
+	StageDeleteBranch CleanupStage = "delete-branch"
+	StageDone         CleanupStage = "done"
+)
+
+// Subject is one recipe of an attempt, as the pinned base has it.
+type Subject struct {
+	Recipe   tuner.Recipe   `json:"recipe"`
+	Official tuner.Official `json:"official"`
+	Baseline tuner.Baseline `json:"baseline"`
+	Controls int            `json:"controls,omitempty"` // launches that Baseline rests on
+	Noise    tuner.Noise    `json:"noise"`              // as known before this attempt
+	Timing   tuner.Timing   `json:"timing"`
+}
+
+// Search is the state of a search that its jobs do not hold.
+type Search struct {
+	Knobs   []tuner.Knob   `json:"knobs"`
+	Hints   []tuner.Change `json:"hints,omitempty"`
+	Lost    []tuner.Change `json:"lost,omitempty"`
+	Budget  int            `json:"budget"` // measurements
+	Wide    bool           `json:"wide,omitempty"`
+	Refused []tuner.Probe  `json:"refused,omitempty"` // probes that could not be made
+	Why     string         `json:"why,omitempty"`     // how it ended
+}
+
+// Override names what a person can accept.
+type Override string
+
+// The overrides.
+const (
+	AcceptDrift Override = "baseline-drift"
+	AcceptMixed Override = "mixed"
+	AcceptSweep Override = "sweep"
+)
+
+// Acceptance records that a person overrode a check.
+type Acceptance struct {
+	What Override  `json:"what"`
+	By   string    `json:"by"`
+	At   time.Time `json:"at"`
+	// Candidate counts the candidates that there were then.
+	Candidate int `json:"candidate"`
+}
+
+// Accepts reports whether a person has overridden a check. Only an accepted
+// drift carries over to a later candidate.
+func (a *Attempt) Accepts(what Override) bool {
+	for _, ok := range a.Accepted {
+		if ok.What == what && (what == AcceptDrift || ok.Candidate == len(a.Candidates)) {
+			return true
+		}
+	}
+	return false
+}
+
+// Latest returns the newest candidate, or nil.
+func (a *Attempt) Latest() *Candidate {
+	if len(a.Candidates) == 0 {
+		return nil
+	}
+	return &a.Candidates[len(a.Candidates)-1]
+}
+
+// Subject returns one of the attempt's recipes, or nil.
+func (a *Attempt) Subject(key tuner.Key) *Subject {
+	for i := range a.Subjects {
+		if a.Subjects[i].Recipe.Key == key {
+			return &a.Subjects[i]
+		}
+	}
+	return nil
+}
+
+// Recipes lists the recipes asked for, and those that share a file with them.
+func (a *Attempt) Recipes() []tuner.Key {
+	if len(a.Subjects) == 0 {
+		return a.Keys
+	}
+	keys := make([]tuner.Key, len(a.Subjects))
+	for i, s := range a.Subjects {
+		keys[i] = s.Recipe.Key
+	}
+	return keys
+}
+
+// Change returns the change that the attempt now stands for.
+func (a *Attempt) Change() tuner.Change {
+	if c := a.Latest(); c != nil {
+		return c.Change
+	}
+	return a.Asked
+}
+
+// Live reports whether the attempt still needs steps.
+func (a *Attempt) Live() bool { return a.Ending == nil || a.Ending.Stage != StageDone }

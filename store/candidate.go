@@ -1,0 +1,121 @@
+package store
+
+import (
+	"slices"
+
+	"nightjar/tuner"
+)
+
+// Origin says what gave rise to a candidate.
+type Origin string
+
+// The origins.
+const (
+	FromRequest   Origin = "request"   // the change as asked or proposed
+	FromSearch    Origin = "search"    // a search's winner
+	FromRepair    Origin = "repair"    // mended after a failed launch
+	FromNarrowing Origin = "narrowing" // limited to the points that gain
+	FromNewBase   Origin = "new-base"  // the recipe changed underneath it
+	FromRiders    Origin = "riders"    // tuning flags on top of a proven bump
+	FromBumpAlone Origin = "bump"      // the proven bump, after its riders failed
+)
+
+// Pending is a candidate that has not passed preflight.
+type Pending struct {
+	Change tuner.Change `json:"change"`
+	Origin Origin       `json:"origin"`
+	Note   string       `json:"note,omitempty"`
+	// Signature is that of the failure which a repair answers.
+	Signature string `json:"signature,omitempty"`
+	// Riders are tuning flags that wait until Change, a bump, is proven.
+	Riders tuner.Change `json:"riders,omitzero"`
+	// Over counts, from 1, the candidate that serves as the control; 0 is the base.
+	Over int `json:"over,omitempty"`
+}
+
+// Candidate is one change on one base, with rounds of its own.
+type Candidate struct {
+	Pending
+	Base     tuner.Commit `json:"base"`
+	Control  tuner.Commit `json:"control"`
+	Commit   tuner.Commit `json:"commit"`
+	Diff     string       `json:"diff,omitempty"`
+	Cautions []string     `json:"cautions,omitempty"`
+	Eval     bool         `json:"eval,omitempty"`     // whether accuracy is at stake
+	Failures int          `json:"failures,omitempty"` // launches of it that failed for no known cause
+	Outcomes []Outcome    `json:"outcomes"`
+}
+
+// Outcome is how a candidate fares on one recipe.
+type Outcome struct {
+	Key         tuner.Key        `json:"key"`
+	Image       string           `json:"image,omitempty"` // with the change
+	Fingerprint string           `json:"fingerprint"`     // with the change
+	Goal        tuner.Goal       `json:"goal"`
+	Points      []tuner.Point    `json:"points"`
+	Proof       []tuner.PointID  `json:"proof,omitempty"`
+	Tries       int              `json:"tries,omitempty"`
+	Judgement   *tuner.Judgement `json:"judgement,omitempty"`
+	Accuracy    *tuner.Accuracy  `json:"accuracy,omitempty"`
+	Capped      bool             `json:"capped,omitempty"` // the attempt's cap cut its rounds short
+}
+
+// Settled reports whether the verdict stands.
+func (o *Outcome) Settled() bool {
+	return o.Judgement != nil && (len(o.Judgement.Next) == 0 || o.Capped || o.Inaccurate())
+}
+
+// Inaccurate reports whether the change harms accuracy.
+func (o *Outcome) Inaccurate() bool {
+	return o.Accuracy != nil && o.Accuracy.State == tuner.AccuracyRegressed
+}
+
+// Passed reports whether the outcome meets its goal, accuracy included.
+func (o *Outcome) Passed() bool {
+	unproven := o.Accuracy != nil && o.Accuracy.State == tuner.AccuracyMissing
+	return o.Settled() && o.Goal.Passes(o.Judgement.Verdict) && !o.Inaccurate() && !unproven
+}
+
+// Passed reports whether the candidate passed on every recipe.
+func (c *Candidate) Passed() bool {
+	return !slices.ContainsFunc(c.Outcomes, func(o Outcome) bool { return !o.Passed() })
+}
+
+// Outcome returns the candidate's outcome on one recipe, or nil.
+func (c *Candidate) Outcome(key tuner.Key) *Outcome {
+	for i := range c.Outcomes {
+		if c.Outcomes[i].Key == key {
+			return &c.Outcomes[i]
+		}
+	}
+	return nil
+}
+
+// Decisive returns the judged outcome that speaks for the candidate: the
+// worst, or the first where all passed. It is nil before the first round.
+func (c *Candidate) Decisive() *Outcome {
+	var worst *Outcome
+	for i := range c.Outcomes {
+		if o := &c.Outcomes[i]; o.Judgement != nil && (worst == nil || o.severity() > worst.severity()) {
+			worst = o
+		}
+	}
+	return worst
+}
+
+func (o *Outcome) severity() int {
+	switch {
+	case o.Passed():
+		return 0
+	case !o.Settled():
+		return 1
+	case o.Inaccurate():
+		return 5
+	case o.Judgement.Verdict == tuner.Regressed:
+		return 4
+	case o.Judgement.Verdict == tuner.Mixed:
+		return 2
+	default:
+		return 3
+	}
+}

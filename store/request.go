@@ -1,0 +1,75 @@
+package store
+
+import (
+	"slices"
+	"time"
+
+	"nightjar/tuner"
+)
+
+// Action is what a request asks for.
+type Action string
+
+// The actions.
+const (
+	ActionRun    Action = "run"
+	ActionRetry  Action = "retry"
+	ActionCancel Action = "cancel"
+	ActionAccept Action = "accept"
+	ActionPause  Action = "pause"
+	ActionResume Action = "resume"
+	ActionCheck  Action = "check"
+	ActionStatus Action = "status"
+	ActionHelp   Action = "help"
+)
+
+// Request is a control command. It is saved before it acts, and its effect is
+// saved together with its answer, so it acts once.
+type Request struct {
+	ID     string    `json:"id"`
+	Action Action    `json:"action"`
+	By     string    `json:"by"`
+	At     time.Time `json:"at"`
+
+	Target    string       `json:"target,omitempty"` // an attempt's ID or a recipe's key; for a check, a commit
+	Keys      []tuner.Key  `json:"keys,omitempty"`
+	Change    tuner.Change `json:"change,omitzero"`
+	Calibrate bool         `json:"calibrate,omitempty"`
+
+	// Pull is the pull request in whose comments it was made and is answered.
+	Pull   int     `json:"pull,omitempty"`
+	Answer *Answer `json:"answer,omitempty"`
+}
+
+// Answer is what came of a request.
+type Answer struct {
+	Text    string  `json:"text"`
+	Attempt ID      `json:"attempt,omitempty"`
+	Night   NightID `json:"night,omitempty"`
+	// Event is the newest event from before the request acted.
+	Event int `json:"event,omitempty"`
+}
+
+// Requests lists the requests that await an answer or its delivery, oldest first.
+func (tx *Tx) Requests() []*Request {
+	requests := under[*Request](tx, requestsBucket, nil, nil)
+	slices.SortStableFunc(requests, func(a, b *Request) int { return a.At.Compare(b.At) })
+	return requests
+}
+
+// PutRequest saves a request.
+func (tx *Tx) PutRequest(r *Request) { put(tx, requestsBucket, []byte(r.ID), r) }
+
+// FinishRequest drops a request whose answer has been delivered. One from a
+// comment leaves its ID behind, since the comment can be listed again.
+func (tx *Tx) FinishRequest(r *Request) {
+	tx.delete(requestsBucket, []byte(r.ID))
+	if r.Pull > 0 {
+		put(tx, answeredBucket, []byte(r.ID), r.At)
+	}
+}
+
+// HasRequest reports whether a request has been saved before.
+func (tx *Tx) HasRequest(id string) bool {
+	return tx.bucket(requestsBucket).Get([]byte(id)) != nil || tx.bucket(answeredBucket).Get([]byte(id)) != nil
+}

@@ -1,0 +1,193 @@
+// Package store keeps Nightjar's state in one bbolt file: attempts with their
+// jobs and events, nights, requests, and what is remembered of each recipe.
+//
+// Records are JSON. Whatever one Update writes is durable as a whole or not at
+// all. Logs and checkouts live beside the file, never in it.
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+)
+
+// ErrLocked means that another process holds the store.
+var ErrLocked = errors.New("another process holds the store")
+
+// lockWait is short because the holder is usually a daemon that will not let go.
+const lockWait = 150 * time.Millisecond
+
+// Store is an open state file. It is safe for concurrent use.
+type Store struct {
+	db *bolt.DB
+}
+
+// Open opens the file, and creates or migrates it as needed. A file that is
+// damaged, or from a newer version, is refused untouched.
+func Open(path string) (*Store, error) {
+	return open(path, migrations)
+}
+
+func open(path string, steps []migration) (*Store, error) {
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		if err := create(path, len(steps)+1); err != nil {
+			return nil, err
+		}
+	}
+	if err := inspect(path, len(steps)+1); err != nil {
+		return nil, err
+	}
+	s, err := openFile(path, false)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.migrate(steps); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func openFile(path string, readOnly bool) (*Store, error) {
+	s := &Store{}
+	err := guard(path, func() (err error) {
+		s.db, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait, ReadOnly: readOnly})
+		return err
+	})
+	_, fromSystem := errors.AsType[*fs.PathError](err)
+	switch {
+	case err == nil:
+		return s, nil
+	case errors.Is(err, bolterrors.ErrTimeout):
+		return nil, fmt.Errorf("%s: %w", path, ErrLocked)
+	case fromSystem, errors.Is(err, errDamaged):
+		return nil, err
+	default:
+		return nil, damaged(path, err)
+	}
+}
+
+// create builds the file under another name, so that a crash never leaves a
+// half-made store that looks like a damaged one.
+func create(path string, version int) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp(filepath.Dir(path), ".new-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	fresh := filepath.Join(dir, "store")
+	s, err := openFile(fresh, false)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(s.Update(func(tx *Tx) error { return tx.initialise(version) }), s.Close()); err != nil {
+		return err
+	}
+	// Unlike a rename, a link cannot replace a store that another process has just made.
+	if err := os.Link(fresh, path); err != nil && !errors.Is(err, fs.ErrExist) {
+		return os.Rename(fresh, path)
+	}
+	return nil
+}
+
+// inspect reads the file without the right to write it.
+func inspect(path string, newest int) error {
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	if info.Size() == 0 {
+		return damaged(path, errors.New("it is empty"))
+	}
+	s, err := openFile(path, true)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	return s.View(func(tx *Tx) error {
+		if info, err := os.Stat(path); err == nil && tx.bolt.Size() > info.Size() {
+			return damaged(path, errors.New("it is cut short"))
+		}
+		version := tx.version()
+		switch {
+		case version == 0:
+			return damaged(path, errors.New("it has no format version"))
+		case version > newest:
+			return fmt.Errorf("%s has format version %d, and this Nightjar reads up to %d; the file is untouched, so use a newer Nightjar", path, version, newest)
+		}
+		return nil
+	})
+}
+
+var errDamaged = errors.New("the store is damaged")
+
+func damaged(path string, cause error) error {
+	return fmt.Errorf("%s: %w (%w); copy a file made by 'nightjar backup' over it, or move it away to start afresh", path, errDamaged, cause)
+}
+
+// guard turns the faults that bbolt raises on a bad page into an error.
+func guard(path string, do func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if r := recover(); r != nil {
+			err = damaged(path, fmt.Errorf("%v", r))
+		}
+	}()
+	return do()
+}
+
+// Close releases the file.
+func (s *Store) Close() error { return s.db.Close() }
+
+// View reads one consistent state.
+func (s *Store) View(read func(*Tx) error) error {
+	return guard(s.db.Path(), func() error { return s.db.View(within(read)) })
+}
+
+// Update writes all that write does, or nothing if it or any record fails.
+func (s *Store) Update(write func(*Tx) error) error {
+	return guard(s.db.Path(), func() error { return s.db.Update(within(write)) })
+}
+
+func within(use func(*Tx) error) func(*bolt.Tx) error {
+	return func(b *bolt.Tx) error {
+		tx := &Tx{bolt: b}
+		err := use(tx)
+		if tx.err != nil {
+			return tx.err
+		}
+		return err
+	}
+}
+
+// Backup writes a consistent copy of the store. It replaces an earlier backup
+// at that path, and nothing else.
+func (s *Store) Backup(path string) error {
+	if _, err := os.Stat(path); err == nil {
+		if err := inspect(path, len(migrations)+1); err != nil {
+			return fmt.Errorf("%s exists and is not an earlier backup; name another file", path)
+		}
+	}
+	f, err := os.CreateTemp(filepath.Dir(path), ".backup-")
+	if err != nil {
+		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
+	}
+	defer os.Remove(f.Name())
+	err = s.View(func(tx *Tx) error {
+		_, err := tx.bolt.WriteTo(f)
+		return err
+	})
+	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	return os.Rename(f.Name(), path)
+}
