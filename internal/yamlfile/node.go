@@ -1,6 +1,7 @@
 package yamlfile
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -89,6 +90,12 @@ func (n *Node) Entries() []*Node {
 // Key returns the last key of the node's path; "" for an item or a document.
 func (n *Node) Key() string { return n.key }
 
+// Parent returns the map or list that holds the place; for a document, itself.
+func (n *Node) Parent() *Node { return cmp.Or(n.parent, n) }
+
+// File returns the file that the place is in.
+func (n *Node) File() *File { return n.file }
+
 // Kind says what is there.
 func (n *Node) Kind() Kind {
 	switch t := n.target(); {
@@ -118,6 +125,12 @@ func (n *Node) Text() string {
 
 // IsString reports whether YAML reads a scalar as text, not as a number or a boolean.
 func (n *Node) IsString() bool { return n.Kind() == Scalar && n.target().Tag == "!!str" }
+
+// IsQuoted reports whether a scalar stands in quotes.
+func (n *Node) IsQuoted() bool { return n.Exists() && n.target().Style&quotes != 0 }
+
+// IsFlow reports whether a list or a map stands in brackets.
+func (n *Node) IsFlow() bool { return n.Exists() && n.target().Style&yaml.FlowStyle != 0 }
 
 // Line returns the line of the node's key or item or, if the place is empty,
 // that of the nearest parent.

@@ -1,0 +1,175 @@
+package deploy
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"nightjar/internal/yamlfile"
+	"nightjar/policies"
+)
+
+// word is one argument of a command, and where it is written.
+type word struct {
+	node *yamlfile.Node
+	span          // within the node's text
+	text template // without its quoting
+	raw  string   // with it
+
+	item  int  // the node's index in the command's list; -1 if the command is a string
+	whole bool // the node is exactly this word, with no quoting of a shell's
+	shell bool // a shell expands it
+	outer byte // the quote around the script that it is part of, as in sh -c "…"
+}
+
+var (
+	shellProgram = regexp.MustCompile(`^(ba|da|z|a)?sh$`)
+	shellOption  = regexp.MustCompile(`^-[a-z]*c[a-z]*$`)
+	spacedFlag   = regexp.MustCompile(`^--?[A-Za-z][\w.-]*\s+\S`)
+	moduleEngine = regexp.MustCompile(`^(vllm|sglang|atom)\.`)
+)
+
+// words splits the command. Where it is a shell's script, they are the words
+// of the script's call to the server.
+func (c Command) words() ([]word, error) {
+	if c.node.Kind() == yamlfile.Sequence {
+		return c.listWords()
+	}
+	words, err := c.split(word{node: c.node, item: -1, shell: c.script}, c.node.Text())
+	i := scriptAt(words)
+	if err != nil || i < 0 {
+		return words, err
+	}
+	script, places := unquote(words[i].raw)
+	inner, err := c.split(word{node: c.node, item: -1, shell: true, outer: places[0].quote}, script)
+	for n, w := range inner {
+		inner[n].span = span{words[i].from + places[w.from].from, words[i].from + places[w.to-1].to}
+	}
+	return inner, err
+}
+
+func (c Command) listWords() ([]word, error) {
+	var words []word
+	for i, item := range c.node.Items() {
+		if err := item.Expect(yamlfile.Scalar); err != nil {
+			return nil, err
+		}
+		text := item.Text()
+		words = append(words, word{node: item, span: span{0, len(text)}, text: c.server.Dialect.template(text, false), raw: text, item: i, whole: true})
+	}
+	i := scriptAt(words)
+	// Kubernetes keeps "sh -c" in command, and the script alone in args.
+	if len(words) == 1 && hasSpace(words[0].raw) && words[0].raw[0] != '-' {
+		i = 0
+	}
+	if i >= 0 {
+		return c.split(word{node: words[i].node, item: i, shell: true}, words[i].raw)
+	}
+	var all []word
+	for _, w := range words {
+		parts := []word{w}
+		if spacedFlag.MatchString(w.raw) {
+			var err error
+			if parts, err = c.split(word{node: w.node, item: w.item}, w.raw); err != nil {
+				return nil, err
+			}
+		}
+		all = append(all, parts...)
+	}
+	return all, nil
+}
+
+func hasSpace(text string) bool { return strings.ContainsAny(strings.TrimSpace(text), " \n") }
+
+// scriptAt returns the index of the script in "sh -c SCRIPT", or -1. The shell
+// itself may be the image's entry point.
+func scriptAt(words []word) int {
+	if len(words) == 0 {
+		return -1
+	}
+	named := shellProgram.MatchString(path.Base(string(words[0].text)))
+	for i := 1; i < len(words) && (named || i == 1); i++ {
+		if shellOption.MatchString(string(words[i-1].text)) && hasSpace(string(words[i].text)) {
+			return i
+		}
+	}
+	return -1
+}
+
+// split returns the words, each like proto, of the call that starts an engine
+// or else of the last call.
+func (c Command) split(proto word, text string) ([]word, error) {
+	var err error
+	flat := text
+	if !proto.shell {
+		flat, err = oneLine(text)
+	}
+	var all [][]span
+	if err == nil {
+		all, err = calls(flat)
+	}
+	if err != nil {
+		return nil, proto.node.Errorf("this command cannot be split into words (%v); mend it, or write it as a list", err)
+	}
+	var chosen []word
+	for n, call := range all {
+		words := make([]word, len(call))
+		for i, at := range call {
+			words[i] = c.wordAt(proto, text, at)
+		}
+		if n > 0 && flagWord.MatchString(string(words[0].text)) {
+			return nil, proto.node.Errorf("a line starts with a flag, which a shell would run as a command; end the line before it with \\")
+		}
+		if engine, _ := program(words); engine != "" || !startsEngine(chosen) {
+			chosen = words
+		}
+	}
+	return chosen, nil
+}
+
+func (c Command) wordAt(w word, text string, at span) word {
+	w.span, w.raw = at, text[at.from:at.to]
+	plain, _ := unquote(w.raw)
+	if w.shell {
+		plain = c.server.Dialect.protect(w.raw)
+	}
+	w.text = c.server.Dialect.template(plain, w.shell)
+	return w
+}
+
+func startsEngine(words []word) bool {
+	engine, _ := program(words)
+	return engine != ""
+}
+
+// program finds the engine that a command starts, and the index of its first
+// argument. Whatever comes before, such as numactl and its flags, is skipped.
+func program(words []word) (policies.Engine, int) {
+	for i, w := range words {
+		before, after := "", ""
+		if i > 0 {
+			before = string(words[i-1].text)
+		}
+		if i+1 < len(words) {
+			after = string(words[i+1].text)
+		}
+		switch name := path.Base(string(w.text)); {
+		case (name == "vllm" || name == "sglang") && after == "serve":
+			return policies.Engine(name), i + 2
+		case before == "-m" && moduleEngine.MatchString(string(w.text)) && !strings.HasSuffix(name, ".gguf"):
+			return policies.Engine(moduleEngine.FindStringSubmatch(string(w.text))[1]), i + 1
+		case strings.HasPrefix(before, "--") && !strings.Contains(before, "="):
+		case name == "llama-server":
+			return policies.LlamaCpp, i + 1
+		case name == "trtllm-serve" && after == "serve":
+			return policies.TensorRTLLM, i + 2
+		case name == "trtllm-serve":
+			return policies.TensorRTLLM, i + 1
+		}
+	}
+	if i := slices.IndexFunc(words, func(w word) bool { return w.text == "-m" }); i > 0 && strings.HasPrefix(path.Base(string(words[i-1].text)), "python") {
+		return "", min(i+2, len(words))
+	}
+	return "", 0
+}

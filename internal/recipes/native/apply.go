@@ -1,0 +1,252 @@
+package native
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"nightjar/internal/input"
+	"nightjar/internal/recipes/deploy"
+	"nightjar/internal/yamlfile"
+	"nightjar/tuner"
+)
+
+// apply splices a change into the recipe's files.
+func (r *recipe) apply(c tuner.Change) error {
+	if err := r.checkDeployable(c); err != nil {
+		return err
+	}
+	var steps []func() error
+	each := func(names []string, do func(name string) error) {
+		for _, name := range slices.Sorted(slices.Values(names)) {
+			steps = append(steps, func() error { return do(name) })
+		}
+	}
+	if c.Image != "" {
+		steps = append(steps, func() error { return r.image().Set(c.Image) })
+	}
+	each(slices.Collect(maps.Keys(c.Rename)), func(old string) error { return r.rename(old, c.Rename[old]) })
+	each(slices.Collect(maps.Keys(c.Set)), func(name string) error { return r.set(name, normal(c.Set[name]), c.When) })
+	each(c.Unset, func(name string) error { return unset(name, r.allFlags()) })
+	each(slices.Collect(maps.Keys(c.Env)), func(name string) error { return r.setVariable(name, c.Env[name], c.When) })
+	each(c.UnsetEnv, func(name string) error { return unset(name, append(r.environments(), r.overriddenEnvironments()...)) })
+	filled := slices.DeleteFunc(r.overrideNodes(), isHollow)
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return r.dropHollow(filled)
+}
+
+// normal spells a switch as tuner does.
+func normal(value string) string {
+	if lower := strings.ToLower(value); lower == tuner.On || lower == tuner.Off {
+		return lower
+	}
+	return value
+}
+
+// opposite returns the switch that undoes one: no-x for x, and x for no-x.
+func opposite(name string) string {
+	if rest, ok := strings.CutPrefix(plainName(name), "no-"); ok {
+		return rest
+	}
+	return "no-" + name
+}
+
+// checkDeployable refuses a change that would not reach the deployment, or
+// would reach more of it than was measured.
+func (r *recipe) checkDeployable(c tuner.Change) error {
+	d := r.deployment
+	if d == nil {
+		return nil
+	}
+	for _, part := range []struct {
+		key     string
+		changes bool
+		node    *yamlfile.Node
+	}{
+		{"image", c.Image != "", d.image},
+		{"args", len(c.Set)+len(c.Unset)+len(c.Rename) > 0, d.args},
+		{"env", len(c.Env)+len(c.UnsetEnv) > 0, d.env},
+	} {
+		switch {
+		case !part.changes:
+		case part.node == nil && !r.top.Field(part.key).Exists():
+			return r.top.Field("source").Errorf("it has no %s, so the change would not reach %s; add the path to it", part.key, d.file.Name())
+		case part.node != nil && !r.Source.Shared && !strings.HasPrefix(part.node.Path(), "x-"):
+			if lines := part.node.Aliases(); len(lines) > 0 {
+				return part.node.Errorf("line %d uses this through an anchor, and would change too; if that is meant, add shared: true to the source in %s", lines[0], r.top.File().Name())
+			}
+		}
+	}
+	return nil
+}
+
+// allFlags returns every place that holds flags, the weakest first.
+func (r *recipe) allFlags() []deploy.Flags {
+	return append([]deploy.Flags{r.serve(), r.flags()}, r.overriddenFlags()...)
+}
+
+func (r *recipe) overriddenFlags() []deploy.Flags {
+	var all []deploy.Flags
+	for _, n := range r.overrideNodes() {
+		all = append(all, r.server.Flags(n.Field("args")))
+	}
+	return all
+}
+
+func (r *recipe) overriddenEnvironments() []deploy.Environment {
+	var all []deploy.Environment
+	for _, n := range r.overrideNodes() {
+		all = append(all, r.server.Environment(n.Field("env")))
+	}
+	return all
+}
+
+func unset[Place interface{ Unset(string) error }](name string, places []Place) error {
+	for _, place := range places {
+		if err := place.Unset(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *recipe) holds(place deploy.Flags, name string) bool {
+	flags, _ := place.List() // it has been read before
+	return slices.ContainsFunc(flags, func(f deploy.Flag) bool { return r.server.Canonical(f.Name) == r.server.Canonical(name) })
+}
+
+// rename keeps the value of the new name where a place has both.
+func (r *recipe) rename(old, name string) error {
+	distinct := r.server.Canonical(old) != r.server.Canonical(name)
+	for _, place := range append(r.allFlags(), r.server.Flags(r.top.Field("tune"))) {
+		edit := func() error { return place.Rename(old, name) }
+		if distinct && r.holds(place, name) {
+			edit = func() error { return place.Unset(old) }
+		}
+		if err := edit(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *recipe) set(name, value string, when tuner.Condition) error {
+	if !deploy.IsFlagName(name) {
+		return input.Errorf("%q is not a flag's name; use letters, digits, -, _ and .", name)
+	}
+	if len(when) > 0 {
+		return r.setWhere(name, value, when)
+	}
+	if value == tuner.On {
+		if err := unset(opposite(name), r.allFlags()); err != nil {
+			return err
+		}
+	}
+	// A flag is edited where it stands, and ends up standing there alone.
+	home, others := r.flags(), append(r.overriddenFlags(), r.serve())
+	if r.deployment == nil && r.holds(r.serve(), name) && !r.holds(home, name) {
+		home, others = r.serve(), r.overriddenFlags()
+	}
+	return cmp.Or(home.Set(name, value), unset(name, others))
+}
+
+func (r *recipe) setWhere(name, value string, when tuner.Condition) error {
+	differs := func(p tuner.Point) bool {
+		now, ok := r.comparable(r.summary.At(p.ID()))["--"+r.server.Canonical(name)]
+		return ok && now != value || !ok && value != tuner.Off
+	}
+	if !slices.ContainsFunc(r.pointsWhere(when), differs) {
+		return nil
+	}
+	values := map[string]string{name: value}
+	if value == tuner.On && slices.ContainsFunc(r.allFlags(), func(f deploy.Flags) bool { return r.holds(f, opposite(name)) }) {
+		values[opposite(name)] = tuner.Off
+	}
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if err := r.moveOutOfServe(name); err != nil {
+			return err
+		}
+		n, err := r.overrideFor(when, func(n *yamlfile.Node) bool { return r.holds(r.server.Flags(n.Field("args")), name) })
+		if err != nil {
+			return err
+		}
+		if err := r.server.Flags(n.Field("args")).Set(name, values[name]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// moveOutOfServe puts a flag into args, where an override can take its place.
+func (r *recipe) moveOutOfServe(name string) error {
+	value, ok := r.comparable(r.summary.Settings)["--"+r.server.Canonical(name)]
+	if !ok || !r.holds(r.serve(), name) {
+		return nil
+	}
+	return cmp.Or(r.flags().Set(name, value), r.serve().Unset(name))
+}
+
+func (r *recipe) setVariable(name, value string, when tuner.Condition) error {
+	if len(when) == 0 {
+		places := r.environments()
+		home := places[0]
+		if own := places[len(places)-1]; own.Has(name) {
+			home = own
+		}
+		return cmp.Or(home.Set(name, value), unset(name, r.overriddenEnvironments()))
+	}
+	if !slices.ContainsFunc(r.pointsWhere(when), func(p tuner.Point) bool {
+		now, ok := r.summary.At(p.ID()).Env[name]
+		return !ok || now != value
+	}) {
+		return nil
+	}
+	n, err := r.overrideFor(when, func(n *yamlfile.Node) bool { return r.server.Environment(n.Field("env")).Has(name) })
+	if err != nil {
+		return err
+	}
+	return r.server.Environment(n.Field("env")).Set(name, value)
+}
+
+// overrideFor returns the override for a condition. It adds one if there is
+// none, or if a later one would shadow the setting.
+func (r *recipe) overrideFor(when tuner.Condition, shadows func(*yamlfile.Node) bool) (*yamlfile.Node, error) {
+	for _, n := range slices.Backward(r.overrideNodes()) {
+		if its, _ := tuner.ParseCondition(n.Field("when").Text()); slices.Equal(its, when) {
+			return n, nil
+		} else if shadows(n) {
+			break
+		}
+	}
+	list := r.top.Field("overrides")
+	err := list.Append(yamlfile.Map(yamlfile.Pair{Key: "when", Value: yamlfile.String(when.String())}))
+	return list.Index(len(list.Items()) - 1), err
+}
+
+func isHollow(override *yamlfile.Node) bool {
+	return !slices.ContainsFunc([]*yamlfile.Node{override.Field("args"), override.Field("env")}, func(n *yamlfile.Node) bool {
+		return n.Text() != "" || len(n.Entries())+len(n.Items()) > 0
+	})
+}
+
+// dropHollow removes those of the overrides that the change has emptied.
+func (r *recipe) dropHollow(overrides []*yamlfile.Node) error {
+	list := r.top.Field("overrides")
+	for _, n := range slices.Backward(overrides) {
+		if !isHollow(n) {
+			continue
+		}
+		if len(list.Items()) == 1 {
+			n = list
+		}
+		if err := n.Delete(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

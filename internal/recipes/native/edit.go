@@ -1,0 +1,171 @@
+package native
+
+import (
+	"bytes"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+
+	"nightjar/agent"
+	"nightjar/internal/input"
+	"nightjar/internal/recipes/deploy"
+	"nightjar/tuner"
+)
+
+// Edit applies a change, and reads the recipes back to prove that it did that
+// and no more. Native recipes keep no changelog, so the link is not used.
+func (Format) Edit(tree fs.FS, keys []tuner.Key, change tuner.Change, _ agent.PullLink) (agent.Edit, error) {
+	rd := newReader(tree)
+	before, err := rd.all()
+	if err != nil {
+		return agent.Edit{}, err
+	}
+	originals := map[string][]byte{}
+	for name, f := range rd.files {
+		originals[name] = f.Bytes()
+	}
+	for _, key := range keys {
+		if err := rd.edit(key, change); err != nil {
+			return agent.Edit{}, err
+		}
+	}
+	edit := agent.Edit{Files: map[string][]byte{}}
+	for _, name := range slices.Sorted(maps.Keys(originals)) {
+		if data := rd.files[name].Bytes(); !bytes.Equal(data, originals[name]) {
+			if err := refuseLink(tree, name); err != nil {
+				return agent.Edit{}, err
+			}
+			edit.Files[name] = data
+		}
+	}
+	for _, old := range before {
+		key := old.summary.Key
+		affected := slices.Contains(keys, key)
+		if !affected && old.deployment != nil && edit.Files[old.deployment.file.Name()] != nil {
+			affected = rd.recipe(key, old.summary.Files[:1]).summary.Fingerprint != old.summary.Fingerprint
+		}
+		if affected {
+			edit.Keys = append(edit.Keys, key)
+		}
+	}
+	return edit, nil
+}
+
+func (rd *reader) edit(key tuner.Key, change tuner.Change) error {
+	r, err := rd.one(key)
+	if err != nil {
+		return err
+	}
+	if len(change.When) > 0 {
+		switch n := len(r.pointsWhere(change.When)); {
+		case n == 0:
+			return input.Errorf("%s holds at no point of %s; see its points with nightjar recipes %[2]s", change.When, key)
+		case r.deployment != nil && n < len(r.summary.Points):
+			return input.Errorf("%s runs with the same flags at every load, so a change cannot be limited to %s; leave out --when", r.deployment.file.Name(), change.When)
+		case r.deployment != nil:
+			change.When = nil
+		}
+	}
+	if err := r.apply(change); err != nil {
+		return err
+	}
+	after, err := rd.one(key)
+	if err != nil {
+		return input.Errorf("the change would break %s (%v); make it by hand", key, err)
+	}
+	return r.verify(after.summary, change)
+}
+
+// refuseLink guards against committing a file's content in place of a link.
+func refuseLink(tree fs.FS, name string) error {
+	for at := name; at != "."; at = path.Dir(at) {
+		entries, err := fs.ReadDir(tree, path.Dir(at))
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == path.Base(at) && e.Type()&fs.ModeSymlink != 0 }) {
+			return &input.Error{File: at, Problem: "this is a symbolic link, which Nightjar does not edit through", Remedy: "use the file that it points to"}
+		}
+	}
+	return nil
+}
+
+// verify checks that after is the recipe with exactly the change in force.
+func (r *recipe) verify(after tuner.Recipe, c tuner.Change) error {
+	before := r.summary
+	refuse := func(what string) error {
+		return &input.Error{File: before.Files[len(before.Files)-1], Problem: "after the edit, " + what + " would not be as the change says",
+			Remedy: "look for an anchor, a variable or a second mention that ties it to something else"}
+	}
+	if want := c.Image; want != "" && !deploy.SameImage(after.Image, want) || want == "" && after.Image != before.Image {
+		return refuse("the image")
+	}
+	if !slices.Equal(before.Points, after.Points) {
+		return refuse("the points")
+	}
+	for _, p := range before.Points {
+		want, got := r.expect(p, c), r.comparable(after.At(p.ID()))
+		for _, name := range slices.Sorted(maps.Keys(merged(want, got))) {
+			if value, ok := got[name]; value != want[name] || ok != has(want, name) {
+				return refuse(name)
+			}
+		}
+	}
+	return nil
+}
+
+func has(m map[string]string, key string) bool {
+	_, ok := m[key]
+	return ok
+}
+
+// comparable puts flags as --name and variables as $NAME into one map. A
+// switch that is off is the same as none.
+func (r *recipe) comparable(s tuner.Settings) map[string]string {
+	m := map[string]string{}
+	for name, value := range s.Args {
+		if value = normal(value); value != tuner.Off && !isSecret(name, value) {
+			m["--"+r.server.Canonical(name)] = value
+		}
+	}
+	for name, value := range s.Env {
+		if !isSecret(name, value) {
+			m["$"+name] = value
+		}
+	}
+	return m
+}
+
+// expect returns, as comparable does, what a change should leave at a point.
+func (r *recipe) expect(p tuner.Point, c tuner.Change) map[string]string {
+	s := r.summary.At(p.ID())
+	args := map[string]string{}
+	for name, value := range s.Args {
+		args[r.server.Canonical(name)] = value
+	}
+	for _, old := range slices.Sorted(maps.Keys(c.Rename)) {
+		if value, ok := args[r.server.Canonical(old)]; ok {
+			delete(args, r.server.Canonical(old))
+			if name := r.server.Canonical(c.Rename[old]); !has(args, name) {
+				args[name] = value
+			}
+		}
+	}
+	for _, name := range c.Unset {
+		delete(args, r.server.Canonical(name))
+	}
+	for _, name := range c.UnsetEnv {
+		delete(s.Env, name)
+	}
+	if c.When.Holds(p) {
+		for name, value := range c.Set {
+			args[r.server.Canonical(name)] = value
+			if normal(value) == tuner.On {
+				delete(args, r.server.Canonical(opposite(name)))
+			}
+		}
+		maps.Copy(s.Env, c.Env)
+	}
+	return r.comparable(tuner.Settings{Args: args, Env: s.Env})
+}

@@ -1,0 +1,123 @@
+package native
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"nightjar/internal/recipes/deploy"
+	"nightjar/tuner"
+)
+
+// maxDigested is the largest file whose content counts. Past it, as for a
+// model's weights, the size stands in.
+const maxDigested = 256 << 20
+
+var shellScript = regexp.MustCompile(`^#!.*\b(ba|da|k|z)?sh\b`)
+
+// fingerprint digests what the recipe runs, and the files of the repository
+// that it names. Comments, layout, order, paths and tune do not count.
+func (r *recipe) fingerprint(rd *reader) (string, error) {
+	layers, err := r.layers()
+	if err != nil {
+		return "", err
+	}
+	s := r.summary
+	facts := []string{fmt.Sprintf("%q", []string{string(s.Engine), s.Image, s.Model, s.Hardware, minify(r.Serve), minify(r.Script), minify(r.Eval)})}
+	named := map[string]bool{s.Model: true}
+	for _, command := range []string{r.Serve, r.Script, r.Eval} {
+		for _, word := range strings.FieldsFunc(command, func(c rune) bool { return strings.ContainsRune(" \t\n\"'=;&|<>()", c) }) {
+			named[word] = true
+		}
+	}
+	for _, p := range s.Points {
+		workload := r.workloads[p.ID()]
+		named[workload.Dataset] = true
+		facts = append(facts, fmt.Sprintf("%q %d %q %q", p.ID(), workload.Requests, r.flagFacts(r.at(p, layers), named), variableFacts(s.At(p.ID()))))
+	}
+	for name := range named {
+		if name = cleanPath(name); !slices.Contains(s.Files, name) && rd.regular(name) == nil {
+			digest, err := rd.digest(name)
+			if err != nil {
+				return "", err
+			}
+			facts = append(facts, digest)
+		}
+	}
+	slices.Sort(facts)
+	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(strings.Join(slices.Compact(facts), "\n")))), nil
+}
+
+// flagFacts lists the flags that are passed, and adds their values to named.
+func (r *recipe) flagFacts(l layer, named map[string]bool) []string {
+	var facts []string
+	for _, f := range l.flags {
+		if !f.Off && !isSecret(f.Name, f.Value()) {
+			facts = append(facts, fmt.Sprintf("%s %q", r.server.Canonical(f.Name), f.Values))
+			named[f.Value()] = true
+		}
+	}
+	slices.Sort(facts)
+	return facts
+}
+
+func variableFacts(s tuner.Settings) []string {
+	var facts []string
+	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
+		facts = append(facts, name+"="+s.Env[name])
+	}
+	return facts
+}
+
+// minify strips a script of its comments and layout, if it parses.
+func minify(text string) string {
+	script, err := deploy.ParseShell(text)
+	var b strings.Builder
+	if err != nil || syntax.NewPrinter(syntax.Minify(true)).Print(&b, script) != nil {
+		return text
+	}
+	return b.String()
+}
+
+func (rd *reader) digest(name string) (string, error) {
+	if digest, ok := rd.digests[name]; ok {
+		return digest, nil
+	}
+	info, err := fs.Stat(rd.tree, name)
+	if err != nil {
+		return "", err
+	}
+	if info.Size() > maxDigested {
+		return fmt.Sprint(info.Size()), nil
+	}
+	file, err := rd.tree.Open(name)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	var content io.Reader = file
+	if rd.small(name) {
+		data, err := io.ReadAll(file)
+		if err != nil {
+			return "", err
+		}
+		if strings.HasSuffix(name, ".sh") || shellScript.Match(data) {
+			data = []byte(minify(string(data)))
+		}
+		content = bytes.NewReader(data)
+	}
+	sum := sha256.New()
+	if _, err := io.Copy(sum, content); err != nil {
+		return "", err
+	}
+	rd.digests[name] = fmt.Sprintf("%x", sum.Sum(nil))
+	return rd.digests[name], nil
+}

@@ -1,0 +1,112 @@
+package native
+
+import (
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+
+	"nightjar/internal/loadgen"
+	"nightjar/internal/recipes/deploy"
+	"nightjar/policies"
+	"nightjar/tuner"
+)
+
+// Recipe is what a worker needs to launch a recipe.
+type Recipe struct {
+	Key    tuner.Key
+	Engine policies.Engine
+	Image  string
+	Model  string
+	GPUs   int
+	// These are shell command lines, to be run from the top of the checkout.
+	// Either Serve or Script is empty. Quoted flags can be appended to Serve.
+	Serve, Script, Eval string
+
+	read *recipe
+}
+
+// Setup is how a recipe is run at one point.
+type Setup struct {
+	Args        []string
+	Env         map[string]string
+	Workload    loadgen.Workload // its Dataset is a path in the tree
+	ServedModel string           // the name that requests must use; empty if the flags give none
+}
+
+// Load reads one recipe. Unlike Format.Read, it fails if the recipe is broken.
+func Load(tree fs.FS, key tuner.Key) (Recipe, error) {
+	r, err := newReader(tree).one(key)
+	if err != nil {
+		return Recipe{}, err
+	}
+	return Recipe{
+		Key: key, Engine: r.summary.Engine, Image: r.summary.Image, Model: r.summary.Model, GPUs: r.GPUs,
+		Serve: r.serveLine(), Script: strings.TrimSpace(r.Script), Eval: strings.TrimSpace(r.Eval), read: r,
+	}, nil
+}
+
+// At returns the setup for a point. getenv, which may be nil, fills in the
+// variables of a deployment that have no value in the repository.
+func (r Recipe) At(id tuner.PointID, getenv func(string) string) (Setup, error) {
+	i := slices.IndexFunc(r.read.summary.Points, func(p tuner.Point) bool { return p.ID() == id })
+	if i < 0 {
+		return Setup{}, fmt.Errorf("the recipe %s has no point %s", r.Key, id)
+	}
+	launched := *r.read
+	launched.server.Getenv = getenv
+	layers, err := launched.layers()
+	if err != nil {
+		return Setup{}, err
+	}
+	l := launched.at(r.read.summary.Points[i], layers)
+	s := Setup{Env: map[string]string{}, Workload: r.read.workloads[id]}
+	for _, f := range l.flags {
+		if f.Unset != nil {
+			return Setup{}, f.Node.Errorf("the variable %s has no value; export it, or give it a default, as in ${%[1]s:-value}", f.Unset[0])
+		}
+		if name := plainName(f.Name); len(f.Values) > 0 && (name == "served-model-name" || r.Engine == policies.LlamaCpp && (name == "alias" || name == "a")) {
+			s.ServedModel, _, _ = strings.Cut(f.Values[0], ",")
+		}
+		s.Args = append(s.Args, f.Words()...)
+	}
+	for _, v := range l.variables {
+		if delete(s.Env, v.Name); !v.Unknown {
+			s.Env[v.Name] = v.Value
+		}
+	}
+	return s, nil
+}
+
+// at returns what a launch passes at a point: the layers that hold there, less
+// what the runner and serve decide.
+func (r *recipe) at(p tuner.Point, layers []layer) layer {
+	var out layer
+	for _, l := range layers {
+		if !l.when.Holds(p) {
+			continue
+		}
+		out.flags = slices.DeleteFunc(out.flags, func(earlier deploy.Flag) bool {
+			return slices.ContainsFunc(l.flags, func(f deploy.Flag) bool { return r.server.Canonical(f.Name) == r.server.Canonical(earlier.Name) })
+		})
+		out.flags, out.variables = append(out.flags, l.flags...), append(out.variables, l.variables...)
+	}
+	deployed, namesModel := r.deployment != nil, r.namesModel()
+	out.flags = slices.DeleteFunc(out.flags, func(f deploy.Flag) bool {
+		isModel := IsModelFlag(f.Name) || f.Name == "" && f.Value() == r.server.Model
+		return deployed && (IsListenerFlag(f.Name) || namesModel && isModel) || r.Serve != "" && f.Name == "port"
+	})
+	out.variables = slices.DeleteFunc(out.variables, func(v deploy.Variable) bool {
+		return v.Node.File() != r.top.File() && isRunnersVariable(v.Name)
+	})
+	return out
+}
+
+// SameServer reports whether one running server can serve both setups.
+func (s Setup) SameServer(other Setup) bool {
+	return slices.Equal(s.Args, other.Args) && maps.Equal(s.Env, other.Env)
+}
+
+// Quote joins words so that a POSIX shell splits them into the same words again.
+func Quote(words []string) string { return deploy.Quote(words...) }

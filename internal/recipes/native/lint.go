@@ -1,0 +1,85 @@
+package native
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"nightjar/agent"
+	"nightjar/internal/input"
+	"nightjar/internal/yamlfile"
+	"nightjar/policies"
+)
+
+// The rules for native recipes.
+const (
+	ruleRecipe    agent.Rule = "recipe"
+	ruleForbidden agent.Rule = "forbidden-flag"
+)
+
+// Lint reports the broken recipes and forbidden settings that head brings.
+func (Format) Lint(base, head fs.FS, _ agent.PullLink) ([]agent.Finding, error) {
+	old, err := findings(base)
+	if err != nil {
+		return nil, err
+	}
+	all, err := findings(head)
+	if err != nil {
+		return nil, err
+	}
+	// An old fault stays old when lines are added above it.
+	anyLine := func(f agent.Finding) agent.Finding { f.Line = 0; return f }
+	seen := map[agent.Finding]bool{}
+	for _, f := range old {
+		seen[anyLine(f)] = true
+	}
+	fresh := []agent.Finding{}
+	for _, f := range all {
+		if !seen[anyLine(f)] {
+			fresh, seen[anyLine(f)] = append(fresh, f), true
+		}
+	}
+	return fresh, nil
+}
+
+func findings(tree fs.FS) ([]agent.Finding, error) {
+	recipes, err := newReader(tree).all()
+	var all []agent.Finding
+	for _, r := range recipes {
+		for _, problem := range r.problems() {
+			f := agent.Finding{Rule: ruleRecipe, File: r.summary.Files[0], Line: 1, Message: problem.Error()}
+			if e, ok := errors.AsType[*input.Error](problem); ok && e.File != "" {
+				f.File, f.Line, f.Message = e.File, max(e.Line, 1), strings.TrimSuffix(e.Problem+"; "+e.Remedy, "; ")
+			}
+			all = append(all, f)
+		}
+		if r.fault == nil {
+			all = append(all, r.forbidden()...)
+		}
+	}
+	return all, err
+}
+
+func (r *recipe) forbidden() []agent.Finding {
+	var all []agent.Finding
+	check := func(n *yamlfile.Node, s policies.Setting, value string) {
+		if why, marked := policies.Builtin().Marks(policies.Forbidden, r.summary.Engine, s, value); marked {
+			all = append(all, agent.Finding{Rule: ruleForbidden, File: n.File().Name(), Line: n.Line(), Message: fmt.Sprintf("%s is forbidden: %s", s.Name(), why)})
+		}
+	}
+	// Both have been read before.
+	layers, _ := r.layers()
+	inServe, _ := r.serve().List()
+	for _, l := range append(layers, layer{flags: inServe}) {
+		for _, f := range l.flags {
+			if !f.Off {
+				check(f.Node, policies.Setting(f.Name), f.Value())
+			}
+		}
+		for _, v := range l.variables {
+			check(v.Node, policies.Variable(v.Name), v.Value)
+		}
+	}
+	return all
+}

@@ -1,0 +1,232 @@
+package native
+
+import (
+	"cmp"
+	"errors"
+	"path"
+	"slices"
+	"strings"
+
+	"nightjar/internal/input"
+	"nightjar/internal/loadgen"
+	"nightjar/internal/recipes/deploy"
+	"nightjar/internal/yamlfile"
+	"nightjar/policies"
+	"nightjar/tuner"
+)
+
+// recipe is a recipe's file, and all that was worked out from it.
+type recipe struct {
+	definition
+	top        *yamlfile.Node
+	deployment *deployment // nil without a source
+	server     deploy.Server
+	workloads  map[tuner.PointID]loadgen.Workload
+	summary    tuner.Recipe
+
+	fault    error   // what keeps it from being understood
+	warnings []error // what would keep it from running, but not from being edited
+}
+
+func (rd *reader) recipe(key tuner.Key, paths []string) *recipe {
+	r := &recipe{definition: defaultDefinition(), summary: tuner.Recipe{Key: key, Engine: policies.OtherEngine, Files: paths}}
+	switch {
+	case len(paths) > 1:
+		r.fault = &input.Error{File: paths[1], Line: 1, Problem: "it has the same key as " + paths[0], Remedy: "rename one of the two"}
+	case !ValidKey(key):
+		r.fault = &input.Error{File: paths[0], Line: 1, Problem: "the file's name cannot be a recipe's key", Remedy: "use letters, digits, - and _ and single dots"}
+	default:
+		r.fault = r.read(rd, paths[0])
+	}
+	if r.fault != nil {
+		r.summary.Points = nil
+	}
+	r.summary.Editable = r.fault == nil
+	for _, problem := range r.problems() {
+		r.summary.Problems = append(r.summary.Problems, problem.Error())
+	}
+	return r
+}
+
+// problems returns each fault and warning on its own.
+func (r *recipe) problems() []error {
+	if joined, ok := r.fault.(interface{ Unwrap() []error }); ok {
+		return slices.Concat(joined.Unwrap(), r.warnings)
+	} else if r.fault != nil {
+		return append([]error{r.fault}, r.warnings...)
+	}
+	return r.warnings
+}
+
+func (r *recipe) warn(err error) {
+	if err != nil {
+		r.warnings = append(r.warnings, err)
+	}
+}
+
+func (r *recipe) read(rd *reader, name string) error {
+	file, err := rd.file(name)
+	if err != nil {
+		return err
+	}
+	r.top = file.Root()
+	if r.top.Kind() <= yamlfile.Null {
+		return r.top.Errorf("the file is empty; write a recipe, or remove the file")
+	}
+	err = file.Decode(&r.definition)
+	r.summary.Engine, r.summary.Image = cmp.Or(policies.Engine(r.Engine), policies.OtherEngine), strings.TrimSpace(r.Image)
+	if err != nil {
+		return err
+	}
+	if r.Source != nil {
+		if r.deployment, err = rd.locate(*r.Source, r.top); err != nil {
+			return err
+		}
+		r.summary.Files = append(r.summary.Files, r.deployment.file.Name())
+	}
+	if err := errors.Join(r.identify(), r.checkCommands(rd), r.findPoints(rd)); err != nil {
+		return err
+	}
+	if err := errors.Join(r.findSettings(), r.findTune()); err != nil {
+		return err
+	}
+	r.summary.Fingerprint, err = r.fingerprint(rd)
+	return err
+}
+
+// identify works out the image, the engine and the model.
+func (r *recipe) identify() (err error) {
+	s := &r.summary
+	if r.deployment != nil && r.deployment.image != nil {
+		if s.Image, err = r.image().Get(); s.Image == "" {
+			return err
+		}
+		r.warn(err)
+	}
+	var positional []string
+	started, _ := r.serve().Program()
+	if command, ok := r.flags().(deploy.Command); ok {
+		var deployed policies.Engine
+		deployed, positional = command.Program()
+		started = cmp.Or(started, deployed)
+	}
+	s.Engine = cmp.Or(policies.Engine(r.Engine), started, EngineOfImage(s.Image), policies.OtherEngine)
+	r.server.Engine, r.server.Model = s.Engine, r.Model
+	if r.Model == "" && r.deployment != nil {
+		flags, _ := r.flags().List() // findSettings reports the error
+		r.server.Model = ModelOf(positional, flags)
+	}
+	s.Model, s.Eval, s.Benchmark = r.server.Model, strings.TrimSpace(r.Eval) != "", r.Benchmark
+	s.Hardware, s.Precision, s.Arch = strings.ToLower(r.Hardware), strings.ToLower(r.Precision), ociArch(r.Arch)
+	s.Pool = s.Hardware
+	s.LaunchPerPoint = r.Script != ""
+	return nil
+}
+
+func ociArch(name string) string {
+	name = strings.ToLower(name)
+	return cmp.Or(map[string]string{"x86_64": "amd64", "x86-64": "amd64", "aarch64": "arm64"}[name], name)
+}
+
+// EngineOfImage returns the engine that an image's name shows, or "".
+func EngineOfImage(image string) policies.Engine {
+	name, _, _ := strings.Cut(strings.ToLower(path.Base(image)), ":")
+	for _, e := range engines {
+		if e != policies.OtherEngine && slices.Contains(strings.FieldsFunc(name, isDash), string(e)) {
+			return e
+		}
+	}
+	if strings.Contains(image, "tensorrt-llm") {
+		return policies.TensorRTLLM
+	}
+	return engineAlias[nameDividers.Replace(name)]
+}
+
+func isDash(r rune) bool { return r == '-' || r == '_' }
+
+// ModelOf returns the model that a command names, or "".
+func ModelOf(positional []string, flags []deploy.Flag) string {
+	for _, flag := range slices.Backward(flags) {
+		if IsModelFlag(flag.Name) && len(flag.Values) > 0 {
+			return flag.Values[0]
+		}
+	}
+	if n := len(positional); n > 0 && positional[n-1] != "serve" {
+		return positional[n-1]
+	}
+	return ""
+}
+
+func (r *recipe) findPoints(rd *reader) error {
+	r.workloads = map[tuner.PointID]loadgen.Workload{}
+	list := r.top.Field("workloads")
+	places := slices.DeleteFunc(list.Items(), func(n *yamlfile.Node) bool { return n.Kind() == yamlfile.Null })
+	for i, w := range r.Workloads {
+		at := list
+		if i < len(places) {
+			at = places[i]
+		}
+		point := tuner.Point{ISL: w.ISL, OSL: w.OSL, Shape: w.Shape(), Workers: tuner.Workers{TP: r.GPUs}}
+		if w.Dataset != "" {
+			point.Dataset = cleanPath(w.Dataset)
+			var err error
+			if w.Dataset, err = rd.find(point.Dataset, r.summary.Files[0]); err != nil {
+				r.warn(at.Field("dataset").Errorf("%v", err))
+			}
+		}
+		for _, load := range w.loads() {
+			point.Conc, point.Rate = load.Concurrency, load.Rate
+			earlier, twice := r.workloads[point.ID()]
+			switch {
+			case twice && earlier != w.Workload:
+				return at.Errorf("the point %s is listed twice, with other details; keep one", point.ID())
+			case len(r.workloads) >= maxPoints:
+				return list.Errorf("there are more than %d points; split the recipe", maxPoints)
+			case !twice:
+				r.workloads[point.ID()] = w.Workload
+				r.summary.Points = append(r.summary.Points, point)
+			}
+		}
+	}
+	return nil
+}
+
+func cleanPath(name string) string {
+	return path.Clean(strings.ReplaceAll(strings.TrimSpace(name), `\`, "/"))
+}
+
+// find looks for a file from the repository's top, then beside the recipe.
+func (rd *reader) find(name, recipeFile string) (string, error) {
+	err := rd.regular(name)
+	if beside := path.Join(path.Dir(recipeFile), name); err != nil && !path.IsAbs(name) && rd.regular(beside) == nil {
+		return beside, nil
+	}
+	return name, err
+}
+
+func (r *recipe) findTune() error {
+	tune := r.top.Field("tune")
+	if err := cmp.Or(tune.Expect(yamlfile.Mapping), tune.Unique(r.server.Canonical)); err != nil {
+		return err
+	}
+	for _, entry := range tune.Entries() {
+		choice := tuner.Choice{Name: strings.TrimLeft(entry.Key(), "-")}
+		items := entry.Items()
+		if entry.Kind() == yamlfile.Scalar || entry.Kind() == yamlfile.Mapping {
+			items = []*yamlfile.Node{entry}
+		}
+		switch {
+		case !deploy.IsFlagName(strings.TrimPrefix(choice.Name, "$")):
+			return entry.Errorf("this is not a flag's name; write the name, a colon and a list of values")
+		case len(items) == 0, entry.Kind() == yamlfile.Scalar && strings.ContainsAny(entry.Text(), ",;"):
+			return entry.Errorf("this is not a list of values to try; write one such as [64, 128, 256]")
+		}
+		for _, item := range items {
+			if value := r.server.FlagOf(choice.Name, item).Value(); !slices.Contains(choice.Values, value) {
+				choice.Values = append(choice.Values, value)
+			}
+		}
+		r.summary.Tune = append(r.summary.Tune, choice)
+	}
+	return nil
+}

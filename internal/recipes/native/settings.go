@@ -1,0 +1,147 @@
+package native
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"nightjar/internal/recipes/deploy"
+	"nightjar/internal/yamlfile"
+	"nightjar/policies"
+	"nightjar/tuner"
+)
+
+// layer is flags and variables that apply together.
+type layer struct {
+	when      tuner.Condition
+	flags     []deploy.Flag
+	variables []deploy.Variable
+}
+
+// overrideNodes returns the places of Overrides, in the same order.
+func (r *recipe) overrideNodes() []*yamlfile.Node {
+	list := r.top.Field("overrides")
+	if list.Kind() == yamlfile.Mapping {
+		return []*yamlfile.Node{list}
+	}
+	return slices.DeleteFunc(list.Items(), func(n *yamlfile.Node) bool { return n.Kind() == yamlfile.Null })
+}
+
+// layers returns what applies at every point, then each override.
+func (r *recipe) layers() ([]layer, error) {
+	var base layer
+	var errs []error
+	add := func(l *layer, flags deploy.Flags, environments ...deploy.Environment) {
+		var err error
+		l.flags, err = flags.List()
+		errs = append(errs, err)
+		for _, e := range environments {
+			variables, err := e.List()
+			l.variables, errs = append(l.variables, variables...), append(errs, err)
+		}
+	}
+	add(&base, r.flags(), r.environments()...)
+	layers := []layer{base}
+	for i, n := range r.overrideNodes() {
+		l := layer{when: r.Overrides[i].When}
+		add(&l, r.server.Flags(n.Field("args")), r.server.Environment(n.Field("env")))
+		layers = append(layers, l)
+	}
+	return layers, errors.Join(errs...)
+}
+
+func (r *recipe) findSettings() error {
+	layers, err := r.layers()
+	if err != nil {
+		return err
+	}
+	inServe, err := r.serve().List()
+	if err != nil {
+		return err
+	}
+	// What serve says of where it listens and what it loads is no setting.
+	layers[0].flags = append(slices.DeleteFunc(inServe, func(f deploy.Flag) bool {
+		return f.Unset != nil || IsModelFlag(f.Name) || IsListenerFlag(f.Name)
+	}), layers[0].flags...)
+
+	names := map[string]string{} // one spelling for each flag, across the layers
+	r.summary.Settings = r.settingsOf(layers[0], names)
+	for i, l := range layers[1:] {
+		settings := r.settingsOf(l, names)
+		points := r.pointsWhere(l.when)
+		if len(points) == 0 {
+			r.warn(r.overrideNodes()[i].Field("when").Errorf("%s holds at no point; change it, or remove the override", l.when))
+		}
+		for _, p := range points {
+			if r.summary.ByPoint == nil {
+				r.summary.ByPoint = map[tuner.PointID]tuner.Settings{}
+			}
+			so := r.summary.ByPoint[p.ID()]
+			r.summary.ByPoint[p.ID()] = tuner.Settings{Args: merged(so.Args, settings.Args), Env: merged(so.Env, settings.Env)}
+		}
+	}
+	return nil
+}
+
+func (r *recipe) pointsWhere(when tuner.Condition) []tuner.Point {
+	return slices.DeleteFunc(slices.Clone(r.summary.Points), func(p tuner.Point) bool { return !when.Holds(p) })
+}
+
+func merged(a, b map[string]string) map[string]string {
+	m := map[string]string{}
+	maps.Copy(m, a)
+	maps.Copy(m, b)
+	return m
+}
+
+// settingsOf leaves secrets out: settings reach the store, reports and prompts.
+func (r *recipe) settingsOf(l layer, names map[string]string) tuner.Settings {
+	s := tuner.Settings{Args: map[string]string{}, Env: map[string]string{}}
+	for _, f := range l.flags {
+		if f.Name == "" || isSecret(f.Name, f.Value()) {
+			continue
+		}
+		canonical := r.server.Canonical(f.Name)
+		if names[canonical] == "" {
+			names[canonical] = f.Name
+		}
+		s.Args[names[canonical]] = f.Value()
+	}
+	for _, v := range l.variables {
+		if delete(s.Env, v.Name); !v.Unknown && !isSecret(v.Name, v.Value) {
+			s.Env[v.Name] = v.Value
+		}
+	}
+	return s
+}
+
+// isSecret spares the switches and counts whose names end in "token".
+func isSecret(name, value string) bool {
+	if len(value) < 8 && !strings.Contains(strings.ToLower(name), "key") {
+		return false
+	}
+	return policies.IsSecret(name, value)
+}
+
+func plainName(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "-")) }
+
+// IsModelFlag reports whether a flag says which model to load.
+func IsModelFlag(name string) bool {
+	return slices.Contains([]string{"model", "model-path", "m", "hf", "hfr", "hf-repo"}, plainName(name))
+}
+
+// IsListenerFlag reports whether a flag says where a server listens or whom it
+// lets in. A benchmark's server has its own port, and no key.
+func IsListenerFlag(name string) bool {
+	name = plainName(name)
+	return slices.Contains([]string{"host", "port", "uds", "api-key", "api-key-file"}, name) || strings.HasPrefix(name, "ssl-")
+}
+
+// isRunnersVariable reports whether a deployment's variable would take the
+// choice of devices or port from the runner, or lock the benchmark out.
+func isRunnersVariable(name string) bool {
+	return strings.HasSuffix(name, "_VISIBLE_DEVICES") || slices.Contains([]string{
+		"PORT", "VLLM_API_KEY", "LLAMA_API_KEY", "LLAMA_ARG_HOST", "LLAMA_ARG_PORT", "LLAMA_ARG_SSL_KEY_FILE", "LLAMA_ARG_SSL_CERT_FILE",
+	}, name)
+}

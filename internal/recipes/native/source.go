@@ -1,0 +1,180 @@
+package native
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"nightjar/internal/input"
+	"nightjar/internal/recipes/deploy"
+	"nightjar/internal/yamlfile"
+)
+
+// source points at the file that deploys the server.
+type source struct {
+	File     string `yaml:"file" doc:"A Compose file, Helm values or a Kubernetes manifest."`
+	Document string `yaml:"document" doc:"Which document of several: Kind/name, a name, or a number from 1."`
+	Image    string `yaml:"image" doc:"The path to the image, or to the map of its repository and tag."`
+	Args     string `yaml:"args" doc:"The path to the flags: a list, a string or a map."`
+	Env      string `yaml:"env" doc:"The path to the environment: a map or a list."`
+	Shared   bool   `yaml:"shared" doc:"Let an edit of an anchored value reach its aliases too."`
+}
+
+func (s source) Validate() error {
+	switch {
+	case s.File == "":
+		return input.FieldError{Key: "file", Problem: "it is missing; name the deployment's file, such as deploy/compose.yaml"}
+	case s.Image+s.Args+s.Env == "":
+		return input.FieldError{Key: "args", Problem: "it is missing; give the path to the flags, such as services.llm.command, or to the image or env"}
+	}
+	return nil
+}
+
+// deployment is a source, found. A part that the source does not name is nil.
+type deployment struct {
+	file             *yamlfile.File
+	document         int
+	server           deploy.Server
+	image, args, env *yamlfile.Node
+}
+
+// mayBeMissing are the keys that an edit may add to a deployment. Any other
+// that is missing is taken for a slip.
+var mayBeMissing = map[deploy.Dialect][]string{
+	deploy.Compose:    {"command", "environment"},
+	deploy.Kubernetes: {"args", "env", "extraArgs", "extraEnv", "extraEnvVars"},
+}
+
+func (rd *reader) locate(s source, top *yamlfile.Node) (*deployment, error) {
+	at := top.Field("source")
+	for key, path := range [...]string{s.Image, s.Args} {
+		if own := top.Field([...]string{"image", "args"}[key]); path != "" && (own.Text() != "" || len(own.Entries())+len(own.Items()) > 0) {
+			return nil, own.Errorf("source.%s takes its place; remove one of the two", own.Key())
+		}
+	}
+	name, err := rd.find(cleanPath(s.File), top.File().Name())
+	if err != nil {
+		return nil, at.Field("file").Errorf("%v", err)
+	}
+	file, err := rd.file(name)
+	if err != nil {
+		return nil, err
+	}
+	var found []*deployment
+	var miss error
+	for i, doc := range file.Docs() {
+		if s.Document != "" && !slices.ContainsFunc(DocumentNames(doc, i), func(n string) bool { return strings.EqualFold(n, s.Document) }) {
+			continue
+		}
+		d := &deployment{file: file, document: i}
+		if err := d.resolve(s, doc, at); err == nil {
+			found = append(found, d)
+		} else if miss == nil || doc.Get("spec", "template").Exists() {
+			miss = err
+		}
+	}
+	switch {
+	case len(found) > 1:
+		names := DocumentNames(file.Docs()[found[0].document], found[0].document)
+		return nil, at.Errorf("the paths fit %d documents of %s; pick one, as in document: %s", len(found), name, names[0])
+	case len(found) == 0:
+		return nil, cmp.Or(miss, at.Field("document").Errorf("%s has no such document; write Kind/name, or a number from 1", name))
+	}
+	if dotEnv := path.Join(path.Dir(name), ".env"); found[0].server.Dialect == deploy.Compose && rd.small(dotEnv) {
+		data, err := fs.ReadFile(rd.tree, dotEnv)
+		found[0].server.DotEnv = deploy.ParseDotEnv(data)
+		return found[0], err
+	}
+	return found[0], nil
+}
+
+func (rd *reader) small(name string) bool {
+	info, err := fs.Stat(rd.tree, name)
+	return err == nil && info.Mode().IsRegular() && info.Size() <= yamlfile.MaxSize
+}
+
+// DocumentNames returns what source.document may call a file's document number
+// i (from 0), the clearest first.
+func DocumentNames(doc *yamlfile.Node, i int) []string {
+	names := []string{strconv.Itoa(i + 1)}
+	if kind, name := doc.Get("kind").Text(), doc.Get("metadata", "name").Text(); name != "" {
+		return append([]string{kind + "/" + name, name, kind}, names...)
+	}
+	return names
+}
+
+func (d *deployment) resolve(s source, doc, at *yamlfile.Node) error {
+	d.server.Dialect = deploy.DialectOf(doc)
+	for _, part := range []struct {
+		key, path string
+		node      **yamlfile.Node
+	}{{"image", s.Image, &d.image}, {"args", s.Args, &d.args}, {"env", s.Env, &d.env}} {
+		if part.path == "" {
+			continue
+		}
+		n, err := deploy.Locate(doc, part.path)
+		if err == nil && !n.Exists() && (part.key == "image" || !slices.Contains(mayBeMissing[d.server.Dialect], n.Key())) {
+			err = deploy.NotFound(n.Parent(), n.Key())
+		}
+		if err != nil {
+			return at.Field(part.key).Errorf("in %s, %v", d.file.Name(), err)
+		}
+		*part.node = n
+	}
+	return nil
+}
+
+// imagePlace names where a deployment holds the recipe's image; "" if none does.
+func (r *recipe) imagePlace() string {
+	if d := r.deployment; d != nil && d.image != nil {
+		return fmt.Sprint(d.file.Name(), d.document, r.image().Nodes()[0].Path())
+	}
+	return ""
+}
+
+// deployed returns the server as its deployment's file must be read.
+func (r *recipe) deployed() deploy.Server {
+	s := r.server
+	s.Dialect, s.DotEnv = r.deployment.server.Dialect, r.deployment.server.DotEnv
+	if r.deployment.env != nil {
+		s.Env = map[string]string{}
+		variables, _ := s.Environment(r.deployment.env).List() // findSettings reports the error
+		for _, v := range variables {
+			if !v.Unknown {
+				s.Env[v.Name] = v.Value
+			}
+		}
+	}
+	return s
+}
+
+func (r *recipe) image() deploy.Image {
+	if d := r.deployment; d != nil && d.image != nil {
+		return r.deployed().Image(d.image)
+	}
+	return r.server.Image(r.top.Field("image"))
+}
+
+// flags returns the flags that are appended to serve or given to the script.
+func (r *recipe) flags() deploy.Flags {
+	if d := r.deployment; d != nil && d.args != nil {
+		return r.deployed().Flags(d.args)
+	}
+	return r.server.Flags(r.top.Field("args"))
+}
+
+// serve returns the flags that stand in the serve command itself.
+func (r *recipe) serve() deploy.Command { return r.server.Script(r.top.Field("serve")) }
+
+// environments returns the deployment's variables, if any, then the recipe's own.
+func (r *recipe) environments() []deploy.Environment {
+	own := r.server.Environment(r.top.Field("env"))
+	if d := r.deployment; d != nil && d.env != nil {
+		return []deploy.Environment{r.deployed().Environment(d.env), own}
+	}
+	return []deploy.Environment{own}
+}
