@@ -17,7 +17,9 @@ func newRoot(a *app) *cobra.Command {
 	root.AddCommand(
 		newBenchCommand(a),
 		newCompareCommand(a),
+		newEditCommand(a),
 		newNextImageCommand(a),
+		newRecipesCommand(a),
 		newSimulateCommand(a),
 	)
 	return root

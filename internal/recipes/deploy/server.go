@@ -89,18 +89,18 @@ func (s Server) Canonical(name string) string {
 
 func (s Server) same(a, b string) bool { return s.Canonical(a) == s.Canonical(b) }
 
-// shortFlags take one dash, as does any single letter on these engines.
-// llama.cpp's are those of llama-server --help.
+// shortFlags take one dash. llama.cpp's are those of llama-server --help.
 var shortFlags = map[policies.Engine][]string{
-	policies.VLLM: strings.Fields("tp pp dp dcp pcp ep cc sc ac asc dpl dpn dpr dpa dpp dpb dph dpe O0 O1 O2 O3"),
+	policies.VLLM: strings.Fields("q n r O tp pp dp dcp pcp ep cc sc ac asc dpl dpn dpr dpa dpp dpb dph dpe O0 O1 O2 O3"),
 	policies.ATOM: {"tp", "dp"},
-	policies.LlamaCpp: strings.Fields(`Cb Cbd Cd Cr Crb Crd bs cb cl cmoe cmoed cpent cram ctk ctkd ctv ctvd ctxcp
+	policies.LlamaCpp: strings.Fields(`a b c C e j l m n r s t v
+		Cb Cbd Cd Cr Crb Crd bs cb cl cmoe cmoed cpent cram ctk ctkd ctv ctvd ctxcp
 		dev devd dio dr dt fa fitc fitt hf hfd hff hffv hfr hfrd hfrv hft hfv jf kvo kvu lcd lcs lv md mg mm mmu mu mv
 		ncmoe ncmoed ndio ngl ngld nkvo no-kvu nocb np nr ot otd rea sm sp sps tb tbd td to ts ub`),
 }
 
 func (s Server) dashes(name string) string {
-	if short, ok := shortFlags[s.Engine]; ok && (len(name) == 1 || slices.Contains(short, name)) {
+	if slices.Contains(shortFlags[s.Engine], name) {
 		return "-"
 	}
 	return "--"

@@ -18,6 +18,7 @@ import (
 
 	"nightjar/agent"
 	"nightjar/internal/input"
+	"nightjar/internal/loadgen"
 	"nightjar/internal/yamlfile"
 	"nightjar/policies"
 	"nightjar/tuner"
@@ -50,13 +51,14 @@ func (Format) Read(tree fs.FS) (agent.Repository, error) {
 // reader parses each file of a tree once. Recipes that share a file share its
 // nodes, so each sees the edits made through another.
 type reader struct {
-	tree    fs.FS
-	files   map[string]*yamlfile.File
-	digests map[string]string
+	tree     fs.FS
+	files    map[string]*yamlfile.File
+	digests  map[string]string
+	datasets map[loadgen.Workload]error
 }
 
 func newReader(tree fs.FS) *reader {
-	return &reader{tree: tree, files: map[string]*yamlfile.File{}, digests: map[string]string{}}
+	return &reader{tree: tree, files: map[string]*yamlfile.File{}, digests: map[string]string{}, datasets: map[loadgen.Workload]error{}}
 }
 
 func (rd *reader) file(name string) (*yamlfile.File, error) {

@@ -172,6 +172,8 @@ func (r *recipe) findPoints(rd *reader) error {
 			var err error
 			if w.Dataset, err = rd.find(point.Dataset, r.summary.Files[0]); err != nil {
 				r.warn(at.Field("dataset").Errorf("%v", err))
+			} else if r.Serve != "" { // a script reads it in its own way
+				r.warn(rd.checkDataset(w.Workload))
 			}
 		}
 		for _, load := range w.loads() {
@@ -189,6 +191,13 @@ func (r *recipe) findPoints(rd *reader) error {
 		}
 	}
 	return nil
+}
+
+func (rd *reader) checkDataset(w loadgen.Workload) error {
+	if _, done := rd.datasets[w]; !done {
+		rd.datasets[w] = w.CheckDataset(rd.tree)
+	}
+	return rd.datasets[w]
 }
 
 func cleanPath(name string) string {
