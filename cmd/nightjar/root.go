@@ -21,6 +21,7 @@ func newRoot(a *app) *cobra.Command {
 		newNextImageCommand(a),
 		newRecipesCommand(a),
 		newSimulateCommand(a),
+		newWorkerCommand(a),
 	)
 	return root
 }

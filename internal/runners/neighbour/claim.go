@@ -40,30 +40,32 @@ type device struct {
 
 const retryPause = 50 * time.Millisecond
 
+// NewClaim returns a claim that holds nothing yet.
+func NewClaim(dir jobdir.Dir, spec jobdir.Spec) *Claim { return &Claim{dir: dir, spec: spec} }
+
 // Acquire waits until the job may have its GPUs, drains them, and refuses any
 // that something else still uses.
-func Acquire(ctx context.Context, dir jobdir.Dir, spec jobdir.Spec) (*Claim, error) {
-	c := &Claim{dir: dir, spec: spec}
-	// Only the job at the head of the queue looks for devices, so a large one
-	// is not starved by small ones. Without named devices it stays there.
-	head, err := process.WaitLock(ctx, filepath.Join(dir.Jobs(), ".queue"), process.Exclusive)
-	if err != nil {
-		return nil, err
-	}
+func (c *Claim) Acquire(ctx context.Context) error {
 	pool, err := c.survey(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	need := len(pool)
-	if len(spec.GPUs.Devices) > 0 {
-		defer head.Release()
-		if need = spec.Count; need > len(pool) {
-			return nil, fmt.Errorf("the recipe needs %d GPUs, but runner.gpus.devices names %d", need, len(pool))
-		}
-	} else {
+	named := len(c.spec.GPUs.Devices) > 0
+	if named && c.spec.Count > len(pool) {
+		return fmt.Errorf("the recipe needs %d GPUs, but runner.gpus.devices names %d", c.spec.Count, len(pool))
+	}
+	// Only the job at the head of the queue looks for devices, so a large one
+	// is not starved by small ones. Without named devices it stays there.
+	head, err := process.WaitLock(ctx, filepath.Join(c.dir.Jobs(), ".queue"), process.Exclusive)
+	if err != nil {
+		return err
+	}
+	if !named {
 		c.locks = append(c.locks, head)
+		return c.take(ctx, pool, len(pool))
 	}
-	return c, c.take(ctx, pool, need)
+	defer head.Release()
+	return c.take(ctx, pool, c.spec.Count)
 }
 
 // Release gives the GPUs up.

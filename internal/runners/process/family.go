@@ -1,6 +1,7 @@
 package process
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -48,6 +49,19 @@ func (c *Child) Done() <-chan struct{} { return c.done }
 func (c *Child) Err() error {
 	<-c.done
 	return c.err
+}
+
+// Status waits for the program and returns its exit status, which as in a
+// shell is 128 and the signal's number if one killed it.
+func (c *Child) Status() int {
+	exit, ok := errors.AsType[*exec.ExitError](c.Err())
+	if !ok {
+		return 0
+	}
+	if status, _ := exit.Sys().(syscall.WaitStatus); status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return exit.ExitCode()
 }
 
 // ExitsWithin reports whether the program has exited, or does so in time.

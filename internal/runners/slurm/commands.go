@@ -1,0 +1,190 @@
+package slurm
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"nightjar/internal/runners/jobdir"
+	"nightjar/internal/runners/process"
+	"nightjar/internal/runners/secrets"
+	"nightjar/policies"
+	"nightjar/tuner"
+)
+
+// This file speaks to Slurm's commands. It asks for plain columns, because
+// their JSON differs from release to release and ignores filters in some.
+
+// state is a job's state as Slurm names it.
+type state string
+
+const (
+	pending     state = "PENDING"
+	completing  state = "COMPLETING"
+	completed   state = "COMPLETED"
+	cancelled   state = "CANCELLED"
+	failed      state = "FAILED"
+	outOfMemory state = "OUT_OF_MEMORY"
+)
+
+// takenAway words the states in which Slurm ended a job that was still at work.
+var takenAway = map[state]string{
+	"PREEMPTED": "was pre-empted",
+	"NODE_FAIL": "lost its node",
+	"BOOT_FAIL": "lost its node",
+	"TIMEOUT":   "reached its time limit (runner.slurm.time_limit)",
+	"DEADLINE":  "missed its deadline in Slurm",
+	cancelled:   "was cancelled outside Nightjar",
+}
+
+// over is false for COMPLETING, while processes may be left, and for states
+// that a later release may add.
+func (s state) over() bool {
+	return takenAway[s] != "" || s == completed || s == failed || s == outOfMemory
+}
+
+// allocation is one job in Slurm.
+type allocation struct {
+	id     string
+	state  state
+	used   time.Duration
+	reason string
+}
+
+// hopeless reports whether the job waits for something that will never come.
+func (a allocation) hopeless() bool {
+	never := []string{"PartitionConfig", "PartitionTimeLimit", "PartitionNodeLimit", "BadConstraints", "InvalidAccount", "InvalidQOS", "DependencyNeverSatisfied"}
+	return a.state == pending && (slices.Contains(never, a.reason) || strings.Contains(a.reason, "Max") && strings.Contains(a.reason, "PerJob"))
+}
+
+func jobName(key tuner.JobKey) string { return "nightjar-" + string(key) }
+
+// slurm runs one of Slurm's commands. Variables that would filter its answer
+// are left out, and so are the secrets, which sbatch would pass on.
+func (r *Runner) slurm(ctx context.Context, name string, args ...string) (string, error) {
+	env, _ := secrets.Withhold(os.Environ(), r.cfg.SecretVariables())
+	env = slices.DeleteFunc(env, func(entry string) bool {
+		return slices.ContainsFunc([]string{"SQUEUE_", "SINFO_", "SCANCEL_", "SBATCH_WAIT=", "SBATCH_ARRAY_INX="}, func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
+	})
+	return process.Output(ctx, 2*time.Minute, env, name, args...)
+}
+
+// queue lists this user's jobs by name. One listing serves all jobs for as
+// long as maxAge allows.
+func (r *Runner) queue(ctx context.Context, maxAge time.Duration) (map[string][]allocation, error) {
+	if time.Since(r.listedAt) < maxAge {
+		return r.listing, nil
+	}
+	out, err := r.slurm(ctx, "squeue", "--noheader", "--all", "--states=all", fmt.Sprint("--user=", os.Getuid()), "--format=%j|%i|%T|%M|%r")
+	if err != nil {
+		return nil, err
+	}
+	r.listing, r.listedAt = parseQueue(out), time.Now()
+	return r.listing, nil
+}
+
+func parseQueue(out string) map[string][]allocation {
+	jobs := map[string][]allocation{}
+	for line := range strings.Lines(out) {
+		if f := strings.SplitN(strings.TrimSpace(line), "|", 5); len(f) == 5 {
+			name, _, _ := strings.Cut(f[2], " ") // sacct says "CANCELLED by 1000"
+			jobs[f[0]] = append(jobs[f[0]], allocation{id: f[1], state: state(name), used: parseDuration(f[3]), reason: f[4]})
+		}
+	}
+	return jobs
+}
+
+// history asks the accounts about a job that has left the queue. Many
+// clusters keep none, so it may know nothing.
+func (r *Runner) history(ctx context.Context, key tuner.JobKey, id string) []allocation {
+	out, _ := r.slurm(ctx, "sacct", "--noheader", "--parsable2", "--allocations", "--jobs="+id, "--format=JobName,JobID,State,Elapsed,ExitCode")
+	return slices.DeleteFunc(parseQueue(out)[jobName(key)], func(a allocation) bool { return !a.state.over() })
+}
+
+var durationPattern = regexp.MustCompile(`^(?:(\d{1,5})-)?(?:(\d{1,2}):)?(\d{1,2}):(\d\d)$`)
+
+// parseDuration reads [[DAYS-]HOURS:]MINUTES:SECONDS. Anything else, such as
+// "infinite", is 0.
+func parseDuration(text string) (d time.Duration) {
+	if m := durationPattern.FindStringSubmatch(text); m != nil {
+		for i, unit := range []time.Duration{24 * time.Hour, time.Hour, time.Minute, time.Second} {
+			n, _ := strconv.Atoi(m[i+1])
+			d += time.Duration(n) * unit
+		}
+	}
+	return d
+}
+
+// partition is what a request must fit.
+type partition struct {
+	countsGPUs bool
+	maxTime    time.Duration // 0 for none
+}
+
+func (r *Runner) partition(ctx context.Context) (partition, error) {
+	out, err := r.slurm(ctx, "sinfo", "--noheader", "--all", "--format=%P|%l|%G")
+	var p partition
+	for line := range strings.Lines(out) {
+		f := strings.SplitN(strings.TrimSpace(line), "|", 3)
+		name, isDefault := strings.CutSuffix(f[0], "*")
+		wanted := r.cfg.Runner.Slurm.Partition
+		if len(f) == 3 && (wanted == "" && isDefault || slices.Contains(strings.Split(wanted, ","), name)) {
+			p.countsGPUs = p.countsGPUs || strings.Contains(","+f[2], ",gpu:")
+			if limit := parseDuration(f[1]); limit > 0 && (p.maxTime == 0 || limit < p.maxTime) {
+				p.maxTime = limit
+			}
+		}
+	}
+	return p, err
+}
+
+// timeLimit is generous where it is derived: a job that is cut short is paid
+// for twice, while one that ends early costs only a later place in the queue.
+func timeLimit(cfg policies.Slurm, spec jobdir.Spec, p partition) time.Duration {
+	if cfg.TimeLimit > 0 {
+		return cfg.TimeLimit
+	}
+	limit := 3*spec.Job.Estimate + spec.Timeouts.Start
+	if spec.Job.Estimate == 0 {
+		limit += time.Duration(len(spec.Job.Launches)) * (spec.Timeouts.Start + spec.Timeouts.Measure)
+	}
+	if p.maxTime > 0 {
+		return min(limit, p.maxTime)
+	}
+	return limit
+}
+
+// request returns the arguments of sbatch, but for the script.
+func request(cfg policies.Slurm, dir jobdir.Dir, spec jobdir.Spec, p partition) []string {
+	args := []string{
+		"--parsable", "--job-name=" + jobName(spec.Job.Key), "--nodes=1", "--ntasks=1", "--no-requeue", "--export=ALL",
+		"--chdir=" + string(dir), "--output=worker.log", "--open-mode=append",
+		fmt.Sprint("--time=", int64((timeLimit(cfg, spec, p)+time.Minute-1)/time.Minute)),
+	}
+	switch {
+	case cfg.GRES == policies.NoGRES || cfg.GRES == "" && !p.countsGPUs:
+		// Where Slurm does not hand out GPUs, only a whole node keeps others off them.
+		args = append(args, "--exclusive")
+	case cfg.GRES == "":
+		args = append(args, fmt.Sprint("--gres=gpu:", spec.Count))
+	default:
+		args = append(args, fmt.Sprintf("--gres=%s:%d", cfg.GRES, spec.Count))
+	}
+	for _, option := range [][2]string{{"partition", cfg.Partition}, {"account", cfg.Account}, {"qos", cfg.QOS}, {"mem", cfg.Memory}} {
+		if option[1] != "" {
+			args = append(args, "--"+option[0]+"="+option[1])
+		}
+	}
+	if cfg.CPUs > 0 {
+		args = append(args, fmt.Sprint("--cpus-per-task=", cfg.CPUs))
+	}
+	return append(args, cfg.Options...)
+}
+
+// passing matches the refusals of sbatch that waiting can cure.
+var passing = regexp.MustCompile(`(?i)unable to contact|timed out|temporarily|try again|connection|socket|zero bytes|standby|MaxSubmit|munge|authentication|context (canceled|deadline)|signal:`)

@@ -1,0 +1,142 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"nightjar/internal/recipes/native"
+	"nightjar/internal/results"
+	"nightjar/internal/runners/process"
+	"nightjar/tuner"
+)
+
+// maxResult leaves room for a result that lists every request's timings.
+const maxResult = 512 << 20
+
+// script runs a team's own harness. What it leaves running, such as a server,
+// stays for the other points of its stage.
+type script struct {
+	*launch
+	port int
+}
+
+func (s script) measure(ctx context.Context, st step) (tuner.Metrics, error) {
+	data, err := s.run(ctx, "script", s.recipe.Script, st)
+	if err != nil {
+		return nil, err
+	}
+	metrics, err := results.Serving(data, st.point)
+	if err != nil {
+		return nil, faultf(tuner.BadResult, "the script's result cannot be used: %v", err)
+	}
+	return metrics, nil
+}
+
+func (s script) evaluate(ctx context.Context, st step) error {
+	if s.recipe.Eval == "" {
+		return nil
+	}
+	s.log.notef("evaluating")
+	data, err := s.run(ctx, "evaluation", s.recipe.Eval, st)
+	if err != nil {
+		return err
+	}
+	if s.result.Scores, err = results.Scores(data); err != nil {
+		return faultf(tuner.BadResult, "the evaluation's result cannot be used: %v", err)
+	}
+	return nil
+}
+
+// run runs a command of the recipe, and returns what it wrote to RESULT_FILE.
+func (s script) run(ctx context.Context, what, command string, st step) ([]byte, error) {
+	// The name is new each time, so no earlier result can pass for this one.
+	resultFile := s.dir.Path(fmt.Sprintf("result-%d-%s-%d.json", s.index+1, what, len(s.result.Measurements)+1))
+	defer os.Remove(resultFile)
+	p := st.point
+	env := append(s.variables(st.setup, s.port), "ARGS="+native.Quote(st.setup.Args), "RESULT_FILE="+resultFile,
+		fmt.Sprint("ISL=", p.ISL), fmt.Sprint("OSL=", p.OSL), fmt.Sprint("CONC=", p.Conc))
+	if p.Dataset != "" {
+		env = append(env, "DATASET="+s.dataset(st))
+	}
+	if p.Rate > 0 {
+		env = append(env, fmt.Sprint("REQUEST_RATE=", p.Rate))
+	}
+	child, err := s.start(s.shell(command), append(env, s.gpus.Env()...))
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	case <-child.Done():
+	}
+	if child.Err() != nil {
+		return nil, died(ctx, tuner.Crashed, "the "+what, child, "")
+	}
+	return readResult(what, resultFile)
+}
+
+func readResult(what, path string) ([]byte, error) {
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, faultf(tuner.BadResult, "the %s succeeded but wrote no result; it must write JSON to $RESULT_FILE", what)
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular() || info.Size() > maxResult:
+		return nil, faultf(tuner.BadResult, "the %s's $RESULT_FILE is not a plain file of at most %d MiB", what, maxResult>>20)
+	}
+	return os.ReadFile(path)
+}
+
+// datasetHome returns the checkout that a point's dataset is read from: the
+// control's, so that both arms get the same requests.
+func (l *launch) datasetHome(st step) string {
+	home := l.dir.Checkout(l.control())
+	if _, err := os.Stat(filepath.Join(home, st.setup.Workload.Dataset)); err != nil {
+		return l.dir.Checkout(l.Launch)
+	}
+	return home
+}
+
+func (l *launch) dataset(st step) string {
+	return filepath.Join(l.datasetHome(st), st.setup.Workload.Dataset)
+}
+
+// shell returns the words that run a command line. A script that was
+// committed without its executable bit gets it.
+func (l *launch) shell(command string) []string {
+	if name, _, _ := strings.Cut(command, " "); strings.Contains(name, "/") && filepath.IsLocal(name) {
+		path := filepath.Join(l.dir.Checkout(l.Launch), name)
+		if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() && info.Mode()&0o100 == 0 {
+			_ = os.Chmod(path, 0o755) // the shell reports it otherwise
+		}
+	}
+	return []string{"/bin/sh", "-c", command}
+}
+
+// start starts a program in the arm's checkout, with its output in the log.
+func (l *launch) start(words, env []string) (*process.Child, error) {
+	cmd := exec.Command(words[0], words[1:]...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = l.dir.Checkout(l.Launch), l.log.pipe, l.log.pipe
+	cmd.Env = slices.Concat(cmd.Environ(), env)
+	return l.family.Start(cmd)
+}
+
+// died describes a program's death. A signal that is meant for the whole job
+// can reach the program first, so it gives the worker's a moment to arrive.
+func died(ctx context.Context, kind tuner.FailureKind, who string, child *process.Child, when string) error {
+	if child.Status() == 128+int(syscall.SIGTERM) {
+		_ = process.Pause(ctx, 500*time.Millisecond) // blame looks at the context
+	}
+	return faultf(kind, "%s %s%s", who, process.Describe(child.Err()), when)
+}

@@ -1,0 +1,196 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"nightjar/internal/input"
+	"nightjar/internal/loadgen"
+	"nightjar/internal/recipes/native"
+	"nightjar/internal/runners/container"
+	"nightjar/internal/runners/process"
+	"nightjar/tuner"
+)
+
+// server is a running server, measured by Nightjar's own load generator.
+type server struct {
+	*launch
+	port  int
+	child *process.Child
+}
+
+// reservePort returns a free port. It lies below the range that the kernel
+// gives to outgoing connections, one of which could take it while a model
+// loads. Holding its UDP twin keeps other workers from choosing it meanwhile.
+func reservePort() (port int, release func(), err error) {
+	for range 200 {
+		port = 15000 + rand.IntN(14000)
+		address := fmt.Sprint("127.0.0.1:", port)
+		var twin net.PacketConn
+		if twin, err = net.ListenPacket("udp4", address); err != nil {
+			continue
+		}
+		var listener net.Listener
+		if listener, err = net.Listen("tcp4", address); err == nil {
+			return port, func() { twin.Close() }, listener.Close()
+		}
+		twin.Close()
+	}
+	return 0, nil, fmt.Errorf("no port is free: %w", err)
+}
+
+// serve starts a stage's server and waits until it is ready.
+func (l *launch) serve(ctx context.Context, st stage, port int) (*server, error) {
+	command := strings.TrimSpace(l.recipe.Serve + " " + native.Quote(st.Args))
+	l.log.notef("starting on port %d: %s", port, command)
+	words, env := l.shell(command), l.variables(st.Setup, port)
+	if l.contained(l.recipe) {
+		words, env = l.engine.Command(container.Run{Image: l.recipe.Image, Checkout: l.dir.Checkout(l.Launch), GPUs: l.gpus, Env: env, Command: words}), nil
+	}
+	child, err := l.start(words, append(env, l.gpus.Env()...))
+	if err != nil {
+		return nil, err
+	}
+	s := &server{l, port, child}
+	ctx, cancel := within(ctx, l.Timeouts.Start, "the server was not ready", "start")
+	defer cancel()
+	return s, s.awaitReady(ctx)
+}
+
+func (s *server) url() string { return fmt.Sprint("http://127.0.0.1:", s.port) }
+
+func (s *server) awaitReady(ctx context.Context) error {
+	start := time.Now()
+	for !s.ready(ctx) {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		// Looking at a twentieth of the time so far wastes little of either.
+		if s.child.ExitsWithin(min(max(time.Since(start)/20, 2*time.Millisecond), 500*time.Millisecond)) {
+			if s.contained(s.recipe) && s.engine.Refused(s.child.Status()) {
+				return fmt.Errorf("%s could not run the container", s.engine.Engine)
+			}
+			return died(ctx, tuner.NoStart, "the server", s.child, " before it was ready")
+		}
+	}
+	s.log.notef("ready after %s", time.Since(start).Round(time.Millisecond))
+	return nil
+}
+
+// direct ignores any proxy of the environment. SGLang's health check generates
+// a token, which takes a while at first.
+var direct = &http.Client{
+	Transport: &http.Transport{DisableKeepAlives: true}, Timeout: 30 * time.Second,
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
+
+func (s *server) ready(ctx context.Context) bool {
+	if s.ReadyPath != "" {
+		return s.get(ctx, s.ReadyPath) == http.StatusOK
+	}
+	status := s.get(ctx, "/health")
+	if absent := []int{http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented}; slices.Contains(absent, status) {
+		// A server that has neither page is as ready as it will say.
+		status = s.get(ctx, "/v1/models")
+		return status/100 == 2 || status/100 == 4 || slices.Contains(absent, status)
+	}
+	return status/100 == 2
+}
+
+// get returns the status of a page, or 0.
+func (s *server) get(ctx context.Context, path string) int {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.url()+path, nil)
+	if err != nil {
+		return 0
+	}
+	response, err := direct.Do(request)
+	if err != nil {
+		return 0
+	}
+	response.Body.Close()
+	return response.StatusCode
+}
+
+func (s *server) target(st step) loadgen.Server {
+	return loadgen.Server{URL: s.url(), Model: st.setup.ServedModel, Stall: s.Timeouts.Stall, Timeout: s.Timeouts.Measure}
+}
+
+// rateWarmup is the warm-up of a point that has a rate and no concurrency.
+const rateWarmup = 8
+
+func (s *server) measure(ctx context.Context, st step) (tuner.Metrics, error) {
+	cfg := loadgen.Config{
+		Server: s.target(st), Workload: st.setup.Workload, Files: os.DirFS(s.datasetHome(st)),
+		Concurrency: st.point.Conc, Rate: st.point.Rate, Seed: s.Job.Seed, Limits: s.Job.Limits, Warmup: st.point.Conc,
+	}
+	if cfg.Warmup == 0 {
+		cfg.Warmup = rateWarmup
+	}
+	var result loadgen.Result
+	err := s.whileAlive(ctx, func(ctx context.Context) (troubled bool, err error) {
+		result, err = loadgen.Run(ctx, cfg)
+		return result.Failed > 0, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.warn(result.Warnings...)
+	return result.Metrics(st.point.GPUs()), nil
+}
+
+func (s *server) evaluate(ctx context.Context, st step) error {
+	return s.whileAlive(ctx, func(ctx context.Context) (troubled bool, err error) {
+		if s.recipe.Eval != "" {
+			return false, script{s.launch, s.port}.evaluate(ctx, st)
+		}
+		s.log.notef("asking for greedy outputs")
+		s.result.Outputs, err = loadgen.Greedy(ctx, s.target(st), st.setup.Workload.API)
+		return false, err
+	})
+}
+
+// dyingTime is how long a server may take to exit after its requests have
+// begun to fail.
+const dyingTime = 500 * time.Millisecond
+
+// whileAlive does some work on the server. Unless the server comes through
+// it, the work counts for nothing, however well it went.
+func (s *server) whileAlive(ctx context.Context, work func(context.Context) (troubled bool, err error)) error {
+	alive, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-s.child.Done():
+			cancel()
+		case <-alive.Done():
+		}
+	}()
+	troubled, err := work(alive)
+	var wait time.Duration
+	if troubled || err != nil {
+		wait = dyingTime
+	}
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case s.child.ExitsWithin(wait):
+		return died(ctx, tuner.Crashed, "the server", s.child, " under load")
+	case errors.Is(err, loadgen.ErrHung):
+		return faultf(tuner.TimedOut, "%v (runner.timeouts.stall)", err)
+	case errors.Is(err, loadgen.ErrUnreachable):
+		return faultf(tuner.Crashed, "%v", err)
+	case errors.Is(err, loadgen.ErrRefused) || input.IsError(err):
+		return faultf(tuner.BadResult, "%v", err)
+	case err == nil && troubled && !s.ready(ctx): // its engine is dead behind a living front end
+		return faultf(tuner.Crashed, "requests failed, and the server no longer passes its health check")
+	}
+	return err
+}
