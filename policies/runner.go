@@ -28,12 +28,12 @@ func (k *RunnerKind) UnmarshalText(text []byte) error {
 
 // Runner configures where and how benchmarks run.
 type Runner struct {
-	Kind       RunnerKind `yaml:"kind"`
-	Parallel   int        `yaml:"parallel"` // attempts measured at once; 0 suits the kind
-	PerPool    int        `yaml:"per_pool"` // jobs at once on one hardware pool; 0 for no limit
-	Window     Window     `yaml:"window"`
+	Kind       RunnerKind `yaml:"kind" doc:"Where benchmarks run."`
+	Parallel   int        `yaml:"parallel" doc:"Attempts measured at once; 0 suits the kind."`
+	PerPool    int        `yaml:"per_pool" doc:"Jobs at once on one hardware pool; 0 for no limit."`
+	Window     Window     `yaml:"window" doc:"When benchmarks may run, such as 22:00-06:00 Europe/Berlin; empty for always."`
 	Timeouts   Timeouts   `yaml:"timeouts"`
-	ReadyPath  string     `yaml:"ready_path"` // answers 200 once a server is ready; empty for the usual ones
+	ReadyPath  string     `yaml:"ready_path" doc:"The page that answers 200 once a server is ready; empty for /health, then /v1/models."`
 	GPUs       GPUs       `yaml:"gpus"`
 	Hooks      Hooks      `yaml:"hooks"`
 	Containers Containers `yaml:"containers"`
@@ -46,7 +46,7 @@ func defaultRunner() Runner {
 		Kind:       LocalRunner,
 		Timeouts:   Timeouts{Start: time.Hour, Measure: time.Hour, Stall: 2 * time.Minute, Eval: 2 * time.Hour, Stop: 10 * time.Second},
 		GPUs:       GPUs{Vendor: AnyVendor, IdleMiB: 1024, Settle: 30 * time.Second, LockDir: "/var/tmp/nightjar"},
-		Hooks:      Hooks{Linger: time.Minute, Timeout: 10 * time.Minute},
+		Hooks:      Hooks{Dir: ".", Linger: time.Minute, Timeout: 10 * time.Minute},
 		Containers: Containers{Engine: AnyContainers, Env: []string{"HF_TOKEN", "HF_ENDPOINT", "HF_HUB_OFFLINE"}},
 		Slurm:      Slurm{Poll: 5 * time.Second},
 		Actions:    defaultActions(),
@@ -57,10 +57,6 @@ func defaultRunner() Runner {
 func (r Runner) Validate() error {
 	engine := r.Containers.Engine
 	switch {
-	case r.Parallel < 0:
-		return negative("parallel", r.Parallel)
-	case r.PerPool < 0:
-		return negative("per_pool", r.PerPool)
 	case r.ReadyPath != "" && !strings.HasPrefix(r.ReadyPath, "/"):
 		return input.FieldError{Key: "ready_path", Problem: fmt.Sprintf("%q is not a path; write one such as /health", r.ReadyPath)}
 	case r.Kind != LocalRunner && r.Hooks.Any():
@@ -75,10 +71,6 @@ func (r Runner) Validate() error {
 	return nil
 }
 
-func negative(key string, n int) error {
-	return input.FieldError{Key: key, Problem: fmt.Sprintf("%d is negative; write 0 or more", n)}
-}
-
 func needsTime(key string, d time.Duration) error {
 	if d > 0 {
 		return nil
@@ -88,11 +80,11 @@ func needsTime(key string, d time.Duration) error {
 
 // Timeouts bound the steps of a launch.
 type Timeouts struct {
-	Start   time.Duration `yaml:"start"`   // until the server is ready
-	Measure time.Duration `yaml:"measure"` // one point, with its warm-up, or one run of a script
-	Stall   time.Duration `yaml:"stall"`   // a server under load that sends nothing
-	Eval    time.Duration `yaml:"eval"`
-	Stop    time.Duration `yaml:"stop"` // from SIGTERM to SIGKILL
+	Start   time.Duration `yaml:"start" doc:"How long a server may take to be ready, and an image to be pulled."`
+	Measure time.Duration `yaml:"measure" doc:"How long one point may take, with its warm-up, or one run of a script."`
+	Stall   time.Duration `yaml:"stall" doc:"How long a server under load may send nothing."`
+	Eval    time.Duration `yaml:"eval" doc:"How long an accuracy evaluation may take."`
+	Stop    time.Duration `yaml:"stop" doc:"The time from SIGTERM to SIGKILL."`
 }
 
 // Validate checks that every step has some time.
@@ -124,11 +116,11 @@ func (v *GPUVendor) UnmarshalText(text []byte) error {
 
 // GPUs says which of a machine's GPUs Nightjar may use, and when they are free.
 type GPUs struct {
-	Vendor  GPUVendor     `yaml:"vendor"`
-	Devices []string      `yaml:"devices"`  // indexes or UUIDs; empty for the whole machine
-	IdleMiB int           `yaml:"idle_mib"` // the most memory in use on a GPU that counts as free
-	Settle  time.Duration `yaml:"settle"`   // how long a busy GPU is given to become free
-	LockDir string        `yaml:"lock_dir" path:"true"`
+	Vendor  GPUVendor     `yaml:"vendor" doc:"Whose tool says whether a GPU is free; none if benchmarks use no GPU of this machine."`
+	Devices []string      `yaml:"devices" doc:"The indexes or UUIDs that jobs may use; empty for the whole machine."`
+	IdleMiB int           `yaml:"idle_mib" doc:"The most memory in use on a GPU that counts as free."`
+	Settle  time.Duration `yaml:"settle" doc:"How long a busy GPU is given to become free."`
+	LockDir string        `yaml:"lock_dir" path:"true" doc:"Where the Nightjar processes of this machine keep their locks."`
 }
 
 var deviceName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9-]{0,79}$`)
@@ -143,9 +135,6 @@ func (g GPUs) Validate() error {
 			return input.FieldError{Key: "devices", Problem: fmt.Sprintf("%s is listed twice; remove one", name)}
 		}
 	}
-	if g.IdleMiB < 0 {
-		return negative("idle_mib", g.IdleMiB)
-	}
 	if g.LockDir == "" {
 		return input.FieldError{Key: "lock_dir", Problem: "is empty; name a folder on a local disk, or remove the key"}
 	}
@@ -155,11 +144,11 @@ func (g GPUs) Validate() error {
 // Hooks are the shell commands that take the GPUs from their day job and give
 // them back. Either may run twice in a row after a crash.
 type Hooks struct {
-	Drain   string        `yaml:"drain"`
-	Restore string        `yaml:"restore"`
-	Dir     string        `yaml:"dir" path:"true"` // where they run; empty for where Nightjar was started
-	Linger  time.Duration `yaml:"linger"`          // how long restore waits for another job
-	Timeout time.Duration `yaml:"timeout"`
+	Drain   string        `yaml:"drain" doc:"The shell command that frees the GPUs."`
+	Restore string        `yaml:"restore" doc:"The shell command that gives them back."`
+	Dir     string        `yaml:"dir" path:"true" doc:"Where the hooks run."`
+	Linger  time.Duration `yaml:"linger" doc:"How long restore waits for another job."`
+	Timeout time.Duration `yaml:"timeout" doc:"How long a hook may take."`
 }
 
 // Any reports whether there is a hook.
@@ -188,10 +177,10 @@ func (e *ContainerEngine) UnmarshalText(text []byte) error {
 
 // Containers configures how an image is run.
 type Containers struct {
-	Engine  ContainerEngine `yaml:"engine"`
-	Mounts  []Mount         `yaml:"mounts"`
-	Env     []string        `yaml:"env"`     // variables of the host that the container gets
-	Options []string        `yaml:"options"` // more arguments for the engine, a word each
+	Engine  ContainerEngine `yaml:"engine" doc:"What runs a recipe's image; none runs serve on the host."`
+	Mounts  []Mount         `yaml:"mounts" doc:"Paths to show in the container, as HOST[:CONTAINER][:ro]."`
+	Env     []string        `yaml:"env" doc:"Variables of the host that docker and podman pass on."`
+	Options []string        `yaml:"options" doc:"More arguments for the engine, a word each."`
 }
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
@@ -233,17 +222,17 @@ func (m *Mount) UnmarshalText(text []byte) error {
 
 // Slurm configures the allocations of the slurm runner.
 type Slurm struct {
-	Partition string        `yaml:"partition"`
-	Account   string        `yaml:"account"`
-	QOS       string        `yaml:"qos"`
-	GRES      string        `yaml:"gres"`       // such as gpu or gpu:h100, or NoGRES; empty to ask the cluster
-	GPUs      int           `yaml:"gpus"`       // for each job; 0 for the recipe's
-	CPUs      int           `yaml:"cpus"`       // for each job; 0 for the cluster's default
-	Memory    string        `yaml:"memory"`     // as sbatch --mem spells it
-	TimeLimit time.Duration `yaml:"time_limit"` // 0 to derive it from the job
-	Options   []string      `yaml:"options"`    // more arguments for sbatch, a word each
-	Worker    string        `yaml:"worker"`     // the nightjar program as the nodes see it; empty for this one
-	Poll      time.Duration `yaml:"poll"`       // the shortest time between two calls of squeue
+	Partition string        `yaml:"partition" doc:"Empty for the cluster's default."`
+	Account   string        `yaml:"account" doc:"The account to charge."`
+	QOS       string        `yaml:"qos" doc:"The quality of service."`
+	GRES      string        `yaml:"gres" doc:"The resource that counts GPUs, such as gpu:h100, or none to take whole nodes; empty to ask the cluster."`
+	GPUs      int           `yaml:"gpus" doc:"GPUs for each job, if more than the recipe's."`
+	CPUs      int           `yaml:"cpus" doc:"CPUs for each job; 0 for the cluster's default."`
+	Memory    string        `yaml:"memory" doc:"Memory for each job, as sbatch --mem spells it."`
+	TimeLimit time.Duration `yaml:"time_limit" doc:"The limit of each job; 0 to derive it from the job."`
+	Options   []string      `yaml:"options" doc:"More arguments for sbatch, a word each."`
+	Worker    string        `yaml:"worker" doc:"The nightjar program as the nodes see it; empty for this one."`
+	Poll      time.Duration `yaml:"poll" doc:"How often squeue is asked about running jobs."`
 }
 
 // NoGRES is the GRES of a cluster that does not count its GPUs.
@@ -254,12 +243,7 @@ var gresCount = regexp.MustCompile(`:\d{1,2}$`)
 
 // Validate refuses what would hide a job from Nightjar or hold up its start.
 func (s Slurm) Validate() error {
-	switch {
-	case s.GPUs < 0:
-		return negative("gpus", s.GPUs)
-	case s.CPUs < 0:
-		return negative("cpus", s.CPUs)
-	case gresCount.MatchString(s.GRES):
+	if gresCount.MatchString(s.GRES) {
 		return input.FieldError{Key: "gres", Problem: fmt.Sprintf("%q ends in a count; write gpu or gpu:TYPE, and put the count in gpus", s.GRES)}
 	}
 	for _, option := range s.Options {
