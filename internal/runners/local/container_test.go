@@ -1,0 +1,88 @@
+package local_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"nightjar/policies"
+	"nightjar/tuner"
+)
+
+// fakeDocker runs a container's command on the host. A container is a file
+// that, as with a real daemon, stays until somebody removes it.
+const fakeDocker = `cd @OUT@; echo "$@" >> calls
+case $1 in
+image) [ -e pulled ];;
+pull) [ ! -e offline ] && : > pulled || { echo "no such host" >&2; exit 1; };;
+ps) grep -ls -x -- "${5#label=}" container-*; true;;
+rm) shift 2; rm "$@";;
+run)
+	[ ! -e broken ] || { echo "could not select device driver" >&2; exit 125; }
+	while [ "$1" != -- ]; do
+		case $1 in
+		--label) echo "$2" > container-$$;;
+		--env) case $2 in *=*) export "$2";; esac;;
+		--entrypoint) entrypoint=$2;;
+		esac
+		shift
+	done
+	shift 2; echo $PPID > worker
+	exec "$entrypoint" "$@";;
+esac`
+
+func containerRig(t *testing.T) rig {
+	r := newRig(t)
+	r.standIn(t, "docker", fakeDocker)
+	r.Config.Runner.Containers.Engine = policies.AnyContainers
+	return r
+}
+
+func (r rig) containers() []string {
+	names, _ := filepath.Glob(filepath.Join(r.Out, "container-*"))
+	return names
+}
+
+func TestServeRunsInItsImage(t *testing.T) {
+	r := containerRig(t)
+	r.twoGPUs(t)
+	t.Setenv("HF_TOKEN", "hub-secret-value")
+	r.Config.Runner.GPUs.Devices = []string{"1"}
+	launch := r.served(tuner.Control, "image: example/server:1\nenv: {MODE: fast}\n")
+	r.Expect(r.run(launch, launch), "", "")
+	calls := r.Read("calls")
+	r.Contains(calls, `--gpus "device=1"`, "--env MODE=fast", "--env HF_TOKEN ", "-- example/server:1 -c ")
+	if strings.Count(calls, "pull ") != 1 || strings.Contains(calls, "hub-secret") || len(r.containers()) > 0 {
+		t.Errorf("containers left: %q; calls:\n%s", r.containers(), calls)
+	}
+}
+
+func TestContainersAreRemovedByLabelAfterACrash(t *testing.T) {
+	r := containerRig(t)
+	r.Write("container-other", "nightjar.job=someone-else")
+	job := r.start(r.served(tuner.Control, "image: example/server:1\nargs: {sim-never-ready: true}\n"))
+	r.Must(syscall.Kill(r.PID("worker"), syscall.SIGKILL))
+	r.Expect(r.wait(job), tuner.Infrastructure)
+	if left := r.containers(); len(left) != 1 || filepath.Base(left[0]) != "container-other" {
+		t.Errorf("containers left: %q", left)
+	}
+}
+
+func TestEngineFaultsAreNoArmsDoing(t *testing.T) {
+	r := containerRig(t)
+	launch := r.served(tuner.Control, "image: example/server:1\n")
+	r.Write("offline", "")
+	status := r.run(launch)
+	r.Expect(status, tuner.Infrastructure)
+	r.Contains(status.Launches[0].Failure.Detail, "cannot pull example/server:1", "no such host")
+	if status.Cost != 0 {
+		t.Errorf("a failed pull cost %g", status.Cost)
+	}
+
+	r.Must(os.Rename(filepath.Join(r.Out, "offline"), filepath.Join(r.Out, "broken")))
+	status = r.run(launch)
+	r.Expect(status, tuner.Infrastructure)
+	r.Contains(status.Launches[0].Failure.Excerpt, "could not select device driver")
+}
