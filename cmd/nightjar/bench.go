@@ -55,6 +55,7 @@ ends the command with status 1.`,
 	flags.Func("limit", "count goodput within `LATENCY=TIME`, such as ttft=2s; repeats (default: the settings' verdict.limits)", cfg.AddLimit)
 	flags.Uint64Var(&cfg.Seed, "seed", cfg.Seed, "send the same requests as another run with seed `N` (default: a new one)")
 	flags.Lookup("seed").DefValue = "0"
+	flags.BoolVar(&cfg.EveryChunk, "every-chunk", false, "take ITL from every stream even at 128 and more, at several times the CPU")
 	flags.DurationVar(&cfg.Stall, "stall", loadgen.DefaultStall, "give up if no stream has output for this `TIME`")
 	flags.DurationVar(&cfg.Timeout, "timeout", loadgen.DefaultTimeout, "give up if one request takes this `TIME`")
 	_ = cmd.MarkFlagRequired("url")

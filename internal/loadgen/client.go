@@ -76,8 +76,8 @@ func newClient(s Server) (*client, error) {
 // and the socket, and would follow proxies.
 type line struct {
 	client  *client
-	socket  *stampedConn // nil while closed
-	conn    net.Conn     // the socket, or TLS over it
+	socket  *socket  // nil while closed
+	conn    net.Conn // the socket, or TLS over it
 	reader  *bufio.Reader
 	release func() bool
 	buffer  []byte // for events
@@ -92,7 +92,7 @@ func (l *line) dial(ctx context.Context, patience time.Duration) error {
 	} else if err != nil {
 		return fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
-	l.socket = stamped(conn.(*net.TCPConn))
+	l.socket = newSocket(conn.(*net.TCPConn))
 	l.conn = l.socket
 	l.release = context.AfterFunc(ctx, func() { conn.Close() })
 	if root.Scheme == "https" {
@@ -116,10 +116,10 @@ func (l *line) close() {
 }
 
 // encode returns a request as it goes on the wire: a POST, or a GET if it has no body.
-func (c *client) encode(path string, body []byte) []byte {
+func (c *client) encode(path string, body []byte, hangUp bool) []byte {
 	target := *c.root
 	target.Path += path
-	req := http.Request{Method: http.MethodGet, URL: &target, Header: http.Header{"User-Agent": {"nightjar"}}}
+	req := http.Request{Method: http.MethodGet, URL: &target, Close: hangUp, Header: http.Header{"User-Agent": {"nightjar"}}}
 	if body != nil {
 		req.Method, req.Body, req.ContentLength = http.MethodPost, io.NopCloser(bytes.NewReader(body)), int64(len(body))
 		req.Header.Set("Content-Type", "application/json")
@@ -143,7 +143,7 @@ func (l *line) send(ctx context.Context, wire []byte, timeout time.Duration) (*h
 				return nil, err
 			}
 		}
-		err := l.conn.SetDeadline(deadline)
+		err := l.socket.SetDeadline(deadline)
 		if err == nil {
 			_, err = l.conn.Write(wire)
 		}
@@ -169,7 +169,7 @@ func (c *client) call(ctx context.Context, path string, request, reply any) erro
 	l := line{client: c}
 	defer l.close()
 	patience := min(c.Stall, c.Timeout)
-	resp, err := l.send(ctx, c.encode(path, body), patience) //nolint:bodyclose // the line is closed
+	resp, err := l.send(ctx, c.encode(path, body, true), patience) //nolint:bodyclose // the line is closed
 	if err != nil {
 		return classify(ctx, err, patience)
 	}

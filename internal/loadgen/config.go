@@ -53,6 +53,9 @@ type Config struct {
 	Warmup int
 	// Limits are the latencies within which a request counts as goodput.
 	Limits map[policies.Metric]time.Duration
+	// EveryChunk takes ITL from every stream, where a heavy load would take it
+	// from a sample. That costs several times the CPU.
+	EveryChunk bool
 	// Progress, if set, is called a few times a second, from one goroutine at a time.
 	Progress func(Progress)
 }

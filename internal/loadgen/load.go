@@ -69,7 +69,7 @@ func (l *load) run(ctx context.Context) error {
 func (l *load) stillThere(ctx context.Context) error {
 	line := line{client: l.session.client}
 	defer line.close()
-	_, err := line.send(ctx, l.session.encode("/v1/models", nil), l.session.Stall) //nolint:bodyclose // the line is closed
+	_, err := line.send(ctx, l.session.encode("/v1/models", nil, true), l.session.Stall) //nolint:bodyclose // the line is closed
 	if err = classify(ctx, err, l.session.Stall); err == nil || fatal(ctx, err) {
 		return err
 	}
@@ -101,9 +101,8 @@ func (l *load) closedLoop(ctx context.Context, workers []worker) {
 			w := &workers[first]
 			defer w.close()
 			for i := first; i < l.total && ctx.Err() == nil; i = int(taken.Add(1)) - 1 {
-				r := l.request(i)
-				wire := l.session.wire(r)
-				l.send(ctx, w, r, wire, now())
+				o := l.order(i)
+				l.send(ctx, w, o, now())
 			}
 		})
 	}
@@ -117,8 +116,7 @@ func (l *load) openLoop(ctx context.Context) {
 	idle := make(chan *worker, limit)
 	var wg sync.WaitGroup
 	for i, hired := 0, 0; i < l.total; i++ {
-		r := l.request(i)
-		wire, due := l.session.wire(r), l.start+l.due[i]
+		o, due := l.order(i), l.start+l.due[i]
 		if !sleepUntil(ctx, due) {
 			break
 		}
@@ -131,7 +129,7 @@ func (l *load) openLoop(ctx context.Context) {
 		}
 		w := <-idle
 		wg.Go(func() {
-			l.send(ctx, w, r, wire, due)
+			l.send(ctx, w, o, due)
 			idle <- w
 		})
 	}
@@ -152,10 +150,28 @@ func sleepUntil(ctx context.Context, at instant) bool {
 	return ctx.Err() == nil
 }
 
-func (l *load) send(ctx context.Context, w *worker, r request, wire []byte, sent instant) {
+// order is a request that is ready to go.
+type order struct {
+	wire     []byte
+	isl, osl int
+	weight   int // of its gaps; 0 if it is skimmed
+}
+
+func (l *load) order(index int) order {
+	r := l.request(index)
+	weight := l.weight(index, r)
+	r.hangUp = weight == 0
+	return order{wire: l.session.wire(r), isl: r.isl, osl: r.osl, weight: weight}
+}
+
+func (l *load) send(ctx context.Context, w *worker, o order, sent instant) {
 	s := stream{sent: sent, outputs: w.outputs[:0], pulse: &l.pulse}
-	r.prompt = nil // let it be collected while the stream runs
-	l.tally.begin(r)
+	if o.weight == 0 {
+		s.nap = min(longestNap, l.session.Stall/4)
+	}
+	wire := o.wire
+	o.wire = nil // let it be collected while the stream runs
+	l.tally.begin(o)
 	err := w.exchange(ctx, wire, &s, l.session.Timeout)
 	w.outputs = s.outputs
 	if err == nil && l.session.counts && !s.counted() {
@@ -163,7 +179,7 @@ func (l *load) send(ctx context.Context, w *worker, r request, wire []byte, sent
 	}
 	switch {
 	case err == nil:
-		l.tally.complete(r, &s, l.start)
+		l.tally.complete(o, &s, l.start)
 	case fatal(ctx, err):
 		l.abort(err)
 	default:

@@ -76,6 +76,9 @@ func prepare(ctx context.Context, cfg Config, set dataset) (s *session, requests
 	} else {
 		requests, err = datasetTraffic(ctx, s, cfg.Workload, set.records)
 	}
+	if err == nil && cfg.maySkim() {
+		err = s.checkHangUp(ctx)
+	}
 	return s, requests, err
 }
 

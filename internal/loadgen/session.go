@@ -16,6 +16,7 @@ type session struct {
 	api     API
 	refused map[string]bool // optional fields that the server does not take
 	counts  bool            // whether it reports token counts
+	hangsUp bool            // whether it is known to close a connection when asked to
 }
 
 // request is one prompt and what to make of it.
@@ -24,6 +25,7 @@ type request struct {
 	tools    json.RawMessage
 	isl, osl int    // isl is an estimate if the prompt is a dataset's
 	salt     string // if set, keeps it from the cache of requests with another
+	hangUp   bool   // whether the server is to close the connection afterwards
 	mayStop  bool   // whether the model may end before osl
 }
 
@@ -72,7 +74,7 @@ func (s *session) wire(r request) []byte {
 	}
 	// The prompt is long and already JSON, so it skips the encoder.
 	body := mustJSON(fields)
-	return s.encode(s.api.path(), fmt.Appendf(body[:len(body)-1], ",%q:%s}", key, []byte(r.prompt)))
+	return s.encode(s.api.path(), fmt.Appendf(body[:len(body)-1], ",%q:%s}", key, []byte(r.prompt)), r.hangUp)
 }
 
 // prompt returns text as the session's route takes it.

@@ -67,6 +67,7 @@ type stream struct {
 	sent        instant   // or when it was due
 	outputs     []instant // when each chunk with output came
 	unprintable instant   // the last chunk amid the output that had no text
+	end         instant   // of the last line
 	usage       *usage
 	finish      string
 	events      int
@@ -74,6 +75,7 @@ type stream struct {
 
 	text   *bytes.Buffer // if set, collects the output
 	pulse  *pulse        // if set, is told of output
+	nap    time.Duration // if set, the stream is skimmed, and only its first output and its end are timed
 	mould  mould
 	joined []byte // the first lines of an event that has several
 }
@@ -89,9 +91,9 @@ func (l *line) exchange(ctx context.Context, wire []byte, s *stream, timeout tim
 		if l.buffer == nil {
 			l.buffer = make([]byte, 4096)
 		}
-		err = s.read(resp.Body, l.buffer, &l.socket.arrived)
+		err = s.read(resp.Body, l.buffer, l.socket)
 	}
-	if err != nil || resp.Close || !l.drain(resp.Body) {
+	if err != nil || resp.Close || s.nap > 0 || !l.drain(resp.Body) {
 		l.close()
 	}
 	return classify(ctx, err, timeout)
@@ -100,7 +102,7 @@ func (l *line) exchange(ctx context.Context, wire []byte, s *stream, timeout tim
 // drain reads the end of a body, and reports whether the line can be used
 // again. It does not wait for a server that holds the stream open.
 func (l *line) drain(body io.Reader) bool {
-	if l.conn.SetDeadline(time.Now().Add(10*time.Millisecond)) != nil {
+	if l.socket.SetDeadline(time.Now().Add(20*time.Millisecond)) != nil {
 		return false
 	}
 	_, err := io.Copy(io.Discard, body)
@@ -108,13 +110,18 @@ func (l *line) drain(body io.Reader) bool {
 }
 
 // read takes in server-sent events up to [DONE] or the end of the body.
-func (s *stream) read(body io.Reader, buffer []byte, arrived *instant) error {
+func (s *stream) read(body io.Reader, buffer []byte, from *socket) error {
 	lines := bufio.NewScanner(body)
 	lines.Buffer(buffer, maxReply)
 	for !s.done && lines.Scan() {
-		if err := s.line(lines.Bytes(), max(*arrived, s.sent)); err != nil {
+		waiting := len(s.outputs) == 0
+		s.end = max(from.arrived, s.sent)
+		if err := s.line(lines.Bytes(), s.end); err != nil {
 			// A line that a broken connection cut short is not the server's syntax.
 			return cmp.Or(lines.Err(), err)
+		}
+		if s.nap > 0 && waiting && len(s.outputs) > 0 {
+			from.doze(s.nap)
 		}
 	}
 	switch err := lines.Err(); {

@@ -22,15 +22,18 @@ func (l *load) count(r *Result) {
 	}
 	for _, s := range t.samples {
 		r.InputTokens += s.input
-		if r.Limited && t.good(s) {
-			r.Good++
-		}
 	}
 }
 
 // measure adds the timings of a load that ran to its end.
 func (l *load) measure(r *Result) {
 	t := l.tally
+	t.settle()
+	for _, s := range t.samples {
+		if r.Limited && t.good(s) {
+			r.Good++
+		}
+	}
 	r.Duration = l.duration
 	r.PeakOutput = int(math.Round(slices.Max(t.perSecond)))
 	r.Latency = map[policies.Latency]Summary{policies.ITL: t.gaps.summary()}
@@ -96,8 +99,7 @@ func summaryOf(count int, mean, deviation float64, sorted func(rank int) float64
 }
 
 // histogram holds the gaps between chunks, of which a run can have hundreds
-// of millions, in a fixed space. The mean and deviation are exact, and
-// percentiles are within 0.05%.
+// of millions, in a fixed space. Its percentiles are within 0.05%.
 type histogram struct {
 	buckets      []int // by the leading bits of the gap as a float32
 	count        int
@@ -107,14 +109,14 @@ type histogram struct {
 // droppedBits leaves ten bits of a float32's mantissa.
 const droppedBits = 13
 
-func (h *histogram) add(d time.Duration) {
+func (h *histogram) add(d time.Duration, weight int) {
 	if h.buckets == nil {
 		h.buckets = make([]int, math.Float32bits(math.MaxInt64)>>droppedBits+1)
 	}
-	h.buckets[math.Float32bits(float32(max(d, 0)))>>droppedBits]++
-	h.count++
-	h.sum += float64(d)
-	h.squares += float64(d) * float64(d)
+	h.buckets[math.Float32bits(float32(max(d, 0)))>>droppedBits] += weight
+	h.count += weight
+	h.sum += float64(weight) * float64(d)
+	h.squares += float64(weight) * float64(d) * float64(d)
 }
 
 func (h *histogram) summary() Summary {

@@ -18,6 +18,7 @@ type sample struct {
 	ttft, e2el    time.Duration
 	input, output int
 	chunks        int
+	skimmed       bool // if so, e2el runs to the end of the stream until the tally is settled
 }
 
 // latency returns one of the request's timings, and whether it has it. A
@@ -50,6 +51,7 @@ type tally struct {
 	errors    map[string]int
 	broken    bool // whether a connection broke
 
+	trailers            time.Duration // from last token to end of stream, over the requests that were not skimmed
 	begun, failed, peak int
 	asked               int // output tokens that the begun requests ask for
 	chunks, output      int // of the completed requests
@@ -70,11 +72,11 @@ func newTally(limits map[policies.Metric]time.Duration) *tally {
 	return t
 }
 
-func (t *tally) begin(r request) {
+func (t *tally) begin(o order) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.begun++
-	t.asked += r.osl
+	t.asked += o.osl
 	t.peak = max(t.peak, t.begun-t.failed-len(t.samples))
 }
 
@@ -89,34 +91,61 @@ func (t *tally) fail(reason string) {
 	t.errors[reason]++
 }
 
-func (t *tally) complete(r request, s *stream, start instant) {
-	done := sample{ttft: s.outputs[0] - s.sent, e2el: s.last() - s.sent, input: r.isl, output: s.tokens(), chunks: len(s.outputs)}
+func (t *tally) complete(o order, s *stream, start instant) {
+	done := sample{ttft: s.outputs[0] - s.sent, e2el: s.last() - s.sent, input: o.isl, output: s.tokens(), chunks: len(s.outputs)}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if s.usage != nil {
-		done.input = cmp.Or(max(s.usage.Input, 0), r.isl)
+		done.input = cmp.Or(max(s.usage.Input, 0), o.isl)
 		t.cached += s.usage.Details.Cached
 	}
 	switch {
 	case !s.counted():
 		t.uncounted++
-	case done.output < r.osl:
+	case done.output < o.osl:
 		t.short++
 	}
-	t.offLength += max(done.input-r.isl, r.isl-done.input)
+	t.offLength += max(done.input-o.isl, o.isl-done.input)
 	t.chunks += done.chunks
 	t.output += done.output
+	if done.skimmed = o.weight == 0; done.skimmed {
+		done.e2el = s.end - s.sent
+	} else {
+		t.trailers += s.end - s.last()
+	}
 	t.samples = append(t.samples, done)
+	t.addChunks(done, s, o.weight, start)
+}
+
+func (t *tally) addChunks(done sample, s *stream, weight int, start instant) {
 	tokensPerChunk := float64(done.output) / float64(done.chunks)
 	for i, at := range s.outputs {
-		if i > 0 {
-			t.gaps.add(at - s.outputs[i-1])
+		if done.skimmed {
+			at = s.outputs[0] + (done.e2el-done.ttft)/time.Duration(done.chunks)*time.Duration(i)
+		} else if i > 0 {
+			t.gaps.add(at-s.outputs[i-1], weight)
 		}
 		second := int((at - start) / time.Second)
 		for len(t.perSecond) <= second {
 			t.perSecond = append(t.perSecond, 0)
 		}
 		t.perSecond[second] += tokensPerChunk
+	}
+}
+
+// settle moves the end of each skimmed request back to its last token, by as
+// long as the others took to send their usage and [DONE].
+func (t *tally) settle() {
+	watched := 0
+	for _, s := range t.samples {
+		if !s.skimmed {
+			watched++
+		}
+	}
+	for i, s := range t.samples {
+		if s.skimmed && watched > 0 {
+			t.samples[i].e2el = max(s.e2el-t.trailers/time.Duration(watched), s.ttft)
+		}
 	}
 }
 

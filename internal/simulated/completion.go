@@ -63,6 +63,9 @@ func (r request) tokens(chat bool) ([]byte, error) {
 func (s *server) complete(chat bool) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		arrived := time.Now()
+		if s.Arrival != nil {
+			arrived = s.Arrival(r)
+		}
 		var req request
 		var prompt []byte
 		err := json.NewDecoder(r.Body).Decode(&req)

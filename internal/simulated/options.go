@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,6 +32,9 @@ type Options struct {
 	// TTFT and TPOT, if either is set, replace the cost model: every request
 	// has just this timing, however many there are.
 	TTFT, TPOT time.Duration
+	// Arrival, if set, says when a request came, where that is known better
+	// than by when its handler starts.
+	Arrival func(*http.Request) time.Time
 
 	Faults
 }
