@@ -26,8 +26,8 @@ var smokePrompts = []string{
 }
 
 // Greedy returns the server's greedy answers to the fixed smoke prompts,
-// reasoning included. They are asked one at a time, since a batch changes the
-// arithmetic. An empty api means completions.
+// reasoning included. They are asked one at a time and outside the cache, since
+// both a batch and a cache change the arithmetic. An empty api means completions.
 func Greedy(ctx context.Context, server Server, api API) ([]string, error) {
 	s, err := open(ctx, server, cmp.Or(api, Completions))
 	if err != nil {
@@ -36,7 +36,7 @@ func Greedy(ctx context.Context, server Server, api API) ([]string, error) {
 	answers := make([]string, len(smokePrompts))
 	for i, prompt := range smokePrompts {
 		reply := stream{text: new(bytes.Buffer)}
-		switch err := s.ask(ctx, request{prompt: s.prompt(prompt), osl: smokeOSL, mayStop: true}, &reply); {
+		switch err := s.ask(ctx, request{prompt: s.prompt(prompt), osl: smokeOSL, mayStop: true, salt: "smoke"}, &reply); {
 		case fatal(ctx, err):
 			return nil, err
 		case err != nil && !errors.Is(err, errTokenless): // to say nothing is an answer too

@@ -46,22 +46,25 @@ func (c Config) maySkim() bool {
 	return canDoze && !c.EveryChunk && streams >= 2*sampledStreams
 }
 
-// checkHangUp finds out whether the server closes a stream's connection
-// promptly when it is asked to.
+// checkHangUp finds out whether the server closes a stream's connection at
+// once when it is asked to. A busy machine can make one try look like a no.
 func (s *session) checkHangUp(ctx context.Context) error {
+	const tries, atOnce = 3, 50 * time.Millisecond
 	l := line{client: s.client}
-	defer l.close()
-	patience := min(s.Stall, s.Timeout)
-	resp, err := l.send(ctx, s.wire(request{prompt: s.prompt(words[1]), osl: 1, hangUp: true}), patience) //nolint:bodyclose // the line is closed
-	if err == nil {
-		err = new(stream).read(resp.Body, nil, l.socket)
-	}
-	if err = classify(ctx, err, patience); fatal(ctx, err) {
-		return err
-	}
-	if (err == nil || errors.Is(err, errTokenless)) && l.socket.SetDeadline(time.Now().Add(250*time.Millisecond)) == nil {
-		_, err := io.Copy(io.Discard, l.reader)
-		s.hangsUp = err == nil
+	wire, patience := s.wire(request{prompt: s.prompt(words[1]), osl: 1, hangUp: true}), min(s.Stall, s.Timeout)
+	for try := 0; try < tries && !s.hangsUp; try++ {
+		resp, err := l.send(ctx, wire, patience) //nolint:bodyclose // the line is closed
+		if err == nil {
+			err = new(stream).read(resp.Body, nil, l.socket)
+		}
+		if (err == nil || errors.Is(err, errTokenless)) && l.socket.SetDeadline(time.Now().Add(atOnce)) == nil {
+			_, open := io.Copy(io.Discard, l.reader)
+			s.hangsUp = open == nil
+		}
+		l.close()
+		if err = classify(ctx, err, patience); fatal(ctx, err) {
+			return err
+		}
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"nightjar/internal/input"
+	"nightjar/internal/yamlfile"
 	"nightjar/policies"
 )
 
@@ -26,7 +27,9 @@ const (
 )
 
 // UnmarshalText accepts the constants' names.
-func (a *API) UnmarshalText(text []byte) error { return choose(a, text, Completions, Chat) }
+func (a *API) UnmarshalText(text []byte) error {
+	return choose(a, text, string(Completions), string(Chat))
+}
 
 func (a API) path() string {
 	if a == Chat {
@@ -47,13 +50,13 @@ const (
 
 // UnmarshalText accepts the constants' names.
 func (d *Distribution) UnmarshalText(text []byte) error {
-	return choose(d, text, Uniform, Normal, LogNormal)
+	return choose(d, text, string(Uniform), string(Normal), string(LogNormal))
 }
 
-func choose[T ~string](dst *T, text []byte, options ...T) error {
+func choose[T ~string](dst *T, text []byte, options ...string) error {
 	word := strings.NewReplacer("-", "", "_", "").Replace(strings.ToLower(strings.TrimSpace(string(text))))
-	if !slices.Contains(options, T(word)) {
-		return fmt.Errorf("%q is not one of %v; did you mean %s?", text, options, input.Nearest(word, options))
+	if !slices.Contains(options, word) {
+		return yamlfile.ChoiceError{Text: string(text), Options: options}
 	}
 	*dst = T(word)
 	return nil
@@ -61,28 +64,20 @@ func choose[T ~string](dst *T, text []byte, options ...T) error {
 
 // Workload says which requests to send. How hard to send them is in Config.
 type Workload struct {
-	// ISL is the mean prompt length as the server counts it, with the chat
-	// template and the shared prefix.
-	ISL int `yaml:"isl"`
-	// OSL is the mean output length. With a Dataset it overrides the records' own.
-	OSL int `yaml:"osl"`
-	// Dataset is a JSON Lines file of prompts or chats, in place of ISL.
-	Dataset string `yaml:"dataset"`
-	// API defaults to completions, or to chat for a dataset that has chats.
-	API API `yaml:"api"`
-	// Requests is how many are measured at each load; 0 suits the load.
-	Requests int `yaml:"requests"`
+	ISL      int    `yaml:"isl" doc:"Mean prompt length as the server counts it, with the chat template and the shared prefix"`
+	OSL      int    `yaml:"osl" doc:"Mean output length; with a dataset it overrides the records' own"`
+	Dataset  string `yaml:"dataset" doc:"A JSON Lines file of prompts or chats, in place of isl"`
+	API      API    `yaml:"api" doc:"The route; default completions, or chat for a dataset that has chats"`
+	Requests int    `yaml:"requests" doc:"Requests measured at each load; default ten for each in flight, or a minute's worth at the rate"`
 
-	Distribution Distribution      `yaml:"distribution"` // default uniform
-	ISLSpread    policies.Fraction `yaml:"isl_spread"`   // as a share of ISL
-	OSLSpread    policies.Fraction `yaml:"osl_spread"`   // as a share of OSL
-	MaxISL       int               `yaml:"max_isl"`      // cuts the distribution's tail
-	MaxOSL       int               `yaml:"max_osl"`      // the same, and a dataset's outputs
+	Distribution Distribution      `yaml:"distribution" doc:"How lengths vary; default uniform"`
+	ISLSpread    policies.Fraction `yaml:"isl_spread" doc:"How far prompt lengths vary, as a share of isl"`
+	OSLSpread    policies.Fraction `yaml:"osl_spread" doc:"How far output lengths vary, as a share of osl"`
+	MaxISL       int               `yaml:"max_isl" doc:"Cuts the tail of the prompt lengths"`
+	MaxOSL       int               `yaml:"max_osl" doc:"Cuts the tail of the output lengths, a dataset's too"`
 
-	// SharedPrefix is how many leading tokens a prompt shares with the others
-	// of its group, and Prefixes the number of groups (default 1).
-	SharedPrefix int `yaml:"shared_prefix"`
-	Prefixes     int `yaml:"prefixes"`
+	SharedPrefix int `yaml:"shared_prefix" doc:"Leading tokens that a prompt shares with the others of its group"`
+	Prefixes     int `yaml:"prefixes" doc:"The number of such groups; default 1"`
 }
 
 // Validate returns an input.FieldError for the first key that is wrong.

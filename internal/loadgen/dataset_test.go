@@ -1,0 +1,150 @@
+package loadgen
+
+import (
+	"fmt"
+	"net/http"
+	"reflect"
+	"strings"
+	"testing"
+	"testing/fstest"
+	"unicode/utf16"
+
+	"nightjar/internal/input"
+)
+
+func TestRecordShapes(t *testing.T) {
+	const hi = `[{"content":"Hi","role":"user"}]`
+	for _, c := range []struct {
+		line, messages string
+		osl            int
+	}{
+		{`{"prompt":"Hi"}`, hi, defaultOSL},
+		{`"Hi"`, hi, defaultOSL},
+		{`{"Text":"Hi","messages":null,"Max_Tokens":"1k"}`, hi, 1024},
+		{`{"prompt":"Hi","completion":"12345678"}`, hi, 2},
+		{`{"custom_id":"1","body":{"messages":[{"role":"user","content":"Hi"}],"max_completion_tokens":9.0}}`, hi, 9},
+		{`[{"role":"USER","content":"Hi"}]`, hi, defaultOSL},
+		{`{"system":"S","conversations":[{"from":"human","value":"A"},{"from":"gpt","value":"B"},{"from":"human","value":"C"},{"from":"gpt","value":"123456789"}]}`,
+			`[{"content":"S","role":"system"},{"content":"A","role":"user"},{"content":"B","role":"assistant"},{"content":"C","role":"user"}]`, 3},
+		{`{"messages":[{"role":"user","content":[{"type":"text","text":"A"}]},{"role":"assistant","content":null,"tool_calls":[{"id":"1"}]},{"role":"tool","tool_call_id":"1","content":"B"}]}`,
+			`[{"content":[{"type":"text","text":"A"}],"role":"user"},{"content":"","role":"assistant","tool_calls":[{"id":"1"}]},{"content":"B","role":"tool","tool_call_id":"1"}]`, defaultOSL},
+	} {
+		set, err := parseDataset("d.jsonl", []byte(c.line))
+		if err != nil {
+			t.Fatalf("%s: %v", c.line, err)
+		}
+		if r := set.records[0].request(&session{api: Chat}); string(r.prompt) != c.messages || r.osl != c.osl {
+			t.Errorf("%s\n gave %s for %d tokens", c.line, r.prompt, r.osl)
+		}
+	}
+}
+
+func TestDatasetSpellings(t *testing.T) {
+	const a, b = `{"prompt": "café"}`, `{"messages": [{"role": "user", "content": "b"}]}`
+	want, err := parseDataset("d", []byte(a+"\n"+b+"\n"))
+	if err != nil || len(want.records) != 2 || want.api() != Chat {
+		t.Fatalf("got %+v, %v", want, err)
+	}
+	wide := []byte{0xff, 0xfe}
+	for _, u := range utf16.Encode([]rune(a + "\r\n" + b)) {
+		wide = append(wide, byte(u), byte(u>>8))
+	}
+	for _, text := range []string{"\ufeff" + a + "\r\n\r\n" + b, "[\n" + a + ",\n" + b + "\n]\n", strings.ReplaceAll(a+b, " ", "\n  "), string(wide)} {
+		if got, err := parseDataset("d", []byte(text)); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%q gave %+v, %v", text, got, err)
+		}
+	}
+}
+
+func TestDatasetErrorsNameTheLineAndNoText(t *testing.T) {
+	const good = `{"prompt":"a"}` + "\n\n"
+	for text, want := range map[string]string{
+		good + `{"prompt":"SECRET`:                               "d:3: the record is not valid JSON",
+		good + `SECRET`:                                          "d:3: the record is not valid JSON",
+		good + `{"SECRET":1}`:                                    "d:3: the record has no prompt",
+		good + `{"prompt":{"a":"SECRET"}}`:                       `d:3: "prompt" is empty or is not text`,
+		good + `{"prompt":"a","max_tokens":"SECRET"}`:            `d:3: "max_tokens" is not a length`,
+		good + `{"messages":[{"role":"SECRET","content":"a"}]}`:  "d:3: message 1 has no known speaker",
+		good + `{"messages":[{"role":"user","words":"SECRET"}]}`: "d:3: message 1 has no text",
+		good + "{\"prompt\":\"SECRET\xe9\"}":                     "d:3: the record is not UTF-8",
+		good + strings.Repeat("[", 20000):                        "d:3: the record is not valid JSON",
+		"[" + good + `]{"prompt":"SECRET"}`:                      "d:3: the list of records is cut short, or something follows it",
+		"version https://git-lfs.github.com/spec/v1\n":           "d:1: the file is a Git LFS pointer",
+		"\n":                   "d: the dataset holds no request",
+		`{"conversations":[]}`: "d: the dataset holds no request",
+	} {
+		_, err := parseDataset("d", []byte(text))
+		if got := fmt.Sprint(err); !input.IsError(err) || !strings.HasPrefix(got, want) || strings.Contains(got, "SECRET") {
+			t.Errorf("%.60q gave %q, want %q", text, got, want)
+		}
+	}
+	if err := (Workload{Dataset: "none.jsonl"}).CheckDataset(fstest.MapFS{}); !input.IsError(err) {
+		t.Errorf("a missing file gave %v", err)
+	}
+}
+
+func withDataset(server Server, text string) Config {
+	return Config{Server: server, Workload: Workload{Dataset: "./d.jsonl"}, Files: fstest.MapFS{"d.jsonl": {Data: []byte(text)}}, Concurrency: 2}
+}
+
+func TestDatasetNeverMeetsItselfInTheCache(t *testing.T) {
+	f := new(fake)
+	cfg := withDataset(f.start(t), `{"prompt":"a","max_tokens":3}{"prompt":"b","max_tokens":3}{"prompt":"c","max_tokens":90}{"conversations":[]}`)
+	cfg.Workload.Requests, cfg.Workload.MaxOSL, cfg.Warmup = 6, 4, 3
+	if r := mustRun(t, cfg); r.OutputTokens != 2*(3+3+4) || !warned(r, "1 chats of the dataset") {
+		t.Errorf("%d tokens out, warnings %q", r.OutputTokens, r.Warnings)
+	}
+	cfg.Concurrency++
+	mustRun(t, cfg)
+	bySalt := map[string]map[string]bool{}
+	for _, a := range f.requests() {
+		if bySalt[a.Salt] == nil {
+			bySalt[a.Salt] = map[string]bool{}
+		}
+		bySalt[a.Salt][a.text()] = true
+	}
+	for salt, texts := range bySalt {
+		if len(bySalt) != 6 || !reflect.DeepEqual(texts, map[string]bool{"a": true, "b": true, "c": true}) {
+			t.Errorf("salt %q, one of %d, went with %v", salt, len(bySalt), texts)
+		}
+	}
+}
+
+func TestServerCannotEchoADataset(t *testing.T) {
+	server := (&fake{answer: func(w http.ResponseWriter, a asked, nth int) bool {
+		switch nth % 4 {
+		case 1:
+			http.Error(w, a.body, http.StatusBadRequest)
+		case 2:
+			flush(w, event(`{"error":`+a.body+`}`))
+		case 3:
+			flush(w, finish(a.text()))
+		default:
+			flush(w, event(a.text()))
+		}
+		return true
+	}}).start(t)
+	r, err := Run(t.Context(), withDataset(server, `{"prompt":"SECRET"}`))
+	if shown := fmt.Sprint(err, string(mustJSON(r))); err == nil || len(r.Errors) != 4 || strings.Contains(shown, "SECRET") {
+		t.Error(shown)
+	}
+}
+
+func FuzzDataset(f *testing.F) {
+	f.Add(`{"prompt":"a","max_tokens":3}` + "\n" + `"b"`)
+	f.Add(`[{"conversations":[{"from":"human","value":"a"},{"from":"gpt","value":"b"}]}]`)
+	f.Add(`{"body":{"tools":[],"messages":[{"role":"user","content":[{"text":"a"}],"name":"n"}]}}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		set, err := parseDataset("d", []byte(text))
+		if err != nil && !input.IsError(err) || err == nil && len(set.records) == 0 {
+			t.Fatalf("%d records, %v", len(set.records), err)
+		}
+		for _, r := range set.records {
+			for _, api := range []API{Completions, Chat} {
+				if got := r.request(&session{api: api}); got.osl < 1 || len(got.prompt) == 0 {
+					t.Errorf("got %+v", got)
+				}
+			}
+		}
+	})
+}
