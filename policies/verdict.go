@@ -17,24 +17,20 @@ const MinRounds = 3
 
 // Verdict says what counts as a gain and what counts as harm.
 type Verdict struct {
-	Objective Metric   `yaml:"objective"`
-	MinGain   Fraction `yaml:"min_gain"` // in the objective, over all points
-	MaxLoss   Fraction `yaml:"max_loss"` // likewise
-	MaxRounds int      `yaml:"max_rounds"`
+	Objective Metric   `yaml:"objective" doc:"What to improve: throughput, total-throughput, interactivity, goodput or a latency such as p99_ttft."`
+	MinGain   Fraction `yaml:"min_gain" doc:"The least gain in the objective, over all points, that counts as improved."`
+	MaxLoss   Fraction `yaml:"max_loss" doc:"The loss in the objective, over all points, that equivalent rules out."`
+	MaxRounds int      `yaml:"max_rounds" doc:"The most rounds that one candidate gets."`
 
-	// The guards, which hold at each point.
-	MaxPointLoss Fraction                 `yaml:"max_point_loss"`
-	MaxTPOTLoss  Fraction                 `yaml:"max_tpot_loss"`  // 0 for MaxPointLoss
-	MaxTTFTLoss  Fraction                 `yaml:"max_ttft_loss"`  // 0 for 25%, or MaxPointLoss if that is more
-	MaxErrorRise Fraction                 `yaml:"max_error_rise"` // as a share of all requests
-	MaxErrorRate Fraction                 `yaml:"max_error_rate"`
-	Limits       map[Metric]time.Duration `yaml:"limits"`
+	MaxPointLoss Fraction                 `yaml:"max_point_loss" doc:"How far throughput or the objective may fall at one point."`
+	MaxTPOTLoss  Fraction                 `yaml:"max_tpot_loss" doc:"How far TPOT may rise at one point. Unset, it is max_point_loss."`
+	MaxTTFTLoss  Fraction                 `yaml:"max_ttft_loss" doc:"How far TTFT may rise at one point. Unset, it is 25%, or max_point_loss if that is more."`
+	MaxErrorRise Fraction                 `yaml:"max_error_rise" doc:"How many more requests may fail at one point, as a share of all."`
+	MaxErrorRate Fraction                 `yaml:"max_error_rate" doc:"The share of the candidate's requests that may fail at one point; 0 for no limit."`
+	Limits       map[Metric]time.Duration `yaml:"limits" doc:"Latencies that the candidate must keep at every point. Under goodput, those that a request must keep to count."`
 
-	// MaxAccuracyLoss is the fall in a score that is allowed even where its
-	// standard errors would show it.
-	MaxAccuracyLoss Fraction `yaml:"max_accuracy_loss"`
-	// AccuracyFloors holds the least score by model family (or "default") and task.
-	AccuracyFloors map[string]map[string]Fraction `yaml:"accuracy_floors"`
+	MaxAccuracyLoss Fraction                       `yaml:"max_accuracy_loss" doc:"The fall in an eval's score that is allowed however small its standard errors."`
+	AccuracyFloors  map[string]map[string]Fraction `yaml:"accuracy_floors" doc:"The least score, by model (or default) and task. InferenceX's floors apply where none is given."`
 }
 
 func defaultVerdict() Verdict {
@@ -111,7 +107,7 @@ func (v Verdict) Validate() error {
 		return blame("objective", "error-rate is a guard, not an objective; use throughput, goodput or a latency")
 	case v.Objective == Goodput && len(v.Limits) == 0:
 		return blame("objective", "goodput counts the requests within verdict.limits, and there are none; add one, such as limits: {p99_ttft: 2s}")
-	case v.MinGain < 0 || latency && v.MinGain >= 1:
+	case latency && v.MinGain >= 1:
 		return blame("min_gain", "%g%% cannot be gained in %s; use a share such as 1%%", 100*v.MinGain, v.Objective)
 	case v.MaxLoss <= 0:
 		return blame("max_loss", "no number of rounds can rule out a loss of %g%%; use a positive share such as 2%%", 100*v.MaxLoss)
@@ -119,13 +115,6 @@ func (v Verdict) Validate() error {
 		return blame("max_point_loss", "no number of rounds can rule out a loss of %g%%; use a positive share such as 5%%", 100*v.MaxPointLoss)
 	case v.MaxRounds < MinRounds:
 		return blame("max_rounds", "%d is too few to prove anything; use %d or more", v.MaxRounds, MinRounds)
-	}
-	shares := map[string]Fraction{"max_tpot_loss": v.MaxTPOTLoss, "max_ttft_loss": v.MaxTTFTLoss, "max_error_rise": v.MaxErrorRise,
-		"max_error_rate": v.MaxErrorRate, "max_accuracy_loss": v.MaxAccuracyLoss}
-	for _, key := range slices.Sorted(maps.Keys(shares)) {
-		if shares[key] < 0 {
-			return blame(key, "%g%% is negative; write the allowed loss as a positive share", 100*shares[key])
-		}
 	}
 	for _, m := range slices.Sorted(maps.Keys(v.Limits)) {
 		if _, _, ok := m.Latency(); !ok || v.Limits[m] <= 0 {

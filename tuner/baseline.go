@@ -5,8 +5,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
-	"time"
 
 	"gonum.org/v1/gonum/stat"
 
@@ -64,8 +62,12 @@ func CheckBaseline(r Recipe, o Official, controls [][]Measurement, n Noise, p po
 	byRow := make([][]float64, len(b.Rows))
 	for _, control := range controls {
 		gaps := map[PointID]float64{}
-		for i, m := range pairMeasurements(r.Points, b.Rows, control) {
-			if gap, ok := throughputGap(b.Rows[i].Point, m, rows[i].Metrics); ok {
+		for _, m := range control {
+			i := slices.Index(b.Matched, m.Point.ID())
+			if i < 0 {
+				continue
+			}
+			if gap, ok := throughputGap(m.Point, m.Metrics, rows[i].Metrics); ok {
 				gaps[b.Matched[i]], byRow[i] = gap, append(byRow[i], gap)
 			}
 		}
@@ -151,10 +153,11 @@ func (n Noise) usualSwing(points []PointID) policies.Fraction {
 			steps = append(steps, math.Abs(run[i]-run[i-1]))
 		}
 	}
-	if len(steps) < leastRecalled {
+	if len(steps) < 2 {
 		return 0
 	}
-	return policies.Fraction(math.Round(1e3*threeSigma*middle(steps)) / 1e3)
+	slices.Sort(steps)
+	return policies.Fraction(threeSigma * steps[(len(steps)-1)/2])
 }
 
 // throughputGap returns the log ratio of measured to official throughput.
@@ -180,52 +183,4 @@ func totalThroughput(p Point, ms Metrics) float64 {
 		return 0
 	}
 	return output * float64(p.ISL+p.OSL) / float64(p.OSL)
-}
-
-// provenance names whatever keeps the rows from being one run of the recipe's image.
-func provenance(r Recipe, rows []OfficialRow) []string {
-	images, runs := map[string]bool{}, map[string]bool{}
-	var first, last time.Time
-	for _, row := range rows {
-		if row.Image != "" && r.Image != "" && !sameImage(row.Image, r.Image) {
-			images[row.Image] = true
-		}
-		if row.Run != "" || !row.Date.IsZero() {
-			runs[row.Run+row.Date.Format(time.DateOnly)] = true
-		}
-		if !row.Date.IsZero() && (first.IsZero() || row.Date.Before(first)) {
-			first = row.Date
-		}
-		if row.Date.After(last) {
-			last = row.Date
-		}
-	}
-	var notes []string
-	if len(images) > 0 {
-		notes = append(notes, fmt.Sprintf("Official rows come from another image (%s) than the recipe's %s, so a gap may be the image's doing.",
-			strings.Join(slices.Sorted(maps.Keys(images)), ", "), r.Image))
-	}
-	if len(runs) > 1 {
-		note := fmt.Sprintf("The official rows mix %d runs", len(runs))
-		if !first.Equal(last) {
-			note += fmt.Sprintf(", from %s to %s", first.Format(time.DateOnly), last.Format(time.DateOnly))
-		}
-		notes = append(notes, note+".")
-	}
-	return notes
-}
-
-// sameImage ignores the spellings of one image: enroot's # for a slash, Docker
-// Hub's host, and a digest on only one side.
-func sameImage(a, b string) bool {
-	split := func(image string) (name, digest string) {
-		name, digest, _ = strings.Cut(strings.TrimPrefix(strings.ReplaceAll(image, "#", "/"), "docker.io/"), "@")
-		return name, digest
-	}
-	nameA, digestA := split(a)
-	nameB, digestB := split(b)
-	if digestA != "" && digestB != "" {
-		return digestA == digestB
-	}
-	return nameA == nameB
 }

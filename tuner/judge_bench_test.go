@@ -65,6 +65,7 @@ var verdictExtras = []target{
 	{name: "bump, no effect, shared 2%", world: world{goal: imageBump, shared: 0.02}},
 	{name: "bump, no effect, shared 3%", world: world{goal: imageBump, shared: 0.03}, mostImproved: 3},
 	{name: "+3%, history of 6 launches", world: world{goal: flagChange, shared: 0.005, gain: 0.03, history: 6}},
+	{name: "+6% at high load, -10% at low", world: world{goal: flagChange, shared: 0.005, gain: 0.06, lowLoad: -0.1}, most: 1},
 	{name: "+3%, shared 2%", world: world{goal: flagChange, shared: 0.02, gain: 0.03}},
 	{name: "+3%, shared 3%", world: world{goal: flagChange, shared: 0.03, gain: 0.03}},
 	{name: "+6%, shared 2%", world: world{goal: flagChange, shared: 0.02, gain: 0.06}},

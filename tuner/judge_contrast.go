@@ -141,8 +141,9 @@ func (s series) noise() variance {
 }
 
 // tame sets aside rounds that are wildly unlike the rest: one from five rounds
-// on, and one more in every further ten. More than that is not an accident.
-func (s series) tame(assumed variance) series {
+// on, and one more in every further ten. More than that is no accident. The
+// rest count as having a variance of at least leastNoise.
+func (s series) tame(leastNoise float64) series {
 	for range (len(s.control) + tameRounds) / (2 * tameRounds) {
 		d := s.differences()
 		mean, worst := stat.Mean(d, nil), 0
@@ -153,7 +154,7 @@ func (s series) tame(assumed variance) series {
 		}
 		rest := series{slices.Delete(slices.Clone(s.control), worst, worst+1), slices.Delete(slices.Clone(s.candidate), worst, worst+1)}
 		others := rest.noise()
-		others.value = max(others.value, assumed.value)
+		others.value = max(others.value, leastNoise)
 		n, gap := float64(len(d)), d[worst]-mean
 		if !(variance{gap * gap * n / (n - 1) / 2, 1}).exceeds(others, strictLevel/n) {
 			break
@@ -175,7 +176,7 @@ type contrast struct {
 // contrast weighs the rounds' own noise together with remembered noise, if the
 // rounds agree with it, or else with assumed noise, unless they exceed that too.
 func (s series) contrast(assumed variance, past recollection) contrast {
-	kept := s.tame(assumed)
+	kept := s.tame(assumed.value)
 	c := contrast{mean: stat.Mean(kept.differences(), nil), rounds: len(kept.control), noise: kept.noise(), memory: past.check(kept)}
 	c.wild = len(s.control) - c.rounds
 	switch {

@@ -28,7 +28,10 @@ func (ms Metrics) reading(m policies.Metric) (float64, bool) {
 		tpot := cmp.Or(ms[policies.Median.Of(policies.TPOT)], ms[policies.Mean.Of(policies.TPOT)])
 		value, ok = 1/tpot, true
 	}
-	return value, ok && !math.IsInf(value, 0) && (value > 0 || value == 0 && m == policies.ErrorRate)
+	if m == policies.ErrorRate {
+		return value, ok && value >= 0 && value <= 1
+	}
+	return value, ok && value > 0 && !math.IsInf(value, 0)
 }
 
 // armPair is one point in one round.
@@ -201,9 +204,10 @@ func (e *evidence) pointScatter(m policies.Metric) float64 {
 	if v, ok := e.scatter[m]; ok {
 		return v
 	}
-	variances := []float64{}
+	var variances []float64
+	usual := axis(m).usualNoise()
 	for _, p := range e.paired {
-		if v := e.series(m, p).noise(); v.df > 0 {
+		if v := e.series(m, p).tame(usual * usual).noise(); v.df > 0 {
 			variances = append(variances, v.value)
 		}
 	}

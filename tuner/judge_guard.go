@@ -116,7 +116,11 @@ func (e *evidence) checkMargin(p *pointEvidence, m policies.Metric) guardCheck {
 	// real only at a risk shared among them.
 	harmed := change.below(0, e.risk()/float64(len(e.paired)*len(guardedFamilies)))
 	c.State = e.guardState(p, c, harmed)
-	if c.State != GuardHeld {
+	switch {
+	case c.State == GuardHeld:
+	case m == policies.ErrorRate:
+		c.Detail = fmt.Sprintf("a further %s of requests fail, against a margin of %s", plainPercent(-c.Change.Value), plainPercent(margin))
+	default:
 		c.Detail = fmt.Sprintf("%s is %s, against a margin of %s", m, betterOrWorse(c.Change.Value), plainPercent(margin))
 	}
 	return c
@@ -139,8 +143,8 @@ func (e *evidence) checkLimit(p *pointEvidence, m policies.Metric, limit float64
 	if change, ok := e.contrast(m, p); ok {
 		c.Change = change.estimate(axis(m), e.risk())
 	}
-	// A limit is on the candidate alone and has no noise of its own: half the
-	// variance of a difference, and nothing cancelled by pairing.
+	// A limit has no noise of its own, so the distance to it has half the
+	// variance of a difference between arms.
 	usual := axis(m).usualNoise()
 	noise := varianceOf(candidate).pool(variance{usual * usual, assumedWeight})
 	noise.value /= 2
@@ -148,13 +152,15 @@ func (e *evidence) checkLimit(p *pointEvidence, m policies.Metric, limit float64
 	c.room = contrast{mean: mean - axis(m).of(limit), rounds: len(candidate), noise: noise}
 	c.inherited = len(control) > 0 && stat.Mean(control, nil) < axis(m).of(limit)
 	c.State = e.guardState(p, c, true)
-	if c.State != GuardHeld {
-		c.Detail = fmt.Sprintf("%s is %s, against a limit of %s", m, plainPercent(policies.Fraction(-mean)), plainPercent(policies.Fraction(limit)))
-		if m != policies.ErrorRate {
-			c.Detail = fmt.Sprintf("%s is %s, against a limit of %s", m, roundedTime(math.Exp(-mean)), roundedTime(limit))
-		}
+	switch {
+	case c.State == GuardHeld:
+		return c, true
+	case m == policies.ErrorRate:
+		c.Detail = fmt.Sprintf("%s of requests fail, against a limit of %s", plainPercent(policies.Fraction(-mean)), plainPercent(policies.Fraction(limit)))
+	default:
+		c.Detail = fmt.Sprintf("%s is %s, against a limit of %s", m, roundedTime(math.Exp(-mean)), roundedTime(limit))
 	}
-	if c.State != GuardHeld && c.inherited {
+	if c.inherited {
 		c.Detail += ", which the control breaks too"
 	}
 	return c, true
@@ -211,7 +217,6 @@ func (p *pointEvidence) has(is func(guardCheck) bool) bool { return slices.Conta
 
 func (c guardCheck) doubtful() bool { return c.State == GuardDoubtful }
 func (c guardCheck) broken() bool   { return c.State == GuardBroken }
-func (c guardCheck) notHeld() bool  { return c.State != GuardHeld }
 
 // harmful reports a broken guard that is the change's doing.
 func (c guardCheck) harmful() bool { return c.broken() && !c.inherited }

@@ -1,6 +1,7 @@
 package tuner
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -65,12 +66,7 @@ func (e *evidence) explain(j Judgement, f findings, g ground) string {
 	case g == groundMissing:
 		return fmt.Sprintf("An arm has no usable result at %s, so the change cannot pass.", listPoints(j.Missing))
 	}
-	lead := fmt.Sprintf("The change in %s is %s", e.objective, spell(j.Gain))
-	if !e.objective.HigherIsBetter() {
-		lead = fmt.Sprintf("The gain in %s is %s", e.objective, spell(j.Gain))
-	}
-	lead += " after " + counted(f.overall.rounds+f.overall.wild, "round")
-	return lead + e.conclude(j, f, g) + "."
+	return fmt.Sprintf("The gain in %s is %s after %s%s.", e.objective, spell(j.Gain), counted(f.overall.rounds+f.overall.wild, "round"), e.conclude(j, f, g))
 }
 
 func (e *evidence) conclude(j Judgement, f findings, g ground) string {
@@ -81,16 +77,22 @@ func (e *evidence) conclude(j Judgement, f findings, g ground) string {
 	switch {
 	case j.Verdict == Improved:
 		return ", and every checked guard holds"
+	case j.Verdict == Equivalent && j.Gain.Value >= e.Policy.MinGain:
+		return fmt.Sprintf(": a loss beyond %s is ruled out, and the gain is not proven", plainPercent(e.Policy.MaxLoss))
 	case j.Verdict == Equivalent:
 		return fmt.Sprintf(": a loss beyond %s is ruled out, and no gain of %s is shown", plainPercent(e.Policy.MaxLoss), plainPercent(e.Policy.MinGain))
 	case j.Verdict == Mixed:
 		return ": there is a real gain, but " + harm
 	case j.Verdict == Regressed:
 		return ": " + harm
+	case g == groundGuard && e.anyCheck(guardCheck.broken):
+		return ", but " + e.worstGuard(guardCheck.broken)
 	case g == groundGuard:
-		return ", but " + e.worstGuard(guardCheck.notHeld) + stillNeeded(j)
+		return ", but " + e.worstGuard(guardCheck.doubtful) + stillNeeded(j)
 	case g == groundCover:
 		return " at the points that carry the proof, but those measured once do not bear that out"
+	case g == groundHopeless && e.Final:
+		return fmt.Sprintf(": a gain of %s is unlikely, but nothing is proven", plainPercent(e.Policy.MinGain)) + stillNeeded(j)
 	case g == groundHopeless && f.overall.rounds == 1:
 		return fmt.Sprintf(": one round proves nothing, but a gain of %s is too unlikely to pay for another", plainPercent(e.Policy.MinGain))
 	case g == groundHopeless:
@@ -113,25 +115,18 @@ func stillNeeded(j Judgement) string {
 	return fmt.Sprintf("; about %s should settle it", counted(j.MoreRounds, "more round"))
 }
 
-// worstGuard describes the chosen guard that stands furthest on the wrong side.
+// worstGuard describes the first chosen guard of the point where that stands
+// furthest on the wrong side. There must be one.
 func (e *evidence) worstGuard(is func(guardCheck) bool) string {
-	var text string
-	least, points := math.Inf(1), 0
-	for _, p := range e.paired {
-		if p.has(is) {
-			points++
-		}
-		for _, c := range p.checks {
-			if is(c) && c.room.mean < least {
-				least, text = c.room.mean, fmt.Sprintf("at %s %s", p.id, c.Detail)
-				if c.doubtful() {
-					text += ", which is in doubt"
-				}
-			}
-		}
+	points := slices.DeleteFunc(slices.Clone(e.paired), func(p *pointEvidence) bool { return !p.has(is) })
+	first := func(p *pointEvidence) guardCheck { return p.checks[slices.IndexFunc(p.checks, is)] }
+	worst := slices.MinFunc(points, func(a, b *pointEvidence) int { return cmp.Compare(first(a).room.mean, first(b).room.mean) })
+	text := fmt.Sprintf("at %s %s", worst.id, first(worst).Detail)
+	if first(worst).doubtful() {
+		text += ", which is in doubt"
 	}
-	if points > 1 {
-		text += fmt.Sprintf(" (the worst of %d points)", points)
+	if len(points) > 1 {
+		text += fmt.Sprintf(" (the worst of %d points)", len(points))
 	}
 	return text
 }

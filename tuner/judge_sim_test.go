@@ -15,6 +15,7 @@ import (
 type world struct {
 	goal    tuner.Goal
 	gain    float64 // at every point
+	lowLoad float64 // if set, the gain at the lower half of the points instead
 	shared  float64 // the noise common to a launch
 	desktop float64 // further noise, as much common to a launch as at each point
 	history int     // earlier launches of the control, at a shared noise of 0.5%
@@ -59,6 +60,9 @@ func (w world) draw(m noisemodel.Model, points int, seed, trial uint64) *draws {
 
 func (d *draws) effect(i int) noisemodel.Offset {
 	o := noisemodel.Offset{}.Faster(math.Log1p(d.gain))
+	if d.lowLoad != 0 && i < len(d.points)/2 {
+		return noisemodel.Offset{}.Faster(math.Log1p(d.lowLoad))
+	}
 	if d.odd != nil && i == d.oddPoint {
 		return d.odd(o)
 	}

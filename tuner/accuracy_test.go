@@ -1,0 +1,98 @@
+package tuner_test
+
+import (
+	"strings"
+	"testing"
+
+	"nightjar/policies"
+	"nightjar/tuner"
+)
+
+func TestCheckAccuracy_Scores(t *testing.T) {
+	scored := func(stderr float64, values ...float64) []tuner.LaunchResult {
+		launches := []tuner.LaunchResult{{}} // a round without an eval
+		for _, v := range values {
+			launches = append(launches, tuner.LaunchResult{Scores: []tuner.Score{{Task: "gsm8k", Value: v, StdErr: stderr}}})
+		}
+		return launches
+	}
+	own := tuner.Recipe{Eval: true, Model: "Qwen/Qwen3-0.6B"}
+	upstream := func(family string) tuner.Recipe { return tuner.Recipe{Eval: true, Benchmark: true, Family: family} }
+	type floors = map[string]map[string]policies.Fraction
+	for _, tt := range []struct {
+		name               string
+		recipe             tuner.Recipe
+		floors             floors
+		control, candidate []tuner.LaunchResult
+		want               tuner.AccuracyState
+		why                string
+	}{
+		{"within the errors", own, nil, scored(0.006, 0.955), scored(0.006, 0.942), tuner.AccuracyHeld, "0.955 to 0.942"},
+		{"beyond the errors", own, nil, scored(0.006, 0.955), scored(0.006, 0.93), tuner.AccuracyRegressed, "beyond the 0.017 allowed"},
+		{"a small eval", own, nil, scored(0.05, 0.6), scored(0.05, 0.52), tuner.AccuracyHeld, ""},
+		{"no errors stated", own, nil, scored(0, 0.96), scored(0, 0.94), tuner.AccuracyRegressed, "0.010 allowed"},
+		{"repeats are averaged", own, nil, scored(0, 0.96), scored(0, 0.94, 0.97), tuner.AccuracyHeld, "to 0.955"},
+		{"the model's floor", upstream("qwen3.5"), nil, scored(0.006, 0.942), scored(0.006, 0.936), tuner.AccuracyRegressed, "floor of 0.94"},
+		{"another model's floor", upstream("dsr1"), nil, scored(0.006, 0.942), scored(0.006, 0.936), tuner.AccuracyHeld, ""},
+		{"both below the floor", upstream("new"), nil, scored(0.01, 0.8), scored(0.01, 0.8), tuner.AccuracyRegressed, "both arms are below the floor of 0.9"},
+		{"a team's small model", own, nil, scored(0.01, 0.4), scored(0.01, 0.4), tuner.AccuracyHeld, ""},
+		{"a team's own floor", own, floors{"qwen/qwen3-0.6b": {"GSM8K": 0.5}}, scored(0.01, 0.4), scored(0.01, 0.4), tuner.AccuracyRegressed, "floor of 0.5"},
+		{"a floor switched off", upstream("dsr1"), floors{"default": {"gsm8k": 0}}, scored(0.01, 0.8), scored(0.01, 0.8), tuner.AccuracyHeld, ""},
+		{"no candidate score", own, nil, scored(0, 0.9), scored(0), tuner.AccuracyMissing, "candidate has no score"},
+		{"no control score", own, nil, scored(0), scored(0, 0.9), tuner.AccuracyMissing, "control has no score"},
+		{"no score at all", own, nil, nil, nil, tuner.AccuracyMissing, "neither arm"},
+		{"an eval that is broken for both", own, nil, scored(0, 0), scored(0, 0), tuner.AccuracyMissing, "shows nothing"},
+		{"no eval", tuner.Recipe{}, nil, scored(0), scored(0), tuner.AccuracyUnchecked, "Accuracy is unchecked"},
+	} {
+		p := policies.Default().Verdict
+		p.AccuracyFloors = tt.floors
+		if a := tuner.CheckAccuracy(tt.recipe, tt.control, tt.candidate, p); a.State != tt.want || !strings.Contains(a.Why, tt.why) {
+			t.Errorf("%s: %s, want %s: %s", tt.name, a.State, tt.want, a.Why)
+		}
+	}
+}
+
+func TestCheckAccuracy_Smoke(t *testing.T) {
+	healthy := []string{
+		"The capital of France is Paris, which lies on the Seine and has two million people.",
+		"To add 17 and 25, add the tens and then the ones, which gives 42.",
+		"水在标准大气压下的沸点是一百摄氏度，这是常识。",
+		"def add(a, b):\n    return a + b",
+	}
+	diverged := []string{
+		"The capital of France is Paris. It is the seat of the government and the largest city.",
+		"The sum is 42: add the ones first, and then add the tens.",
+		"水在标准大气压下的沸点是100度。",
+		healthy[3],
+	}
+	bangs := []string{"!!!!!!!!!!!!!!!!", "!!!!!!!!!!!!!!!!", "!!!!!!!!!!!!!!!!", "!!!!!!!!!!!!!!!!"}
+	soup := []string{"ĠRet_uvw 龘 zyx}}] obl", "kqz ##ing ъъ (((", "vov vov vov vov vov", "qq<unk><unk>"}
+	launches := func(outputs ...[]string) []tuner.LaunchResult {
+		var results []tuner.LaunchResult
+		for _, o := range outputs {
+			results = append(results, tuner.LaunchResult{Outputs: o})
+		}
+		return results
+	}
+	steady := launches(healthy, healthy)
+	for _, tt := range []struct {
+		name               string
+		control, candidate []tuner.LaunchResult
+		want               tuner.AccuracyState
+		why                string
+	}{
+		{"identical", steady, steady, tuner.AccuracyUnchecked, "catches only garbage, found 8 of 8"},
+		{"healthy answers that diverge", steady, launches(diverged), tuner.AccuracyUnchecked, "found 4 of 4"},
+		{"one repeated token", steady, launches(bangs), tuner.AccuracyRegressed, "4 of 4"},
+		{"token soup", steady, launches(soup, soup), tuner.AccuracyRegressed, "8 of 8"},
+		{"silence", steady, launches(make([]string, 4)), tuner.AccuracyRegressed, "smoke check failed"},
+		{"garbage against a control that varies", launches(healthy, diverged), launches(soup), tuner.AccuracyRegressed, ""},
+		{"a control that never repeats itself", launches(healthy, soup), launches(bangs), tuner.AccuracyUnchecked, "differ too much"},
+		{"a control launched once", launches(healthy), launches(bangs), tuner.AccuracyUnchecked, "second launch"},
+		{"no answers from the candidate", steady, launches(nil), tuner.AccuracyUnchecked, "has no eval."},
+	} {
+		if a := tuner.CheckAccuracy(tuner.Recipe{}, tt.control, tt.candidate, policies.Default().Verdict); a.State != tt.want || !strings.Contains(a.Why, tt.why) {
+			t.Errorf("%s: %s, want %s: %s", tt.name, a.State, tt.want, a.Why)
+		}
+	}
+}

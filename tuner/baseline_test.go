@@ -1,0 +1,166 @@
+package tuner_test
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"nightjar/internal/noisemodel"
+	"nightjar/internal/testenv"
+	"nightjar/policies"
+	"nightjar/tuner"
+)
+
+func publish(launch []tuner.Measurement) tuner.Official {
+	var o tuner.Official
+	for _, m := range launch {
+		o.Rows = append(o.Rows, tuner.OfficialRow{Point: m.Point, Metrics: m.Metrics})
+	}
+	return o
+}
+
+func checkBaseline(r tuner.Recipe, o tuner.Official, controls ...[]tuner.Measurement) tuner.Baseline {
+	return tuner.CheckBaseline(r, o, controls, tuner.Noise{}, policies.Default().Official)
+}
+
+func TestCheckBaseline_LinesPointsUp(t *testing.T) {
+	point := func(isl, tp, conc int) tuner.Point {
+		return tuner.Point{ISL: isl, OSL: 1024, Conc: conc, Workers: tuner.Workers{TP: tp}}
+	}
+	row := func(p tuner.Point, throughput float64, image string, night int) tuner.OfficialRow {
+		return tuner.OfficialRow{Point: p, Metrics: tuner.Metrics{policies.Throughput: throughput}, Image: image, Date: nightNumber(night)}
+	}
+	c4, c8 := point(8192, 8, 4), point(8192, 8, 8)
+	spelt := c4
+	spelt.Workers.PP, spelt.Workers.EP = 1, 1
+	vague := row(point(8192, 0, 4), 100, "", 0)
+	vague.Ambiguous = []tuner.PointID{c4.ID(), c8.ID()}
+	type rows = []tuner.OfficialRow
+	for _, tt := range []struct {
+		name   string
+		rows   rows
+		state  tuner.BaselineState
+		counts [3]int // matched, retired, unpublished
+		text   string
+	}{
+		{"nothing published", nil, tuner.BaselineNone, [3]int{0, 0, 2}, "control alone"},
+		{"retired and unpublished points do not block", rows{row(c4, 100, "", 0), row(point(1024, 8, 4), 100, "", 0)}, tuner.BaselineLinedUp, [3]int{1, 1, 1}, ""},
+		{"defaults spelt out", rows{row(spelt, 100, "srv:2@sha256:ab", 0)}, tuner.BaselineLinedUp, [3]int{1, 0, 1}, ""},
+		{"another TP", rows{row(point(8192, 4, 4), 100, "", 0)}, tuner.BaselineMismatch, [3]int{0, 1, 2}, "8k1k/tp4/c4"},
+		{"too vague", rows{vague}, tuner.BaselineMismatch, [3]int{0, 0, 2}, "ambiguous"},
+		{"twins that disagree", rows{row(c4, 100, "", 0), row(c4, 150, "", 0)}, tuner.BaselineMismatch, [3]int{0, 0, 2}, "ambiguous"},
+		{"twins that agree", rows{row(c4, 100, "", 0), row(c4, 100, "", 0)}, tuner.BaselineLinedUp, [3]int{1, 0, 1}, ""},
+		{"the newest row", rows{row(c4, 100, "", 5), row(c4, 150, "", 0)}, tuner.BaselineLinedUp, [3]int{1, 0, 1}, ""},
+		{"the recipe's own image", rows{row(c4, 150, "srv:3", 5), row(c4, 100, "docker.io#srv:2", 0)}, tuner.BaselineLinedUp, [3]int{1, 0, 1}, ""},
+		{"another image", rows{row(c4, 100, "srv:1", 0)}, tuner.BaselineLinedUp, [3]int{1, 0, 1}, "another image (srv:1)"},
+		{"mixed runs", rows{row(c4, 100, "", 0), row(c8, 100, "", 3)}, tuner.BaselineLinedUp, [3]int{2, 0, 0}, "mix 2 runs, from 2026-01-01 to 2026-01-04"},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			b := checkBaseline(tuner.Recipe{Image: "srv:2", Points: []tuner.Point{c4, c8}}, tuner.Official{Rows: tt.rows})
+			counts := [3]int{len(b.Matched), len(b.Retired), len(b.Unpublished)}
+			if b.State != tt.state || counts != tt.counts || !strings.Contains(fmt.Sprint(b.Why, b.Notes), tt.text) ||
+				tt.text == "" && len(b.Notes) > 0 || len(b.Rows) > 0 && b.Rows[0].Official != 100 {
+				t.Errorf("%+v", b)
+			}
+		})
+	}
+}
+
+func TestCheckBaseline_Drift(t *testing.T) {
+	r, official := tuner.Recipe{Points: ladder(6)}, publish(speeds(1).launch(0, 6))
+	for _, tt := range []struct {
+		name     string
+		controls []script
+		want     tuner.BaselineState
+	}{
+		{"close", []script{speeds(0.96)}, tuner.BaselineHeld},
+		{"one point wanders", []script{speeds(0.9, 1)}, tuner.BaselineHeld},
+		{"one point collapses", []script{speeds(0.8, 1)}, tuner.BaselineDoubtful},
+		{"slow once", []script{speeds(0.9)}, tuner.BaselineDoubtful},
+		{"slow, then fine", []script{speeds(0.7), speeds(1)}, tuner.BaselineHeld},
+		{"slow twice", []script{speeds(0.9), speeds(0.92)}, tuner.BaselineDrift},
+		{"fast twice", []script{speeds(1.4), speeds(1.4)}, tuner.BaselineDrift},
+		{"fine, then slow", []script{speeds(1), speeds(0.9)}, tuner.BaselineDoubtful},
+		{"on both sides", []script{speeds(0.9), speeds(1.1)}, tuner.BaselineHeld},
+	} {
+		var controls [][]tuner.Measurement
+		for _, s := range tt.controls {
+			controls = append(controls, s.launch(0, 6))
+		}
+		if b := checkBaseline(r, official, controls...); b.State != tt.want {
+			t.Errorf("%s: %s, want %s: %s", tt.name, b.State, tt.want, b.Why)
+		}
+	}
+
+	slow := [][]tuner.Measurement{speeds(0.85).launch(0, 6), speeds(0.85).launch(0, 6)}
+	shifted := func(round, point int) tuner.Metrics { return speeds(1-0.15*float64(round/4))(round, point) }
+	for want, memory := range map[tuner.BaselineState]script{tuner.BaselineHeld: speeds(1).jitter(0.15, 1), tuner.BaselineDrift: shifted} {
+		if b := tuner.CheckBaseline(r, official, slow, remember(6, 8, memory), policies.Default().Official); b.State != want {
+			t.Errorf("with a memory: %s, want %s: %s", b.State, want, b.Why)
+		}
+	}
+}
+
+func TestCheckBaseline_ComparesOutputWithTotalThroughput(t *testing.T) {
+	p := tuner.Point{ISL: 8192, OSL: 1024, Conc: 4}
+	official := publish([]tuner.Measurement{{Point: p, Metrics: tuner.Metrics{policies.TotalThroughput: 900}}})
+	b := checkBaseline(tuner.Recipe{Points: []tuner.Point{p}}, official, []tuner.Measurement{{Point: p, Metrics: tuner.Metrics{policies.Throughput: 102}}})
+	if b.State != tuner.BaselineHeld || math.Abs(float64(*b.Gap)-0.02) > 1e-9 || math.Abs(b.Rows[0].Measured-918) > 1e-9 {
+		t.Errorf("%+v", b)
+	}
+}
+
+// nightPairs takes each real night of a recipe as official and each other as
+// the control. It counts the pairs, and those that raise an alarm at once.
+func nightPairs(t testing.TB) (calm, calmAlarms, shifted, shiftedAlarms int) {
+	readings, err := noisemodel.ReadNights(testenv.Data(t, noisemodel.NightsFile))
+	if err != nil {
+		t.Fatal(err)
+	}
+	type sweep struct {
+		recipe, night string
+		before        bool
+	}
+	sweeps := map[sweep][]tuner.Measurement{}
+	for _, r := range readings {
+		key := sweep{r.Recipe, r.Night, r.BeforeShift()}
+		sweeps[key] = append(sweeps[key], tuner.Measurement{Point: tuner.Point{Dataset: r.Point}, Metrics: tuner.Metrics{policies.TotalThroughput: r.Throughput}})
+	}
+	keys := slices.Collect(maps.Keys(sweeps))
+	for _, official := range keys {
+		for _, control := range keys {
+			if official == control || official.recipe != control.recipe || official.before && control.before {
+				continue
+			}
+			var r tuner.Recipe
+			for _, m := range sweeps[control] {
+				r.Points = append(r.Points, m.Point)
+			}
+			pairs, alarms := &calm, &calmAlarms
+			if official.before != control.before {
+				pairs, alarms = &shifted, &shiftedAlarms
+			}
+			state := checkBaseline(r, publish(sweeps[official]), sweeps[control]).State
+			if state != tuner.BaselineMismatch {
+				*pairs++
+			}
+			if state == tuner.BaselineDoubtful {
+				*alarms++
+			}
+		}
+	}
+	if calm == 0 || shifted == 0 || 50*calmAlarms > calm || shiftedAlarms < shifted {
+		t.Errorf("alarms on %d of %d calm pairs, want at most 2%%; on %d of %d across the shift, want all", calmAlarms, calm, shiftedAlarms, shifted)
+	}
+	return calm, calmAlarms, shifted, shiftedAlarms
+}
+
+func TestCheckBaseline_OnRealNights(t *testing.T) { nightPairs(t) }
+
+func BenchmarkBaselineOnRealNights(b *testing.B) {
+	calm, calmAlarms, shifted, shiftedAlarms := nightPairs(b)
+	fmt.Printf("\nReal nights as official and control: alarms on %d of %d calm pairs, and on %d of %d across the MI355X shift.\n", calmAlarms, calm, shiftedAlarms, shifted)
+}

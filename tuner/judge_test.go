@@ -1,0 +1,400 @@
+package tuner_test
+
+import (
+	"encoding/json"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"nightjar/policies"
+	"nightjar/tuner"
+)
+
+var (
+	medianTPOT = policies.Median.Of(policies.TPOT)
+	medianTTFT = policies.Median.Of(policies.TTFT)
+	p99TTFT    = policies.P99.Of(policies.TTFT)
+)
+
+// script gives an arm's figures at a point in a round; nil for none.
+type script func(round, point int) tuner.Metrics
+
+// speeds is a noise-free server that is faster by a factor at each point. The
+// last factor serves for the remaining points.
+func speeds(factors ...float64) script {
+	return func(_, point int) tuner.Metrics {
+		f, load := factors[min(point, len(factors)-1)], float64(point+1)
+		return tuner.Metrics{policies.Throughput: 100 * load * f, medianTPOT: 0.01 * load / f, medianTTFT: 0.5 / f, policies.ErrorRate: 0}
+	}
+}
+
+// with sets one metric at one point, or at all for -1.
+func (s script) with(at int, m policies.Metric, value float64) script {
+	return func(round, point int) tuner.Metrics {
+		ms := s(round, point)
+		if at == point || at < 0 {
+			ms[m] = value
+		}
+		return ms
+	}
+}
+
+// except uses another script in one round.
+func (s script) except(at int, other script) script {
+	return func(round, point int) tuner.Metrics {
+		if round == at {
+			return other(round, point)
+		}
+		return s(round, point)
+	}
+}
+
+func newTrial(points int, goal tuner.Goal) tuner.Trial {
+	return tuner.Trial{Points: ladder(points), Goal: goal, Policy: policies.Default().Verdict}
+}
+
+func addRound(t *tuner.Trial, control, candidate script, ids []tuner.PointID) {
+	r := tuner.Round{Control: map[tuner.PointID]tuner.Metrics{}, Candidate: map[tuner.PointID]tuner.Metrics{}}
+	for i, p := range t.Points {
+		if ids != nil && !slices.Contains(ids, p.ID()) {
+			continue
+		}
+		if ms := control(len(t.Rounds), i); ms != nil {
+			r.Control[p.ID()] = ms
+		}
+		if ms := candidate(len(t.Rounds), i); ms != nil {
+			r.Candidate[p.ID()] = ms
+		}
+	}
+	t.Rounds = append(t.Rounds, r)
+}
+
+// drive measures what the judge asks for, and returns each request too.
+func drive(t tuner.Trial, control, candidate script) (j tuner.Judgement, asked [][]tuner.PointID) {
+	for j = tuner.Judge(t); len(j.Next) > 0; j = tuner.Judge(t) {
+		asked = append(asked, j.Next)
+		addRound(&t, control, candidate, j.Next)
+	}
+	return j, asked
+}
+
+// compareRounds judges a fixed number of full rounds, as the compare command does.
+func compareRounds(t tuner.Trial, rounds int, control, candidate script) tuner.Judgement {
+	for range rounds {
+		addRound(&t, control, candidate, nil)
+	}
+	t.Final = true
+	return tuner.Judge(t)
+}
+
+func wantVerdict(t *testing.T, j tuner.Judgement, want tuner.Verdict, phrase string) {
+	t.Helper()
+	if text := j.Why + " " + strings.Join(j.Notes, " "); j.Verdict != want || !strings.Contains(text, phrase) {
+		t.Errorf("got %s after %d rounds: %s\nwant %s and %q", j.Verdict, j.Rounds, text, want, phrase)
+	}
+}
+
+func TestJudge_NoiseFreeScripts(t *testing.T) {
+	same := speeds(1)
+	tests := []struct {
+		name      string
+		points    int
+		goal      tuner.Goal
+		candidate script
+		want      tuner.Verdict
+		rounds    int
+		why       string
+	}{
+		{"gain", 3, flagChange, speeds(1.03), tuner.Improved, 3, "+3.0%"},
+		{"gain at a single point", 1, flagChange, speeds(1.05), tuner.Improved, 3, "+5.0%"},
+		{"gain just over the minimum", 3, flagChange, speeds(1.012), tuner.Improved, 4, "+1.2%"},
+		{"huge gain", 3, flagChange, speeds(1000), tuner.Improved, 3, "every checked guard holds"},
+		{"gain under the minimum", 3, flagChange, speeds(1.008), tuner.Equivalent, 3, "no gain of 1%"},
+		{"no effect", 3, flagChange, same, tuner.Inconclusive, 1, "too unlikely"},
+		{"loss", 3, flagChange, speeds(0.95), tuner.Regressed, 2, "beyond the 2% allowed"},
+		{"the 9% slowdown that fixed thresholds pass", 3, imageBump, speeds(0.91), tuner.Regressed, 2, "-9.0%"},
+		{"huge loss", 1, flagChange, speeds(1e-6), tuner.Regressed, 2, "-100.0%"},
+		{"harmless bump", 3, imageBump, same, tuner.Equivalent, 3, "ruled out"},
+		{"faster bump", 3, imageBump, speeds(1.1), tuner.Improved, 3, "+10.0%"},
+		{"bump that delays first tokens", 3, imageBump, same.with(1, medianTTFT, 1), tuner.Regressed, 3, "c8 median_ttft is 100.0% worse"},
+		{"bump that drops requests", 3, imageBump, same.with(2, policies.ErrorRate, 0.05), tuner.Regressed, 3, "a further 5% of requests fail"},
+		{"gain with one bad point", 6, flagChange, speeds(0.9, 1.06), tuner.Mixed, 3, "c4 throughput is 10.0% worse"},
+		{"gain at high load, flat overall", 4, flagChange, speeds(0.9, 0.9, 1.11, 1.11), tuner.Mixed, 3, "real gain"},
+		{"gain at high load, loss overall", 6, flagChange, speeds(0.7, 0.7, 0.7, 0.7, 0.7, 1.08), tuner.Mixed, 3, "real gain"},
+		{"gain at high load, small losses elsewhere", 6, imageBump, speeds(0.96, 0.96, 0.96, 0.96, 0.96, 1.06), tuner.Mixed, 3, "real gain"},
+		{"throughput bought with TPOT", 3, flagChange, speeds(1.2).with(2, medianTPOT, 0.04), tuner.Mixed, 3, "median_tpot is 33.3% worse"},
+		{"one bad point and no gain", 6, imageBump, speeds(0.92, 1), tuner.Regressed, 3, "against a margin of 5%"},
+	}
+	for _, tt := range tests {
+		t.Run(tt.name, func(t *testing.T) {
+			j, _ := drive(newTrial(tt.points, tt.goal), same, tt.candidate)
+			wantVerdict(t, j, tt.want, tt.why)
+			if j.Rounds != tt.rounds || j.Hopeless != (tt.want == tuner.Inconclusive) {
+				t.Errorf("rounds = %d, want %d; hopeless = %t", j.Rounds, tt.rounds, j.Hopeless)
+			}
+		})
+	}
+}
+
+func TestJudge_OneRoundProvesNothing(t *testing.T) {
+	for _, goal := range []tuner.Goal{flagChange, imageBump} {
+		for _, factor := range []float64{0.3, 1, 1.046, 10} {
+			trial := newTrial(12, goal)
+			trial.Noise = remember(12, 10, speeds(1))
+			j := compareRounds(trial, 1, speeds(1), speeds(factor))
+			if j.Verdict != tuner.Inconclusive || j.Gain.Low != nil || j.MoreRounds < 1 || len(j.Next) > 0 || math.Abs(float64(j.Gain.Value)+1-factor) > 1e-9 {
+				t.Errorf("%s, x%g: %+v", goal, factor, j)
+			}
+		}
+	}
+}
+
+// jitter scales whole launches by a seeded normal factor.
+func (s script) jitter(sd float64, seed uint64) script {
+	return func(round, point int) tuner.Metrics {
+		f, ms := math.Exp(sd*rand.New(rand.NewPCG(seed, uint64(round))).NormFloat64()), s(round, point)
+		ms[policies.Throughput] *= f
+		ms[medianTPOT] /= f
+		return ms
+	}
+}
+
+func TestJudge_ManyRounds(t *testing.T) {
+	control := speeds(1).jitter(0.02, 1)
+	for factor, want := range map[float64]tuner.Verdict{1.03: tuner.Improved, 1: tuner.Equivalent, 0.96: tuner.Regressed} {
+		wantVerdict(t, compareRounds(newTrial(3, flagChange), 60, control, speeds(factor).jitter(0.02, 2)), want, "after 60 rounds")
+	}
+	t.Run("each round on another node", func(t *testing.T) {
+		j := compareRounds(newTrial(3, flagChange), 5, speeds(1).jitter(0.2, 1).jitter(0.003, 2), speeds(1.04).jitter(0.2, 1).jitter(0.003, 3))
+		wantVerdict(t, j, tuner.Improved, "")
+	})
+}
+
+func TestJudge_MoreRoundsWouldSettleIt(t *testing.T) {
+	wobble := func(factor float64) script {
+		return func(round, point int) tuner.Metrics {
+			return speeds(factor*[]float64{0.98, 1, 1.02}[round%3])(round, point)
+		}
+	}
+	candidate := func(round, point int) tuner.Metrics { return wobble(1.03)(round+1, point) }
+	early := compareRounds(newTrial(3, flagChange), 3, wobble(1), candidate)
+	wantVerdict(t, early, tuner.Inconclusive, "more rounds should settle it")
+	wantVerdict(t, compareRounds(newTrial(3, flagChange), 3+early.MoreRounds, wobble(1), candidate), tuner.Improved, "")
+	wantVerdict(t, compareRounds(newTrial(3, flagChange), 3+early.MoreRounds/3, wobble(1), candidate), tuner.Inconclusive, "")
+}
+
+func TestJudge_AMissingPointIsNeverAPass(t *testing.T) {
+	good := speeds(1.2)
+	absent := func(round, point int) tuner.Metrics {
+		if point == 1 {
+			return nil
+		}
+		return good(round, point)
+	}
+	for name, arms := range map[string][2]script{
+		"absent in the candidate": {speeds(1), absent},
+		"absent in the control":   {absent, speeds(1.5)},
+		"zero":                    {speeds(1), good.with(1, policies.Throughput, 0)},
+		"not a number":            {speeds(1), good.with(1, policies.Throughput, math.NaN())},
+		"absent in one round":     {speeds(1), good.except(2, absent)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			j := compareRounds(newTrial(3, imageBump), 6, arms[0], arms[1])
+			wantVerdict(t, j, tuner.Inconclusive, "no usable result at 1k1k/c8")
+			if !slices.Equal(j.Missing, []tuner.PointID{"1k1k/c8"}) || j.Gain == nil {
+				t.Errorf("missing = %v, gain = %v", j.Missing, j.Gain)
+			}
+		})
+	}
+}
+
+func TestJudge_ReportsUncheckedGuards(t *testing.T) {
+	only := func(m policies.Metric, value float64) script {
+		return func(int, int) tuner.Metrics { return tuner.Metrics{m: value} }
+	}
+	trial := newTrial(2, flagChange)
+	trial.Policy.Limits = map[policies.Metric]time.Duration{p99TTFT: time.Second}
+	j, _ := drive(trial, only(policies.Throughput, 100), only(policies.Throughput, 110))
+	if want := []string{"error-rate", "tpot", "ttft", "p99_ttft"}; j.Verdict != tuner.Improved || !slices.Equal(j.Unchecked, want) {
+		t.Errorf("%s with %q unchecked, want %q", j.Verdict, j.Unchecked, want)
+	}
+	j, _ = drive(trial, only(policies.TotalThroughput, 100), only(policies.TotalThroughput, 110))
+	wantVerdict(t, j, tuner.Improved, "total throughput is judged")
+	trial.Policy.Objective = p99TTFT
+	j, _ = drive(trial, only(policies.Throughput, 100), only(policies.Throughput, 110))
+	wantVerdict(t, j, tuner.Inconclusive, "No result states p99_ttft")
+}
+
+func TestJudge_Objectives(t *testing.T) {
+	same := speeds(1)
+	goodput := func(values ...float64) script {
+		return func(round, point int) tuner.Metrics {
+			return same.with(-1, policies.Goodput, values[point])(round, point)
+		}
+	}
+	tests := []struct {
+		name               string
+		objective          policies.Metric
+		control, candidate script
+		want               tuner.Verdict
+		gain               float64
+	}{
+		{"a latency that halves", p99TTFT, same.with(-1, p99TTFT, 1.6), same.with(-1, p99TTFT, 0.8), tuner.Improved, 0.5},
+		{"a latency that doubles", p99TTFT, same.with(-1, p99TTFT, 0.8), same.with(-1, p99TTFT, 1.6), tuner.Regressed, -1},
+		{"interactivity from TPOT", policies.Interactivity, same.with(-1, medianTPOT, 0.011), same.with(-1, medianTPOT, 0.01), tuner.Improved, 0.1},
+		{"goodput, spending TTFT within its limit", policies.Goodput, goodput(2, 4), goodput(3, 6).with(-1, medianTTFT, 1.5), tuner.Improved, 0.5},
+		{"goodput with a point that is always late", policies.Goodput, goodput(1, 0), goodput(4, 0), tuner.Improved, 1},
+		{"goodput from nothing", policies.Goodput, goodput(0, 0), goodput(5, 5), tuner.Improved, 9},
+		{"goodput to nothing", policies.Goodput, goodput(5, 5), goodput(0, 0), tuner.Regressed, -0.9},
+	}
+	for _, tt := range tests {
+		t.Run(tt.name, func(t *testing.T) {
+			trial := newTrial(2, flagChange)
+			trial.Policy.Objective, trial.Policy.Limits = tt.objective, map[policies.Metric]time.Duration{p99TTFT: 2 * time.Second}
+			j, _ := drive(trial, tt.control, tt.candidate)
+			if wantVerdict(t, j, tt.want, string(tt.objective)); math.Abs(float64(j.Gain.Value)-tt.gain) > 1e-9 {
+				t.Errorf("gain = %g, want %g", j.Gain.Value, tt.gain)
+			}
+		})
+	}
+}
+
+func TestJudge_AbsoluteLimits(t *testing.T) {
+	tail := func(factor, seconds float64) script {
+		return speeds(factor).with(-1, p99TTFT, 1).with(1, p99TTFT, seconds)
+	}
+	failing := func(factor float64) script { return speeds(factor).with(0, policies.ErrorRate, 0.3) }
+	for _, tt := range []struct {
+		name               string
+		goal               tuner.Goal
+		control, candidate script
+		want               tuner.Verdict
+		why                string
+	}{
+		{"kept", flagChange, tail(1, 1.5), tail(1.1, 1.7), tuner.Improved, ""},
+		{"just kept", flagChange, tail(1, 1.5), tail(1.1, 1.99), tuner.Improved, ""},
+		{"just broken", flagChange, tail(1, 1.9), tail(1.1, 2.01), tuner.Mixed, "p99_ttft is 2.01s, against a limit of 2s"},
+		{"broken without a gain", imageBump, tail(1, 1.9), tail(1, 2.3), tuner.Regressed, "limit of 2s"},
+		{"broken by both arms", imageBump, tail(1, 3), tail(1, 3), tuner.Inconclusive, "which the control breaks too"},
+		{"requests fail in both arms", flagChange, failing(1), failing(1.1), tuner.Mixed, "30% of requests fail, against a limit of 10%"},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			trial := newTrial(3, tt.goal)
+			trial.Policy.Limits = map[policies.Metric]time.Duration{p99TTFT: 2 * time.Second}
+			j, _ := drive(trial, tt.control, tt.candidate)
+			wantVerdict(t, j, tt.want, tt.why)
+		})
+	}
+}
+
+func TestJudge_MeasuresOnlyADoubtfulPointAgain(t *testing.T) {
+	j, asked := drive(newTrial(6, flagChange), speeds(1), speeds(1.05).except(1, speeds(1.05).with(2, medianTTFT, 1)))
+	wantVerdict(t, j, tuner.Improved, "")
+	if len(asked) < 4 || len(asked[2]) != 6 || !slices.Equal(asked[3], []tuner.PointID{"1k1k/c16"}) {
+		t.Errorf("asked for %v, want three full rounds and then c16", asked)
+	}
+}
+
+func TestJudge_WildLaunches(t *testing.T) {
+	for round := range 3 {
+		j, _ := drive(newTrial(3, flagChange), speeds(1), speeds(1.05).except(round, speeds(0.6)))
+		wantVerdict(t, j, tuner.Improved, "leaves out 1 round")
+		j, _ = drive(newTrial(3, flagChange), speeds(1).except(round, speeds(0.6)), speeds(1))
+		if j.Verdict == tuner.Improved || j.Verdict == tuner.Regressed {
+			t.Errorf("a slow control in round %d gave %s", round, j.Verdict)
+		}
+	}
+	often := speeds(1.05).except(1, speeds(0.6)).except(4, speeds(0.6))
+	wantVerdict(t, compareRounds(newTrial(3, flagChange), 8, speeds(1), often), tuner.Inconclusive, "")
+}
+
+func TestJudge_CostlyRecipes(t *testing.T) {
+	trial := newTrial(5, flagChange)
+	trial.Proof = []tuner.PointID{"1k1k/c4", "1k1k/c64"}
+	j, asked := drive(trial, speeds(1), speeds(1.05))
+	wantVerdict(t, j, tuner.Improved, "those of 1k1k/c4, 1k1k/c64")
+	if len(asked) != 3 || len(asked[0]) != 5 || !slices.Equal(asked[1], trial.Proof) || !j.Points[0].Proof || j.Points[1].Proof {
+		t.Errorf("asked for %v", asked)
+	}
+
+	j, _ = drive(trial, speeds(1), speeds(1.04, 0.97, 0.97, 0.97, 1.04))
+	wantVerdict(t, j, tuner.Inconclusive, "do not bear that out")
+
+	bad := speeds(1.05, 0.9, 1.05)
+	j, asked = drive(trial, speeds(1), bad)
+	if wantVerdict(t, j, tuner.Inconclusive, "c8 throughput is 10.0% worse"); len(asked) != 3 {
+		t.Errorf("asked for %v without Recheck", asked)
+	}
+	trial.Recheck = true
+	j, _ = drive(trial, speeds(1), bad)
+	wantVerdict(t, j, tuner.Mixed, "c8")
+	j, _ = drive(trial, speeds(1), speeds(1.05).except(0, bad))
+	wantVerdict(t, j, tuner.Improved, "")
+}
+
+func TestJudge_RetriesNeedMoreEvidence(t *testing.T) {
+	trial := newTrial(3, flagChange)
+	wantVerdict(t, compareRounds(trial, 3, speeds(1), speeds(1.022)), tuner.Improved, "")
+	trial.Tries = 3
+	wantVerdict(t, compareRounds(trial, 3, speeds(1), speeds(1.022)), tuner.Inconclusive, "tried 3 times before")
+	j, _ := drive(trial, speeds(1), speeds(1.022))
+	wantVerdict(t, j, tuner.Improved, "")
+}
+
+func TestJudge_ComparesFrontiers(t *testing.T) {
+	// Throughput is inversely proportional to interactivity on both curves.
+	curve := func(load, height float64) script {
+		return func(_, point int) tuner.Metrics {
+			x := load * float64(point+1)
+			return tuner.Metrics{policies.Throughput: 100 * x * height, medianTPOT: 0.01 * x}
+		}
+	}
+	for height, candidate := range map[float64]script{1: curve(1.3, 1), 1.1: curve(1.3, 1.1)} {
+		j := compareRounds(newTrial(4, flagChange), 3, curve(1, 1), candidate)
+		if len(j.Frontiers) != 1 || j.Frontiers[0].Workload != "1k1k" || math.Abs(float64(j.Frontiers[0].Mean)+1-height) > 1e-9 {
+			t.Errorf("frontiers = %+v, want a factor of %g", j.Frontiers, height)
+		}
+		wantVerdict(t, j, tuner.Mixed, "Pareto, 1k1k: at equal interactivity from 25 to 76.9")
+	}
+}
+
+// Whatever the results hold, a judgement ends, can be stored, and agrees with itself.
+func TestJudge_IsConsistentOnAnyInput(t *testing.T) {
+	rng := rand.New(rand.NewPCG(7, 7))
+	odd := []float64{0, -1, math.NaN(), math.Inf(1), 1e-300, 1e300}
+	objectives := []policies.Metric{policies.Throughput, policies.Interactivity, policies.Goodput, medianTTFT}
+	for range 1500 {
+		trial := newTrial(rng.IntN(4), []tuner.Goal{flagChange, imageBump}[rng.IntN(2)])
+		trial.Policy.Objective, trial.Tries = objectives[rng.IntN(len(objectives))], rng.IntN(2)*rng.IntN(50)
+		trial.Policy.MaxPointLoss, trial.Policy.MaxLoss = []policies.Fraction{0.05, 1, 5}[rng.IntN(3)], []policies.Fraction{0.02, 1}[rng.IntN(2)]
+		trial.Policy.Limits = map[policies.Metric]time.Duration{medianTTFT: time.Second}
+		if rng.IntN(4) == 0 {
+			trial.Proof = []tuner.PointID{"1k1k/c8"}
+		}
+		sd, dirt := []float64{0, 0.01, 0.3}[rng.IntN(3)], rng.IntN(2)
+		arm := func(factor float64) script {
+			return func(round, point int) tuner.Metrics {
+				ms := speeds(factor*math.Exp(sd*rng.NormFloat64())).with(-1, policies.Goodput, factor)(round, point)
+				for _, m := range append(objectives, policies.ErrorRate, medianTPOT) {
+					if rng.IntN(30) < dirt {
+						ms[m] = odd[rng.IntN(len(odd))]
+					}
+				}
+				return ms
+			}
+		}
+		j, asked := drive(trial, arm(1), arm(math.Exp(0.1*rng.NormFloat64())))
+		_, err := json.Marshal(j)
+		passed := imageBump.Passes(j.Verdict)
+		switch {
+		case err != nil, len(asked) > trial.Policy.MaxRounds, j.Why == "", strings.Contains(j.Why, "NaN"),
+			(j.Verdict == tuner.Inconclusive) != (j.MoreRounds > 0),
+			passed && (j.Rounds < 3 || len(j.Missing) > 0 || *j.Gain.Low < -trial.Policy.MaxLoss),
+			j.Verdict == tuner.Improved && (*j.Gain.Low <= 0 || j.Gain.Value < trial.Policy.MinGain):
+			t.Fatalf("%v: %+v", err, j)
+		}
+	}
+}
