@@ -1,6 +1,7 @@
 package tuner
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -83,12 +84,10 @@ func (s Search) Next() SearchStep {
 	rivals := b.rivals(leader, otherwise)
 	w.left -= b.heldBack(leader, s.Budget)
 	room := w.left - w.reserve()
-	hope, _ := b.best(hopeful)
-	doubt, doubtful := b.doubt(hope, leader)
-	if room > 0 && (!s.Wide || w.before < wideWaves) && (doubtful || !b.settled(leader, rivals)) {
+	if room > 0 && (!s.Wide || w.before < wideWaves) && !b.settled(leader, rivals) {
 		size := w.size(room)
 		d := b.designer(leader, rivals, w.costs(), w.rng)
-		if doubtful {
+		for _, doubt := range b.doubts(leader, rivals, 1+size/5) {
 			w.add(doubt.x, doubt.point)
 			d.commit(doubt)
 		}
@@ -127,26 +126,42 @@ func (b *belief) settled(leader choice, rivals []rival) bool {
 	return regret(rivals)+b.gain(leader)-gain < max(enoughOfGain*gain, enoughOfMinimum*b.minGain)
 }
 
-// doubt returns the measurement that shows whether the most hopeful choice is
-// allowed, if it is worth one: whether it runs, and whether it keeps the guards.
-func (b *belief) doubt(hope, leader choice) (site, bool) {
+// doubts returns the measurements that show whether the leader and its most
+// promising rivals are allowed at all: whether they run, and keep the guards.
+func (b *belief) doubts(leader choice, rivals []rival, most int) []site {
+	var sites []site
+	if s, ok := b.doubt(leader); ok {
+		sites = append(sites, s)
+	}
+	rivals = slices.SortedStableFunc(slices.Values(rivals), func(a, b rival) int { return cmp.Compare(b.upside, a.upside) })
+	for _, r := range rivals {
+		if len(sites) >= most || r.upside < max(0.3*rivals[0].upside, enoughOfGain*b.gain(leader), enoughOfMinimum*b.minGain) {
+			break
+		}
+		// The design itself reaches those that are likely to run.
+		risky := b.hazards.risk(r.x, b.scopes[r.scope].points...) > steady.risk
+		if s, ok := b.doubt(r.choice); ok && (risky || r.gap < 0) {
+			sites = append(sites, s)
+		}
+	}
+	return sites
+}
+
+func (b *belief) doubt(c choice) (site, bool) {
 	const enough = 3 // readings of one site
-	points := b.scopes[hope.scope].points
-	if hope.x.control() || b.gain(hope) < b.needed(hope) || b.gain(hope) < b.gain(leader) {
-		return site{}, false
-	}
+	points := b.scopes[c.scope].points
 	heaviest := b.heaviestFirst(points)[0]
-	if b.hazards.risk(hope.x, points...) > 0.02 && !ranAt(b.hazards.worked, hope.x, heaviest) {
-		return site{hope.x, heaviest}, true
+	if b.hazards.risk(c.x, points...) > careful.risk/2 && !ranAt(b.hazards.worked, c.x, heaviest) {
+		return site{c.x, heaviest}, true
 	}
-	breach, worst := b.breach(hope.x, points, careful)
+	breach, worst := b.breach(c.x, points, careful)
 	made := 0
 	for _, s := range b.hazards.worked {
-		if s.point == worst && slices.Equal(s.x, hope.x) {
+		if s.point == worst && slices.Equal(s.x, c.x) {
 			made++
 		}
 	}
-	return site{hope.x, worst}, breach > 0 && made < enough
+	return site{c.x, worst}, breach > 0 && made < enough && !c.x.control()
 }
 
 // finish runs the winner where it has not run yet, and then names it. A server

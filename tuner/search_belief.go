@@ -28,7 +28,6 @@ type searchGuard struct {
 	*surface
 	margin float64 // how far the metric may fall on its axis; infinite for a limit
 	limit  float64 // the least that it may be on its axis
-	home   float64 // what pairs add to the control
 }
 
 func (s Search) believe(sp *space) *belief {
@@ -114,7 +113,7 @@ func (b *belief) fitGuards(s Search) {
 		if surfaces[m] == nil {
 			surfaces[m] = fitSurface(b.space, b.readings, m, false, s.Noise)
 		}
-		b.guards = append(b.guards, searchGuard{surfaces[m], margin, limit, surfaces[m].together(b.control)})
+		b.guards = append(b.guards, searchGuard{surfaces[m], margin, limit})
 	}
 	for n, family := range judge.families() {
 		i := slices.IndexFunc(family, b.states)
@@ -144,7 +143,7 @@ var (
 	// steady is for the combination around which the search measures.
 	steady = stance{risk: 0.35, leash: 0.9}
 	// hopeful is for one that deserves a launch to see whether it is allowed.
-	hopeful = stance{risk: 0.9, leash: 1.4, slack: 0.1}
+	hopeful = stance{risk: 1, leash: 1.4, slack: 0.1}
 )
 
 // breach returns how far a combination is predicted to break the guards, summed
@@ -155,7 +154,7 @@ func (b *belief) breach(x combo, points []int, st stance) (sum float64, worst in
 		together := g.together(x)
 		for _, p := range points {
 			value := together + g.apart(x, p)
-			room := value - g.home - g.apart(b.control, p) + st.leash*g.margin
+			room := value - g.home[p] + st.leash*g.margin
 			if level := g.centre[p] + g.Mean[g.intercepts+p] + value; !math.IsNaN(level) {
 				room = min(room, level-g.limit+st.slack)
 			}

@@ -27,9 +27,9 @@ type choice struct {
 
 // gain returns a choice's mean gain over all the recipe's points.
 func (b *belief) gain(c choice) float64 {
-	together, sum := b.gains.together(c.x)-b.gains.together(b.control), 0.0
+	together, sum := b.gains.together(c.x), 0.0
 	for _, p := range b.scopes[c.scope].points {
-		sum += together + b.gains.apart(c.x, p) - b.gains.apart(b.control, p)
+		sum += together + b.gains.apart(c.x, p) - b.gains.home[p]
 	}
 	return sum / float64(len(b.points))
 }

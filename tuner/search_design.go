@@ -24,6 +24,7 @@ const (
 
 // rival is a choice that may yet prove better than the leader.
 type rival struct {
+	choice
 	terms  bayes.Vector // its gain over the leader
 	gap    float64      // how far it seems to be behind
 	weight float64
@@ -39,11 +40,11 @@ func (b *belief) rival(c, leader choice, weight float64) (rival, bool) {
 	if math.IsInf(merit, -1) {
 		return rival{}, false
 	}
-	r := rival{terms: b.over(c, leader), knob: -1, weight: weight * (1 - b.hazards.risk(c.x, points...))}
-	r.gap, r.sd = math.Abs(b.gain(leader)-merit), b.gains.StdDev(r.terms)
+	r := rival{choice: choice{slices.Clone(c.x), c.scope}, terms: b.over(c, leader), knob: -1, weight: weight * b.hazards.hope(c.x, points...)}
+	r.gap, r.sd = b.gain(leader)-merit, humility*b.gains.StdDev(r.terms)
 	z := r.gap / r.sd
 	r.upside = r.weight * (r.sd*distuv.UnitNormal.Prob(z) - r.gap*distuv.UnitNormal.Survival(z))
-	return r, len(r.terms) > 0
+	return r, len(r.terms) > 0 && r.weight > 0
 }
 
 // rivals returns the leader's neighbours, and the best choice of another scope.
@@ -60,7 +61,7 @@ func (b *belief) rivals(leader, otherwise choice) []rival {
 	}
 	lead := b.gain(leader)
 	for y, distance := range b.neighbours(leader.x, true) {
-		if c := (choice{y, leader.scope}); distance == 2 && lead-b.gain(c) < 4*widest {
+		if c := (choice{y, leader.scope}); distance == 2 && lead-b.gain(c) < 3*widest {
 			if r, ok := b.rival(c, leader, farWeight); ok {
 				far = append(far, r)
 			}
@@ -111,7 +112,7 @@ func (b *belief) designer(leader choice, rivals []rival, costs []float64, rng *r
 func (d *designer) weigh() {
 	for i, r := range d.rivals {
 		// The gaps are not known any better until the wave has run.
-		z := r.gap / (humility * r.sd)
+		z := r.gap / r.sd
 		sd := math.Sqrt(max(r.terms.Dot(d.covariances[i]), 1e-14))
 		d.stakes[i] = r.weight * (math.Exp(-z*z/2) + 1e-6) / sd
 	}

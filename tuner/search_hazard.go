@@ -75,6 +75,26 @@ func (h *hazards) risk(x combo, points ...int) float64 {
 	return h.inRegion(x, points...)
 }
 
+// hope returns the chance that a combination works, allowing for causes that no
+// region describes: only failures of much the same combination put it near zero.
+func (h *hazards) hope(x combo, points ...int) float64 {
+	risk := h.risk(x, points...)
+	if risk == 1 {
+		return 0
+	}
+	least := 0.3
+	for _, f := range h.failed {
+		apart := 0
+		for k := range x {
+			if f.x[k] != x[k] {
+				apart++
+			}
+		}
+		least *= 1 - 0.9/float64(max(apart*apart/2, 1))
+	}
+	return max(1-risk, least)
+}
+
 func (h *hazards) inRegion(x combo, points ...int) float64 {
 	load, length, risk := -1.0, -1.0, 0.0
 	for _, p := range points {

@@ -49,7 +49,7 @@ type surface struct {
 	// The first feature of each block.
 	intercepts, waves, drift int
 	blocks                   []knobTerms
-	pairs                    []pairTerms
+	pairs                    []*pairTerms
 
 	coarse  int   // how many classes of a knob's levels a pair tells apart
 	buckets int   // how many classes of points a quirk does
@@ -57,11 +57,17 @@ type surface struct {
 	nextAt  int   // the wave to come
 
 	effects [][][]float64 // by point, knob and level: the mean of the knob's own terms
+	home    []float64     // by point: the control's mean, less the point's own level
 }
 
 type knobTerms struct{ group, levels, trends, slopes, quirks int }
 
-type pairTerms struct{ a, b, cells, twist int }
+type pairTerms struct {
+	a, b, cells, twist int
+	// By the levels of a and b: the cell that they fall in, and the terms' mean.
+	cell [mostOptions + 1][mostOptions + 1]uint8
+	mean [mostOptions + 1][mostOptions + 1]float64
+}
 
 // pointBasis is how many functions of a point a level's effect may follow.
 const pointBasis = 3
@@ -208,7 +214,13 @@ func (s *surface) layOutPairs() {
 	for a := range paired {
 		for b := range a {
 			parents := []int{s.blocks[a].group, s.blocks[b].group}
-			s.pairs = append(s.pairs, pairTerms{a, b, s.block(ofPairs, s.classes(a)*s.classes(b), parents...), s.block(ofTwists, 1, parents...)})
+			p := &pairTerms{a: a, b: b, cells: s.block(ofPairs, s.classes(a)*s.classes(b), parents...), twist: s.block(ofTwists, 1, parents...)}
+			for la := range s.knobs[a].levels() {
+				for lb := range s.knobs[b].levels() {
+					p.cell[la][lb] = uint8(s.class(a, la)*s.classes(b) + s.class(b, lb))
+				}
+			}
+			s.pairs = append(s.pairs, p)
 		}
 	}
 }
@@ -264,7 +276,7 @@ func (s *surface) knobTerms(v bayes.Vector, knob int, level uint8, point int) ba
 
 func (s *surface) pairTerms(v bayes.Vector, x combo) bayes.Vector {
 	for _, p := range s.pairs {
-		v = appendTerm(v, p.cells+s.class(p.a, x[p.a])*s.classes(p.b)+s.class(p.b, x[p.b]), 1)
+		v = appendTerm(v, p.cells+int(p.cell[x[p.a]][x[p.b]]), 1)
 		v = appendTerm(v, p.twist, s.knobs[p.a].place[x[p.a]]*s.knobs[p.b].place[x[p.b]])
 	}
 	return v
@@ -272,6 +284,13 @@ func (s *surface) pairTerms(v bayes.Vector, x combo) bayes.Vector {
 
 func (s *surface) tabulate() {
 	var v bayes.Vector
+	for _, p := range s.pairs {
+		for la, ua := range s.knobs[p.a].place {
+			for lb, ub := range s.knobs[p.b].place {
+				p.mean[la][lb] = s.Mean[p.cells+int(p.cell[la][lb])] + appendTerm(v[:0], p.twist, ua*ub).Dot(s.Mean)
+			}
+		}
+	}
 	s.effects = make([][][]float64, len(s.points))
 	for p := range s.points {
 		for k, d := range s.knobs {
@@ -282,13 +301,18 @@ func (s *surface) tabulate() {
 			}
 			s.effects[p] = append(s.effects[p], row)
 		}
+		control := make(combo, len(s.knobs))
+		s.home = append(s.home, s.together(control)+s.apart(control, p))
 	}
 }
 
 // together returns the part of a combination's mean that is due to pairs.
 func (s *surface) together(x combo) float64 {
-	var scratch [mostPairKnobs * mostPairKnobs]bayes.Term
-	return s.pairTerms(scratch[:0], x).Dot(s.Mean)
+	sum := 0.0
+	for _, p := range s.pairs {
+		sum += p.mean[x[p.a]][x[p.b]]
+	}
+	return sum
 }
 
 // apart returns the part of a combination's mean that is due to single knobs.
