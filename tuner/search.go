@@ -117,7 +117,7 @@ func (b *belief) settled(leader choice, rivals []rival) bool {
 		return false
 	}
 	gain, sd := b.lead(leader, choice{b.control, leader.scope})
-	if gain+2*sd+4*regret(rivals) < b.needed(leader) {
+	if gain+3*sd+4*regret(rivals) < b.needed(leader) {
 		return true
 	}
 	if b.passable(leader) {

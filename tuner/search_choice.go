@@ -15,6 +15,9 @@ const (
 	// stay in the winner, and leastShare the share of the whole gain.
 	earned     = 2.2
 	leastShare = 0.005
+	// A knob with a difference of obvious between any two values is not idle, and
+	// needs only earnedIfObvious.
+	obvious, earnedIfObvious = 3.2, 1.2
 	// A condition complicates a recipe, so it must add this share to the gain.
 	conditionShare = 0.08
 )
@@ -197,22 +200,36 @@ func (b *belief) needed(c choice) float64 {
 // weakest first. A doubtful part stays only if the choice is refused without it.
 func (b *belief) prune(c choice) choice {
 	for {
-		next, weakest := c, earned
+		next, weakest := c, 1.0
 		for k, level := range c.x {
 			without := choice{c.x.with(k, 0), c.scope}
 			if level == 0 || !b.passable(without) {
 				continue
 			}
 			mean, sd := b.lead(c, without)
-			if z := mean / max(sd, leastShare*b.gain(c)/earned); z < weakest {
-				next, weakest = without, z
+			if standing := mean / max(b.asked(c, k)*sd, leastShare*b.gain(c)); standing < weakest {
+				next, weakest = without, standing
 			}
 		}
-		if weakest == earned {
+		if weakest == 1 {
 			return c
 		}
 		c = next
 	}
+}
+
+// asked returns how many standard deviations of gain a part must show. Less is
+// asked of a knob that plainly does something, at any two of its values.
+func (b *belief) asked(c choice, knob int) float64 {
+	for l := range b.knobs[knob].levels() {
+		for m := range l {
+			mean, sd := b.lead(choice{c.x.with(knob, l), c.scope}, choice{c.x.with(knob, m), c.scope})
+			if math.Abs(mean) > obvious*sd {
+				return earnedIfObvious
+			}
+		}
+	}
+	return earned
 }
 
 // passable reports whether the judge is expected to pass a choice.

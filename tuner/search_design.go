@@ -15,9 +15,9 @@ const (
 	// mostFarRivals bounds the rivals that differ from the leader in two knobs.
 	// They overlap those that differ in one, and count for farWeight as much.
 	mostFarRivals = 16
-	farWeight     = 0.3
+	farWeight     = 0.15
 	// humility widens every doubt, since the model is never quite right.
-	humility = 1.5
+	humility = 1.25
 	// thrift is the power of a point's cost by which its worth is divided.
 	thrift = 0.3
 )

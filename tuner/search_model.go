@@ -156,13 +156,13 @@ func (s *surface) guessVariances(readings []reading, ys []float64, m policies.Me
 	s.model.Classes, s.model.Noise, s.model.NoiseWeight = len(s.points), noise, 2
 	s.model.Families = []bayes.Family{
 		ofPoints:  {Variance: 1, Fixed: true},
-		ofLevels:  {Variance: 0.6 * each},
-		ofTrends:  {Variance: 0.6 * each},
-		ofSlopes:  {Variance: 0.1 * each},
-		ofQuirks:  {Variance: 0.01 * each},
+		ofLevels:  {Variance: 0.4 * each},
+		ofTrends:  {Variance: 0.8 * each},
+		ofSlopes:  {Variance: 0.07 * each},
+		ofQuirks:  {Variance: 0.005 * each},
 		ofPairs:   {Variance: 0.03 * each},
 		ofTwists:  {Variance: 0.03 * each},
-		ofMoments: {Variance: max(0.2*noise, 1e-9)},
+		ofMoments: {Variance: max(0.05*noise, 1e-9)},
 	}
 }
 
