@@ -36,10 +36,7 @@ func (r *repository) describe(rec *recipe) tuner.Recipe {
 
 // nodeGPUs returns the size of a node, where a job takes whole ones.
 func (r *repository) nodeGPUs(rec *recipe) int {
-	if used := rec.variantsUsed(); len(used) > 0 {
-		return used[0].Get("resources", "gpus_per_node").Int(r.nodeSize(rec.entry))
-	}
-	if rec.multiNode() || len(rec.rows) > 0 && r.launch(rec.entry, rec.rows[0]).exclusive {
+	if rec.multiNode() || len(rec.variantsUsed()) > 0 || len(rec.rows) > 0 && r.launch(rec.entry, rec.rows[0]).exclusive {
 		return r.nodeSize(rec.entry)
 	}
 	return 0

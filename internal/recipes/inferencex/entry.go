@@ -15,6 +15,8 @@ import (
 // maxPoints bounds one entry. The largest real one has about 150.
 const maxPoints = 10_000
 
+const unknownScenario = "Nightjar cannot measure the scenario"
+
 // entry is one key of a master config.
 type entry struct {
 	key    tuner.Key
@@ -102,7 +104,7 @@ func readEntry(master string, v *plain.Value) *entry {
 		case "agentic-coding":
 			e.readScenarios(scenarios, true)
 		default:
-			e.blame(scenarios, "Nightjar cannot measure the scenario %q; it knows fixed-seq-len and agentic-coding", scenarios.Key)
+			e.blame(scenarios, "%s %q; it knows fixed-seq-len and agentic-coding", unknownScenario, scenarios.Key)
 		}
 	}
 	if len(e.rows) == 0 && len(e.faults) == 0 {

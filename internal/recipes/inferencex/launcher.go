@@ -3,6 +3,7 @@ package inferencex
 import (
 	"cmp"
 	"fmt"
+	"io/fs"
 	"path"
 	"slices"
 	"strconv"
@@ -45,6 +46,10 @@ func (r *repository) inputs(e *entry, row *row, p tuner.Point) script.Inputs {
 }
 
 func (r *repository) include(name string) *script.Script {
+	// Some scripts find the benchmarks folder through the machine's own paths.
+	if _, rest, ok := strings.Cut(name, "/benchmarks/"); ok {
+		name = r.path("benchmarks", rest)
+	}
 	s, _ := r.script(name) // one that is not in the tree belongs to the image
 	return s
 }
@@ -94,6 +99,10 @@ func (r *repository) launchers(e *entry) []string {
 	for _, runner := range cmp.Or(r.runners().Get("labels", label), r.runners().Get(label)).Each() {
 		pool, _, _ := strings.Cut(runner.String(), "_")
 		found = append(found, r.path("runners", "launch_"+pool+".sh"))
+	}
+	if len(found) == 0 && !strings.ContainsAny(label, `*?[\/`) {
+		// A label that runners.yaml omits is the start of its runners' names.
+		found, _ = fs.Glob(r.tree, r.path("runners", "launch_"+strings.TrimPrefix(label, "cluster:")+"*.sh"))
 	}
 	slices.Sort(found)
 	return slices.Compact(found)

@@ -1,0 +1,103 @@
+package inferencex
+
+import (
+	"errors"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"nightjar/internal/input"
+	"nightjar/internal/recipes/inferencex/script"
+	"nightjar/policies"
+	"nightjar/tuner"
+)
+
+var (
+	imageName    = regexp.MustCompile(`^[A-Za-z0-9][\w.:/#@+-]{0,511}$`)
+	flagName     = regexp.MustCompile(`^[A-Za-z][\w.-]{0,127}$`)
+	variableName = regexp.MustCompile(`^((prefill|decode)\.)?[A-Za-z_]\w{0,127}$`)
+)
+
+// checkChange refuses what could be more than text to a shell or to YAML.
+func checkChange(c tuner.Change) error {
+	var errs []error
+	check := func(ok bool, format string, args ...any) {
+		if !ok {
+			errs = append(errs, input.Errorf(format, args...))
+		}
+	}
+	check(c.Image == "" || imageName.MatchString(c.Image) && !isLocalImage(c.Image), "%q is not an image in a registry; write one such as vllm/vllm-openai:v0.24.0", c.Image)
+	for _, name := range slices.Concat(sortedKeys(c.Set), c.Unset, sortedKeys(c.Rename), slices.Sorted(maps.Values(c.Rename))) {
+		check(flagName.MatchString(name) && !strings.Contains(name+".", ".."), "%q is not a flag's name; use letters, digits, -, _ and ., and start with a letter", name)
+	}
+	for _, name := range slices.Concat(sortedKeys(c.Env), c.UnsetEnv) {
+		check(variableName.MatchString(name), "%q is not a variable's name; use letters, digits and _", name)
+		_, own := splitRole(name)
+		check(!script.Reserved(own), "%s steers the shell or loads code, and is no setting of the server; change it by hand", name)
+	}
+	for _, values := range []map[string]string{c.Set, c.Env} {
+		for _, name := range sortedKeys(values) {
+			check(oneLine(values[name]) && len(values[name]) <= 8192, "the value of %s is not one line of plain text, of at most 8 KiB; shorten it", name)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func sortedKeys(m map[string]string) []string { return slices.Sorted(maps.Keys(m)) }
+
+func oneLine(text string) bool {
+	return utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) })
+}
+
+func isLocalImage(image string) bool {
+	return strings.HasSuffix(image, ".sqsh") || strings.HasPrefix(image, "/") || strings.HasPrefix(image, ".")
+}
+
+// splitRole takes the role off a name such as decode.max-running-requests.
+func splitRole(name string) (role, own string) {
+	if role, own, _ = strings.Cut(name, "."); own != "" && (role == "prefill" || role == "decode") {
+		return role, own
+	}
+	return "", name
+}
+
+// spelling returns the name under which some settings give a flag, which may
+// be an alias such as tp for tensor-parallel-size.
+func spelling(name string, engine policies.Engine, known ...tuner.Settings) (string, bool) {
+	k := policies.Builtin()
+	want := k.Canonical(engine, policies.Setting(name))
+	for _, s := range known {
+		if _, ok := s.Args[name]; ok {
+			return name, true
+		}
+		for _, given := range sortedKeys(s.Args) {
+			if k.Canonical(engine, policies.Setting(given)) == want {
+				return given, true
+			}
+		}
+	}
+	return name, false
+}
+
+// respell names a change's flags as a script does.
+func respell(c tuner.Change, engine policies.Engine, known []tuner.Settings) tuner.Change {
+	own := func(name string) string {
+		name, _ = spelling(name, engine, known...)
+		return name
+	}
+	set, unset := map[string]string{}, []string{}
+	for name, value := range c.Set {
+		if !slices.Contains(slices.Collect(maps.Values(c.Rename)), name) {
+			name = own(name)
+		}
+		set[name] = value
+	}
+	for _, name := range c.Unset {
+		unset = append(unset, own(name))
+	}
+	c.Set, c.Unset = set, unset
+	return c
+}

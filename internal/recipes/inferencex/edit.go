@@ -1,0 +1,248 @@
+package inferencex
+
+import (
+	"bytes"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+
+	"nightjar/agent"
+	"nightjar/internal/input"
+	"nightjar/internal/yamlfile"
+	"nightjar/tuner"
+)
+
+// Edit applies a change to some recipes, and to every other that shares an
+// edited script or recipe with them. It adds one changelog entry for them all.
+func (Format) Edit(tree fs.FS, keys []tuner.Key, change tuner.Change, link agent.PullLink) (agent.Edit, error) {
+	if err := checkChange(change); err != nil {
+		return agent.Edit{}, err
+	}
+	r, err := open(tree)
+	if err != nil {
+		return agent.Edit{}, err
+	}
+	ed := &edit{repository: r, change: change}
+	for _, key := range keys {
+		if r.entries[key] == nil {
+			return agent.Edit{}, input.Errorf("there is no recipe %q; did you mean %q?", key, input.Nearest(key, r.keys()))
+		}
+		if err := ed.admit(key); err != nil {
+			return agent.Edit{}, err
+		}
+	}
+	if len(change.When) > 0 && !slices.ContainsFunc(ed.points(), func(p served) bool { return change.When.Holds(p.Point) }) {
+		return agent.Edit{}, input.Errorf("no point of %s meets the condition %s; see its points with nightjar recipes", joinKeys(keys), change.When)
+	}
+	for grown := true; grown; {
+		if err = ed.apply(); err == nil {
+			grown, err = ed.admitSharers()
+		}
+		if err != nil {
+			return agent.Edit{}, err
+		}
+	}
+	if len(ed.files) == 0 {
+		return agent.Edit{Files: ed.files, Keys: ed.admitted()}, nil
+	}
+	changed, err := ed.readBack()
+	if err == nil {
+		err = ed.logChange(changed, link)
+	}
+	if err != nil {
+		return agent.Edit{}, err
+	}
+	return agent.Edit{Files: ed.files, Keys: ed.admitted()}, nil
+}
+
+// edit is a change on its way into a tree.
+type edit struct {
+	*repository
+	change  tuner.Change
+	recipes []*recipe
+	files   map[string][]byte
+}
+
+func (ed *edit) admitted() []tuner.Key {
+	var keys []tuner.Key
+	for _, rec := range ed.recipes {
+		keys = append(keys, rec.key)
+	}
+	slices.Sort(keys)
+	return keys
+}
+
+func (ed *edit) points() []served {
+	var all []served
+	for _, rec := range ed.recipes {
+		all = append(all, rec.served...)
+	}
+	return all
+}
+
+func joinKeys(keys []tuner.Key) string {
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint(keys), "[]"), " ", ", ")
+}
+
+func editsSettings(c tuner.Change) bool {
+	c.Image = ""
+	return !c.Empty()
+}
+
+func refusal(f fault, key tuner.Key) error {
+	return &input.Error{File: f.file, Line: f.line, Problem: fmt.Sprintf("cannot edit %s: %s", key, f.text)}
+}
+
+// admit takes a recipe into the edit, or says what stands in the way.
+func (ed *edit) admit(key tuner.Key) error {
+	if slices.Contains(ed.admitted(), key) {
+		return nil
+	}
+	rec := ed.resolve(ed.entries[key])
+	var obstacles []fault
+	if ed.change.Image != "" {
+		obstacles = rec.obstacles(true)
+	}
+	if editsSettings(ed.change) {
+		obstacles = append(obstacles, rec.obstacles(false)...)
+	}
+	if len(obstacles) > 0 {
+		return refusal(obstacles[0], key)
+	}
+	ed.recipes = append(ed.recipes, rec)
+	return nil
+}
+
+// admitSharers takes in the other users of the files that have changed.
+func (ed *edit) admitSharers() (grown bool, err error) {
+	if !slices.ContainsFunc(slices.Collect(maps.Keys(ed.files)), func(name string) bool { return !strings.HasSuffix(name, "-master.yaml") }) {
+		return false, nil
+	}
+	admitted := ed.admitted()
+	for _, key := range ed.keys() {
+		e := ed.entries[key]
+		files := ed.repository.files(e)
+		i := slices.IndexFunc(files, func(name string) bool { return ed.files[name] != nil })
+		if i < 0 || slices.Contains(admitted, key) {
+			continue
+		}
+		if ed.change.Image != "" && !slices.ContainsFunc(ed.recipes, func(rec *recipe) bool {
+			return imageRepository(rec.field("image")) == imageRepository(e.field("image"))
+		}) {
+			return false, &input.Error{File: files[i], Problem: fmt.Sprintf("cannot edit this file along with the image: %s uses it too, with the unrelated image %s", key, e.field("image")),
+				Remedy: "change the image and the flags one at a time"}
+		}
+		if err := ed.admit(key); err != nil {
+			return false, fmt.Errorf("%s shares %s: %w", key, files[i], err)
+		}
+		grown = true
+	}
+	return grown, nil
+}
+
+// apply works out the new contents of every file, from the tree's own.
+func (ed *edit) apply() error {
+	ed.files = map[string][]byte{}
+	users := map[string][]*recipe{}
+	for _, rec := range ed.recipes {
+		for _, name := range append(ed.repository.files(rec.entry), rec.master) {
+			users[name] = append(users[name], rec)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(users)) {
+		f, err := readFile(ed.tree, name)
+		if err != nil {
+			return err
+		}
+		text, err := ed.rewrite(name, f.text, users[name])
+		if err != nil {
+			if input.IsError(err) {
+				return err
+			}
+			return &input.Error{File: name, Problem: fmt.Sprintf("cannot edit %s: %v", users[name][0].key, err), Remedy: "make this change by hand"}
+		}
+		if !bytes.Equal(text, f.text) {
+			ed.files[name] = f.encode(text)
+		}
+	}
+	return nil
+}
+
+func (ed *edit) rewrite(name string, text []byte, users []*recipe) ([]byte, error) {
+	uses := usesOf(name, users)
+	switch {
+	case name == users[0].master:
+		return ed.rewriteMaster(name, text, users)
+	case len(uses) > 0:
+		return ed.rewriteRecipe(name, text, uses)
+	case editsSettings(ed.change):
+		return ed.rewriteScript(name, users)
+	}
+	return text, nil
+}
+
+func (ed *edit) rewriteMaster(name string, text []byte, users []*recipe) ([]byte, error) {
+	if ed.change.Image == "" {
+		return text, nil
+	}
+	f, err := yamlfile.Parse(name, text)
+	if err != nil {
+		return nil, err
+	}
+	for _, rec := range users {
+		if err := setImage(f.Root().Get(string(rec.key), "image"), ed.change.Image); err != nil {
+			return nil, err
+		}
+	}
+	return f.Bytes(), nil
+}
+
+func setImage(n *yamlfile.Node, image string) error {
+	if sameImage(n.Text(), image) {
+		return nil
+	}
+	return n.Set(yamlfile.String(spellLike(n.Text(), image)))
+}
+
+// spellLike gives an image the mark that an older one has after the same registry.
+func spellLike(old, image string) string {
+	if i := strings.IndexAny(old, "/#"); i > 0 && strings.IndexAny(image, "/#") == i && old[:i] == image[:i] {
+		return old[:i+1] + image[i+1:]
+	}
+	return image
+}
+
+// readBack reads the edited tree, checks that the change and nothing else has
+// happened, and returns the recipes that now run differently. Scripts and
+// srt-slurm recipes have each been read back as they were edited.
+func (ed *edit) readBack() ([]*recipe, error) {
+	after, err := open(overlay{ed.tree, ed.files})
+	if err != nil {
+		return nil, err
+	}
+	admitted := ed.admitted()
+	for key, e := range ed.entries {
+		if next := after.entries[key]; !slices.Contains(admitted, key) && (next == nil || next.field("image") != e.field("image")) {
+			return nil, &input.Error{File: e.master, Line: e.Line, Problem: fmt.Sprintf("cannot edit the image: %s shares it through a YAML anchor", key), Remedy: "write that entry's image out"}
+		}
+	}
+	var changed []*recipe
+	for _, rec := range ed.recipes {
+		next := after.resolve(after.entries[rec.key])
+		if faults := newFaults(rec.outOfStep(), next.outOfStep()); len(faults) > 0 {
+			return nil, refusal(fault{faults[0].file, 0, "afterwards " + faults[0].text}, rec.key)
+		}
+		if ed.change.Image != "" && !sameImage(next.field("image"), ed.change.Image) || len(next.gaps) > len(rec.gaps) {
+			return nil, refusal(fault{rec.master, rec.Line, "the edit does not read back; make it by hand"}, rec.key)
+		}
+		if after.fingerprint(next) != ed.fingerprint(rec) {
+			changed = append(changed, rec)
+		}
+	}
+	if len(changed) == 0 {
+		changed = ed.recipes // the edit lies in a branch that no point takes today
+	}
+	return changed, nil
+}
