@@ -27,7 +27,7 @@ func (Format) Edit(tree fs.FS, keys []tuner.Key, change tuner.Change, link agent
 	ed := &edit{repository: r, change: change}
 	for _, key := range keys {
 		if r.entries[key] == nil {
-			return agent.Edit{}, input.Errorf("there is no recipe %q; did you mean %q?", key, input.Nearest(key, r.keys()))
+			return agent.Edit{}, input.Errorf("there is no recipe %q; did you mean %q?", key, input.Nearest(string(key), r.keys()))
 		}
 		if err := ed.admit(key); err != nil {
 			return agent.Edit{}, err

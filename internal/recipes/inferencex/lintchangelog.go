@@ -173,7 +173,7 @@ func (l *changelogLint) checkEntry(v *plain.Value) {
 	keys := l.keys()
 	for _, item := range v.Get("config-keys").Each() {
 		if !v.Get("retired").Bool() && !slices.ContainsFunc(keys, func(key tuner.Key) bool { return names(item.String(), key) }) {
-			l.report(ruleChangelogFormat, item.Line, "no master config has the key %q; did you mean %q?", item, input.Nearest(tuner.Key(item.String()), keys))
+			l.report(ruleChangelogFormat, item.Line, "no master config has the key %q; did you mean %q?", item, input.Nearest(item.String(), keys))
 		}
 	}
 	at := v.Get("pr-link")
