@@ -1,0 +1,59 @@
+package actions
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"nightjar/internal/git"
+	"nightjar/tuner"
+)
+
+// branch brings one of a job's commits to GitHub, for as long as the job lasts.
+type branch struct {
+	Name    string
+	Commit  tuner.Commit
+	Pushed  bool
+	Deleted bool
+}
+
+// branchOf returns the branch of a commit, and plans one if it has none.
+func (rec *record) branchOf(commit tuner.Commit) string {
+	for _, b := range rec.Branches {
+		if b.Commit == commit {
+			return b.Name
+		}
+	}
+	name := fmt.Sprintf("%srun/%s-%d", git.BranchPrefix, rec.Job.Key, len(rec.Branches)+1)
+	rec.Branches = append(rec.Branches, &branch{Name: name, Commit: commit})
+	return name
+}
+
+// pushBranches pushes them all before any dispatch, so that the arms start together.
+func (r *Runner) pushBranches(ctx context.Context, rec *record) error {
+	for _, b := range rec.Branches {
+		if b.Pushed || rec.Stop != "" {
+			continue
+		}
+		if err := r.clone.Push(ctx, b.Commit, b.Name); err != nil {
+			return fmt.Errorf("pushing %s: %w", b.Name, err)
+		}
+		b.Pushed = true
+	}
+	return nil
+}
+
+// deleteBranches includes those not known to be pushed, whose reply may have been lost.
+func (r *Runner) deleteBranches(ctx context.Context, rec *record) error {
+	var errs []error
+	for _, b := range rec.Branches {
+		if b.Deleted {
+			continue
+		}
+		err := r.clone.DeleteBranch(ctx, b.Name, b.Commit)
+		if b.Deleted = err == nil || errors.Is(err, git.ErrMoved); !b.Deleted {
+			errs = append(errs, fmt.Errorf("branch %s could not be deleted: %w", b.Name, err))
+		}
+	}
+	return errors.Join(append(errs, rec.save())...)
+}

@@ -1,0 +1,134 @@
+package actions
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"nightjar/internal/runners/jobdir"
+	"nightjar/policies"
+	"nightjar/tuner"
+)
+
+const recordFile = "runs.json"
+
+// record is all that the runner knows of a job.
+type record struct {
+	Job      tuner.Job
+	Workflow string
+	Ref      string
+	Whole    bool // one run measures every launch, and reports as "nightjar measure" does
+	Created  time.Time
+	Branches []*branch
+	Runs     []*run
+	Results  []tuner.LaunchResult // one for each launch
+	Stop     string               // why the job must end early, if it must
+
+	dir     jobdir.Dir
+	saved   []byte
+	warning string
+}
+
+// run is one workflow run, from the intent to dispatch it to its end.
+type run struct {
+	Name     string // stands in its title, and in no other
+	Inputs   map[string]string
+	Launches []int
+
+	Sent     time.Time // of the dispatch that may have arrived
+	Accepted bool      // GitHub is known to have taken it
+	Resent   bool      // an earlier one was given up for lost
+	ID       int64
+
+	Collected int       // the last attempt whose results are in
+	Rerun     time.Time // when its failed jobs were last asked for
+	Cancelled time.Time // when it was first asked to end
+
+	Running bool // it has had GPUs
+	Done    bool
+	Cost    policies.GPUHours
+}
+
+func load(root string, key tuner.JobKey) (*record, error) {
+	dir, err := jobdir.Of(root, key)
+	if err != nil {
+		return nil, err
+	}
+	data, err := os.ReadFile(dir.Path(recordFile))
+	if err != nil {
+		return nil, err
+	}
+	// A damaged record is never taken for an absent one, which would be dispatched again.
+	rec := &record{dir: dir, saved: data}
+	if err := json.Unmarshal(data, rec); err != nil {
+		return nil, fmt.Errorf("%s is damaged (%w); cancel the job's runs on GitHub, then delete the file", dir.Path(recordFile), err)
+	}
+	return rec, nil
+}
+
+// save is atomic and synced, since an intent must outlast a power cut.
+func (rec *record) save() error {
+	data, err := json.Marshal(rec)
+	if err != nil || bytes.Equal(data, rec.saved) {
+		return err
+	}
+	if err := os.MkdirAll(string(rec.dir), 0o700); err != nil {
+		return err
+	}
+	next := rec.dir.Path(recordFile + ".new")
+	if err := os.WriteFile(next, data, 0o600); err != nil {
+		return err
+	}
+	if err := flush(next); err != nil {
+		return err
+	}
+	if err := os.Rename(next, rec.dir.Path(recordFile)); err != nil {
+		return err
+	}
+	if rec.saved == nil {
+		err = flush(rec.dir.Jobs())
+	}
+	rec.saved = data
+	return errors.Join(err, flush(string(rec.dir)))
+}
+
+func flush(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
+
+func (rec *record) ended() bool {
+	return !slices.ContainsFunc(rec.Runs, func(r *run) bool { return !r.Done })
+}
+
+// fail ends a run that will bring no more results.
+func (rec *record) fail(r *run, kind tuner.FailureKind, detail string) {
+	for _, i := range r.Launches {
+		rec.Results[i].Failure = &tuner.Failure{Kind: kind, Detail: detail}
+	}
+	r.Done = true
+}
+
+func (rec *record) status() tuner.JobStatus {
+	status := tuner.JobStatus{State: tuner.Queued, Launches: rec.Results}
+	for _, r := range rec.Runs {
+		status.Cost += r.Cost
+		if r.Running {
+			status.State = tuner.Running
+		}
+	}
+	if rec.ended() {
+		status.State = tuner.Ended
+	}
+	if rec.warning != "" && len(status.Launches) > 0 {
+		status.Launches[0].Warnings = append(status.Launches[0].Warnings, rec.warning)
+	}
+	return status
+}

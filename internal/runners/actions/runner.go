@@ -1,0 +1,154 @@
+// Package actions runs jobs as GitHub Actions workflow runs, and follows the
+// sweep that a repository itself runs on a pull request.
+//
+// GitHub cannot be asked to dispatch a run only once. So each run has a unique
+// title, the intent to dispatch it is saved first, and a dispatch whose fate is
+// unknown is looked for by that title until GitHub has had ample time to list it.
+package actions
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"sync"
+	"time"
+
+	"nightjar/internal/githubapi"
+	"nightjar/policies"
+	"nightjar/tuner"
+)
+
+// Clone is the part of Nightjar's own clone that the runner uses.
+type Clone interface {
+	Push(ctx context.Context, commit tuner.Commit, branch string) error
+	DeleteBranch(ctx context.Context, branch string, expected tuner.Commit) error
+	Tree(context.Context, tuner.Commit) (fs.FS, error)
+}
+
+// Runner is an agent.Runner and an agent.Sweeps. It keeps all its state in its folder.
+type Runner struct {
+	cfg   policies.Actions
+	dir   string
+	api   *githubapi.Client
+	clone Clone
+
+	mu sync.Mutex // held for a whole call
+	// stopping holds when each branch's sweeps were first asked to end.
+	stopping map[string]time.Time
+}
+
+// New returns a runner that keeps its jobs under dir.
+func New(cfg policies.Actions, dir string, api *githubapi.Client, clone Clone) *Runner {
+	return &Runner{cfg: cfg, dir: dir, api: api, clone: clone, stopping: map[string]time.Time{}}
+}
+
+func (r *Runner) now() time.Time { return r.api.Clock.Now().Round(0) }
+
+// Start saves the job and dispatches all its runs together. Once the job is
+// saved, Poll finishes whatever an interrupted Start left undone.
+func (r *Runner) Start(ctx context.Context, job tuner.Job) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	rec, err := load(r.dir, job.Key)
+	if errors.Is(err, fs.ErrNotExist) {
+		if rec, err = r.plan(ctx, job); err == nil {
+			err = rec.save()
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return r.advance(ctx, rec)
+}
+
+// Poll reports on a job, and moves it on: it collects results, runs flaky jobs
+// again, and stops what has passed its deadline.
+func (r *Runner) Poll(ctx context.Context, key tuner.JobKey) (tuner.JobStatus, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	rec, err := load(r.dir, key)
+	if errors.Is(err, fs.ErrNotExist) {
+		return tuner.JobStatus{State: tuner.Absent}, nil
+	}
+	if err == nil {
+		err = r.advance(ctx, rec)
+	}
+	if err != nil {
+		return tuner.JobStatus{}, err
+	}
+	return rec.status(), nil
+}
+
+// Cancel asks a job's runs to end, and dispatches no more of them.
+func (r *Runner) Cancel(ctx context.Context, key tuner.JobKey) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	rec, err := load(r.dir, key)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil || rec.Stop != "" {
+		return err
+	}
+	rec.Stop = "The job was cancelled."
+	if err := rec.save(); err != nil {
+		return err
+	}
+	return r.advance(ctx, rec)
+}
+
+// Forget deletes the files of a job that has ended or is absent, logs included.
+func (r *Runner) Forget(ctx context.Context, key tuner.JobKey) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	rec, err := load(r.dir, key)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case !rec.ended():
+		return fmt.Errorf("job %s is still %s", key, rec.status().State)
+	}
+	if err := r.deleteBranches(ctx, rec); err != nil {
+		return err
+	}
+	return rec.dir.Remove()
+}
+
+// advance takes every run one step on. A run that is stuck holds up no other.
+func (r *Runner) advance(ctx context.Context, rec *record) error {
+	if deadline := rec.Job.Deadline; rec.Stop == "" && !deadline.IsZero() && !r.now().Before(deadline) {
+		rec.Stop = "The job reached its deadline."
+	}
+	if err := r.pushBranches(ctx, rec); err != nil {
+		return err
+	}
+	var errs []error
+	for _, run := range rec.Runs {
+		if err := r.step(ctx, rec, run); err != nil {
+			errs = append(errs, fmt.Errorf("run %s: %w", run.Name, err))
+		}
+	}
+	if err := errors.Join(append(errs, rec.save())...); err != nil || !rec.ended() {
+		return err
+	}
+	// A branch that cannot be deleted costs no results; Forget tries again.
+	if err := r.deleteBranches(ctx, rec); err != nil {
+		rec.warning = err.Error()
+	}
+	return ctx.Err()
+}
+
+func (r *Runner) step(ctx context.Context, rec *record, run *run) error {
+	if run.ID == 0 && !run.Done {
+		if err := r.dispatch(ctx, rec, run); err != nil {
+			return err
+		}
+	}
+	if run.ID == 0 || run.Done {
+		return nil
+	}
+	return r.follow(ctx, rec, run)
+}

@@ -1,0 +1,150 @@
+package actions
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net/http"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/google/go-github/v62/github"
+
+	"nightjar/agent"
+	"nightjar/internal/githubapi"
+	"nightjar/tuner"
+)
+
+// sweepLogs is the folder for the logs of failed sweeps. No job key starts with a dot.
+const sweepLogs = ".sweeps"
+
+// Sweep reports on the newest sweep at exactly this head, and runs its flaky jobs again.
+func (r *Runner) Sweep(ctx context.Context, branch string, head tuner.Commit, recipes []tuner.Recipe) (agent.SweepStatus, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	runs, err := r.sweeps(ctx, branch, head)
+	if err != nil {
+		return agent.SweepStatus{}, err
+	}
+	var s scope
+	for _, recipe := range recipes {
+		s.possible, s.nodeGPUs = union(s.possible, recipe.Points), max(s.nodeGPUs, recipe.NodeGPUs)
+	}
+	s.asked = s.possible
+	v, err := r.newestSweep(ctx, runs, s)
+	if v == nil {
+		return agent.SweepStatus{JobStatus: tuner.JobStatus{State: tuner.Absent}}, err
+	}
+	_, stopping := r.stopping[branch]
+	return r.sweepStatus(ctx, *v, recipes, !stopping)
+}
+
+// newestSweep passes over runs that sweep nothing. One that has yet to show
+// whether it will stands in only for a cancelled sweep, or for none.
+func (r *Runner) newestSweep(ctx context.Context, runs []*github.WorkflowRun, s scope) (*view, error) {
+	var starting *view
+	for _, w := range runs {
+		switch v, err := r.view(ctx, w, s); {
+		case err != nil:
+			return nil, err
+		case v.idle():
+		case v.starting():
+			starting = cmp.Or(starting, &v)
+		case starting != nil && v.GetConclusion() == "cancelled":
+			return starting, nil
+		default:
+			return &v, nil
+		}
+	}
+	return starting, nil
+}
+
+// idle reports whether a run ended with nothing to sweep. Every label starts a
+// run, and so does a push after the reuse command.
+func (v view) idle() bool {
+	return (v.GetConclusion() == "skipped" || v.GetConclusion() == "success") && !v.running()
+}
+
+func (v view) starting() bool {
+	return !completed(v.WorkflowRun) && !slices.ContainsFunc(v.all, func(t task) bool { return t.gpus > 0 })
+}
+
+// sweeps lists the sweeps of a branch of the repository itself, the newest
+// first; with a head, only those of that commit.
+func (r *Runner) sweeps(ctx context.Context, branch string, head tuner.Commit) ([]*github.WorkflowRun, error) {
+	runs, err := r.runs(ctx, path.Base(r.cfg.SweepWorkflow), github.ListWorkflowRunsOptions{Event: "pull_request", Branch: branch, HeadSHA: string(head)})
+	if githubapi.Status(err) == http.StatusNotFound {
+		// Without the workflow there are none, unless it is the repository that is hidden.
+		_, _, err = r.api.Repositories.Get(ctx, r.api.Owner, r.api.Name)
+	}
+	return slices.DeleteFunc(runs, func(w *github.WorkflowRun) bool {
+		return head != "" && w.GetHeadSHA() != string(head) || w.GetHeadBranch() != branch ||
+			!strings.EqualFold(w.GetHeadRepository().GetFullName(), w.GetRepository().GetFullName())
+	}), err
+}
+
+func (r *Runner) sweepStatus(ctx context.Context, v view, recipes []tuner.Recipe, mayRerun bool) (agent.SweepStatus, error) {
+	status := agent.SweepStatus{Run: strconv.FormatInt(v.GetID(), 10), JobStatus: tuner.JobStatus{State: tuner.Queued, Cost: v.cost()}}
+	for range recipes {
+		result := tuner.LaunchResult{Links: r.links(v.WorkflowRun)}
+		v.place(&result)
+		status.Launches = append(status.Launches, result)
+	}
+	if v.running() {
+		status.State = tuner.Running
+	}
+	if !completed(v.WorkflowRun) {
+		return status, nil
+	}
+	h, err := r.harvest(ctx, v)
+	if err != nil {
+		return agent.SweepStatus{}, err
+	}
+	gaps := make([]gap, len(recipes))
+	for i, recipe := range recipes {
+		launch := tuner.Launch{Image: recipe.Image, Points: recipe.Points, Eval: true}
+		h.fill(&status.Launches[i], v, recipe, launch, true)
+		gaps[i] = v.shortfall(recipe, launch, status.Launches[i])
+	}
+	// The attempt's number bounds the reruns, and GitHub refuses one while another runs.
+	if mayRerun && r.mayRerun(v) && slices.ContainsFunc(gaps, func(g gap) bool { return !g.none() }) {
+		if pending, err := r.rerun(ctx, v.GetID()); pending || err != nil {
+			return status, err
+		}
+	}
+	for i, g := range gaps {
+		if g.none() {
+			continue
+		}
+		if err := r.explain(ctx, v, g, &status.Launches[i], filepath.Join(r.dir, sweepLogs)); err != nil {
+			return agent.SweepStatus{}, err
+		}
+	}
+	status.State = tuner.Ended
+	return status, nil
+}
+
+// CancelSweeps asks every unfinished sweep of a branch to end, and reports whether all have.
+func (r *Runner) CancelSweeps(ctx context.Context, branch string) (ended bool, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.DeleteFunc(r.stopping, func(_ string, asked time.Time) bool { return r.now().Sub(asked) > queueLimit })
+	if _, ok := r.stopping[branch]; !ok {
+		r.stopping[branch] = r.now()
+	}
+	runs, err := r.sweeps(ctx, branch, "")
+	if err != nil {
+		return false, err
+	}
+	runs = slices.DeleteFunc(runs, completed)
+	for _, w := range runs {
+		if err := r.cancel(ctx, w.GetID(), r.stopping[branch]); err != nil {
+			return false, err
+		}
+	}
+	return len(runs) == 0, nil
+}

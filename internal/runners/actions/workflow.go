@@ -1,0 +1,123 @@
+package actions
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/google/go-github/v62/github"
+
+	"nightjar/internal/githubapi"
+	"nightjar/internal/input"
+	"nightjar/internal/yamlfile"
+	"nightjar/policies"
+)
+
+// knownInputs are the inputs of the workflows that need no configuration,
+// under the input by which each is recognised.
+var knownInputs = map[string]map[string]string{
+	"generate-cli-command": {"generate-cli-command": "$COMMAND", "test-name": "$NAME", "ref": "$COMMIT"},
+	"nightjar-job":         {"nightjar-job": "$JOB", "name": "$NAME"},
+}
+
+// workflow is the one that is dispatched, checked against its own file.
+type workflow struct {
+	file, ref string
+	inputs    map[string]string // with their variables unexpanded
+}
+
+func (w workflow) uses(variable string) bool { return len(w.carriers(variable)) > 0 }
+
+// carriers lists the inputs that hold a variable.
+func (w workflow) carriers(variable string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(w.inputs)), func(name string) bool {
+		return !slices.Contains(policies.Variables(w.inputs[name]), variable)
+	})
+}
+
+// workflow reads the workflow's file, so that a mistake costs no GPU time.
+func (r *Runner) workflow(ctx context.Context) (workflow, error) {
+	w := workflow{file: path.Base(r.cfg.Workflow), ref: r.cfg.Ref, inputs: map[string]string{}}
+	if w.ref == "" {
+		repo, _, err := r.api.Repositories.Get(ctx, r.api.Owner, r.api.Name)
+		if err != nil {
+			return w, err
+		}
+		w.ref = repo.GetDefaultBranch()
+	}
+	name := ".github/workflows/" + w.file
+	content, _, _, err := r.api.Repositories.GetContents(ctx, r.api.Owner, r.api.Name, name, &github.RepositoryContentGetOptions{Ref: w.ref})
+	if githubapi.Status(err) == http.StatusNotFound || err == nil && content == nil {
+		return w, input.Errorf("%s has no %s on %s; commit it there, or set runner.actions.workflow", r.api.FullName(), name, w.ref)
+	}
+	if err != nil {
+		return w, err
+	}
+	text, err := content.GetContent()
+	if err != nil {
+		return w, fmt.Errorf("reading %s: %w", name, err)
+	}
+	file, err := yamlfile.Parse(name, []byte(text))
+	if err != nil {
+		return w, err
+	}
+	declared := file.Root().Get("on", "workflow_dispatch", "inputs")
+	for _, mark := range slices.Sorted(maps.Keys(knownInputs)) {
+		if declared.Get(mark).Exists() {
+			maps.Copy(w.inputs, knownInputs[mark])
+		}
+	}
+	maps.Copy(w.inputs, r.cfg.Inputs)
+	return w, w.check(name, declared, file.Root().Get("run-name").Text())
+}
+
+func (w workflow) check(file string, declared *yamlfile.Node, title string) error {
+	fault := func(remedy, format string, args ...any) error {
+		return &input.Error{File: file, Problem: fmt.Sprintf(format, args...), Remedy: remedy}
+	}
+	if !declared.Exists() {
+		return fault("add a workflow_dispatch trigger with inputs for the run's name and the commit", "the workflow takes no inputs by dispatch")
+	}
+	for _, name := range slices.Sorted(maps.Keys(w.inputs)) {
+		if !declared.Get(name).Exists() {
+			return fault("declare it, or correct runner.actions.inputs", "the workflow has no input %q", name)
+		}
+	}
+	for _, in := range declared.Entries() {
+		if _, given := w.inputs[in.Key()]; !given && strings.EqualFold(in.Get("required").Text(), "true") && !in.Get("default").Exists() {
+			return fault("give it a value in runner.actions.inputs", "the workflow requires the input %q", in.Key())
+		}
+	}
+	if !w.uses("COMMIT") && !w.uses("BRANCH") && !w.uses("JOB") {
+		return fault("pass $COMMIT in runner.actions.inputs, and check that commit out", "no input tells the workflow what to measure")
+	}
+	inTitle := func(name string) bool {
+		return regexp.MustCompile(`(?i)inputs(\.|\[')` + regexp.QuoteMeta(name) + `($|[^\w-])`).MatchString(title)
+	}
+	if !slices.ContainsFunc(w.carriers("NAME"), inTitle) {
+		return fault("pass $NAME in runner.actions.inputs, and put that input in run-name", "a run could not be found by its title")
+	}
+	return nil
+}
+
+// Diagnose tests the workflow and the permission to dispatch it. It starts no run.
+func (r *Runner) Diagnose(ctx context.Context) []githubapi.Check {
+	w, err := r.workflow(ctx)
+	if err == nil {
+		var known *github.Workflow
+		known, _, err = r.api.Actions.GetWorkflowByFileName(ctx, r.api.Owner, r.api.Name, w.file)
+		if err == nil && known.GetState() != "active" {
+			err = fmt.Errorf("%s is %s; enable it on the repository's Actions tab", w.file, known.GetState())
+		}
+	}
+	checks := []githubapi.Check{{Name: "Actions workflow", Detail: w.file + " on " + w.ref, Err: err}}
+	if err != nil && githubapi.Status(err) != http.StatusForbidden {
+		return checks
+	}
+	return append(checks, r.api.MayWrite(ctx, "Actions", "actions/workflows/"+w.file+"/dispatches"))
+}
