@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strings"
 	"time"
 
+	"nightjar/internal/git"
 	"nightjar/internal/input"
 	"nightjar/tuner"
 )
@@ -62,7 +64,11 @@ func (a *Agent) defaultBranch(ctx context.Context) (string, error) {
 			return t.BaseBranch, nil
 		}
 	}
-	return a.p.Clone.DefaultBranch(ctx)
+	branch, err := a.p.Clone.DefaultBranch(ctx)
+	if strings.HasPrefix(branch, git.BranchPrefix) {
+		return "", fmt.Errorf("the repository is on %s, one of Nightjar's own branches; check out the base branch, or set branch in nightjar.yaml", branch)
+	}
+	return branch, err
 }
 
 func (a *Agent) snapshot(ctx context.Context, commit tuner.Commit) (*snapshot, error) {

@@ -14,7 +14,14 @@ func newRoot(a *app) *cobra.Command {
 	flags.StringVar(&a.repoDir, "repo", "", "the repository's `DIR`, in place of the one in the settings")
 	flags.StringVar(&a.stateDir, "state", "", "state `DIR` (default: one per repository under the user's state directory)")
 	flags.BoolVar(&a.json, "json", false, "print the result as JSON")
+	root.AddCommand(newControlCommands(a)...)
 	root.AddCommand(
+		newBackupCommand(a),
+		newDemoCommand(a),
+		newPlanCommand(a),
+		newRunCommand(a),
+		newServeCommand(a),
+		newStatusCommand(a),
 		newBenchCommand(a),
 		newCompareCommand(a),
 		newEditCommand(a),

@@ -35,15 +35,19 @@ func (c *Clone) Commit(ctx context.Context, d Draft) (tuner.Commit, error) {
 	for _, p := range d.Parents {
 		args = append(args, "-p", string(p))
 	}
-	var env []string
-	for _, role := range []string{"GIT_AUTHOR_", "GIT_COMMITTER_"} {
-		env = append(env, role+"NAME=Nightjar", role+"EMAIL=nightjar@localhost", fmt.Sprintf("%sDATE=@%d +0000", role, d.At.Unix()))
-	}
-	out, err := c.run(ctx, call{args: args, env: env, stdin: []byte(d.Message + "\n")})
+	out, err := c.run(ctx, call{args: args, env: identity(d.At), stdin: []byte(d.Message + "\n")})
 	if err != nil {
 		return "", err
 	}
 	return tuner.Commit(out), c.Keep(ctx, d.Owner, tuner.Commit(out))
+}
+
+func identity(at time.Time) []string {
+	var env []string
+	for _, role := range []string{"GIT_AUTHOR_", "GIT_COMMITTER_"} {
+		env = append(env, role+"NAME=Nightjar", role+"EMAIL=nightjar@localhost", fmt.Sprintf("%sDATE=@%d +0000", role, at.Unix()))
+	}
+	return env
 }
 
 func (c *Clone) writeTree(ctx context.Context, d Draft) (string, error) {

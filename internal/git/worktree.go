@@ -3,11 +3,14 @@ package git
 import (
 	"context"
 	"io/fs"
+	"os"
+	"slices"
+	"time"
 
 	"nightjar/internal/input"
 )
 
-// WorkTree is the folder of a user's own checkout. Nightjar only reads it.
+// WorkTree is the folder of a checkout. Nightjar only reads a user's own.
 type WorkTree string
 
 func (w WorkTree) git(ctx context.Context, args ...string) (string, error) {
@@ -48,4 +51,16 @@ func (w WorkTree) Uncommitted(ctx context.Context) ([]string, error) {
 		paths[i] = line[len("XY "):]
 	}
 	return paths, err
+}
+
+// Init makes the folder a repository whose branch main holds all its files.
+func (w WorkTree) Init(ctx context.Context, message string) error {
+	// The user's hooks, signing and identity are meant for the user's commits.
+	env := []string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1"}
+	for _, args := range [][]string{{"init", "--quiet"}, {"symbolic-ref", "HEAD", "refs/heads/main"}, {"add", "--all"}, {"commit", "--quiet", "--message", message}} {
+		if _, err := run(ctx, string(w), call{args: args, env: slices.Concat(env, identity(time.Now()))}); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"nightjar/internal/git"
+	"nightjar/internal/input"
+	"nightjar/internal/report"
+	"nightjar/policies"
+)
+
+// stateDir is the folder of everything that Nightjar keeps about one repository.
+type stateDir string
+
+func (d stateDir) path(name string) string { return filepath.Join(string(d), name) }
+
+// state returns the state folder, and creates it if need be.
+func (a *app) state(ctx context.Context, cfg policies.Config) (stateDir, error) {
+	dir := a.stateDir
+	if dir == "" {
+		repo, err := remoteOf(ctx, cfg)
+		if err != nil {
+			return "", err
+		}
+		home := os.Getenv("XDG_STATE_HOME")
+		if !filepath.IsAbs(home) {
+			if home, err = os.UserHomeDir(); err != nil {
+				return "", input.Errorf("there is no home folder for Nightjar's state; name a folder with --state")
+			}
+			home = filepath.Join(home, ".local", "state")
+		}
+		sum := sha256.Sum256([]byte(repo))
+		dir = filepath.Join(home, "nightjar", fmt.Sprintf("%s-%x", strings.TrimSuffix(path.Base(repo), ".git"), sum[:4]))
+	}
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return "", err
+	}
+	return stateDir(dir), os.MkdirAll(dir, 0o700)
+}
+
+// remoteOf returns the repository as git reaches it: a URL, or a checkout's top folder.
+func remoteOf(ctx context.Context, cfg policies.Config) (string, error) {
+	if policies.IsURL(cfg.Repo) {
+		return cfg.Repo, nil
+	}
+	dir, err := filepath.EvalSymlinks(cfg.Repo)
+	if err == nil {
+		dir, err = git.WorkTree(dir).Root(ctx)
+	}
+	if err != nil {
+		return "", input.Errorf("%s is not a git repository (%v); name one with --repo, or run git init and commit the recipes", cfg.Repo, err)
+	}
+	return dir, nil
+}
+
+// warnUncommitted points out edits that a night will not see.
+func (a *app) warnUncommitted(ctx context.Context, s *session) {
+	root, err := remoteOf(ctx, s.config)
+	if err != nil || policies.IsURL(root) {
+		return
+	}
+	files, _ := git.WorkTree(root).Uncommitted(ctx) // a bare repository has none
+	settings, _ := filepath.Abs(a.configPath())
+	files = slices.DeleteFunc(files, func(name string) bool {
+		file := filepath.Join(root, name)
+		return file == settings || strings.HasPrefix(file, string(s.dir)+string(filepath.Separator))
+	})
+	if len(files) == 0 {
+		return
+	}
+	if len(files) > 3 {
+		files = append(files[:3], fmt.Sprintf("and %d more", len(files)-3))
+	}
+	fmt.Fprintf(a.stderr, "warning: nights read the base commit, and ignore uncommitted edits to %s\n", report.Line(strings.Join(files, ", ")))
+}

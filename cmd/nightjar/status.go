@@ -1,0 +1,63 @@
+package main
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"nightjar/agent"
+	"nightjar/internal/report"
+)
+
+func newStatusCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "status [ID|KEY]",
+		Short:   "List attempts, or show one with its evidence",
+		Example: "  nightjar status\n  nightjar status 12",
+		Args:    cobra.MaximumNArgs(1),
+	}
+	limit := cmd.Flags().Uint("limit", 500, "list the newest `N` attempts and all unfinished ones; 0 lists every one")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		s, err := a.connect(cmd.Context(), needStore)
+		if err != nil {
+			return err
+		}
+		defer s.close()
+		if len(args) == 1 {
+			return a.showAttempt(s, args[0])
+		}
+		attempts, err := s.Attempts(agent.Query{Limit: int(*limit)})
+		if err != nil {
+			return err
+		}
+		night, err := s.Night(0, -1)
+		if err != nil {
+			return err
+		}
+		s.close() // before a pager can hold up the output, and with it the store
+		result := struct {
+			report.AttemptsJSON
+			Paused bool `json:"paused"`
+		}{report.NewAttemptsJSON(attempts), night.Paused}
+		return show(a, result, func(w io.Writer) {
+			printAttempts(w, attempts)
+			if night.Paused {
+				fmt.Fprintln(w, "Nightjar is paused; 'nightjar resume' lets nights run again.")
+			}
+		})
+	}
+	return cmd
+}
+
+func (a *app) showAttempt(s *session, ref string) error {
+	e, err := s.Attempt(ref)
+	if err != nil {
+		return err
+	}
+	s.close()
+	result := struct {
+		Attempts []report.EvidenceJSON `json:"attempts"`
+	}{[]report.EvidenceJSON{report.NewEvidenceJSON(e)}}
+	return show(a, result, func(w io.Writer) { fmt.Fprint(w, report.Text(e, s.config.PullRequest.Notice)) })
+}
