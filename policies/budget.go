@@ -8,10 +8,10 @@ import (
 
 // Budget bounds what a night, and an attempt over all its nights, may spend.
 type Budget struct {
-	GPUHours        GPUHours      `yaml:"gpu_hours"`
-	Wall            time.Duration `yaml:"wall"`
-	Measurements    int           `yaml:"measurements"`
-	AttemptGPUHours GPUHours      `yaml:"attempt_gpu_hours"`
+	GPUHours        GPUHours      `yaml:"gpu_hours" doc:"Allocated GPU-hours per night."`
+	Wall            time.Duration `yaml:"wall" doc:"How long a night may go on starting work."`
+	Measurements    int           `yaml:"measurements" doc:"Measurements per night, each one point of one arm."`
+	AttemptGPUHours GPUHours      `yaml:"attempt_gpu_hours" doc:"Allocated GPU-hours per attempt, over all its nights."`
 }
 
 func defaultBudget() Budget {

@@ -5,19 +5,19 @@ package policies
 
 // Config is nightjar.yaml with every default filled in.
 type Config struct {
-	Repo        string      `yaml:"repo"`   // a path or a clone URL
-	Branch      string      `yaml:"branch"` // empty for the repository's own
-	Schedule    Schedule    `yaml:"schedule"`
-	Recipes     Selection   `yaml:"recipes"`
-	Forge       Forge       `yaml:"forge"`
-	Runner      Runner      `yaml:"runner"`
-	Official    Official    `yaml:"official"`
-	Images      Images      `yaml:"images"`
-	Budget      Budget      `yaml:"budget"`
-	Verdict     Verdict     `yaml:"verdict"`
-	Tuning      Tuning      `yaml:"tuning"`
-	PullRequest PullRequest `yaml:"pull_request"`
-	Advisor     Advisor     `yaml:"advisor"`
+	Repo        string      `yaml:"repo" doc:"The repository: a path or a clone URL."`
+	Branch      string      `yaml:"branch" doc:"The branch that pull requests go to. Default: the repository's own."`
+	Schedule    Schedule    `yaml:"schedule" doc:"When a night starts, as a cron expression with an optional CRON_TZ= prefix."`
+	Recipes     Selection   `yaml:"recipes" doc:"Which recipes nights work on."`
+	Forge       Forge       `yaml:"forge" doc:"Where pull requests live."`
+	Runner      Runner      `yaml:"runner" doc:"Where benchmarks run."`
+	Official    Official    `yaml:"official" doc:"The results that a control is checked against."`
+	Images      Images      `yaml:"images" doc:"Which image bumps are proposed."`
+	Budget      Budget      `yaml:"budget" doc:"What a night and an attempt may spend."`
+	Verdict     Verdict     `yaml:"verdict" doc:"What counts as a gain, and what as harm."`
+	Tuning      Tuning      `yaml:"tuning" doc:"The search for flags, and the repair of failed launches."`
+	PullRequest PullRequest `yaml:"pull_request" doc:"How reviews are asked for."`
+	Advisor     Advisor     `yaml:"advisor" doc:"An optional LLM that suggests changes."`
 }
 
 // Default returns the settings that apply without a file. They need no

@@ -20,14 +20,14 @@ func (o *Opening) UnmarshalText(text []byte) error { return choose(o, text, OnPr
 
 // PullRequest says how Nightjar asks for reviews.
 type PullRequest struct {
-	Flags       Opening       `yaml:"flags"`
-	Images      Opening       `yaml:"images"`
-	MaxOpen     int           `yaml:"max_open"`
-	DraftExpiry time.Duration `yaml:"draft_expiry"` // how long a draft waits for a person
-	Chinese     *bool         `yaml:"chinese"`      // nil follows the repository's conventions
-	SweepLabel  string        `yaml:"sweep_label"`  // empty follows the repository's conventions
-	Reuse       bool          `yaml:"reuse"`        // post the command that publishes the PR's sweep
-	Notice      string        `yaml:"notice"`       // text that heads every report
+	Flags       Opening       `yaml:"flags" doc:"When a flag change's pull request opens."`
+	Images      Opening       `yaml:"images" doc:"When an image bump's pull request opens."`
+	MaxOpen     int           `yaml:"max_open" doc:"The most pull requests open at once."`
+	DraftExpiry time.Duration `yaml:"draft_expiry" doc:"How long a draft waits for a person."`
+	Chinese     *bool         `yaml:"chinese" doc:"Add Simplified Chinese to titles and bodies. Default: as the repository's conventions say."`
+	SweepLabel  string        `yaml:"sweep_label" doc:"The label that starts the repository's own sweep. Default: as its conventions say."`
+	Reuse       bool          `yaml:"reuse" doc:"Post the command that publishes the pull request's sweep."`
+	Notice      string        `yaml:"notice" doc:"Text that heads every report."`
 }
 
 func defaultPullRequest() PullRequest {

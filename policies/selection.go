@@ -11,9 +11,9 @@ import (
 
 // Selection picks recipes by patterns on their keys.
 type Selection struct {
-	Include []string `yaml:"include"`
-	Exclude []string `yaml:"exclude"`
-	Prefer  []string `yaml:"prefer"`
+	Include []string `yaml:"include" doc:"Patterns of the keys that nights may work on."`
+	Exclude []string `yaml:"exclude" doc:"Patterns of the keys that they may not."`
+	Prefer  []string `yaml:"prefer" doc:"Patterns of the keys that go first."`
 }
 
 func defaultSelection() Selection { return Selection{Include: []string{"*"}} }

@@ -43,6 +43,9 @@ type Recipe struct {
 	// Benchmark is set where the recipe exists to be benchmarked on its
 	// points, so that settings which suit only those points are fair.
 	Benchmark bool `json:"benchmark,omitempty"`
+	// Uniform is set where the settings cannot differ between points, as in a
+	// deployment's file, so that no change may have a When.
+	Uniform bool `json:"uniform,omitempty"`
 	// LaunchPerPoint is set where each point starts a server of its own.
 	LaunchPerPoint bool `json:"launch_per_point,omitempty"`
 

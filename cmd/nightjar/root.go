@@ -25,8 +25,10 @@ func newRoot(a *app) *cobra.Command {
 		newBenchCommand(a),
 		newCompareCommand(a),
 		newEditCommand(a),
+		newInitCommand(a),
 		newNextImageCommand(a),
 		newRecipesCommand(a),
+		newSchemaCommand(a),
 		newSimulateCommand(a),
 		newWorkerCommand(a),
 	)

@@ -18,6 +18,9 @@ type Command struct {
 	script bool // the string is a shell's script
 }
 
+// Command returns the command in a list or a string of words.
+func (s Server) Command(n *yamlfile.Node) Command { return Command{server: s, node: n} }
+
 // Script returns the command in a scalar that a shell runs.
 func (s Server) Script(n *yamlfile.Node) Command { return Command{server: s, node: n, script: true} }
 
@@ -206,7 +209,7 @@ func (c Command) Rename(old, name string) error {
 		if at < w.from {
 			return w.node.Errorf("%s is broken up by quotes; write it plainly", written)
 		}
-		if err := w.node.Splice(at, at+len(written), c.server.dashes(name)+name); err != nil {
+		if err := w.node.Splice(at, at+len(written), c.server.Dashes(name)+name); err != nil {
 			return err
 		}
 	}

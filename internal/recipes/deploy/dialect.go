@@ -1,6 +1,8 @@
 package deploy
 
 import (
+	"io/fs"
+	"path"
 	"regexp"
 	"strings"
 
@@ -18,12 +20,18 @@ const (
 	Kubernetes                // $(VAR) expands, and $$ is a dollar; Helm values end up here
 )
 
-// DialectOf recognises a deployment's document.
-func DialectOf(doc *yamlfile.Node) Dialect {
-	if !doc.Get("apiVersion").Exists() && doc.Get("services").Kind() == yamlfile.Mapping {
-		return Compose
+// ServerOf recognises a deployment's document, which was read from tree.
+func ServerOf(tree fs.FS, doc *yamlfile.Node) Server {
+	if doc.Get("apiVersion").Exists() || doc.Get("services").Kind() != yamlfile.Mapping {
+		return Server{Dialect: Kubernetes}
 	}
-	return Kubernetes
+	s := Server{Dialect: Compose}
+	name := path.Join(path.Dir(doc.File().Name()), ".env")
+	if info, err := fs.Stat(tree, name); err == nil && info.Mode().IsRegular() && info.Size() <= maxCommand {
+		data, _ := fs.ReadFile(tree, name) // its variables are then reported as unset
+		s.DotEnv = parseDotEnv(data)
+	}
+	return s
 }
 
 // template is text in Compose's notation, into which the others are translated.
@@ -139,8 +147,8 @@ func (s Server) newDefault(written string, t template, value string) (string, bo
 	return "", false
 }
 
-// ParseDotEnv reads the NAME=value lines of Compose's .env file.
-func ParseDotEnv(data []byte) map[string]string {
+// parseDotEnv reads the NAME=value lines of Compose's .env file.
+func parseDotEnv(data []byte) map[string]string {
 	text, _ := input.Decode(data)
 	s := Server{Dialect: Compose, DotEnv: map[string]string{}}
 	for line := range strings.Lines(string(text)) {

@@ -42,7 +42,7 @@ func (m flagMap) List() ([]Flag, error) {
 // FlagOf reads a YAML value as a flag's: true or false is a switch, a list is
 // several words, and a map is JSON.
 func (s Server) FlagOf(name string, n *yamlfile.Node) Flag {
-	flag := Flag{Name: name, Dashes: s.dashes(name), Node: n}
+	flag := Flag{Name: name, Dashes: s.Dashes(name), Node: n}
 	items := n.Items()
 	var written []string
 	switch on, isSwitch := switchOf(name, n); {
@@ -88,7 +88,7 @@ func (m flagMap) matches(name string) []*yamlfile.Node {
 // key spells a new key, with dashes if the map's others have them.
 func (m flagMap) key(name string) string {
 	if entries := m.node.Entries(); len(entries) > 0 && strings.HasPrefix(entries[len(entries)-1].Key(), "-") {
-		return m.server.dashes(name) + name
+		return m.server.Dashes(name) + name
 	}
 	return name
 }

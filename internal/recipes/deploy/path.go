@@ -77,3 +77,13 @@ func follow(n *yamlfile.Node, steps []string) (next *yamlfile.Node, used int) {
 	}
 	return nil, 0
 }
+
+// DocumentNames returns the names of a file's document number i
+// (from 0), the clearest first.
+func DocumentNames(doc *yamlfile.Node, i int) []string {
+	names := []string{strconv.Itoa(i + 1)}
+	if kind, name := doc.Get("kind").Text(), doc.Get("metadata", "name").Text(); name != "" {
+		return append([]string{kind + "/" + name, name, kind}, names...)
+	}
+	return names
+}

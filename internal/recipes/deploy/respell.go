@@ -70,7 +70,7 @@ func (c Command) items(words []string) []yamlfile.Value {
 
 // add appends a flag in the style of the last one that has a value.
 func (c Command) add(l line, name, value string) error {
-	flag := Flag{Name: name, Dashes: c.server.dashes(name)}
+	flag := Flag{Name: name, Dashes: c.server.Dashes(name)}
 	if value == tuner.Off {
 		return nil
 	} else if value != tuner.On {

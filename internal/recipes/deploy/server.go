@@ -75,7 +75,7 @@ func (s Server) Flags(n *yamlfile.Node) Flags {
 	if n.Kind() == yamlfile.Mapping || n.Kind() <= yamlfile.Null && s.Dialect == Plain {
 		return flagMap{s, n}
 	}
-	return Command{server: s, node: n}
+	return s.Command(n)
 }
 
 // Canonical returns the one spelling by which a flag is compared.
@@ -99,7 +99,8 @@ var shortFlags = map[policies.Engine][]string{
 		ncmoe ncmoed ndio ngl ngld nkvo no-kvu nocb np nr ot otd rea sm sp sps tb tbd td to ts ub`),
 }
 
-func (s Server) dashes(name string) string {
+// Dashes returns what goes before a flag's name.
+func (s Server) Dashes(name string) string {
 	if slices.Contains(shortFlags[s.Engine], name) {
 		return "-"
 	}

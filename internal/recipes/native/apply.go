@@ -31,13 +31,13 @@ func (r *recipe) apply(c tuner.Change) error {
 	each(c.Unset, func(name string) error { return unset(name, r.allFlags()) })
 	each(slices.Collect(maps.Keys(c.Env)), func(name string) error { return r.setVariable(name, c.Env[name], c.When) })
 	each(c.UnsetEnv, func(name string) error { return unset(name, append(r.environments(), r.overriddenEnvironments()...)) })
-	filled := slices.DeleteFunc(r.overrideNodes(), isHollow)
+	inUse := slices.DeleteFunc(r.overrideNodes(), isHollow)
 	for _, step := range steps {
 		if err := step(); err != nil {
 			return err
 		}
 	}
-	return r.dropHollow(filled)
+	return r.dropHollow(inUse)
 }
 
 // normal spells a switch as tuner does.
@@ -50,7 +50,7 @@ func normal(value string) string {
 
 // opposite returns the switch that undoes one: no-x for x, and x for no-x.
 func opposite(name string) string {
-	if rest, ok := strings.CutPrefix(plainName(name), "no-"); ok {
+	if rest, ok := strings.CutPrefix(strings.ReplaceAll(name, "_", "-"), "no-"); ok {
 		return rest
 	}
 	return "no-" + name
@@ -229,9 +229,7 @@ func (r *recipe) overrideFor(when tuner.Condition, shadows func(*yamlfile.Node) 
 }
 
 func isHollow(override *yamlfile.Node) bool {
-	return !slices.ContainsFunc([]*yamlfile.Node{override.Field("args"), override.Field("env")}, func(n *yamlfile.Node) bool {
-		return n.Text() != "" || len(n.Entries())+len(n.Items()) > 0
-	})
+	return !filled(override.Field("args")) && !filled(override.Field("env"))
 }
 
 // dropHollow removes those of the overrides that the change has emptied.

@@ -76,10 +76,5 @@ func (r *recipe) serveLine() string {
 
 // namesModel reports whether serve says which model to load.
 func (r *recipe) namesModel() bool {
-	flags, _ := r.serve().List() // findSettings reports the error
-	engine, positional := r.serve().Program()
-	if engine == "" {
-		positional = nil
-	}
-	return usesModel.MatchString(r.Serve) || ModelOf(positional, flags) != ""
+	return usesModel.MatchString(r.Serve) || deploy.ModelIn(r.serve()) != ""
 }

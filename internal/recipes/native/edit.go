@@ -125,12 +125,12 @@ func has(m map[string]string, key string) bool {
 func (r *recipe) comparable(s tuner.Settings) map[string]string {
 	m := map[string]string{}
 	for name, value := range s.Args {
-		if value = normal(value); value != tuner.Off && !isSecret(name, value) {
+		if value = normal(value); value != tuner.Off && !deploy.IsSecret(name, value) {
 			m["--"+r.server.Canonical(name)] = value
 		}
 	}
 	for name, value := range s.Env {
-		if !isSecret(name, value) {
+		if !deploy.IsSecret(name, value) {
 			m["$"+name] = value
 		}
 	}

@@ -21,6 +21,9 @@ import (
 // model's weights, the size stands in.
 const maxDigested = 256 << 20
 
+// maxScript is the largest file that is tried as a shell script.
+const maxScript = 1 << 20
+
 var shellScript = regexp.MustCompile(`^#!.*\b(ba|da|k|z)?sh\b`)
 
 // fingerprint digests what the recipe runs, and the files of the repository
@@ -60,7 +63,7 @@ func (r *recipe) fingerprint(rd *reader) (string, error) {
 func (r *recipe) flagFacts(l layer, named map[string]bool) []string {
 	var facts []string
 	for _, f := range l.flags {
-		if !f.Off && !isSecret(f.Name, f.Value()) {
+		if !f.Off && !deploy.IsSecret(f.Name, f.Value()) {
 			facts = append(facts, fmt.Sprintf("%s %q", r.server.Canonical(f.Name), f.Values))
 			named[f.Value()] = true
 		}
@@ -104,7 +107,7 @@ func (rd *reader) digest(name string) (string, error) {
 	}
 	defer file.Close()
 	var content io.Reader = file
-	if rd.small(name) {
+	if info.Size() <= maxScript {
 		data, err := io.ReadAll(file)
 		if err != nil {
 			return "", err

@@ -66,7 +66,7 @@ func (r Recipe) At(id tuner.PointID, getenv func(string) string) (Setup, error) 
 		if f.Unset != nil {
 			return Setup{}, f.Node.Errorf("the variable %s has no value; export it, or give it a default, as in ${%[1]s:-value}", f.Unset[0])
 		}
-		if name := plainName(f.Name); len(f.Values) > 0 && (name == "served-model-name" || r.Engine == policies.LlamaCpp && (name == "alias" || name == "a")) {
+		if name := r.read.server.Canonical(f.Name); len(f.Values) > 0 && (name == "served-model-name" || r.Engine == policies.LlamaCpp && (name == "alias" || name == "a")) {
 			s.ServedModel, _, _ = strings.Cut(f.Values[0], ",")
 		}
 		s.Args = append(s.Args, f.Words()...)
@@ -94,8 +94,8 @@ func (r *recipe) at(p tuner.Point, layers []layer) layer {
 	}
 	deployed, namesModel := r.deployment != nil, r.namesModel()
 	out.flags = slices.DeleteFunc(out.flags, func(f deploy.Flag) bool {
-		isModel := IsModelFlag(f.Name) || f.Name == "" && f.Value() == r.server.Model
-		return deployed && (IsListenerFlag(f.Name) || namesModel && isModel) || r.Serve != "" && f.Name == "port"
+		isModel := deploy.IsModelFlag(f.Name) || f.Name == "" && f.Value() == r.server.Model
+		return deployed && (deploy.IsListenerFlag(f.Name) || namesModel && isModel) || r.Serve != "" && f.Name == "port"
 	})
 	out.variables = slices.DeleteFunc(out.variables, func(v deploy.Variable) bool {
 		return v.Node.File() != r.top.File() && isRunnersVariable(v.Name)

@@ -103,58 +103,26 @@ func (r *recipe) identify() (err error) {
 		}
 		r.warn(err)
 	}
-	var positional []string
 	started, _ := r.serve().Program()
 	if command, ok := r.flags().(deploy.Command); ok {
-		var deployed policies.Engine
-		deployed, positional = command.Program()
+		deployed, _ := command.Program()
 		started = cmp.Or(started, deployed)
 	}
-	s.Engine = cmp.Or(policies.Engine(r.Engine), started, EngineOfImage(s.Image), policies.OtherEngine)
+	s.Engine = cmp.Or(policies.Engine(r.Engine), started, deploy.EngineOfImage(s.Image), policies.OtherEngine)
 	r.server.Engine, r.server.Model = s.Engine, r.Model
 	if r.Model == "" && r.deployment != nil {
-		flags, _ := r.flags().List() // findSettings reports the error
-		r.server.Model = ModelOf(positional, flags)
+		r.server.Model = deploy.ModelIn(r.flags())
 	}
 	s.Model, s.Eval, s.Benchmark = r.server.Model, strings.TrimSpace(r.Eval) != "", r.Benchmark
 	s.Hardware, s.Precision, s.Arch = strings.ToLower(r.Hardware), strings.ToLower(r.Precision), ociArch(r.Arch)
 	s.Pool = s.Hardware
-	s.LaunchPerPoint = r.Script != ""
+	s.LaunchPerPoint, s.Uniform = r.Script != "", r.deployment != nil
 	return nil
 }
 
 func ociArch(name string) string {
 	name = strings.ToLower(name)
 	return cmp.Or(map[string]string{"x86_64": "amd64", "x86-64": "amd64", "aarch64": "arm64"}[name], name)
-}
-
-// EngineOfImage returns the engine that an image's name shows, or "".
-func EngineOfImage(image string) policies.Engine {
-	name, _, _ := strings.Cut(strings.ToLower(path.Base(image)), ":")
-	for _, e := range engines {
-		if e != policies.OtherEngine && slices.Contains(strings.FieldsFunc(name, isDash), string(e)) {
-			return e
-		}
-	}
-	if strings.Contains(image, "tensorrt-llm") {
-		return policies.TensorRTLLM
-	}
-	return engineAlias[nameDividers.Replace(name)]
-}
-
-func isDash(r rune) bool { return r == '-' || r == '_' }
-
-// ModelOf returns the model that a command names, or "".
-func ModelOf(positional []string, flags []deploy.Flag) string {
-	for _, flag := range slices.Backward(flags) {
-		if IsModelFlag(flag.Name) && len(flag.Values) > 0 {
-			return flag.Values[0]
-		}
-	}
-	if n := len(positional); n > 0 && positional[n-1] != "serve" {
-		return positional[n-1]
-	}
-	return ""
 }
 
 func (r *recipe) findPoints(rd *reader) error {

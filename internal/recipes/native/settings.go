@@ -8,7 +8,6 @@ import (
 
 	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/yamlfile"
-	"nightjar/policies"
 	"nightjar/tuner"
 )
 
@@ -62,7 +61,7 @@ func (r *recipe) findSettings() error {
 	}
 	// What serve says of where it listens and what it loads is no setting.
 	layers[0].flags = append(slices.DeleteFunc(inServe, func(f deploy.Flag) bool {
-		return f.Unset != nil || IsModelFlag(f.Name) || IsListenerFlag(f.Name)
+		return f.Unset != nil || deploy.IsModelFlag(f.Name) || deploy.IsListenerFlag(f.Name)
 	}), layers[0].flags...)
 
 	names := map[string]string{} // one spelling for each flag, across the layers
@@ -99,7 +98,7 @@ func merged(a, b map[string]string) map[string]string {
 func (r *recipe) settingsOf(l layer, names map[string]string) tuner.Settings {
 	s := tuner.Settings{Args: map[string]string{}, Env: map[string]string{}}
 	for _, f := range l.flags {
-		if f.Name == "" || isSecret(f.Name, f.Value()) {
+		if f.Name == "" || deploy.IsSecret(f.Name, f.Value()) {
 			continue
 		}
 		canonical := r.server.Canonical(f.Name)
@@ -109,33 +108,11 @@ func (r *recipe) settingsOf(l layer, names map[string]string) tuner.Settings {
 		s.Args[names[canonical]] = f.Value()
 	}
 	for _, v := range l.variables {
-		if delete(s.Env, v.Name); !v.Unknown && !isSecret(v.Name, v.Value) {
+		if delete(s.Env, v.Name); !v.Unknown && !deploy.IsSecret(v.Name, v.Value) {
 			s.Env[v.Name] = v.Value
 		}
 	}
 	return s
-}
-
-// isSecret spares the switches and counts whose names end in "token".
-func isSecret(name, value string) bool {
-	if len(value) < 8 && !strings.Contains(strings.ToLower(name), "key") {
-		return false
-	}
-	return policies.IsSecret(name, value)
-}
-
-func plainName(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "-")) }
-
-// IsModelFlag reports whether a flag says which model to load.
-func IsModelFlag(name string) bool {
-	return slices.Contains([]string{"model", "model-path", "m", "hf", "hfr", "hf-repo"}, plainName(name))
-}
-
-// IsListenerFlag reports whether a flag says where a server listens or whom it
-// lets in. A benchmark's server has its own port, and no key.
-func IsListenerFlag(name string) bool {
-	name = plainName(name)
-	return slices.Contains([]string{"host", "port", "uds", "api-key", "api-key-file"}, name) || strings.HasPrefix(name, "ssl-")
 }
 
 // isRunnersVariable reports whether a deployment's variable would take the

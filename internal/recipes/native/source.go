@@ -3,10 +3,7 @@ package native
 import (
 	"cmp"
 	"fmt"
-	"io/fs"
-	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"nightjar/internal/input"
@@ -51,9 +48,9 @@ var mayBeMissing = map[deploy.Dialect][]string{
 
 func (rd *reader) locate(s source, top *yamlfile.Node) (*deployment, error) {
 	at := top.Field("source")
-	for key, path := range [...]string{s.Image, s.Args} {
-		if own := top.Field([...]string{"image", "args"}[key]); path != "" && (own.Text() != "" || len(own.Entries())+len(own.Items()) > 0) {
-			return nil, own.Errorf("source.%s takes its place; remove one of the two", own.Key())
+	for _, key := range []string{"image", "args"} {
+		if own := top.Field(key); filled(own) && filled(at.Field(key)) {
+			return nil, own.Errorf("source.%s takes its place; remove one of the two", key)
 		}
 	}
 	name, err := rd.find(cleanPath(s.File), top.File().Name())
@@ -67,10 +64,10 @@ func (rd *reader) locate(s source, top *yamlfile.Node) (*deployment, error) {
 	var found []*deployment
 	var miss error
 	for i, doc := range file.Docs() {
-		if s.Document != "" && !slices.ContainsFunc(DocumentNames(doc, i), func(n string) bool { return strings.EqualFold(n, s.Document) }) {
+		if s.Document != "" && !slices.ContainsFunc(deploy.DocumentNames(doc, i), func(n string) bool { return strings.EqualFold(n, s.Document) }) {
 			continue
 		}
-		d := &deployment{file: file, document: i}
+		d := &deployment{file: file, document: i, server: deploy.ServerOf(rd.tree, doc)}
 		if err := d.resolve(s, doc, at); err == nil {
 			found = append(found, d)
 		} else if miss == nil || doc.Get("spec", "template").Exists() {
@@ -79,36 +76,17 @@ func (rd *reader) locate(s source, top *yamlfile.Node) (*deployment, error) {
 	}
 	switch {
 	case len(found) > 1:
-		names := DocumentNames(file.Docs()[found[0].document], found[0].document)
+		names := deploy.DocumentNames(file.Docs()[found[0].document], found[0].document)
 		return nil, at.Errorf("the paths fit %d documents of %s; pick one, as in document: %s", len(found), name, names[0])
 	case len(found) == 0:
 		return nil, cmp.Or(miss, at.Field("document").Errorf("%s has no such document; write Kind/name, or a number from 1", name))
 	}
-	if dotEnv := path.Join(path.Dir(name), ".env"); found[0].server.Dialect == deploy.Compose && rd.small(dotEnv) {
-		data, err := fs.ReadFile(rd.tree, dotEnv)
-		found[0].server.DotEnv = deploy.ParseDotEnv(data)
-		return found[0], err
-	}
 	return found[0], nil
 }
 
-func (rd *reader) small(name string) bool {
-	info, err := fs.Stat(rd.tree, name)
-	return err == nil && info.Mode().IsRegular() && info.Size() <= yamlfile.MaxSize
-}
-
-// DocumentNames returns what source.document may call a file's document number
-// i (from 0), the clearest first.
-func DocumentNames(doc *yamlfile.Node, i int) []string {
-	names := []string{strconv.Itoa(i + 1)}
-	if kind, name := doc.Get("kind").Text(), doc.Get("metadata", "name").Text(); name != "" {
-		return append([]string{kind + "/" + name, name, kind}, names...)
-	}
-	return names
-}
+func filled(n *yamlfile.Node) bool { return n.Text() != "" || len(n.Entries())+len(n.Items()) > 0 }
 
 func (d *deployment) resolve(s source, doc, at *yamlfile.Node) error {
-	d.server.Dialect = deploy.DialectOf(doc)
 	for _, part := range []struct {
 		key, path string
 		node      **yamlfile.Node

@@ -1,0 +1,165 @@
+// Package scaffold writes a repository's first files: its settings, and a
+// recipe for a deployment that it finds or a command line that it is given.
+// It never overwrites.
+package scaffold
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"nightjar/internal/recipes/deploy"
+	"nightjar/internal/recipes/inferencex"
+	"nightjar/internal/recipes/native"
+	"nightjar/internal/yamlfile"
+	"nightjar/policies"
+	"nightjar/tuner"
+)
+
+// draft is a recipe that is ready to be written.
+type draft struct {
+	key   tuner.Key
+	text  string
+	notes []string // what its author should know or check
+}
+
+func (d draft) path() string { return path.Join(native.Folder, string(d.key)+".yaml") }
+
+const (
+	localSettings = `forge: {kind: local}      # pushes branches and keeps reports as files; or github
+runner: {kind: local}     # this machine's GPUs; or slurm, actions
+official: {kind: ledger}  # what each merged recipe last measured; or inferencex, file
+`
+	inferenceXSettings = `forge: {kind: github, token_env: GITHUB_TOKEN}
+runner: {kind: actions}   # sweeps run in the repository's own workflow
+official: {kind: inferencex}
+`
+	settings = `# Nightjar's settings. Every key is optional; "nightjar schema" lists them all.
+%sschedule: %q
+recipes:
+  include: ["*"]          # the keys that nights may work on
+%sbudget:
+  gpu_hours: %-12g # per night
+  attempt_gpu_hours: %-4g # per attempt, over all its nights
+verdict:
+  objective: throughput   # or interactivity, goodput, a latency such as p99_ttft
+  min_gain: %g%%
+  # limits: {p99_ttft: 2s}
+`
+	workloads = `
+# Replace these with the traffic that you serve, or with a sample of it:
+#   - {dataset: traffic.jsonl, request_rate: [2, 8]}
+workloads:
+  - {isl: 1024, osl: 1024, concurrency: [4, 16, 64]}
+`
+)
+
+// settingsFor returns a nightjar.yaml that suits the tree. repo is the path to
+// the tree from that file.
+func settingsFor(tree fs.FS, repo string) string {
+	places := localSettings
+	if inferencex.Is(tree) {
+		places = inferenceXSettings
+	}
+	d := policies.Default()
+	where := yamlfile.Map(text("repo", repo)).Document()
+	return fmt.Sprintf(settings, where, d.Schedule, places, d.Budget.GPUHours, d.Budget.AttemptGPUHours, 100*d.Verdict.MinGain)
+}
+
+func text(key, value string) yamlfile.Pair {
+	return yamlfile.Pair{Key: key, Value: yamlfile.String(value)}
+}
+
+// server is what a draft says of the server that it starts.
+type server struct {
+	engine   policies.Engine
+	image    string
+	launcher []string // the words that start it, if they are known
+	model    string
+	flags    []deploy.Flag
+	gpus     int // if stated apart from the flags
+}
+
+// serve returns the command that starts the server.
+func (s server) serve() string {
+	launcher := s.launcher
+	if len(launcher) > 0 && launcher[0] == "exec" {
+		launcher = launcher[1:]
+	}
+	line := cmp.Or(deploy.Quote(launcher...), s.usualLauncher())
+	modelFlag := map[policies.Engine]string{policies.SGLang: "--model-path", policies.LlamaCpp: "-m", policies.ATOM: "--model"}[s.engine]
+	if strings.Contains(line, "vllm.entrypoints") {
+		modelFlag = "--model"
+	}
+	if i := slices.IndexFunc(s.flags, func(f deploy.Flag) bool { return deploy.IsModelFlag(f.Name) }); i >= 0 && modelFlag != "" {
+		modelFlag = s.flags[i].Dashes + s.flags[i].Name
+	}
+	if s.model != "" {
+		line = strings.TrimSpace(line+" "+modelFlag) + ` "$MODEL"`
+	}
+	return line + ` --port "$PORT"`
+}
+
+func (s server) usualLauncher() string {
+	switch s.engine {
+	case policies.SGLang:
+		return "python3 -m sglang.launch_server"
+	case policies.TensorRTLLM:
+		return "trtllm-serve"
+	case policies.ATOM:
+		return "python3 -m atom.entrypoints.openai_server"
+	case policies.LlamaCpp:
+		if strings.HasPrefix(s.image, "ghcr.io/gg") { // the project's own images have it outside PATH
+			return "/app/llama-server"
+		}
+		return "llama-server"
+	default:
+		return "vllm serve"
+	}
+}
+
+// gpuCount multiplies the kinds of parallelism that the flags ask for.
+func (s server) gpuCount() int {
+	known := deploy.Server{Engine: s.engine}
+	size := func(names ...string) int {
+		for _, f := range slices.Backward(s.flags) {
+			if slices.Contains(names, known.Canonical(f.Name)) {
+				n, _ := strconv.Atoi(f.Value())
+				return max(n, 1)
+			}
+		}
+		return 1
+	}
+	count := size("tensor-parallel-size", "tp-size") * size("pipeline-parallel-size", "pp-size")
+	// SGLang's DP attention divides the tensor-parallel GPUs and adds none.
+	if !slices.ContainsFunc(s.flags, func(f deploy.Flag) bool { return f.Name == "enable-dp-attention" }) {
+		count *= size("data-parallel-size", "dp-size")
+	}
+	return max(count, s.gpus)
+}
+
+// recipe spells a recipe: the engine, the first pairs, how it starts, the rest.
+func (s server) recipe(first []yamlfile.Pair, rest ...yamlfile.Pair) string {
+	return yamlfile.Map(slices.Concat(
+		[]yamlfile.Pair{text("engine", string(s.engine))}, first,
+		[]yamlfile.Pair{{Key: "gpus", Value: yamlfile.Auto(strconv.Itoa(s.gpuCount()))}, text("serve", s.serve())}, rest,
+	)...).Document() + workloads
+}
+
+var notInKey = regexp.MustCompile(`[^a-z0-9.]+|\.{2,}`)
+
+// key names a recipe for the first of the names that leaves anything.
+func key(names ...string) tuner.Key {
+	for _, name := range names {
+		name = strings.TrimSuffix(strings.ToLower(path.Base(name)), ".gguf")
+		if k := tuner.Key(strings.Trim(notInKey.ReplaceAllString(name, "-"), "-.")); native.ValidKey(k) {
+			return k
+		}
+	}
+	return "server"
+}

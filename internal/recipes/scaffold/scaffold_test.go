@@ -1,0 +1,102 @@
+package scaffold
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"nightjar/internal/input"
+	"nightjar/internal/recipes/native"
+	"nightjar/policies"
+)
+
+// launch runs Init on the files, and returns how its one recipe starts a server.
+func launch(t *testing.T, files map[string]string, command string) (summary string, result Result) {
+	t.Helper()
+	root, err := os.OpenRoot(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer root.Close()
+	for name, text := range files {
+		if err := root.WriteFile(name, []byte(text), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	settings := filepath.Join(root.Name(), policies.FileName)
+	if result, err = Init(root, Request{Settings: settings, Command: command}); err != nil {
+		t.Fatal(err)
+	}
+	if cfg, err := policies.Load(settings); err != nil || cfg.Repo != root.Name() || cfg.Budget != policies.Default().Budget {
+		t.Errorf("the settings read as %+v, %v", cfg, err)
+	}
+	repository, err := native.Format{}.Read(root.FS())
+	if err != nil || len(repository.Recipes) != 1 || repository.Recipes[0].Problems != nil {
+		t.Fatalf("recipes %+v, %v", repository.Recipes, err)
+	}
+	found := repository.Recipes[0]
+	r, err := native.Load(root.FS(), found.Key)
+	if err != nil {
+		t.Fatal(err)
+	}
+	setup, err := r.At(found.Points[0].ID(), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	words := []string{string(r.Key), strings.Repeat("G", r.GPUs), r.Image}
+	for _, name := range slices.Sorted(maps.Keys(setup.Env)) {
+		words = append(words, name+"="+setup.Env[name])
+	}
+	words = append(words, strings.ReplaceAll(r.Serve, `"$MODEL"`, r.Model), native.Quote(setup.Args))
+	return strings.Join(slices.DeleteFunc(words, func(w string) bool { return w == "" }), " "), result
+}
+
+func TestRecipeFromACommand(t *testing.T) {
+	for command, want := range map[string]string{
+		`vllm serve Qwen/Qwen3-8B --port 8000 -tp 2 --max-num-seqs=64 --sizes 1 2 --cc '{"a": 1}' --fast`:                                       `qwen3-8b GG vllm serve Qwen/Qwen3-8B --port "$PORT" -tp 2 --max-num-seqs 64 --sizes 1 2 --cc '{"a": 1}' --fast`,
+		"$ M=a/B.1\r\n$ export X=1\r\n$ Y='a b' sglang serve --model-path $M \\ \r\n  —tp 2 --dp ${DP:-2}\n --enable-dp-attention > log 2>&1 &": `b.1 GG X=1 Y=a b sglang serve --model-path a/B.1 --port "$PORT" --tp 2 --dp 2 --enable-dp-attention`,
+		`python -m sglang.launch_server --model a/b --host 0.0.0.0`:                                                                             `b G python -m sglang.launch_server --model a/b --port "$PORT"`,
+		`llama-server -hf g/m -np 4 -fa on --x false`:                                                                                           `m G llama-server -hf g/m --port "$PORT" -np 4 -fa on --x false`,
+		`sudo docker run --gpus all --name vllm -e A=1 -v ~/vllm:/vllm -p 8000:8000 vllm/vllm-openai:v1 --model a/b --x 1`:                      `b G vllm/vllm-openai:v1 A=1 vllm serve a/b --port "$PORT" --x 1`,
+	} {
+		if got, _ := launch(t, nil, command); got != want {
+			t.Errorf("got  %s\nwant %s", got, want)
+		}
+	}
+}
+
+func TestSecretsAndUnknownsAreLeftOut(t *testing.T) {
+	got, result := launch(t, nil, "HF_TOKEN=abcdefgh12345 vllm serve m --api-key hunter2 --max-model-len $LEN")
+	notes := strings.Join(result.Notes, "\n")
+	if got != `m G vllm serve m --port "$PORT"` || strings.Contains(notes, "abcdefgh") || !strings.Contains(notes, "HF_TOKEN") || !strings.Contains(notes, "max-model-len") {
+		t.Errorf("launch %s, notes %q", got, notes)
+	}
+}
+
+func TestRecipeFromADeployment(t *testing.T) {
+	for deployment, want := range map[string]string{
+		"services:\n  db: {image: postgres}\n  llm:\n    image: vllm/vllm-openai:v1\n    command: --model a/b --port 8000 -tp 2\n    environment: [A=1]\n":                                                                               `b GG vllm/vllm-openai:v1 A=1 vllm serve a/b --port "$PORT" -tp 2`,
+		"services:\n  llm:\n    image: ghcr.io/ggml-org/llama.cpp:server\n    command: [-m, /m/toy.gguf, -np, '4']\n":                                                                                                                    `toy G ghcr.io/ggml-org/llama.cpp:server /app/llama-server -m /m/toy.gguf --port "$PORT" -np 4`,
+		"image:\n  repository: vllm/vllm-openai\n  tag: v1\n  command: [vllm, serve, /data/m, --dtype, half]\n":                                                                                                                          `m G vllm/vllm-openai:v1 vllm serve /data/m --port "$PORT" --dtype half`,
+		"spec:\n  modelSpec:\n  - {name: x, repository: lmcache/vllm-openai, tag: v1, modelURL: a/b, requestGPU: 2, vllmConfig: {extraArgs: [--x]}}\n":                                                                                   `b GG lmcache/vllm-openai:v1 vllm serve a/b --port "$PORT" --x`,
+		"kind: Service\n---\napiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec:\n  containers:\n  - name: c\n    image: corp/serving:3\n    command: [python3, -m, sglang.launch_server]\n    args: [--model-path, a/b, --tp, '2']\n": `b GG corp/serving:3 python3 -m sglang.launch_server --model-path a/b --port "$PORT" --tp 2`,
+	} {
+		if got, _ := launch(t, map[string]string{"deploy.yaml": deployment, "broken.yaml": "{{ .Values"}, ""); got != want {
+			t.Errorf("got  %s\nwant %s", got, want)
+		}
+	}
+}
+
+func FuzzFromCommand(f *testing.F) {
+	for _, seed := range []string{"ls -l", "vllm serve $(id) --a", "vllm serve 'm", "A=1 vllm serve m --j {a,b} -tp ${X:-2}", "docker run -e A vllm/vllm-openai --model m"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, line string) {
+		if d, err := fromCommand(line); err != nil && !input.IsError(err) || err == nil && !native.ValidKey(d.key) {
+			t.Errorf("key %q, error %v", d.key, err)
+		}
+	})
+}
