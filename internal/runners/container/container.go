@@ -97,7 +97,7 @@ func each(flag string, values []string) []string {
 
 func (e Engine) docker(r Run, mounts []string) []string {
 	return slices.Concat(
-		[]string{string(e.Engine), "run", "--rm", "--label", label + "=" + e.Job.String(), "--network", "host", "--ipc", "host"},
+		[]string{string(e.Engine), "run", "--rm", "--stop-timeout", "1", "--label", label + "=" + e.Job.String(), "--network", "host", "--ipc", "host"},
 		each("--volume", mounts), []string{"--workdir", workDir},
 		// A bare name takes its value from the client, and keeps it off the command line.
 		each("--env", e.Env), each("--env", r.Env), e.devices(r.GPUs), e.Options,
@@ -134,15 +134,9 @@ func (e Engine) devices(set gpu.Set) []string {
 func withEnv(r Run) []string { return slices.Concat([]string{"env"}, r.Env, r.Command) }
 
 func (e Engine) pyxis(r Run, mounts []string) []string {
-	image := r.Image
-	if registry, rest := splitRegistry(image); registry == "docker.io" {
-		image = rest
-	} else if registry != "" {
-		image = registry + "#" + rest
-	}
 	return slices.Concat([]string{
 		"srun", "--nodes=1", "--ntasks=1", "--overlap", "--unbuffered", "--export=ALL",
-		"--container-image=" + image, "--container-mounts=" + strings.Join(mounts, ","), "--container-workdir=" + workDir,
+		"--container-image=" + enrootName(r.Image), "--container-mounts=" + strings.Join(mounts, ","), "--container-workdir=" + workDir,
 	}, e.Options, withEnv(r))
 }
 
@@ -169,6 +163,21 @@ func splitRegistry(image string) (registry, rest string) {
 	return "", image
 }
 
+// enrootName spells an image for Enroot 3, which takes a digest only in the
+// place of the tag, and only with the registry written out.
+func enrootName(image string) string {
+	registry, rest := splitRegistry(dropTagBesideDigest(image))
+	if registry == "" || registry == "docker.io" {
+		if !strings.Contains(rest, "@") {
+			return rest
+		}
+		if registry = "registry-1.docker.io"; !strings.Contains(rest, "/") {
+			rest = "library/" + rest
+		}
+	}
+	return registry + "#" + strings.Replace(rest, "@", ":", 1)
+}
+
 // reference names Docker Hub for podman, which has no default registry.
 func (e Engine) reference(image string) string {
 	registry, rest := splitRegistry(image)
@@ -181,7 +190,7 @@ func (e Engine) reference(image string) string {
 	return rest
 }
 
-// dropTagBesideDigest suits Apptainer, some releases of which refuse both at once.
+// dropTagBesideDigest suits the engines that refuse both at once.
 func dropTagBesideDigest(image string) string {
 	name, digest, pinned := strings.Cut(image, "@")
 	if colon := strings.LastIndexByte(name, ':'); pinned && colon > strings.LastIndexByte(name, '/') {
@@ -222,6 +231,15 @@ func (e Engine) Remove(ctx context.Context) (found bool, err error) {
 	}
 }
 
-// Refused reports whether an exit status is the engine's own failure to run
-// a container, not the server's.
-func (e Engine) Refused(status int) bool { return e.Managed() && status == 125 }
+// Refused reports whether an exit is the engine's own failure to run a
+// container, not the server's. Pyxis and Apptainer have no status for that.
+func (e Engine) Refused(status int, log string) bool {
+	switch e.Engine {
+	case policies.Pyxis:
+		return strings.Contains(log, "pyxis: couldn't start container") || strings.Contains(log, "unrecognized option '--container-image")
+	case policies.Apptainer:
+		return status == 255 && strings.Contains(log, "FATAL: ")
+	default:
+		return status == 125
+	}
+}

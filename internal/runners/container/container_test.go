@@ -12,7 +12,7 @@ import (
 func TestCommand(t *testing.T) {
 	t.Setenv("HOME", "/home/me")
 	const (
-		managed = " run --rm --label nightjar.job=00000000000000ff --network host --ipc host" +
+		managed = " run --rm --stop-timeout 1 --label nightjar.job=00000000000000ff --network host --ipc host" +
 			" --volume /co:/nightjar:ro --volume /home/me/hf:/hf --volume /models:/models:ro --workdir /nightjar --env HF_TOKEN --env PORT=1 "
 		amd       = "--device /dev/kfd --device /dev/dri --group-add "
 		apptainer = " --bind /co:/nightjar:ro --bind /home/me/hf:/hf --bind /models:/models:ro --more "
@@ -38,6 +38,8 @@ func TestCommand(t *testing.T) {
 			"docker://r.io:5000/b@sha256:00 env PORT=1 sh -c serve"},
 		{policies.Apptainer, gpu.Set{Vendor: policies.AMD}, "/images/b.sif", "apptainer exec --no-eval --pwd /nightjar --rocm" + apptainer + "/images/b.sif env PORT=1 sh -c serve"},
 		{policies.Pyxis, gpu.Set{}, "nvcr.io/a/b:1", srun + "nvcr.io#a/b:1" + pyxis},
+		{policies.Pyxis, gpu.Set{}, "b:1@sha256:00", srun + "registry-1.docker.io#library/b:sha256:00" + pyxis},
+		{policies.Pyxis, gpu.Set{}, "/images/b.sqsh", srun + "/images/b.sqsh" + pyxis},
 		{policies.Pyxis, gpu.Set{}, "docker.io/a/b:1", srun + "a/b:1" + pyxis},
 	} {
 		engine := container.Engine{Job: 255, Containers: policies.Containers{

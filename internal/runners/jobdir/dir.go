@@ -92,15 +92,20 @@ func (d Dir) Checkout(l tuner.Launch) string {
 	return filepath.Join(d.Path("checkouts"), string(l.Arm)+"-"+string(l.Commit))
 }
 
-// Prepare writes what a worker needs, over whatever an interrupted call left.
-// The checkouts are made here, while no GPU is waiting.
+// Prepare writes what a worker needs, and may be repeated. The checkouts are
+// made here, while no GPU is waiting.
 func (d Dir) Prepare(ctx context.Context, clone *git.Clone, spec Spec) error {
-	if err := errors.Join(removeTree(d.Path("checkouts")), os.RemoveAll(d.Path(string(Cancelled)))); err != nil {
+	if err := os.RemoveAll(d.Path(string(Cancelled))); err != nil {
 		return err
+	}
+	// The spec is written last, so the checkouts that an earlier one names are whole.
+	made := map[string]bool{}
+	earlier, _ := d.Spec()
+	for _, launch := range earlier.Job.Launches {
+		made[d.Checkout(launch)] = true
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(4)
-	made := map[string]bool{}
 	for _, launch := range spec.Job.Launches {
 		if dir := d.Checkout(launch); !made[dir] {
 			made[dir] = true
@@ -108,7 +113,7 @@ func (d Dir) Prepare(ctx context.Context, clone *git.Clone, spec Spec) error {
 		}
 	}
 	if err := group.Wait(); err != nil {
-		return errors.Join(fmt.Errorf("checking out job %s: %w", spec.Job.Key, err), removeTree(d.Path("checkouts")))
+		return fmt.Errorf("checking out job %s: %w", spec.Job.Key, err)
 	}
 	return Write(d.Path("job.json"), spec)
 }
@@ -190,7 +195,7 @@ func Read[T any](path string) (value T, err error) {
 // Remove deletes the folder. It is first moved aside, so that a crash cannot
 // leave half a job that looks like one to resume.
 func (d Dir) Remove() error {
-	aside := filepath.Join(d.Jobs(), ".removing")
+	aside := filepath.Join(d.Jobs(), ".removing-"+filepath.Base(string(d)))
 	if err := removeTree(aside); err != nil {
 		return err
 	}

@@ -88,7 +88,7 @@ func (d Dir) reap(ctx context.Context) (tuner.JobStatus, error) {
 		lingered = lingered || found
 	}
 	if lingered {
-		d.Beat()
+		_ = d.Beat() // a missed beat only lowers the cost
 	}
 	if err != nil {
 		return tuner.JobStatus{}, err

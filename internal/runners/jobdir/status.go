@@ -33,9 +33,9 @@ func (d Dir) Holding() (Holding, bool) {
 }
 
 // Beat records that the job is still at work.
-func (d Dir) Beat() {
+func (d Dir) Beat() error {
 	now := time.Now()
-	_ = os.Chtimes(d.Path(string(Claimed)), now, now) // a missed beat only lowers a dead job's cost
+	return os.Chtimes(d.Path(string(Claimed)), now, now)
 }
 
 // LastBeat returns when the job was last known to be at work.

@@ -165,3 +165,12 @@ func TestJobsQueueForFree(t *testing.T) {
 		t.Errorf("the jobs overlapped, or queueing was charged:\n%+v\n%+v", a, b)
 	}
 }
+
+func TestAWorkerStopsWhenItsFolderIsRemoved(t *testing.T) {
+	r := litterRig(t)
+	r.start(r.blocked(litter))
+	worker := r.PID("worker")
+	r.Must(os.Rename(r.JobsDir, r.JobsDir+".gone"))
+	r.Await("the worker to exit", func() bool { return !runnertest.Alive(worker) })
+	r.expectLitterGone(t)
+}

@@ -132,3 +132,17 @@ workloads: [{isl: 16, osl: 8, concurrency: [2], requests: 4}]
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestAnImageThatWouldNotRunIsNotMeasured(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	control := r.served(tuner.Control, "image: example/server:1\n")
+	ignored := r.served(tuner.Candidate, "image: example/server:2\n")
+	used := r.Arm(tuner.Candidate, map[string]string{
+		"recipes/r.yaml": "engine: other\nmodel: toy\nimage: example/server:2\nserve: ./serve.sh\nworkloads: [{isl: 16, osl: 8, concurrency: [1], requests: 2}]\n",
+		"serve.sh":       "#!/bin/sh\necho $IMAGE; exec @SELF@ simulate --port $PORT --sim-speed 20\n",
+	})
+	status := r.run(control, used, ignored)
+	r.Expect(status, "", "", tuner.Infrastructure)
+	r.Contains(status.Launches[2].Failure.Detail, "both would run the same server")
+}

@@ -173,7 +173,7 @@ func (r *Rig) Wait(runner agent.Runner, job tuner.Job) (status tuner.JobStatus) 
 func (r *Rig) Await(what string, done func() bool) {
 	r.t.Helper()
 	for start := time.Now(); !done(); time.Sleep(min(time.Millisecond+time.Since(start)/20, 50*time.Millisecond)) {
-		if time.Since(start) > 2*time.Minute {
+		if time.Since(start) > 90*time.Second {
 			r.t.Fatalf("gave up waiting for %s", what)
 		}
 	}

@@ -61,15 +61,12 @@ func (r *Runner) Start(ctx context.Context, job tuner.Job) error {
 		if err != nil {
 			return err
 		}
-		// A submission whose answer was lost may yet come through. It finds its
-		// files as they were, and whichever worker starts second does nothing.
-		spec, err := dir.Spec()
-		if err != nil {
-			spec = jobdir.NewSpec(policies.SlurmRunner, r.cfg.Runner, job)
-			spec.Count = max(spec.Count, r.cfg.Runner.Slurm.GPUs)
-			if err := errors.Join(os.MkdirAll(string(dir), 0o700), dir.Prepare(ctx, r.clone, spec)); err != nil {
-				return err
-			}
+		// A submission whose answer was lost may yet come through. Then
+		// whichever worker starts second does nothing.
+		spec := jobdir.NewSpec(policies.SlurmRunner, r.cfg.Runner, job)
+		spec.Count = max(spec.Count, r.cfg.Runner.Slurm.GPUs)
+		if err := errors.Join(os.MkdirAll(string(dir), 0o700), dir.Prepare(ctx, r.clone, spec)); err != nil {
+			return err
 		}
 		return r.submit(ctx, dir, spec, p)
 	})
@@ -111,7 +108,8 @@ func (r *Runner) Poll(ctx context.Context, key tuner.JobKey) (status tuner.JobSt
 	return status, err
 }
 
-// closingPoll is how often Slurm is asked about a job that is about to end.
+// closingPoll is how often Slurm is asked about a job that is about to end. It
+// slows down if the ending drags on.
 const closingPoll = 250 * time.Millisecond
 
 func (r *Runner) poll(ctx context.Context, dir jobdir.Dir, key tuner.JobKey) (tuner.JobStatus, error) {
@@ -129,7 +127,7 @@ func (r *Runner) poll(ctx context.Context, dir jobdir.Dir, key tuner.JobKey) (tu
 	if id == "" {
 		maxAge = 0
 	} else if outcome, _ := dir.Outcome(); outcome.State == tuner.Ended {
-		maxAge = min(maxAge, closingPoll)
+		maxAge = min(maxAge, max(closingPoll, time.Since(dir.LastBeat())/4))
 	}
 	queue, err := r.queue(ctx, maxAge)
 	if err != nil {

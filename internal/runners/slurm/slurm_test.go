@@ -11,6 +11,7 @@ import (
 	"nightjar/internal/runners/runnertest"
 	"nightjar/internal/runners/slurm"
 	"nightjar/internal/runners/slurm/slurmtest"
+	"nightjar/policies"
 	"nightjar/tuner"
 )
 
@@ -50,17 +51,26 @@ func TestOnARealSlurm(t *testing.T) {
 	t.Setenv("SLURM_CONF", cluster.Config)
 	t.Setenv("GITHUB_TOKEN", "forge-secret-value")
 	t.Setenv("SQUEUE_PARTITION", "urgent")
-	for name, test := range map[string]func(*testing.T, rig){
-		"a round is one allocation": testRound, "jobs run at once, queue and cancel": testQueue,
-		"a lost answer": testLostAnswer, "refusals": testRefusals, "pre-emption": testPreemption,
-		"time limit": testTimeLimit, "node failure": testNodeFailure, "a killed worker": testKilledWorker,
-	} {
-		t.Run(name, func(t *testing.T) {
-			r := rig{runnertest.New(t), cluster}
-			r.Config.Runner.Slurm.Poll = 100 * time.Millisecond
-			test(t, r)
-		})
+	newRig := func(t *testing.T) rig {
+		r := rig{runnertest.New(t), cluster}
+		r.Config.Runner.Slurm.Poll = 100 * time.Millisecond
+		return r
 	}
+	run := func(name string, test func(*testing.T, rig)) { t.Run(name, func(t *testing.T) { test(t, newRig(t)) }) }
+	run("pre-emption", testPreemption)
+	run("node failure", testNodeFailure)
+	run("a round is one allocation", testRound)
+	run("jobs run at once, queue and cancel", testQueue)
+
+	// Slurm looks for overdue jobs only twice a minute, so other tests fill the wait.
+	r := newRig(t)
+	overdue, id := r.blocked()
+	cluster.Run("scontrol", "update", "JobId="+id, "EndTime=now+1")
+	run("a lost answer", testLostAnswer)
+	run("a server as a job step", testStep)
+	run("refusals", testRefusals)
+	run("a killed worker", testKilledWorker)
+	r.expectFault(overdue, "time limit")
 }
 
 func testRound(t *testing.T, r rig) {
@@ -125,6 +135,23 @@ func testLostAnswer(t *testing.T, r rig) {
 	}
 }
 
+// testStep has no Pyxis: a stand-in drops its options and calls the real srun.
+func testStep(t *testing.T, r rig) {
+	r.Write("srun", `#!/bin/sh
+for word; do shift; case $word in --container-*) echo "$word" >> @OUT@/options;; *) set -- "$@" "$word";; esac; done
+PATH=${PATH#*:} exec srun "$@"`)
+	t.Setenv("PATH", r.Out+":"+os.Getenv("PATH"))
+	r.Config.Runner.Containers.Engine = policies.Pyxis
+	launch := r.Arm(tuner.Control, map[string]string{
+		"recipes/r.yaml": "engine: other\nmodel: m\nimage: nvcr.io/a/b:1\nserve: ./serve.sh\nworkloads: [{isl: 8, osl: 4, concurrency: [1], requests: 2}]\n",
+		"serve.sh": `#!/bin/sh
+if [ -e @OUT@/server ] && kill -0 $(cat @OUT@/server); then echo the last server still runs; exit 1; fi
+echo $$ > @OUT@/server; exec @SELF@ simulate --port $PORT --sim-speed 20`,
+	})
+	r.Expect(r.wait(r.start(launch, launch)), "", "")
+	r.Contains(r.Read("options"), "--container-image=nvcr.io#a/b:1")
+}
+
 func testRefusals(_ *testing.T, r rig) {
 	launch := r.Script(tuner.Control, result)
 	refused := func(says string) {
@@ -136,7 +163,7 @@ func testRefusals(_ *testing.T, r rig) {
 	cfg.Partition = "no-such"
 	refused("invalid partition")
 	cfg.Partition, cfg.TimeLimit = "", 3*time.Hour
-	refused("PartitionTimeLimit")
+	refused("could never start (Partition")
 	cfg.TimeLimit, cfg.Worker = 0, filepath.Join(r.Out, "missing")
 	refused("the nodes must see " + cfg.Worker)
 }
@@ -147,18 +174,11 @@ func testPreemption(_ *testing.T, r rig) {
 	r.expectFault(job, "was pre-empted")
 }
 
-// Slurm looks for overdue jobs only twice a minute, unless it is reconfigured.
-func testTimeLimit(_ *testing.T, r rig) {
-	job, id := r.blocked()
-	r.cluster.Run("scontrol", "update", "JobId="+id, "EndTime=now+1")
-	r.expectFault(job, "time limit")
-}
-
 func testNodeFailure(_ *testing.T, r rig) {
 	job, _ := r.blocked()
 	r.cluster.Run("scontrol", "update", "NodeName="+slurmtest.Node, "State=DOWN", "Reason=test")
 	r.expectFault(job, "lost its node")
-	r.cluster.Run("scontrol", "update", "NodeName="+slurmtest.Node, "State=RESUME")
+	r.cluster.Run("scontrol", "update", "NodeName="+slurmtest.Node, "State=IDLE")
 }
 
 func testKilledWorker(_ *testing.T, r rig) {

@@ -25,6 +25,8 @@ type launch struct {
 	recipe native.Recipe
 	log    *launchLog
 	result tuner.LaunchResult
+
+	startStatus int // the exit status of a server that never was ready
 }
 
 // stage is the points of a launch that one server can serve.
@@ -87,12 +89,14 @@ func (l *launch) warn(warnings ...string) {
 // the job is being stopped is no fault of the arm's.
 func (l *launch) blame(ctx context.Context, outcome error) *tuner.Failure {
 	f := failure(outcome)
-	if ctx.Err() != nil {
-		point := f.Point
-		f = failure(context.Cause(ctx))
-		f.Point = point
-	}
 	f.Excerpt = jobdir.Excerpt(l.result.Log)
+	switch {
+	case ctx.Err() != nil:
+		stop := failure(context.Cause(ctx))
+		f.Kind, f.Detail = stop.Kind, stop.Detail
+	case f.Kind == tuner.NoStart && l.contained(l.recipe) && l.engine.Refused(l.startStatus, f.Excerpt):
+		f.Kind, f.Detail = tuner.Infrastructure, fmt.Sprintf("%s could not run the container", l.engine.Engine)
+	}
 	return &f
 }
 

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +19,7 @@ import (
 	"nightjar/internal/recipes/native"
 	"nightjar/internal/runners/container"
 	"nightjar/internal/runners/process"
+	"nightjar/policies"
 	"nightjar/tuner"
 )
 
@@ -54,6 +57,8 @@ func (l *launch) serve(ctx context.Context, st stage, port int) (*server, error)
 	words, env := l.shell(command), l.variables(st.Setup, port)
 	if l.contained(l.recipe) {
 		words, env = l.engine.Command(container.Run{Image: l.recipe.Image, Checkout: l.dir.Checkout(l.Launch), GPUs: l.gpus, Env: env, Command: words}), nil
+	} else if control, err := l.worker.recipe(l.control()); err == nil && control.Image != l.recipe.Image && !l.readsImage() {
+		return nil, errors.New("the arms differ in their image, but runner.containers.engine is none and serve does not use $IMAGE, so both would run the same server")
 	}
 	child, err := l.start(words, append(env, l.gpus.Env()...))
 	if err != nil {
@@ -63,6 +68,16 @@ func (l *launch) serve(ctx context.Context, st stage, port int) (*server, error)
 	ctx, cancel := within(ctx, l.Timeouts.Start, "the server was not ready", "start")
 	defer cancel()
 	return s, s.awaitReady(ctx)
+}
+
+// readsImage reports whether serve, or a script of the checkout that it names,
+// mentions IMAGE.
+func (l *launch) readsImage() bool {
+	checkout := os.DirFS(l.dir.Checkout(l.Launch))
+	return slices.ContainsFunc(strings.Fields(l.recipe.Serve), func(word string) bool {
+		text, _ := fs.ReadFile(checkout, path.Clean(strings.Trim(word, `"'`)))
+		return strings.Contains(word+string(text), "IMAGE")
+	})
 }
 
 func (s *server) url() string { return fmt.Sprint("http://127.0.0.1:", s.port) }
@@ -75,9 +90,7 @@ func (s *server) awaitReady(ctx context.Context) error {
 		}
 		// Looking at a twentieth of the time so far wastes little of either.
 		if s.child.ExitsWithin(min(max(time.Since(start)/20, 2*time.Millisecond), 500*time.Millisecond)) {
-			if s.contained(s.recipe) && s.engine.Refused(s.child.Status()) {
-				return fmt.Errorf("%s could not run the container", s.engine.Engine)
-			}
+			s.startStatus = s.child.Status()
 			return died(ctx, tuner.NoStart, "the server", s.child, " before it was ready")
 		}
 	}
@@ -106,8 +119,8 @@ func (s *server) ready(ctx context.Context) bool {
 }
 
 // get returns the status of a page, or 0.
-func (s *server) get(ctx context.Context, path string) int {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.url()+path, nil)
+func (s *server) get(ctx context.Context, page string) int {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.url()+page, nil)
 	if err != nil {
 		return 0
 	}
@@ -120,7 +133,12 @@ func (s *server) get(ctx context.Context, path string) int {
 }
 
 func (s *server) target(st step) loadgen.Server {
-	return loadgen.Server{URL: s.url(), Model: st.setup.ServedModel, Stall: s.Timeouts.Stall, Timeout: s.Timeouts.Measure}
+	target := loadgen.Server{URL: s.url(), Model: st.setup.ServedModel, Stall: s.Timeouts.Stall, Timeout: s.Timeouts.Measure}
+	// A server that inherits one of these demands it of every request.
+	if name := map[policies.Engine]string{policies.VLLM: "VLLM_API_KEY", policies.LlamaCpp: "LLAMA_API_KEY"}[s.recipe.Engine]; os.Getenv(name) != "" {
+		target.APIKeyEnv = name
+	}
+	return target
 }
 
 // rateWarmup is the warm-up of a point that has a rate and no concurrency.

@@ -101,7 +101,9 @@ func (w *worker) watch(signals context.Context) context.Context {
 				signalled = nil
 			case <-looks:
 			case <-beats:
-				w.dir.Beat()
+				if errors.Is(w.dir.Beat(), fs.ErrNotExist) {
+					stop(faultf(tuner.Infrastructure, "the job's folder was removed"))
+				}
 			}
 		}
 	}()
@@ -212,10 +214,13 @@ func (w *worker) launchAll(ctx context.Context) error {
 
 // sweep ends every process and container of the job.
 func (w *worker) sweep() error {
-	err := w.family.End(w.Timeouts.Stop)
-	if w.engine.Managed() {
-		_, removeErr := w.engine.Remove(context.Background())
-		err = errors.Join(err, removeErr)
+	if !w.engine.Managed() {
+		return w.family.End(w.Timeouts.Stop)
 	}
-	return err
+	// A container's first process may ignore SIGTERM, so removal comes first.
+	// It comes last too, for a container that its client was still creating.
+	_, _ = w.engine.Remove(context.Background())
+	endErr := w.family.End(w.Timeouts.Stop)
+	_, err := w.engine.Remove(context.Background())
+	return errors.Join(endErr, err)
 }

@@ -18,7 +18,7 @@ import (
 	"nightjar/internal/testenv"
 )
 
-// Cluster is a running Slurm. Its node has two CPUs, in the default partition
+// Cluster is a running Slurm. Its node claims four CPUs, in the default partition
 // "main" and in "urgent", whose jobs pre-empt those of main.
 type Cluster struct {
 	// Config is the value that SLURM_CONF must have to reach the cluster.
@@ -55,7 +55,7 @@ PreemptMode=CANCEL
 ReturnToService=2
 KillWait=10
 GresTypes=gpu
-NodeName=` + Node + ` NodeHostname={host} NodeAddr={address} CPUs=2 {gres}
+NodeName=` + Node + ` NodeHostname={host} NodeAddr={address} CPUs=4 {gres}
 PartitionName=main Nodes=ALL Default=YES MaxTime=2:00:00
 PartitionName=urgent Nodes=ALL PriorityTier=2
 `
@@ -133,7 +133,7 @@ func (c *Cluster) configure(gpus int) {
 	var gres, devices string
 	for i := range gpus {
 		file := c.path(fmt.Sprint("gpu", i))
-		c.must(os.WriteFile(file, nil, 0o600))
+		c.must(os.Symlink(os.DevNull, file)) // Slurm wants a device
 		gres, devices = fmt.Sprint("Gres=gpu:", gpus), devices+"Name=gpu File="+file+"\n"
 	}
 	c.must(os.Mkdir(c.path("spool"), 0o755))
