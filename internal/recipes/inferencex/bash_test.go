@@ -36,6 +36,7 @@ env -0 > "$SCRATCH/env"
 
 const prelude = `
 command_not_found_handle() { return 0; }
+grep() { cat > /dev/null; }
 kill() { :; }
 trap() { :; }
 `
@@ -59,7 +60,7 @@ func newShell(t testing.TB, library string) *shell {
 	for _, name := range strings.Fields("setsid numactl") {
 		s.write(t, "bin/"+name, "#!"+s.bash+"\nwhile [[ $1 == -* ]]; do shift; done\nexec \"$@\"\n")
 	}
-	for _, name := range strings.Fields("cat dirname env mkdir paste seq sort tee tr") {
+	for _, name := range strings.Fields("awk cat dirname env mkdir paste seq sort tee tr") {
 		if err := os.Symlink(testenv.Program(t, name), filepath.Join(s.dir, "bin", name)); err != nil {
 			t.Fatal(err)
 		}
@@ -166,7 +167,7 @@ func (s *shell) parseArgv(t testing.TB, argv []string) map[string]string {
 		if name == "config" || name == "extra_llm_api_options" {
 			data, _ := os.ReadFile(filepath.Join(s.dir, args[name]))
 			var doc yaml.Node
-			if err := yaml.Unmarshal(data, &doc); err != nil {
+			if err := yaml.Unmarshal([]byte(strings.ReplaceAll(string(data), s.dir, "")), &doc); err != nil {
 				t.Errorf("the server's config is not YAML: %v\n%s", err, data)
 			} else if len(doc.Content) > 0 {
 				flatten("", doc.Content[0], keys)
