@@ -25,6 +25,7 @@ func newRoot(a *app) *cobra.Command {
 		newBenchCommand(a),
 		newCompareCommand(a),
 		newEditCommand(a),
+		newLintCommand(a),
 		newInitCommand(a),
 		newNextImageCommand(a),
 		newRecipesCommand(a),
