@@ -1,0 +1,45 @@
+package cluster
+
+import (
+	"cmp"
+	"maps"
+	"strconv"
+	"strings"
+)
+
+type row = map[string]any
+
+// pointRow holds what both kinds of row say of a single-node point.
+func pointRow(t Trial, own row) row {
+	w := t.Point.Workers
+	r := row{
+		"model": t.Recipe.Model, "framework": t.Recipe.Framework, "precision": t.Recipe.Precision, "spec_decoding": cmp.Or(t.Point.Speculation, "none"),
+		"isl": t.Point.ISL, "osl": t.Point.OSL, "conc": t.Point.Conc, "is_multinode": false,
+		"tp": w.TP, "ep": max(w.EP, 1), "dp_attention": strconv.FormatBool(w.DPAttention),
+	}
+	maps.Copy(r, own)
+	return r
+}
+
+func benchmarkRow(t Trial, result Result) row {
+	p := t.Point
+	output := Throughput(p) * result.Speed
+	input := output * float64(p.ISL) / float64(p.OSL)
+	tpot, ttft := float64(p.Conc)/(output*float64(p.GPUs())), 0.9/result.Speed
+	r := pointRow(t, row{
+		"hw": t.Recipe.Pool, "infmax_model_prefix": t.Recipe.Family, "image": result.Image, "disagg": false,
+		"tput_per_gpu": input + output, "input_tput_per_gpu": input, "output_tput_per_gpu": output,
+	})
+	for stat, scale := range map[string]float64{"mean": 1, "median": 1, "p99": 1.2} {
+		r[stat+"_ttft"], r[stat+"_tpot"], r[stat+"_intvty"] = ttft*scale, tpot*scale, 1/(tpot*scale)
+		r[stat+"_e2el"] = (ttft + tpot*float64(p.OSL)) * scale
+	}
+	return r
+}
+
+func evalRow(t Trial, result Result) row {
+	return pointRow(t, row{
+		"hw": strings.ToUpper(t.Recipe.Pool), "model_prefix": t.Recipe.Family, "task": "gsm8k", "n_eff": 1319,
+		"score": result.Score, "score_name": "em_strict", "score_se": 0.006, "em_strict": result.Score, "em_strict_se": 0.006,
+	})
+}
