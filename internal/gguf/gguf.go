@@ -4,11 +4,9 @@
 package gguf
 
 import (
-	"bufio"
 	"encoding/binary"
 	"fmt"
 	"io"
-	"math"
 	"math/rand/v2"
 )
 
@@ -29,7 +27,7 @@ const vocabulary = 3 + 256
 // Constants of version 3 of the format.
 const (
 	version   uint32 = 3
-	alignment        = 32
+	alignment int    = 32
 
 	typeUint32  uint32 = 4
 	typeInt32   uint32 = 5
@@ -137,14 +135,18 @@ func Write(w io.Writer) error {
 	}
 	h.put(make([]byte, (alignment-len(h)%alignment)%alignment))
 
-	// A bufio.Writer keeps its first error for Flush.
-	out := bufio.NewWriterSize(w, 1<<16)
-	_, _ = out.Write(h)
+	if _, err := w.Write(h); err != nil {
+		return err
+	}
 	rng := rand.New(rand.NewPCG(1, 2))
 	for _, t := range all {
-		for i := range t.columns * max(t.rows, 1) {
-			_, _ = out.Write(binary.LittleEndian.AppendUint32(out.AvailableBuffer(), math.Float32bits(t.weight(i/t.columns, rng))))
+		weights := make([]float32, t.columns*max(t.rows, 1))
+		for i := range weights {
+			weights[i] = t.weight(i/t.columns, rng)
+		}
+		if err := binary.Write(w, binary.LittleEndian, weights); err != nil {
+			return err
 		}
 	}
-	return out.Flush()
+	return nil
 }

@@ -3,7 +3,9 @@ package loadgen
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -73,22 +75,29 @@ func (l *load) stillThere(ctx context.Context) error {
 	if err = classify(ctx, err, l.session.Stall); err == nil || fatal(ctx, err) {
 		return err
 	}
-	return fmt.Errorf("%w: %s", ErrUnreachable, errBroken)
+	return fmt.Errorf("%w: %w", ErrUnreachable, errBroken)
 }
 
-// connect opens a closed loop's connections before the clock starts. One that
-// is slow to open is left to its first request.
+// connect opens a closed loop's connections before the clock starts, one at a
+// time: a burst overflows a short accept queue, and TCP tries again only after
+// a second. Those that it has no time for are left to their first requests.
 func (l *load) connect(ctx context.Context) []worker {
+	const budget = 2 * time.Second
 	if l.due != nil {
 		return nil
 	}
 	workers := make([]worker, min(l.cfg.Concurrency, l.total))
-	var wg sync.WaitGroup
+	end, patience := now()+budget, 10*time.Millisecond
 	for i := range workers {
-		workers[i].client = l.session.client
-		wg.Go(func() { _ = workers[i].dial(ctx, 500*time.Millisecond) })
+		w := &workers[i]
+		w.client = l.session.client
+		for now() < end {
+			if slow, ok := errors.AsType[net.Error](w.dial(ctx, patience)); !ok || !slow.Timeout() {
+				break
+			}
+			patience += patience / 4
+		}
 	}
-	wg.Wait()
 	return workers
 }
 

@@ -107,7 +107,7 @@ func TestStreamFailures(t *testing.T) {
 func TestMouldSparesDecoding(t *testing.T) {
 	var m mould
 	m.cast([]byte(`{"choices":[{"text": "a","finish_reason":null}]}`), "a")
-	for text, want := range map[string]bool{" héllo": true, "": false, `x","finish_reason":"abort`: false, `\`: false} {
+	for text, want := range map[string]bool{"hé llo": true, "": false, `x","finish_reason":"abort`: false, `\`: false} {
 		if got := m.fits([]byte(`{"choices":[{"text": "` + text + `","finish_reason":null}]}`)); got != want {
 			t.Errorf("%q fits: %t", text, got)
 		}
