@@ -4,13 +4,10 @@
 package container
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"nightjar/internal/runners/gpu"
 	"nightjar/internal/runners/process"
@@ -199,47 +196,3 @@ func dropTagBesideDigest(image string) string {
 	return image
 }
 
-// Pull fetches an image that a managed engine lacks.
-func (e Engine) Pull(ctx context.Context, image string, timeout time.Duration) error {
-	if _, err := process.Output(ctx, time.Minute, nil, string(e.Engine), "image", "inspect", "--", e.reference(image)); err == nil {
-		return nil
-	}
-	if _, err := process.Output(ctx, timeout, nil, string(e.Engine), "pull", "--quiet", "--", e.reference(image)); err != nil {
-		return fmt.Errorf("cannot pull %s: %w", image, err)
-	}
-	return nil
-}
-
-// Remove removes the job's containers from a managed engine, and reports
-// whether there was any.
-func (e Engine) Remove(ctx context.Context) (found bool, err error) {
-	// Removal fails while --rm is at work on the same container, so only an
-	// empty list counts as success.
-	for try := 1; ; try++ {
-		out, listErr := process.Output(ctx, time.Minute, nil, string(e.Engine), "ps", "--all", "--quiet", "--filter", "label="+label+"="+e.Job.String())
-		ids := strings.Fields(out)
-		if listErr != nil || len(ids) == 0 {
-			return found, listErr
-		}
-		if try > 10 {
-			return true, errors.Join(fmt.Errorf("container %s cannot be removed", ids[0]), err)
-		}
-		found = true
-		if _, err = process.Output(ctx, 2*time.Minute, nil, string(e.Engine), append([]string{"rm", "--force"}, ids...)...); err != nil {
-			_ = process.Pause(ctx, time.Duration(try)*100*time.Millisecond) // the next listing notices an ended context
-		}
-	}
-}
-
-// Refused reports whether an exit is the engine's own failure to run a
-// container, not the server's. Pyxis and Apptainer have no status for that.
-func (e Engine) Refused(status int, log string) bool {
-	switch e.Engine {
-	case policies.Pyxis:
-		return strings.Contains(log, "pyxis: couldn't start container") || strings.Contains(log, "unrecognized option '--container-image")
-	case policies.Apptainer:
-		return status == 255 && strings.Contains(log, "FATAL: ")
-	default:
-		return status == 125
-	}
-}

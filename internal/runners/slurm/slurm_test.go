@@ -145,7 +145,7 @@ PATH=${PATH#*:} exec srun "$@"`)
 	launch := r.Arm(tuner.Control, map[string]string{
 		"recipes/r.yaml": "engine: other\nmodel: m\nimage: nvcr.io/a/b:1\nserve: ./serve.sh\nworkloads: [{isl: 8, osl: 4, concurrency: [1], requests: 2}]\n",
 		"serve.sh": `#!/bin/sh
-if [ -e @OUT@/server ] && kill -0 $(cat @OUT@/server); then echo the last server still runs; exit 1; fi
+if [ -e @OUT@/server ] && grep -s ") [^Z]" /proc/$(cat @OUT@/server)/stat; then echo the last server still runs; exit 1; fi
 echo $$ > @OUT@/server; exec @SELF@ simulate --port $PORT --sim-speed 20`,
 	})
 	r.Expect(r.wait(r.start(launch, launch)), "", "")

@@ -214,6 +214,9 @@ func (w *worker) launchAll(ctx context.Context) error {
 
 // sweep ends every process and container of the job.
 func (w *worker) sweep() error {
+	if w.engine.Engine == policies.Pyxis {
+		return errors.Join(w.family.End(w.Timeouts.Stop), container.AwaitSteps(context.Background()))
+	}
 	if !w.engine.Managed() {
 		return w.family.End(w.Timeouts.Stop)
 	}
