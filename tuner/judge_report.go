@@ -159,7 +159,7 @@ func (e *evidence) notes(f findings) []string {
 	note(e.Tries > 0, "The change was tried %s before without a pass, so the interval is wider.", counted(e.Tries, "time"))
 	note(f.overall.wild > 0, "The overall gain leaves out %s that stood wildly apart from the rest.", counted(f.overall.wild, "round"))
 	note(len(wild) > 0, "A reading that stood wildly apart from the rest is left out of a guard at %s.", listPoints(wild))
-	note(len(unclear) > 0, "At %s a guard is too noisy to prove. It is counted as held because the rounds show no harm beyond its margin and its noise.", listPoints(unclear))
+	note(len(unclear) > 0, "At %s a guard is within its own noise of the margin or limit. It counts as held, but is not proven.", listPoints(unclear))
 	note(e.floored, "Goodput under %s of a point's best counts as that much, which understates the change there.", plainPercent(goodputFloor))
 	return notes
 }
