@@ -22,6 +22,7 @@ func newRoot(a *app) *cobra.Command {
 		newRunCommand(a),
 		newServeCommand(a),
 		newStatusCommand(a),
+		newBaselineCommand(a),
 		newBenchCommand(a),
 		newCompareCommand(a),
 		newEditCommand(a),

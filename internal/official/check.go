@@ -14,13 +14,14 @@ import (
 	"nightjar/internal/input"
 	"nightjar/internal/results"
 	"nightjar/policies"
+	"nightjar/store"
 	"nightjar/tuner"
 )
 
 // Report is how a recipe, and any measured results, stand against the official ones.
 type Report struct {
 	OK          bool                `json:"ok"`
-	Reason      Reason              `json:"reason"` // empty if OK
+	Reason      store.Reason        `json:"reason"` // empty if OK
 	State       tuner.BaselineState `json:"state"`
 	Why         string              `json:"why"`
 	Matched     int                 `json:"matched"`
@@ -32,16 +33,6 @@ type Report struct {
 	Scores      []ReportScore       `json:"scores"`
 	Notes       []string            `json:"notes"`
 }
-
-// Reason says why a baseline is not in order.
-type Reason string
-
-// The reasons.
-const (
-	Unavailable Reason = "baseline-unavailable"
-	Mismatch    Reason = "baseline-point-mismatch"
-	Drift       Reason = "baseline-drift"
-)
 
 // Standing says on which sides a point is.
 type Standing string
@@ -93,6 +84,9 @@ func Check(ctx context.Context, source agent.Officials, r tuner.Recipe, measured
 		return Report{}, cmp.Or(err, ctx.Err())
 	}
 	b := tuner.CheckBaseline(r, o, launches, tuner.Noise{}, cfg)
+	if b.State == tuner.BaselineNone {
+		b.Why, b.Notes = strings.Join(append([]string{"There are no official results for the recipe."}, b.Notes...), " "), nil
+	}
 	if err != nil {
 		b = tuner.Baseline{State: tuner.BaselineNone, Why: fmt.Sprintf("The official results cannot be had: %v.", err)}
 	} else if from, ok := source.(*api); ok && len(b.Matched) > 0 {
@@ -101,15 +95,15 @@ func Check(ctx context.Context, source agent.Officials, r tuner.Recipe, measured
 	report := reportOf(b, o, notes)
 	switch {
 	case b.State == tuner.BaselineNone:
-		report.Reason = Unavailable
+		report.Reason = store.ReasonBaselineUnavailable
 	case b.State == tuner.BaselineMismatch:
-		report.Reason = Mismatch
+		report.Reason = store.ReasonPointMismatch
 	case len(failed) > 0:
-		report.Reason, report.Why = Drift, fmt.Sprintf("%s The measured run failed at %s.", b.Why, join(failed))
+		report.Reason, report.Why = store.ReasonBaselineDrift, fmt.Sprintf("%s The measured run failed at %s.", b.Why, join(failed))
 	case len(measured) > 0 && b.Gap == nil:
-		report.Reason, report.Why = Mismatch, "No measured result is a throughput at a point that has an official one."
+		report.Reason, report.Why = store.ReasonPointMismatch, "No measured result is a throughput at a point that has an official one."
 	case b.State == tuner.BaselineDoubtful, b.State == tuner.BaselineDrift:
-		report.Reason = Drift
+		report.Reason = store.ReasonBaselineDrift
 	}
 	report.OK = report.Reason == ""
 	return report, nil

@@ -99,12 +99,7 @@ func (c *curve) recover(history []results.Row) {
 }
 
 func (c *curve) ownImage(row results.Row) bool {
-	return row.Image != "" && plain(row.Image) == plain(c.recipe.Image)
-}
-
-func plain(image string) string {
-	name, _, _ := strings.Cut(strings.ReplaceAll(image, "#", "/"), "@")
-	return name
+	return row.Image != "" && tuner.SameImage(row.Image, c.recipe.Image)
 }
 
 var runURL = regexp.MustCompile(`/runs/(\d+)(?:/attempts/(\d+))?`)

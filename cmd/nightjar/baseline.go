@@ -1,0 +1,58 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"nightjar/internal/input"
+	"nightjar/internal/official"
+	"nightjar/policies"
+)
+
+func newBaselineCommand(a *app) *cobra.Command {
+	var file string
+	var measured []string
+	cmd := &cobra.Command{
+		Use:   "baseline KEY",
+		Short: "Line a recipe up with its official results, and check measured ones",
+		Long: `Pair the points of a recipe in the working tree with its official results, and
+list those that are retired or unpublished. With --measured, also check that the
+measured throughput is within official.tolerance of them.
+
+The exit status is 1 if nothing pairs, or if the measured results are off.`,
+		Example: `  nightjar baseline dsr1-fp8-mi325x-sglang-mtp
+  nightjar baseline qwen3-8b --official published.csv --measured last-night/`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: a.completeKeys,
+		RunE: func(cmd *cobra.Command, keys []string) error {
+			cfg, err := a.config()
+			if err != nil {
+				return err
+			}
+			all, err := a.workingRecipes()
+			if err != nil {
+				return err
+			}
+			picked, err := pickRecipes(all, keys)
+			if err != nil {
+				return err
+			}
+			if len(picked) > 1 {
+				return input.Errorf("%s names %d recipes; name one, such as %s", keys[0], len(picked), picked[0].Key)
+			}
+			if cmd.Flags().Changed("official") {
+				cfg.Official.Kind, cfg.Official.File = policies.FileOfficial, file
+			}
+			report, err := official.Check(cmd.Context(), official.New(cfg.Official, ""), picked[0], measured, cfg.Official)
+			if err != nil {
+				return err
+			}
+			if err := show(a, report, report.WriteText); err != nil || report.OK {
+				return err
+			}
+			return errFound
+		},
+	}
+	cmd.Flags().StringVar(&file, "official", "", "the official results, a `FILE` or folder, in place of the configured source")
+	cmd.Flags().StringArrayVar(&measured, "measured", nil, "results of one launch to check, a `FILE` or folder; repeat for later launches")
+	return cmd
+}
