@@ -60,8 +60,11 @@ type Parts struct {
 	Officials Officials // nil for the ledger
 	Registry  Registry
 	Advisor   Advisor
-	Now       func() time.Time
-	Log       *slog.Logger
+	// Restore gives borrowed GPUs back to their day job, if no job is left. It
+	// is called after a start, after a night and before a stop.
+	Restore func(context.Context) error
+	Now     func() time.Time
+	Log     *slog.Logger
 
 	// Scheduled makes the schedule begin nights.
 	Scheduled bool
@@ -86,6 +89,7 @@ type Agent struct {
 	listenAt  time.Time
 	nightHold time.Time // after a failure to plan
 	touched   map[tuner.Commit][]tuner.Key
+	restored  bool // no job has run since Restore was called
 }
 
 // idleCheck is the longest that the loop sleeps, so that it notices a clock
@@ -150,7 +154,7 @@ func (a *Agent) Tick(ctx context.Context) (next time.Time, err error) {
 	if a.epoch != began {
 		a.wakeAt(a.now())
 	}
-	return a.alarm, err
+	return a.alarm, errors.Join(err, a.restore(ctx))
 }
 
 // Serve ticks until ctx ends.
@@ -192,7 +196,7 @@ func (a *Agent) Halt(ctx context.Context) error {
 			}
 		}
 		if !slices.ContainsFunc(a.tasks, (*task).running) {
-			return nil
+			return a.giveBack(ctx)
 		}
 		select {
 		case <-ctx.Done():

@@ -5,12 +5,15 @@ import (
 	"os"
 
 	"nightjar/agent"
+	"nightjar/internal/forges/github"
 	localforge "nightjar/internal/forges/local"
 	"nightjar/internal/git"
 	"nightjar/internal/official"
 	"nightjar/internal/recipes"
 	"nightjar/internal/registry"
+	"nightjar/internal/runners/actions"
 	"nightjar/internal/runners/local"
+	"nightjar/internal/runners/slurm"
 	"nightjar/policies"
 )
 
@@ -28,13 +31,37 @@ func wire(ctx context.Context, cfg policies.Config, dir stateDir) (p agent.Parts
 	if err != nil {
 		return p, err
 	}
-	clone, err := git.Open(ctx, dir.path("clone"), remote, nil)
+
+	var hub *github.Forge
+	var credentials git.Credentials
+	if cfg.Forge.Kind == policies.GitHubForge {
+		if !policies.IsURL(remote) {
+			remote = git.WorkTree(remote).Origin(ctx)
+		}
+		if hub, err = github.New(cfg.Forge, remote); err != nil {
+			return p, err
+		}
+		remote, credentials = hub.CloneURL(), hub.Credentials
+	}
+	clone, err := git.Open(ctx, dir.path("clone"), remote, credentials)
 	if err != nil {
 		return p, err
 	}
-	p.Clone = clone
-	p.Forge = localforge.New(dir.path("pulls"), clone)
-	p.Runner = local.New(cfg, dir.path("jobs"), clone, executable)
+	p.Clone, p.Forge = clone, localforge.New(dir.path("pulls"), clone)
+	if hub != nil {
+		p.Forge, p.Community = hub, hub
+	}
+
+	switch cfg.Runner.Kind {
+	case policies.ActionsRunner:
+		runner := actions.New(cfg.Runner.Actions, dir.path("actions"), hub.Client(), clone)
+		p.Runner, p.Sweeps = runner, runner
+	case policies.SlurmRunner:
+		p.Runner = slurm.New(cfg, dir.path("jobs"), clone, executable)
+	case policies.LocalRunner:
+		runner := local.New(cfg, dir.path("jobs"), clone, executable)
+		p.Runner, p.Restore = runner, runner.Restore
+	}
 	if cfg.Official.Kind != policies.LedgerOfficial {
 		p.Officials = official.New(cfg.Official, dir.path("official"))
 	}
