@@ -1,7 +1,6 @@
 package script
 
 import (
-	"io"
 	"path"
 	"slices"
 	"strconv"
@@ -142,7 +141,11 @@ func (t *tracer) external(c *syntax.CallExpr, words []field) {
 }
 
 func (t *tracer) record(words ...string) {
-	_, _ = io.WriteString(t.digest, strings.Join(words, "\x00")+"\n")
+	t.scratch = t.scratch[:0]
+	for _, word := range words {
+		t.scratch = append(append(t.scratch, word...), 0)
+	}
+	t.digest.Write(append(t.scratch, '\n'))
 }
 
 // print follows the few programs that scripts use to build text.

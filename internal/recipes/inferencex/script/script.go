@@ -14,6 +14,7 @@ import (
 	"errors"
 	"regexp"
 	"strings"
+	"sync"
 
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -32,6 +33,8 @@ type Script struct {
 	name string
 	src  string
 	file *syntax.File
+
+	patterns sync.Map // compiled, by their source; nil for one that does not compile
 }
 
 // colonKey is an unquoted key of an associative array, as in [1024:4:false]=4.

@@ -89,10 +89,10 @@ func (t *tracer) started(c *syntax.CallExpr, words []field, end int) {
 		return
 	}
 	s := &Server{script: t.main, call: c, launcher: words[end].at, env: map[string]*variable{}}
-	s.Args, s.Env = map[string]string{}, map[string]string{}
 	flags, positional := parseArgs(words[end+1:])
-	s.args = append(t.readConfig(s, flags), flags...)
-	spelling := map[string]string{}
+	s.args = slices.Concat(t.readConfig(s, flags), flags)
+	s.Args, s.Env = make(map[string]string, len(s.args)), map[string]string{}
+	spelling := make(map[string]string, len(s.args))
 	for _, a := range s.args {
 		delete(s.Args, spelling[Normal(a.name)])
 		s.Args[a.name], spelling[Normal(a.name)] = a.value, a.name
@@ -109,6 +109,7 @@ func (t *tracer) started(c *syntax.CallExpr, words []field, end int) {
 }
 
 func parseArgs(words []field) (args []arg, positional []string) {
+	args = make([]arg, 0, len(words)*2/3)
 	for _, word := range words {
 		if name, value, joined, ok := splitFlag(word.text); ok {
 			if !joined {

@@ -50,7 +50,7 @@ func (t *tracer) binaryTest(x *syntax.BinaryTest) answer {
 		return t.matches(t.join(left), right).not()
 	case "=~":
 		source, unknown := t.quoteMeta(right, regexp.QuoteMeta)
-		return search(source, t.join(left), unknown)
+		return t.search(source, t.join(left), unknown)
 	default:
 		return compare(t.join(left), op, t.join(right))
 	}
@@ -73,18 +73,23 @@ func (t *tracer) matches(subject field, w *syntax.Word) answer {
 		return compare(subject, "=", field{text: glob, unknown: unknown})
 	}
 	source, err := pattern.Regexp(glob, pattern.EntireString)
-	return search(source, subject, unknown || err != nil)
+	return t.search(source, subject, unknown || err != nil)
 }
 
-func search(source string, subject field, unknown bool) answer {
+func (t *tracer) search(source string, subject field, unknown bool) answer {
 	if unknown || subject.unknown {
 		return unsure
 	}
-	found, err := regexp.MatchString(source, subject.text)
-	if err != nil {
-		return unsure
+	t.spend(len(source) / 16)
+	known, ok := t.in.patterns.Load(source)
+	if !ok {
+		known, _ = regexp.Compile(source)
+		t.in.patterns.Store(source, known)
 	}
-	return answerOf(found)
+	if re := known.(*regexp.Regexp); re != nil {
+		return answerOf(re.MatchString(subject.text))
+	}
+	return unsure
 }
 
 func (t *tracer) unary(op string, f field) answer {

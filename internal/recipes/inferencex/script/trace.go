@@ -86,6 +86,7 @@ type tracer struct {
 	files     map[string][]piece
 	out       *[]piece // standard output, where it matters
 	digest    hash.Hash
+	scratch   []byte
 	expander  *expand.Config
 
 	steps, depth int
@@ -105,7 +106,7 @@ func (s *Script) Trace(inputs Inputs) *Run {
 	t := &tracer{
 		Inputs: inputs, main: s, in: s, digest: sha256.New(),
 		run:  &Run{entered: map[*syntax.IfClause]bool{}, doubts: map[string]bool{}},
-		vars: map[string]*variable{}, functions: map[string]function{}, files: map[string][]piece{},
+		vars: make(map[string]*variable, 48), functions: make(map[string]function, 64), files: map[string][]piece{},
 	}
 	t.expander = t.newExpander()
 	t.block(s.file.Stmts)

@@ -33,6 +33,8 @@ func (v *variable) text() (text string, unknown bool) {
 	return joinPieces(v.pieces)
 }
 
+var notSet = &variable{unset: true}
+
 func unknownValue(name string) *variable {
 	return &variable{pieces: []piece{{text: "$" + name, unknown: true}}}
 }
@@ -58,9 +60,13 @@ func (t *tracer) lookup(name string) *variable {
 		return &variable{pieces: []piece{{text: t.params[n-1].text, unknown: t.params[n-1].unknown}}}
 	}
 	if !set {
-		return &variable{unset: true}
+		return notSet
 	}
-	return &variable{name: name, pieces: []piece{{text: text}}, exported: true}
+	v := &variable{name: name, pieces: []piece{{text: text}}, exported: true}
+	if name != "BASH_SOURCE" {
+		t.vars[name] = v
+	}
+	return v
 }
 
 // store gives a name a new value, which a doubtful branch makes unknown.
@@ -100,13 +106,13 @@ func (t *tracer) doubted(name string, old, v *variable) *variable {
 	return unknown
 }
 
-func (t *tracer) doubtFlags(text string) (any bool) {
+func (t *tracer) doubtFlags(text string) (found bool) {
 	for word := range strings.FieldsSeq(text) {
 		if name, _, _, ok := splitFlag(word); ok {
-			t.run.doubts[Normal(name)], any = true, true
+			t.run.doubts[Normal(name)], found = true, true
 		}
 	}
-	return any
+	return found
 }
 
 // evaluate returns the value that an assignment gives.

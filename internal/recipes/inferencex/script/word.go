@@ -149,6 +149,10 @@ func (t *tracer) expansion(part syntax.WordPart, q quoting) piece {
 		if out.text == "" && p.Exp != nil {
 			out.text = t.join(p.Exp.Word).text
 		}
+	case p != nil && plainName(p) && p.Index == nil && p.Exp != nil && p.Exp.Op == syntax.DefaultUnsetOrNull && !t.run.doubts["$"+p.Param.Value]:
+		if out.text, out.unknown = t.lookup(p.Param.Value).text(); out.text == "" {
+			out.text, out.unknown = joinPieces(t.pieces(p.Exp.Word))
+		}
 	default:
 		out.unknown = !t.expand(func() (err error) {
 			out.text, err = expand.Literal(t.expander, &syntax.Word{Parts: []syntax.WordPart{part}})
@@ -221,12 +225,18 @@ func whole(pieces []piece, at span) field {
 func (t *tracer) fields(words ...*syntax.Word) []field {
 	out := make([]field, 0, len(words))
 	for _, w := range words {
-		if w == nil {
+		if w == nil || len(w.Parts) == 0 {
 			continue
 		}
 		if items, ok := t.arrayItems(w); ok {
 			t.spend(len(items) / 64)
 			out = append(out, items...)
+			continue
+		}
+		if lit, ok := w.Parts[0].(*syntax.Lit); ok && len(w.Parts) == 1 && !strings.Contains(lit.Value, `\`) {
+			at := t.place(w)
+			at.end = min(at.end, at.start+len(lit.Value))
+			out = append(out, field{text: lit.Value, at: at})
 			continue
 		}
 		pieces := t.pieces(w)
