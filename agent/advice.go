@@ -22,6 +22,9 @@ func (a *Agent) advise(ctx context.Context, t *task, q Question) []tuner.Change 
 	}
 	advice, err := a.p.Advisor.Advise(ctx, q)
 	t.also(func(tx *store.Tx) { changeNight(tx, night.ID, func(n *store.Night) { n.Tokens += advice.Tokens }) })
+	for _, warning := range advice.Warnings {
+		t.log("The advisor %s", warning)
+	}
 	if err != nil {
 		t.log("Going on without the advisor: %v", err)
 		return nil

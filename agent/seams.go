@@ -118,4 +118,6 @@ type Advice struct {
 	Changes []tuner.Change
 	Model   string // as the server names it
 	Tokens  int
+	// Warnings say what the advisor had to do without, such as release notes.
+	Warnings []string
 }

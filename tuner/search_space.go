@@ -106,7 +106,9 @@ func (s Search) searchedKnobs() []Knob {
 	}
 	kept, options := 0, 0
 	knobs = slices.DeleteFunc(knobs, func(k Knob) bool {
-		optional := k.Promise > 0 && !hinted[k.Name]
+		// The budget may have shrunk since a knob was first varied.
+		varied := slices.ContainsFunc(s.Probes, func(p Probe) bool { return k.levelIn(p.Change) > 0 })
+		optional := k.Promise > 0 && !hinted[k.Name] && !varied
 		if kept == mostKnobs || optional && kept >= 3 && (kept >= mostListedKnobs || 2*(options+len(k.Options)) > s.Budget) {
 			return true
 		}
@@ -127,12 +129,18 @@ func companionOf(knobs []Knob, hint Change, a assignment) bool {
 
 // levelIn returns the level at which a change has the knob.
 func (k Knob) levelIn(c Change) uint8 {
-	for _, a := range c.edits() {
-		if a.name == k.Name {
-			return uint8(1 + slices.IndexFunc(k.Options, func(o Option) bool { return sameValue(o.Value, a.value) }))
-		}
+	set, unset := c.Set, c.Unset
+	if k.Name.IsVariable() {
+		set, unset = c.Env, c.UnsetEnv
 	}
-	return 0
+	value, ok := set[k.Name.Name()]
+	if slices.Contains(unset, k.Name.Name()) {
+		value, ok = Off, true
+	}
+	if !ok {
+		return 0
+	}
+	return uint8(1 + slices.IndexFunc(k.Options, func(o Option) bool { return sameValue(o.Value, value) }))
 }
 
 func newDimension(k Knob, points []Point) dimension {
