@@ -278,7 +278,8 @@ func TestLlamaServer(t *testing.T) {
 	}
 	port := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 	listener.Close()
-	server := exec.CommandContext(t.Context(), program, "-m", file, "--host", "127.0.0.1", "--port", port, "-c", "4096", "-np", "1", "-t", "1", "--alias", "toy")
+	server := exec.CommandContext(t.Context(), program, "-m", file, "--host", "127.0.0.1", "--port", port, "-c", "4096", "-np", "1", "-t", "1", "--alias", "toy",
+		"--no-jinja") // the toy model has no template, and the fallback for Jinja ignores schemas
 	if err := server.Start(); err != nil {
 		t.Fatal(err)
 	}
