@@ -1,0 +1,40 @@
+# Extra flags for go test, such as -race.
+TESTFLAGS ?=
+# conda-forge's CPU build of llama.cpp.
+LLAMA_PACKAGE = llama.cpp=9222=cpu*
+LLAMA_DIR = $(CURDIR)/.tools/llama
+
+.PHONY: build demo test lint bench llama clean
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/nightjar ./cmd/nightjar
+
+# Without a llama-server, the demo uses its simulated one and says so.
+demo: build
+	-@$(MAKE) --no-print-directory llama
+	@PATH="$$PATH:$(LLAMA_DIR)/bin" bin/nightjar demo --dir .demo
+
+# Installs llama-server, unless there is one or nothing to install it with.
+llama:
+	@command -v llama-server >/dev/null || test -x "$(LLAMA_DIR)/bin/llama-server" || \
+	for conda in micromamba mamba conda; do \
+		command -v $$conda >/dev/null || continue; \
+		echo "Installing llama.cpp into .tools/llama with $$conda; it takes about 1 GB." >&2; \
+		$$conda create --yes --quiet --prefix "$(LLAMA_DIR)" --override-channels --channel conda-forge '$(LLAMA_PACKAGE)' >/dev/null && break; \
+		rm -rf "$(LLAMA_DIR)"; \
+	done
+
+test:
+	PATH="$$PATH:$(LLAMA_DIR)/bin" go test $(TESTFLAGS) ./...
+
+lint:
+	golangci-lint run ./...
+
+# One package at a time, so that none is timed against another.
+bench:
+	go test -p 1 -timeout 2h -run '^$$' -bench . -benchtime 1x ./...
+
+clean:
+	rm -rf bin dist .demo
+
+-include packaging/ship.mk
