@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"nightjar/internal/git"
@@ -42,6 +43,7 @@ type Clone interface {
 	MergeBase(ctx context.Context, a, b tuner.Commit) (tuner.Commit, error)
 	Diff(ctx context.Context, from, to tuner.Commit) (string, error)
 	Changed(ctx context.Context, from, to tuner.Commit) ([]string, error)
+	Tidy(ctx context.Context, wanted []string, age time.Duration) error
 }
 
 // Parts are what an agent works with.
@@ -78,6 +80,8 @@ type Agent struct {
 	p    Parts
 	wake chan struct{}
 
+	pulse atomic.Pointer[Pulse]
+
 	tasks []*task // the live attempts, oldest first
 	// epoch rises whenever something happens that could unblock an attempt.
 	epoch int
@@ -88,6 +92,7 @@ type Agent struct {
 	agenda    agenda
 	listenAt  time.Time
 	nightHold time.Time // after a failure to plan
+	retainAt  time.Time
 	touched   map[tuner.Commit][]tuner.Key
 	restored  bool // no job has run since Restore was called
 }
@@ -114,7 +119,7 @@ func (a *Agent) Reconfigure(p Parts) {
 		p.Log = slog.New(slog.DiscardHandler)
 	}
 	p.Store = a.store
-	a.p, a.base, a.agenda = p, nil, agenda{}
+	a.p, a.base, a.agenda, a.retainAt = p, nil, agenda{}, time.Time{}
 	a.epoch++
 	a.rouse()
 }
@@ -151,20 +156,42 @@ func (a *Agent) Tick(ctx context.Context) (next time.Time, err error) {
 	if a.epoch == began && err == nil {
 		err = a.keepNight(ctx)
 	}
+	if a.epoch == began && err == nil {
+		a.retain(ctx)
+	}
 	if a.epoch != began {
 		a.wakeAt(a.now())
 	}
 	return a.alarm, errors.Join(err, a.restore(ctx))
 }
 
+// Pulse tells how the loop of Serve is doing, by the real clock.
+type Pulse struct {
+	Began time.Time // of the pass under way; zero between passes
+	Ended time.Time // of the last pass; zero before the first
+	Err   error     // of the last pass
+}
+
+// Pulse never waits for the loop.
+func (a *Agent) Pulse() Pulse {
+	if p := a.pulse.Load(); p != nil {
+		return *p
+	}
+	return Pulse{}
+}
+
 // Serve ticks until ctx ends.
 func (a *Agent) Serve(ctx context.Context) {
 	for ctx.Err() == nil {
+		pulse := a.Pulse()
+		pulse.Began = time.Now()
+		a.pulse.Store(&pulse)
 		next, err := a.Tick(ctx)
+		a.pulse.Store(&Pulse{Ended: time.Now(), Err: err})
 		a.mu.Lock()
 		pause := next.Sub(a.now())
 		if err != nil && ctx.Err() == nil {
-			a.p.Log.Error("a pass failed and will be repeated", "error", err)
+			a.p.Log.Error("A pass failed and will be repeated", "error", err)
 			pause = max(pause, time.Second)
 		}
 		a.mu.Unlock()

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"nightjar/internal/input"
 	"nightjar/store"
@@ -20,31 +21,29 @@ func NewRecords(s Store) Records { return Records{s} }
 
 // Query picks attempts.
 type Query struct {
-	Recipe tuner.Key `json:"recipe,omitempty"`
-	Before store.ID  `json:"before,omitempty"` // only older ones
-	// Limit bounds the finished attempts listed; 0 lists all. Unfinished ones
-	// are listed regardless, unless Recipe or Before is set.
-	Limit int `json:"limit,omitempty"`
+	Recipe tuner.Key    `json:"recipe,omitempty"`
+	State  store.State  `json:"state,omitempty"`
+	Reason store.Reason `json:"reason,omitempty"`
+	Before store.ID     `json:"before,omitempty"` // only older ones
+	Limit  int          `json:"limit,omitempty"`  // the newest so many; 0 lists all
+	// Unfinished adds the unfinished attempts that Limit would leave out.
+	Unfinished bool `json:"unfinished,omitempty"`
 }
 
 // Attempts lists attempts, oldest first.
 func (r Records) Attempts(q Query) (list []store.Summary, err error) {
 	err = r.store.View(func(tx *store.Tx) error {
-		ids := tx.AttemptsBefore(q.Before)
-		if q.Recipe != "" {
-			ids = slices.Values(slices.DeleteFunc(tx.AttemptsOn(q.Recipe), func(id store.ID) bool { return q.Before > 0 && id >= q.Before }))
-		}
-		var oldest store.ID
-		for id := range ids {
-			if q.Limit > 0 && len(list) >= q.Limit {
+		for s := range tx.Find(store.Filter{Recipe: q.Recipe, State: q.State, Reason: q.Reason, Before: q.Before}) {
+			if list = append(list, s); len(list) == q.Limit {
 				break
 			}
-			if s, ok := tx.Summary(id); ok {
-				list, oldest = append(list, s), id
-			}
 		}
-		for _, id := range slices.Backward(tx.Live()) {
-			if s, ok := tx.Summary(id); ok && id < oldest && q.Recipe == "" && q.Before == 0 {
+		if !q.Unfinished || len(list) == 0 {
+			return nil
+		}
+		oldest := list[len(list)-1].ID
+		for _, s := range slices.Backward(unfinished(tx)) {
+			if s.ID < oldest {
 				list = append(list, s)
 			}
 		}
@@ -52,6 +51,19 @@ func (r Records) Attempts(q Query) (list []store.Summary, err error) {
 	})
 	slices.Reverse(list)
 	return list, err
+}
+
+func summaries(tx *store.Tx, ids []store.ID) (list []store.Summary) {
+	for _, id := range ids {
+		if s, ok := tx.Summary(id); ok {
+			list = append(list, s)
+		}
+	}
+	return list
+}
+
+func unfinished(tx *store.Tx) []store.Summary {
+	return slices.DeleteFunc(summaries(tx, tx.Live()), func(s store.Summary) bool { return s.State.Finished() })
 }
 
 // Attempt returns an attempt by its ID, or the newest on a recipe by its key.
@@ -102,10 +114,8 @@ func (r Records) Night(id store.NightID, after int) (n NightReport, err error) {
 			return nil
 		}
 		n.Running = n.Night.Reserved.Measurements > 0
+		n.Attempts = summaries(tx, n.Night.Attempts)
 		for _, id := range n.Night.Attempts {
-			if s, ok := tx.Summary(id); ok {
-				n.Attempts = append(n.Attempts, s)
-			}
 			if after >= 0 {
 				n.Events = append(n.Events, tx.Events(id, after)...)
 			}
@@ -114,4 +124,83 @@ func (r Records) Night(id store.NightID, after int) (n NightReport, err error) {
 	})
 	slices.SortFunc(n.Events, func(a, b store.Event) int { return a.Seq - b.Seq })
 	return n, err
+}
+
+// Nights lists the newest nights below an ID, or of all if that is 0, newest first.
+func (r Records) Nights(before store.NightID, limit int) (list []NightReport, err error) {
+	err = r.store.View(func(tx *store.Tx) error {
+		for night := range tx.NightsBefore(before) {
+			list = append(list, NightReport{Night: night, Attempts: summaries(tx, night.Attempts), Running: night.Reserved.Measurements > 0})
+			if len(list) == limit {
+				break
+			}
+		}
+		return nil
+	})
+	return list, err
+}
+
+// Overview is where things stand.
+type Overview struct {
+	Paused bool
+	// Night is the one that people mean by last night: a retry in the morning
+	// begins a night of its own, and does not displace it. It is nil before the first.
+	Night *store.Night
+	// Attempts are those of Night and of any since, and all unfinished ones, oldest first.
+	Attempts []store.Summary
+	Total    int // attempts ever made
+}
+
+// Overview reports on last night, and on whatever is unfinished.
+func (r Records) Overview() (o Overview, err error) {
+	err = r.store.View(func(tx *store.Tx) error {
+		var recent []*store.Night
+		for night := range tx.Nights() {
+			if len(recent) > 0 && recent[0].Started.Sub(night.Started) > 24*time.Hour {
+				break
+			}
+			if recent = append(recent, night); night.Proposes {
+				break
+			}
+		}
+		var ids []store.ID
+		for _, night := range recent {
+			if ids = append(ids, night.Attempts...); o.Night == nil || night.Proposes {
+				o.Night = night
+			}
+		}
+		for _, s := range unfinished(tx) {
+			ids = append(ids, s.ID)
+		}
+		slices.Sort(ids)
+		o.Paused, o.Attempts, o.Total = tx.Control().Paused, summaries(tx, slices.Compact(ids)), int(tx.LastAttempt())
+		return nil
+	})
+	return o, err
+}
+
+// Recipes lists, by key, the recipes that have had an attempt: at most limit of
+// those that sort after one key and contain some text in any letter case.
+func (r Records) Recipes(after tuner.Key, containing string, limit int) (list []store.RecipeSummary, err error) {
+	containing = strings.ToLower(containing)
+	err = r.store.View(func(tx *store.Tx) error {
+		for recipe := range tx.Recipes(after, func(key tuner.Key) bool { return strings.Contains(strings.ToLower(string(key)), containing) }) {
+			if list = append(list, recipe); len(list) == limit {
+				break
+			}
+		}
+		return nil
+	})
+	return list, err
+}
+
+// Ledger returns what a merged recipe last measured, or the zero value.
+func (r Records) Ledger(key tuner.Key) (ledger store.Ledger, err error) {
+	err = r.store.View(func(tx *store.Tx) error {
+		if l := tx.Memory(key).Ledger; l != nil {
+			ledger = *l
+		}
+		return nil
+	})
+	return ledger, err
 }

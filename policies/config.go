@@ -20,6 +20,10 @@ type Config struct {
 	Tuning      Tuning      `yaml:"tuning" doc:"The search for flags, and the repair of failed launches."`
 	PullRequest PullRequest `yaml:"pull_request" doc:"How reviews are asked for."`
 	Advisor     Advisor     `yaml:"advisor" doc:"An optional LLM that suggests changes."`
+	Dashboard   Dashboard   `yaml:"dashboard" doc:"The daemon's pages, JSON API, metrics and health checks."`
+	Digest      Digest      `yaml:"digest" doc:"A message that sums up each night."`
+	Retention   Retention   `yaml:"retention" doc:"How long logs, old attempts and unneeded commits are kept."`
+	Log         Log         `yaml:"log" doc:"The daemon's log."`
 }
 
 // Default returns the settings that apply without a file. They need no
@@ -38,6 +42,10 @@ func Default() Config {
 		Tuning:      defaultTuning(),
 		PullRequest: defaultPullRequest(),
 		Advisor:     defaultAdvisor(),
+		Dashboard:   defaultDashboard(),
+		Digest:      defaultDigest(),
+		Retention:   defaultRetention(),
+		Log:         defaultLog(),
 	}
 }
 
@@ -52,5 +60,5 @@ func (c Config) Validate() error {
 // SecretVariables names the environment variables that hold Nightjar's own
 // credentials. No benchmark inherits them.
 func (c Config) SecretVariables() []string {
-	return []string{c.Forge.TokenEnv, c.Forge.App.KeyEnv, c.Advisor.APIKeyEnv}
+	return []string{c.Forge.TokenEnv, c.Forge.App.KeyEnv, c.Advisor.APIKeyEnv, c.Dashboard.TokenEnv, c.Digest.WebhookEnv}
 }

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"encoding/binary"
 	"iter"
 	"slices"
 	"time"
@@ -88,19 +87,3 @@ func (tx *Tx) Events(id ID, after int) []Event {
 
 // LastEvent returns the newest sequence number of any event.
 func (tx *Tx) LastEvent() int { return int(tx.bucket(eventsBucket).Sequence()) }
-
-// AttemptsBefore walks the IDs below one, or all if it is 0, newest first.
-func (tx *Tx) AttemptsBefore(id ID) iter.Seq[ID] {
-	return func(yield func(ID) bool) {
-		c := tx.bucket(summaryBucket).Cursor()
-		k, _ := c.Seek(number(id))
-		if id == 0 || k == nil {
-			k, _ = c.Last()
-		} else {
-			k, _ = c.Prev()
-		}
-		for k != nil && yield(ID(binary.BigEndian.Uint64(k))) {
-			k, _ = c.Prev()
-		}
-	}
-}

@@ -10,7 +10,7 @@ type bucket string
 
 // Numbers in keys are eight bytes, big-endian.
 const (
-	metaBucket     bucket = "meta"      // "version" and "control"
+	metaBucket     bucket = "meta"      // "version", "control" and "housekeeping"
 	attemptsBucket bucket = "attempts"  // attempt → Attempt
 	summaryBucket  bucket = "summaries" // attempt → Summary
 	liveBucket     bucket = "live"      // attempt, while it needs steps

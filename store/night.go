@@ -93,8 +93,6 @@ type Control struct {
 	Scheduled time.Time `json:"scheduled,omitzero"`
 	// Heard is the time up to which comments have been read.
 	Heard time.Time `json:"heard,omitzero"`
-	// Digested is the newest night whose digest has been sent.
-	Digested NightID `json:"digested,omitempty"`
 }
 
 var controlKey = []byte("control")

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"slices"
 	"time"
 
 	"nightjar/policies"
@@ -27,10 +28,26 @@ type Summary struct {
 	Cost         policies.GPUHours `json:"cost,omitempty"`
 	Pull         *PullSummary      `json:"pull,omitempty"`
 
-	RetryOf ID        `json:"retry_of,omitempty"`
-	Night   NightID   `json:"night,omitempty"`
-	Created time.Time `json:"created"`
-	Moved   time.Time `json:"moved"`
+	Results []Result `json:"results,omitempty"` // of each recipe that has had a round
+	Awaits  Override `json:"awaits,omitempty"`  // what a person could accept
+
+	RetriedAs ID        `json:"retried_as,omitempty"`
+	RetryOf   ID        `json:"retry_of,omitempty"`
+	Night     NightID   `json:"night,omitempty"`
+	Created   time.Time `json:"created"`
+	Moved     time.Time `json:"moved"`
+}
+
+// Result is how the latest candidate fares on one recipe.
+type Result struct {
+	Key     tuner.Key       `json:"key"`
+	Verdict tuner.Verdict   `json:"verdict,omitempty"` // once it stands
+	Gain    *tuner.Estimate `json:"gain,omitempty"`
+	// Control and Candidate are each arm's output tokens/s/GPU at its best point.
+	// They are zero unless every point was measured against the base, since only
+	// then do they compare with those of other attempts.
+	Control   float64 `json:"control,omitempty"`
+	Candidate float64 `json:"candidate,omitempty"`
 }
 
 // PullSummary names a pull request.
@@ -46,6 +63,7 @@ func (a *Attempt) Summary() Summary {
 	s := Summary{
 		ID: a.ID, Kind: a.Kind, Recipes: a.Recipes(), State: a.State, Activity: a.Activity, Left: a.Left, Change: a.Change(),
 		Measurements: a.Measurements, Cost: a.Cost, RetryOf: a.RetryOf, Night: a.Night, Created: a.Created, Moved: a.Moved,
+		Results: a.results(), Awaits: a.Awaits(), RetriedAs: a.RetriedAs,
 	}
 	if a.Ending != nil {
 		s.Reason, s.Activity = a.Ending.Reason, a.Ending.Detail
@@ -65,4 +83,50 @@ func (a *Attempt) Summary() Summary {
 		s.Pull = &PullSummary{Number: p.Number, State: p.State, Branch: p.Branch, URL: p.URL}
 	}
 	return s
+}
+
+func (a *Attempt) results() (results []Result) {
+	c := a.Latest()
+	if c == nil {
+		return nil
+	}
+	for _, o := range c.Outcomes {
+		j := o.Judgement
+		if j == nil {
+			continue
+		}
+		r := Result{Key: o.Key, Gain: j.Gain}
+		if o.Settled() {
+			r.Verdict = j.Verdict
+		}
+		if s := a.Subject(o.Key); s != nil && len(j.Points) == len(s.Recipe.Points) && len(j.Missing) == 0 && c.Over == 0 {
+			for _, p := range j.Points {
+				r.Control, r.Candidate = max(r.Control, p.Control[policies.Throughput]), max(r.Candidate, p.Candidate[policies.Throughput])
+			}
+		}
+		results = append(results, r)
+	}
+	return results
+}
+
+// Awaits returns the check that a person could now override, or "".
+func (a *Attempt) Awaits() Override {
+	if a.State == Closed && a.Ending != nil && a.Ending.Reason == ReasonBaselineDrift && a.RetriedAs == 0 {
+		return AcceptDrift
+	}
+	c := a.Latest()
+	if a.State != Judged || !a.Kind.Proposes() || c == nil {
+		return ""
+	}
+	mixed := !c.Passed() && !slices.ContainsFunc(c.Outcomes, func(o Outcome) bool {
+		return !o.Passed() && (!o.Settled() || o.Inaccurate() || o.Judgement.Verdict != tuner.Mixed)
+	})
+	switch p := a.Pull; {
+	case mixed && c.Change.Image != "" && c.Over == 0 && !a.Accepts(AcceptMixed):
+		return AcceptMixed
+	case p != nil && p.Sweep != nil && (p.Sweep.Problem != "" || p.Sweep.Removed) && !a.Accepts(AcceptSweep):
+		return AcceptSweep
+	default:
+		return ""
+	}
 }

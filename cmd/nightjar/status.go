@@ -27,7 +27,7 @@ func newStatusCommand(a *app) *cobra.Command {
 		if len(args) == 1 {
 			return a.showAttempt(s, args[0])
 		}
-		attempts, err := s.Attempts(agent.Query{Limit: int(*limit)})
+		attempts, err := s.Attempts(agent.Query{Limit: int(*limit), Unfinished: true})
 		if err != nil {
 			return err
 		}

@@ -66,6 +66,10 @@ func (c client) Night(id store.NightID, after int) (agent.NightReport, error) {
 	return read[agent.NightReport](c, "night", nightQuery{id, after})
 }
 
+func (c client) Ledger(key tuner.Key) (store.Ledger, error) {
+	return read[store.Ledger](c, "ledger", key)
+}
+
 func (c client) Plan(ctx context.Context, keys []tuner.Key) (agent.Plan, error) {
 	return call[agent.Plan](ctx, c, "plan", keys)
 }

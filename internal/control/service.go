@@ -22,6 +22,7 @@ type Service interface {
 	Attempts(agent.Query) ([]store.Summary, error)
 	Attempt(ref string) (store.Evidence, error)
 	Night(id store.NightID, after int) (agent.NightReport, error)
+	Ledger(tuner.Key) (store.Ledger, error)
 	Plan(ctx context.Context, keys []tuner.Key) (agent.Plan, error)
 	Submit(context.Context, store.Request) (store.Answer, error)
 	Backup(path string) error
@@ -50,6 +51,7 @@ func Serve(stateDir string, s Service) (stop func(), err error) {
 	handle(mux, "attempts", func(_ context.Context, q agent.Query) ([]store.Summary, error) { return s.Attempts(q) })
 	handle(mux, "attempt", func(_ context.Context, ref string) (store.Evidence, error) { return s.Attempt(ref) })
 	handle(mux, "night", func(_ context.Context, q nightQuery) (agent.NightReport, error) { return s.Night(q.ID, q.After) })
+	handle(mux, "ledger", func(_ context.Context, key tuner.Key) (store.Ledger, error) { return s.Ledger(key) })
 	handle(mux, "plan", s.Plan)
 	handle(mux, "submit", s.Submit)
 	handle(mux, "backup", func(_ context.Context, path string) (struct{}, error) { return struct{}{}, s.Backup(path) })

@@ -1,0 +1,104 @@
+package store
+
+import (
+	"bytes"
+	"encoding/binary"
+	"iter"
+
+	"nightjar/tuner"
+)
+
+// Filter picks attempts. A zero field picks all.
+type Filter struct {
+	Recipe tuner.Key
+	State  State
+	Reason Reason
+	Before ID // only older ones
+}
+
+// Find walks the attempts that pass a filter, newest first.
+func (tx *Tx) Find(f Filter) iter.Seq[Summary] {
+	records := tx.downFrom(summaryBucket, nil, int(f.Before))
+	if f.Recipe != "" {
+		records = tx.downFrom(byRecipeBucket, recipePrefix(f.Recipe), int(f.Before))
+	}
+	state, reason := []byte(`"state":"`+f.State), []byte(`"reason":"`+f.Reason)
+	return func(yield func(Summary) bool) {
+		for key, data := range records {
+			if f.Recipe != "" {
+				data = tx.bucket(summaryBucket).Get(key)
+			}
+			// Searching the bytes first spares decoding most of a large store.
+			if !bytes.Contains(data, state) || f.Reason != "" && !bytes.Contains(data, reason) {
+				continue
+			}
+			s, ok := decode[Summary](tx, summaryBucket, data)
+			if (f.State == "" || s.State == f.State) && (f.Reason == "" || s.Reason == f.Reason) && (!ok || !yield(s)) {
+				return
+			}
+		}
+	}
+}
+
+// NightsBefore walks the nights below one, or all if it is 0, newest first.
+func (tx *Tx) NightsBefore(id NightID) iter.Seq[*Night] {
+	return func(yield func(*Night) bool) {
+		for _, data := range tx.downFrom(nightsBucket, nil, int(id)) {
+			if n, ok := decode[*Night](tx, nightsBucket, data); !ok || !yield(n) {
+				return
+			}
+		}
+	}
+}
+
+// downFrom walks backwards over the keys that are a prefix and then a number
+// below before, or any number if that is 0. It yields them without the prefix.
+func (tx *Tx) downFrom(b bucket, prefix []byte, before int) iter.Seq2[[]byte, []byte] {
+	return func(yield func(key, data []byte) bool) {
+		if before <= 0 {
+			before = -1 // the greatest, once unsigned
+		}
+		c := tx.bucket(b).Cursor()
+		k, data := c.Seek(append(bytes.Clone(prefix), number(before)...))
+		if k == nil {
+			k, data = c.Last()
+		} else {
+			k, data = c.Prev()
+		}
+		for k != nil && bytes.HasPrefix(k, prefix) && yield(k[len(prefix):], data) {
+			k, data = c.Prev()
+		}
+	}
+}
+
+// LastAttempt returns the newest ID that has been given out.
+func (tx *Tx) LastAttempt() ID { return ID(tx.bucket(attemptsBucket).Sequence()) }
+
+// RecipeSummary is what a list shows of a recipe.
+type RecipeSummary struct {
+	Key      tuner.Key
+	Attempts int
+	Latest   Summary
+}
+
+// Recipes walks, in order, the wanted recipes with an attempt whose keys sort after one.
+func (tx *Tx) Recipes(after tuner.Key, wanted func(tuner.Key) bool) iter.Seq[RecipeSummary] {
+	const suffix = 1 + 8 // NUL and an attempt
+	return func(yield func(RecipeSummary) bool) {
+		c := tx.bucket(byRecipeBucket).Cursor()
+		for k, _ := c.Seek(append([]byte(after), 1)); len(k) > suffix; {
+			r := RecipeSummary{Key: tuner.Key(k[:len(k)-suffix])}
+			var latest ID
+			for prefix := recipePrefix(r.Key); bytes.HasPrefix(k, prefix); k, _ = c.Next() {
+				r.Attempts, latest = r.Attempts+1, ID(binary.BigEndian.Uint64(k[len(k)-8:]))
+			}
+			if !wanted(r.Key) {
+				continue
+			}
+			var ok bool
+			if r.Latest, ok = tx.Summary(latest); ok && !yield(r) {
+				return
+			}
+		}
+	}
+}

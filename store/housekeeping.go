@@ -1,0 +1,54 @@
+package store
+
+import (
+	"iter"
+	"time"
+)
+
+// Housekeeping records how far the digest and retention have come. It is kept
+// apart from Control, which the agent's loop alone writes.
+type Housekeeping struct {
+	// Digested is the newest night whose digest has been sent or given up.
+	Digested NightID `json:"digested,omitempty"`
+	// The job files of every attempt up to Swept are gone, but for those in Spared.
+	Swept  ID   `json:"swept,omitempty"`
+	Spared []ID `json:"spared,omitempty"`
+	// Tidied is when the clone last dropped what no attempt needs.
+	Tidied time.Time `json:"tidied,omitzero"`
+}
+
+var housekeepingKey = []byte("housekeeping")
+
+// Housekeeping returns the record.
+func (tx *Tx) Housekeeping() Housekeeping {
+	h, _ := get[Housekeeping](tx, metaBucket, housekeepingKey)
+	return h
+}
+
+// Housekeep changes the record.
+func (tx *Tx) Housekeep(change func(*Housekeeping)) {
+	h := tx.Housekeeping()
+	change(&h)
+	put(tx, metaBucket, housekeepingKey, h)
+}
+
+// SummariesAfter walks the attempts above an ID, oldest first.
+func (tx *Tx) SummariesAfter(id ID) iter.Seq[Summary] {
+	return upFrom[Summary](tx, summaryBucket, int(id)+1)
+}
+
+// NightsAfter walks the nights above an ID, oldest first.
+func (tx *Tx) NightsAfter(id NightID) iter.Seq[*Night] {
+	return upFrom[*Night](tx, nightsBucket, int(id)+1)
+}
+
+func upFrom[T any](tx *Tx, b bucket, first int) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		c := tx.bucket(b).Cursor()
+		for k, data := c.Seek(number(first)); k != nil; k, data = c.Next() {
+			if v, ok := decode[T](tx, b, data); !ok || !yield(v) {
+				return
+			}
+		}
+	}
+}
