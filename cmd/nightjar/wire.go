@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"nightjar/agent"
+	"nightjar/internal/advisor"
 	"nightjar/internal/forges/github"
 	localforge "nightjar/internal/forges/local"
 	"nightjar/internal/git"
@@ -64,6 +65,9 @@ func wire(ctx context.Context, cfg policies.Config, dir stateDir) (p agent.Parts
 	}
 	if cfg.Official.Kind != policies.LedgerOfficial {
 		p.Officials = official.New(cfg.Official, dir.path("official"))
+	}
+	if cfg.Advisor.Model != "" {
+		p.Advisor = advisor.New(cfg.Advisor)
 	}
 	return p, nil
 }
