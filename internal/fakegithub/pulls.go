@@ -269,3 +269,11 @@ func (s *Server) updatePull(c call) reply {
 	}
 	return ok(s.fullPull(p))
 }
+
+// Notice has the server look at its branches now. Git writes to the repository
+// behind its back, so it otherwise learns of a push at the next request.
+func (s *Server) Notice() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.syncPulls()
+}

@@ -19,6 +19,7 @@ type Run struct {
 	Inputs                 map[string]string
 	Attempt                int
 	Conclusion             string // empty until it has ended
+	Idle                   bool   // it has no job to run
 }
 
 type run struct {
@@ -68,6 +69,7 @@ func (s *Server) start(public Run, repository, actor string, trigger Trigger) *r
 			other.stop(s.now().Add(s.CancelDelay))
 		}
 	}
+	r.Idle = len(r.plan.Stages) == 0
 	s.runs = append(s.runs, r)
 	s.attempt(r)
 	return r

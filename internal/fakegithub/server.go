@@ -36,6 +36,9 @@ const (
 
 const apiRoot = "/api/v3"
 
+// Start is when every server's clock begins: shortly before a night of the default schedule.
+var Start = time.Date(2026, 9, 1, 1, 50, 0, 0, time.UTC)
+
 // Server is the fake. Its exported fields may be set between requests.
 type Server struct {
 	URL   string
@@ -74,7 +77,7 @@ type Server struct {
 func New(t testing.TB, files map[string]string) *Server {
 	t.Helper()
 	s := &Server{
-		Clock: &Clock{now: time.Now().UTC().Truncate(time.Hour)}, Workflows: map[string]Workflow{},
+		Clock: &Clock{now: Start}, Workflows: map[string]Workflow{},
 		ListDelay: 3 * time.Second, CancelDelay: 45 * time.Second,
 		t: t, spec: loadSpec(t), access: newAccess(), lastID: 1000,
 		blobs: map[string]blob{}, files: map[string][]byte{}, repoJSON: map[string]json.RawMessage{},

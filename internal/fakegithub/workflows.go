@@ -25,6 +25,8 @@ type Trigger struct {
 	Pull   Pull
 	Action string // labeled, unlabeled, synchronize or ready_for_review
 	Label  string
+	// Comments are the bodies of those on the pull request.
+	Comments []string
 }
 
 // Plan is a run's jobs. Those of a stage start together, once the stage before
@@ -153,11 +155,15 @@ func (s *Server) dispatch(c call) reply {
 
 // notify starts the workflows that listen for something done to a pull request.
 func (s *Server) notify(p *pull, action, label, actor string) {
+	trigger := Trigger{Pull: p.snapshot(), Action: action, Label: label}
+	for _, c := range s.commentsOn(p.Number) {
+		trigger.Comments = append(trigger.Comments, c.Body)
+	}
 	for _, file := range slices.Sorted(maps.Keys(s.Workflows)) {
 		def, _ := s.definition(file)
 		if on := def.On.PullRequest; on != nil && p.State.Live() && slices.Contains(on.Types, action) && s.mergeable(p.Head, s.Head(p.Base)) {
 			s.start(Run{Workflow: file, Title: def.Name + " - " + p.Title, Event: "pull_request", Branch: p.Branch, Head: p.Head},
-				p.headRepository(), actor, Trigger{Pull: p.snapshot(), Action: action, Label: label})
+				p.headRepository(), actor, trigger)
 		}
 	}
 }

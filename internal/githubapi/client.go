@@ -56,13 +56,13 @@ type Client struct {
 
 // New returns a client for the repository that cfg and the remote's URL name.
 // It reads no secret and sends nothing until it is used.
-func New(cfg policies.Forge, remoteURL string, clock Clock) (*Client, error) {
+func New(cfg policies.Forge, remoteURL string, clock Clock, transport http.RoundTripper) (*Client, error) {
 	where, err := locate(cfg, remoteURL)
 	if err != nil {
 		return nil, err
 	}
 	c := &Client{Location: where, Clock: clock}
-	network := &manners{next: bounded{http.DefaultTransport}, clock: clock, blocked: map[quota]time.Time{}}
+	network := &manners{next: bounded{transport}, clock: clock, blocked: map[quota]time.Time{}}
 	if cfg.App.ID != 0 {
 		c.app = &app{cfg: cfg.App, where: where, clock: clock, network: network}
 		c.token = c.app.token

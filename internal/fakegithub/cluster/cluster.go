@@ -6,9 +6,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"math"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -56,13 +58,13 @@ type Cluster struct {
 	t       testing.TB
 	dir     string
 	mu      sync.Mutex
-	noise   *rand.Rand
+	repeats map[string]uint64 // how often each trial has run
 	recipes map[tuner.Commit][]tuner.Recipe
 }
 
 // Install makes e2e-tests.yml and run-sweep.yml run on a new cluster.
 func Install(t testing.TB, server *fakegithub.Server) *Cluster {
-	c := &Cluster{t: t, dir: server.Dir, noise: rand.New(rand.NewPCG(1, 2)), recipes: map[tuner.Commit][]tuner.Recipe{}}
+	c := &Cluster{t: t, dir: server.Dir, repeats: map[string]uint64{}, recipes: map[tuner.Commit][]tuner.Recipe{}}
 	server.Workflows["e2e-tests.yml"], server.Workflows["run-sweep.yml"] = c.endToEnd, c.sweep
 	return c
 }
@@ -118,11 +120,17 @@ func parseCommand(command string) map[string][]string {
 	return options
 }
 
+var reuseCommand = regexp.MustCompile(`^/(reuse-sweep-run|use)\b`)
+
 func isSweepLabel(label string) bool { return strings.Contains(label, "sweep-") }
 
 // sweep measures the recipes that a pull request's new changelog entries name.
 func (c *Cluster) sweep(t fakegithub.Trigger) fakegithub.Plan {
 	if t.Label != "" && !isSweepLabel(t.Label) {
+		return fakegithub.Plan{}
+	}
+	// The reuse command spares the sweeps of later pushes.
+	if t.Action == "synchronize" && slices.ContainsFunc(t.Comments, reuseCommand.MatchString) {
 		return fakegithub.Plan{}
 	}
 	plan := fakegithub.Plan{Group: fmt.Sprint("sweep-", t.Pull.Number)}
@@ -190,8 +198,7 @@ func (c *Cluster) run(t Trial) fakegithub.Outcome {
 	if r.Failed || r.Lost {
 		return r.Outcome
 	}
-	const launchNoise = 0.003
-	r.Speed *= 1 + launchNoise*c.noise.NormFloat64()
+	r.Speed *= 1 + c.noise(t)
 	prefix, row := "bmk_", benchmarkRow(t, r)
 	if t.Eval {
 		prefix, row = "eval_job_", evalRow(t, r)
@@ -200,6 +207,16 @@ func (c *Cluster) run(t Trial) fakegithub.Outcome {
 	stem := string(t.Recipe.Key) + "_" + strings.ReplaceAll(string(t.Point.ID()), "/", "_")
 	r.Artifacts = append(r.Artifacts, fakegithub.Artifact{Name: prefix + stem, Files: map[string]string{"agg_" + stem + ".json": string(data)}})
 	return r.Outcome
+}
+
+// noise depends on the trial and how often it has run, and not on the order of other trials.
+func (c *Cluster) noise(t Trial) float64 {
+	const launchNoise = 0.003
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	name := fmt.Sprint(t.Recipe.Key, t.Recipe.Fingerprint, t.Point.ID(), t.Eval)
+	c.repeats[name]++
+	return launchNoise * rand.New(rand.NewPCG(uint64(crc32.ChecksumIEEE([]byte(name))), c.repeats[name])).NormFloat64()
 }
 
 // collector joins the newest row of each job into one file.

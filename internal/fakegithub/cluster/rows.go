@@ -2,9 +2,12 @@ package cluster
 
 import (
 	"cmp"
+	"encoding/json"
 	"maps"
 	"strconv"
 	"strings"
+
+	"nightjar/tuner"
 )
 
 type row = map[string]any
@@ -19,6 +22,16 @@ func pointRow(t Trial, own row) row {
 	}
 	maps.Copy(r, own)
 	return r
+}
+
+// Published returns a result file with a recipe's usual figures at some points.
+func Published(r tuner.Recipe, points []tuner.Point) []byte {
+	var rows []row
+	for _, p := range points {
+		rows = append(rows, benchmarkRow(Trial{Recipe: r, Point: p}, Result{Speed: 1, Image: r.Image}))
+	}
+	data, _ := json.Marshal(rows)
+	return data
 }
 
 func benchmarkRow(t Trial, result Result) row {

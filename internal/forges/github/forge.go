@@ -25,17 +25,15 @@ type Forge struct{ api *githubapi.Client }
 // New returns the forge of the repository that cfg and the remote's URL name.
 // It sends nothing until it is used.
 func New(cfg policies.Forge, remoteURL string) (*Forge, error) {
-	return NewWithClock(cfg, remoteURL, githubapi.SystemClock{})
-}
-
-// NewWithClock is New on another clock.
-func NewWithClock(cfg policies.Forge, remoteURL string, clock githubapi.Clock) (*Forge, error) {
-	api, err := githubapi.New(cfg, remoteURL, clock)
+	api, err := githubapi.New(cfg, remoteURL, githubapi.SystemClock{}, http.DefaultTransport)
 	if err != nil {
 		return nil, err
 	}
-	return &Forge{api}, nil
+	return On(api), nil
 }
+
+// On returns the forge that a client reaches.
+func On(api *githubapi.Client) *Forge { return &Forge{api} }
 
 // Client returns the forge's client, for others that must share its limits.
 func (f *Forge) Client() *githubapi.Client { return f.api }
