@@ -43,6 +43,7 @@ type Clone interface {
 	MergeBase(ctx context.Context, a, b tuner.Commit) (tuner.Commit, error)
 	Diff(ctx context.Context, from, to tuner.Commit) (string, error)
 	Changed(ctx context.Context, from, to tuner.Commit) ([]string, error)
+	LastChanged(ctx context.Context, commit tuner.Commit, file string, lines []int) (map[int]time.Time, error)
 	Tidy(ctx context.Context, wanted []string, age time.Duration) error
 }
 

@@ -3,10 +3,8 @@ package agent
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"nightjar/internal/report"
 	"nightjar/policies"
@@ -86,7 +84,7 @@ func (a *Agent) plan(ctx context.Context, keys []tuner.Key) (Plan, error) {
 	for _, r := range recipes {
 		p.consider(ctx, r)
 	}
-	p.rank()
+	p.rank(ctx)
 	return p.Plan, ctx.Err()
 }
 
@@ -143,19 +141,29 @@ func (p *planner) bump(ctx context.Context, r tuner.Recipe) bool {
 	if !ok {
 		return false
 	}
+	proof.Behind, proof.Fallbacks = bump.Behind, bump.Fallbacks
+	_, proof.Cautions = tuner.Migrate(r, change, p.p.Knowledge)
+	if r.ImageOnly {
+		proof.Cautions = append(proof.Cautions, "its flags are out of sight, so none that the new image has renamed can be migrated")
+	}
 	for i := range p.Proposals {
 		sibling := &p.Proposals[i]
-		together := sibling.Spend.Plus(proof.Spend)
 		if sibling.Change.Image == bump.Image && overlap(keysOf(sibling.Recipes), r.Siblings) && proof.least+sibling.least <= p.p.Config.Budget.AttemptGPUHours {
-			sibling.Recipes, sibling.Spend, sibling.least = append(sibling.Recipes, r), together, proof.least+sibling.least
-			sibling.Behind = max(sibling.Behind, bump.Behind)
+			sibling.join(proof)
 			return true
 		}
 	}
-	proof.Behind, proof.Fallbacks = bump.Behind, bump.Fallbacks
-	_, proof.Cautions = tuner.Migrate(r, change, p.p.Knowledge)
 	p.Proposals = append(p.Proposals, proof)
 	return true
+}
+
+// join takes in a sibling's bump to the same image.
+func (p *Proposal) join(other Proposal) {
+	p.Recipes, p.Cautions = append(p.Recipes, other.Recipes...), appendNew(p.Cautions, other.Cautions...)
+	p.Spend, p.least, p.Guessed = p.Spend.Plus(other.Spend), p.least+other.least, p.Guessed || other.Guessed
+	p.Behind = max(p.Behind, other.Behind)
+	// A fallback must be a step forward for them all.
+	p.Fallbacks = slices.DeleteFunc(slices.Clone(p.Fallbacks), func(image string) bool { return !slices.Contains(other.Fallbacks, image) })
 }
 
 // proof prices a given change, unless it has lost before or cannot be afforded.
@@ -202,6 +210,10 @@ func (p *planner) tune(r tuner.Recipe) {
 	if !p.p.Config.Tuning.Search {
 		return
 	}
+	if r.ImageOnly {
+		p.skip(r, "its flags cannot be tuned: %s", strings.Join(r.Problems, "; "))
+		return
+	}
 	knobs := tuner.Knobs(r, p.p.Knowledge)
 	if len(knobs) == 0 {
 		p.skip(r, "it has no flag to tune; list some under tune")
@@ -216,7 +228,7 @@ func (p *planner) tune(r tuner.Recipe) {
 		return
 	}
 	proposal.Knobs = knobs
-	if p.repo.Conventions.Cookbook {
+	if p.repo.needsCookbook(r) {
 		proposal.Cautions = append(proposal.Cautions, cookbookCaution)
 	}
 	if !single {
@@ -233,40 +245,7 @@ func (p *planner) tune(r tuner.Recipe) {
 	p.Proposals = append(p.Proposals, proposal)
 }
 
-func (p *planner) rank() {
-	budget := p.nightBudget()
-	byKey := map[tuner.Key]Proposal{}
-	var ranked []tuner.Proposal
-	for _, proposal := range p.Proposals {
-		proposal.Cost = proposal.Spend.GPUHours
-		nights := float64(proposal.Spend.Measurements) / float64(budget.Measurements)
-		if !proposal.Guessed {
-			nights = max(nights, float64(proposal.Cost/budget.GPUHours))
-		}
-		proposal.Nights = max(int(math.Ceil(nights)), 1)
-		for _, r := range proposal.Recipes {
-			attempted := p.memories[r.Key].Attempted
-			proposal.Preferred = proposal.Preferred || p.p.Config.Recipes.Prefers(string(r.Key))
-			proposal.Attempted = proposal.Attempted || !attempted.IsZero()
-			proposal.Idle = max(proposal.Idle, idle(attempted, p.costs[r.Key].Official, p.now()))
-		}
-		byKey[proposal.Recipes[0].Key], ranked = proposal, append(ranked, proposal.Proposal)
-	}
-	for i, r := range tuner.Rank(ranked) {
-		p.Proposals[i] = byKey[r.Recipes[0].Key]
-		p.Proposals[i].Proposal = r
-	}
-}
-
-// idle is how long a recipe has gone without an attempt or a published result.
-func idle(last time.Time, official tuner.Official, now time.Time) time.Duration {
-	for _, row := range official.Rows {
-		if row.Date.After(last) {
-			last = row.Date
-		}
-	}
-	if last.IsZero() {
-		return 0
-	}
-	return max(now.Sub(last), 0)
+// needsCookbook reports whether a new flag of a recipe must first be published by its engine.
+func (s *snapshot) needsCookbook(r tuner.Recipe) bool {
+	return s.Conventions.Cookbook && (r.Engine == policies.VLLM || r.Engine == policies.SGLang)
 }

@@ -211,7 +211,7 @@ func (a *Agent) apply(c *store.Candidate, base *snapshot, keys []tuner.Key) (Edi
 		}
 		c.Cautions = appendNew(c.Cautions, slices.Concat(notes, cautions)...)
 	}
-	if base.Conventions.Cookbook && len(c.Change.Set) > 0 {
+	if len(c.Change.Set) > 0 && slices.ContainsFunc(recipes, base.needsCookbook) {
 		c.Cautions = append(c.Cautions, cookbookCaution)
 	}
 	return base.format.Edit(base.tree, keys, c.Change, PullLink{})

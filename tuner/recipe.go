@@ -49,6 +49,11 @@ type Recipe struct {
 	// LaunchPerPoint is set where each point starts a server of its own.
 	LaunchPerPoint bool `json:"launch_per_point,omitempty"`
 
+	// ImageOnly is set where the image can be edited but the flags cannot.
+	ImageOnly bool `json:"image_only,omitempty"`
+	// ImageLine is the line of the defining file that names the image, or 0.
+	ImageLine int `json:"image_line,omitempty"`
+
 	Files    []string `json:"files"`              // relative to the repository, the defining file first
 	Siblings []Key    `json:"siblings,omitempty"` // recipes whose images should move with this one's
 	Editable bool     `json:"editable"`

@@ -8,18 +8,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"nightjar/agent"
 	"nightjar/internal/input"
 	"nightjar/internal/recipes"
+	"nightjar/policies"
 	"nightjar/tuner"
 )
 
 func newEditCommand(a *app) *cobra.Command {
-	var pr int
 	cmd := &cobra.Command{
 		Use:   "edit KEY",
 		Short: "Apply a change to a recipe in the working tree",
-		Long:  "Apply a change exactly as a pull request of Nightjar's would, and measure nothing.\nOnly the bytes that must change do, and either every file is written or none.",
+		Long:  "Apply a change exactly as a pull request of Nightjar's would, and measure nothing.\nOnly the bytes that must change do, and either every file is written or none.\nA new image brings with it the renames and removals of flags that it calls for.",
 		Example: `  nightjar edit qwen3-8b --set max-num-seqs=128 --unset enforce-eager
   nightjar edit qwen3-8b --set enable-dbo --when 'conc>=256'
   nightjar edit dsr1-fp8-mi355x-sglang --image lmsysorg/sglang:v0.5.12-rocm700-mi35x --pr 1234`,
@@ -27,38 +26,69 @@ func newEditCommand(a *app) *cobra.Command {
 		ValidArgsFunction: a.completeKeys,
 	}
 	readChange := addChangeFlags(cmd)
-	cmd.Flags().IntVar(&pr, "pr", 0, "the pull request's number `N`, for the changelog's link")
+	readLink := addPullFlag(cmd, "the pull request's number `N`, for the changelog's link")
+	asTyped := cmd.Flags().Bool("no-migrate", false, "keep the flags that the new image has renamed or removed")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		change, err := readChange()
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case change.Empty():
+		}
+		if change.Empty() {
 			return input.Errorf("there is no change; give --image, --set, --unset, --rename, --env or --unset-env")
-		case cmd.Flags().Changed("pr") && pr < 1:
-			return input.Errorf("--pr %d is not a pull request's number; write 1 or more", pr)
 		}
 		root, err := a.workTree()
 		if err != nil {
 			return err
 		}
 		defer root.Close()
-		edit, err := recipes.Detect(root.FS()).Edit(root.FS(), []tuner.Key{tuner.Key(args[0])}, change, agent.PullLink{Number: pr})
+		link, err := readLink(cmd.Context(), root.Name())
 		if err != nil {
+			return err
+		}
+		key, notes := tuner.Key(args[0]), []string{}
+		if change.Image != "" && !*asTyped {
+			if change, notes, err = a.migrate(key, change); err != nil {
+				return err
+			}
+		}
+		edit, err := recipes.Detect(root.FS()).Edit(root.FS(), []tuner.Key{key}, change, link)
+		if err != nil && len(notes) > 0 {
+			return fmt.Errorf("%w\nThe new image needs flags to be migrated; --no-migrate leaves that to you", err)
+		} else if err != nil {
 			return err
 		}
 		if err := recipes.Write(root, edit.Files); err != nil {
 			return err
 		}
-		result := editView{append([]string{}, slices.Sorted(maps.Keys(edit.Files))...), append([]tuner.Key{}, edit.Keys...)}
-		return show(a, result, func(w io.Writer) { result.print(w, tuner.Key(args[0])) })
+		result := editView{append([]string{}, slices.Sorted(maps.Keys(edit.Files))...), append([]tuner.Key{}, edit.Keys...), append([]string{}, notes...)}
+		return show(a, result, func(w io.Writer) { result.print(w, key) })
 	}
 	return cmd
+}
+
+// migrate adds to a bump the renames and removals that its image calls for.
+func (a *app) migrate(key tuner.Key, bump tuner.Change) (tuner.Change, []string, error) {
+	cfg, err := a.config()
+	if err != nil {
+		return bump, nil, err
+	}
+	known, err := policies.LoadKnowledge(cfg.Tuning)
+	if err != nil {
+		return bump, nil, err
+	}
+	all, err := a.workingRecipes()
+	i := slices.IndexFunc(all, func(r tuner.Recipe) bool { return r.Key == key })
+	if i < 0 {
+		return bump, nil, err // the edit names the nearest key
+	}
+	change, notes := tuner.Migrate(all[i], bump, known)
+	return change, notes, nil
 }
 
 type editView struct {
 	Files   []string    `json:"files"`
 	Recipes []tuner.Key `json:"recipes"`
+	Notes   []string    `json:"notes"`
 }
 
 func (v editView) print(w io.Writer, asked tuner.Key) {
@@ -68,6 +98,9 @@ func (v editView) print(w io.Writer, asked tuner.Key) {
 	}
 	for _, file := range v.Files {
 		fmt.Fprintln(w, "Edited", printable(file))
+	}
+	for _, note := range v.Notes {
+		fmt.Fprintf(w, "For the new image: %s.\n", printable(note))
 	}
 	for _, key := range v.Recipes {
 		if key != asked {

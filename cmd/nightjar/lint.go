@@ -14,7 +14,6 @@ import (
 
 func newLintCommand(a *app) *cobra.Command {
 	var base string
-	var pr int
 	cmd := &cobra.Command{
 		Use:   "lint --base REV",
 		Short: "Check the working tree's changes to recipes",
@@ -24,17 +23,18 @@ func newLintCommand(a *app) *cobra.Command {
 		Args: cobra.NoArgs,
 	}
 	cmd.Flags().StringVar(&base, "base", "", "the revision `REV` that the change starts from")
-	cmd.Flags().IntVar(&pr, "pr", 0, "the pull request's number `N`, which a new changelog entry must link to")
+	readLink := addPullFlag(cmd, "the pull request's number `N`, which a new changelog entry must link to")
 	cobra.CheckErr(cmd.MarkFlagRequired("base"))
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if cmd.Flags().Changed("pr") && pr < 1 {
-			return input.Errorf("--pr %d is not a pull request's number; write 1 or more", pr)
-		}
 		root, err := a.workTree()
 		if err != nil {
 			return err
 		}
 		defer root.Close()
+		link, err := readLink(cmd.Context(), root.Name())
+		if err != nil {
+			return err
+		}
 		checkout := git.WorkTree(root.Name())
 		if _, err := checkout.Root(cmd.Context()); err != nil {
 			return input.Errorf("%s is not in a git repository, so it has no revision %q; name a checkout with --repo", root.Name(), base)
@@ -43,7 +43,7 @@ func newLintCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		found, err := recipes.Detect(root.FS()).Lint(before, root.FS(), agent.PullLink{Number: pr})
+		found, err := recipes.Detect(root.FS()).Lint(before, root.FS(), link)
 		if err != nil {
 			return err
 		}

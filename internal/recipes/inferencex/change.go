@@ -52,10 +52,6 @@ func oneLine(text string) bool {
 	return utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) })
 }
 
-func isLocalImage(image string) bool {
-	return strings.HasSuffix(image, ".sqsh") || strings.HasPrefix(image, "/") || strings.HasPrefix(image, ".")
-}
-
 // splitRole takes the role off a name such as decode.max-running-requests.
 func splitRole(name string) (role, own string) {
 	if role, own, _ = strings.Cut(name, "."); own != "" && (role == "prefill" || role == "decode") {

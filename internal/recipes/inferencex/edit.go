@@ -199,21 +199,6 @@ func (ed *edit) rewriteMaster(name string, text []byte, users []*recipe) ([]byte
 	return f.Bytes(), nil
 }
 
-func setImage(n *yamlfile.Node, image string) error {
-	if sameImage(n.Text(), image) {
-		return nil
-	}
-	return n.Set(yamlfile.String(spellLike(n.Text(), image)))
-}
-
-// spellLike gives an image the mark that an older one has after the same registry.
-func spellLike(old, image string) string {
-	if i := strings.IndexAny(old, "/#"); i > 0 && strings.IndexAny(image, "/#") == i && old[:i] == image[:i] {
-		return old[:i+1] + image[i+1:]
-	}
-	return image
-}
-
 // readBack reads the edited tree, checks that the change and nothing else has
 // happened, and returns the recipes that now run differently. Scripts and
 // srt-slurm recipes have each been read back as they were edited.

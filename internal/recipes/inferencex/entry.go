@@ -15,7 +15,8 @@ import (
 // maxPoints bounds one entry. The largest real one has about 150.
 const maxPoints = 10_000
 
-const unknownScenario = "Nightjar cannot measure the scenario"
+// unsupported starts a fault that is Nightjar's own, and none to upstream.
+const unsupported = "Nightjar cannot measure"
 
 // entry is one key of a master config.
 type entry struct {
@@ -104,7 +105,7 @@ func readEntry(master string, v *plain.Value) *entry {
 		case "agentic-coding":
 			e.readScenarios(scenarios, true)
 		default:
-			e.blame(scenarios, "%s %q; it knows fixed-seq-len and agentic-coding", unknownScenario, scenarios.Key)
+			e.blame(scenarios, "%s the scenario %q; it knows fixed-seq-len and agentic-coding", unsupported, scenarios.Key)
 		}
 	}
 	if len(e.rows) == 0 && len(e.faults) == 0 {
@@ -180,10 +181,14 @@ func (e *entry) workers(v *plain.Value) tuner.Workers {
 	if dp.Set() && !dp.Bool() && !slices.Contains([]string{"false", "no", "off", "0"}, strings.ToLower(strings.TrimSpace(dp.String()))) {
 		e.blame(dp, "dp-attn is %q; write true or false", dp)
 	}
-	return tuner.Workers{
+	w := tuner.Workers{
 		Count: optional("num-worker"), TP: e.count(v, "tp"), EP: optional("ep"), PP: optional("pp"),
 		DCP: optional("dcp-size"), PCP: optional("pcp-size"), DPAttention: dp.Bool(),
 	}
+	if gpus := w.TP * max(w.PP, 1) * max(w.PCP, 1); gpus > 0 && (optional("dwdp-size") > 0 || v.Get("gpus-per-worker").Int(gpus) != gpus) {
+		e.blame(v, "%s a worker whose GPUs are not tp × pp × pcp-size", unsupported)
+	}
+	return w
 }
 
 func (e *entry) count(parent *plain.Value, name string) int {

@@ -1,89 +1,14 @@
 package inferencex
 
 import (
-	"cmp"
 	"fmt"
 	"io/fs"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
-	"nightjar/internal/input"
-	"nightjar/internal/recipes/inferencex/script"
 	"nightjar/tuner"
 )
-
-// maxNodeMiB is the most host memory that upstream's generator gives to offloading.
-const maxNodeMiB = 2_861_022
-
-// inputs returns what upstream's workflow hands to the script of a point.
-func (r *repository) inputs(e *entry, row *row, p tuner.Point) script.Inputs {
-	size := func(n int) string { return strconv.Itoa(max(n, 1)) }
-	w := p.Workers
-	env := map[string]string{
-		"MODEL": e.field("model"), "MODEL_PATH": e.field("model"), "MODEL_PREFIX": e.field("model-prefix"), "EXP_NAME": e.field("model-prefix") + "_",
-		"FRAMEWORK": e.field("framework"), "PRECISION": e.field("precision"), "IMAGE": e.field("image"),
-		"ISL": strconv.Itoa(p.ISL), "OSL": strconv.Itoa(p.OSL), "CONC": strconv.Itoa(p.Conc),
-		"TP": size(w.TP), "EP_SIZE": size(w.EP), "PP_SIZE": size(w.PP), "DCP_SIZE": size(w.DCP), "PCP_SIZE": size(w.PCP),
-		"GPU_COUNT": size(w.GPUs()), "DP_ATTENTION": strconv.FormatBool(w.DPAttention), "SPEC_DECODING": cmp.Or(p.Speculation, "none"),
-		"DISAGG": strconv.FormatBool(e.Get("disagg").Bool()), "IS_MULTINODE": strconv.FormatBool(p.MultiNode),
-		"RANDOM_RANGE_RATIO": "0.8", "RUN_EVAL": "false", "EVAL_ONLY": "false", "PORT": "8888",
-		"RESULT_FILENAME": "result", "RESULT_DIR": "/workspace/results", "GITHUB_WORKSPACE": ".",
-		"IS_AGENTIC": "0", "SCENARIO_TYPE": "fixed-seq-len", "SCENARIO_SUBDIR": r.fixedFolder(), "DURATION": "3600",
-		"KV_OFFLOADING": "", "KV_OFFLOAD_BACKEND": "", "TOTAL_CPU_DRAM_GB": "0",
-	}
-	if p.Dataset == tuner.Agentic {
-		backend := row.Get("kv-offload-backend")
-		env["IS_AGENTIC"], env["SCENARIO_TYPE"], env["SCENARIO_SUBDIR"] = "1", "agentic-coding", "agentic/"
-		env["KV_OFFLOADING"], env["OFFLOADING"] = cmp.Or(p.Offload, "none"), cmp.Or(p.Offload, "none")
-		env["KV_OFFLOAD_BACKEND"] = cmp.Or(backend.Get("name"), backend).String()
-		env["TOTAL_CPU_DRAM_GB"] = strconv.Itoa(r.offloadGB(e, row, p))
-	} else {
-		env["MAX_MODEL_LEN"] = strconv.Itoa(p.ISL + p.OSL + 256)
-	}
-	return script.Inputs{Env: env, Source: r.include, Exists: r.answerFileTest}
-}
-
-func (r *repository) include(name string) *script.Script {
-	// Some scripts find the benchmarks folder through the machine's own paths.
-	if _, rest, ok := strings.Cut(name, "/benchmarks/"); ok {
-		name = r.path("benchmarks", rest)
-	}
-	s, _ := r.script(name) // one that is not in the tree belongs to the image
-	return s
-}
-
-func (r *repository) answerFileTest(name string) (exists, known bool) {
-	if name = path.Clean(name); !strings.HasPrefix(name, "benchmarks/") {
-		return false, false
-	}
-	return r.exists(r.path(name)), true
-}
-
-// offloadGB returns the host memory that a point may offload to.
-func (r *repository) offloadGB(e *entry, row *row, p tuner.Point) int {
-	if p.Offload == "" {
-		return 0
-	}
-	share, _ := input.Number(row.scenario.Get("dram-utilization").String())
-	mib := min(r.runners().Get("hardware", e.field("runner"), "available-cpu-dram-mib").Int(maxNodeMiB), maxNodeMiB)
-	return int(float64(mib) * (1 << 20) * cmp.Or(share, 1) * float64(p.Workers.GPUs()) / float64(r.nodeSize(e)) / 1e9)
-}
-
-// nodeSize returns the GPUs in one of an entry's nodes.
-func (r *repository) nodeSize(e *entry) int {
-	usual := 8
-	if onGrace(e.hardware()) {
-		usual = 4
-	}
-	return max(r.runners().Get("hardware", e.field("runner"), "gpus-per-node").Int(usual), 1)
-}
-
-// onGrace reports whether a GPU comes with an Arm processor.
-func onGrace(hardware string) bool {
-	return strings.HasPrefix(hardware, "gb") || strings.HasPrefix(hardware, "gh") || strings.HasPrefix(hardware, "vr")
-}
 
 // launch is what the launchers of an entry's runners do for one row.
 type launch struct {
@@ -96,8 +21,8 @@ type launch struct {
 func (r *repository) launchers(e *entry) []string {
 	label := e.field("runner")
 	var found []string
-	for _, runner := range cmp.Or(r.runners().Get("labels", label), r.runners().Get(label)).Each() {
-		pool, _, _ := strings.Cut(runner.String(), "_")
+	for _, runner := range r.runnersOf(label) {
+		pool, _, _ := strings.Cut(runner, "_")
 		found = append(found, r.path("runners", "launch_"+pool+".sh"))
 	}
 	if len(found) == 0 && !strings.ContainsAny(label, `*?[\/`) {

@@ -92,10 +92,33 @@ func (v *variant) serves(engine policies.Engine, p tuner.Point, env map[string]s
 	if engine == policies.SGLang && p.Workers.EP > 1 && f.size("expert-parallel-size", "ep-size") == 0 {
 		return false
 	}
+	ranks := 1
+	if p.Workers.DPAttention {
+		ranks = p.Workers.TP
+	}
+	if dp := f.size("data-parallel-size"); engine == policies.SGLang && dp > 0 && dp != ranks {
+		return false
+	}
 	if (engine == policies.VLLM || engine == policies.ATOM) && max(f.size("decode-context-parallel-size"), 1) != max(p.Workers.DCP, 1) {
 		return false
 	}
 	// A point that has stopped drafting may keep its label.
 	labelled := unlessNone(v.Get("benchmark", "env", "SPEC_DECODING")) != ""
 	return (f.speculates() || labelled) == (p.Speculation != "") && len(f.mismatches(engine, p.Workers)) == 0
+}
+
+// declares reports whether a variant could serve a point, by the variables
+// with which it names its own.
+func (v *variant) declares(env map[string]string) bool {
+	for _, name := range []string{"CONC", "KV_OFFLOADING", "TOTAL_CPU_DRAM_GB"} {
+		if own := v.Get("benchmark", "env", name); own.Set() && own.String() != env[name] {
+			return false
+		}
+	}
+	for _, name := range []string{"ISL", "OSL"} {
+		if own := v.Get("benchmark", "env", name); own.Set() && env["IS_AGENTIC"] == "0" && strconv.Itoa(own.Int(0)) != env[name] {
+			return false
+		}
+	}
+	return true
 }

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"nightjar/internal/recipes/inferencex/plain"
@@ -207,32 +206,4 @@ func (v *variant) settings() tuner.Settings {
 		return all
 	}
 	return tuner.Settings{Args: join(func(r role) map[string]string { return r.Args }), Env: join(func(r role) map[string]string { return r.Env })}
-}
-
-// imagePaths are where a recipe repeats its master's image.
-var imagePaths = [][]string{{"model", "container"}, {"identity", "container", "image"}}
-
-// isAlias reports whether a container's name is one that the launcher maps to
-// the master's image, such as dynamo-sglang.
-func isAlias(container string) bool { return !strings.ContainsAny(container, "/#:") }
-
-// sameImage compares images, whichever way they spell a registry.
-func sameImage(a, b string) bool {
-	return strings.Replace(a, "#", "/", 1) == strings.Replace(b, "#", "/", 1)
-}
-
-// declares reports whether a variant could serve a point, by the variables
-// with which it names its own.
-func (v *variant) declares(env map[string]string) bool {
-	for _, name := range []string{"CONC", "KV_OFFLOADING", "TOTAL_CPU_DRAM_GB"} {
-		if own := v.Get("benchmark", "env", name); own.Set() && own.String() != env[name] {
-			return false
-		}
-	}
-	for _, name := range []string{"ISL", "OSL"} {
-		if own := v.Get("benchmark", "env", name); own.Set() && env["IS_AGENTIC"] == "0" && strconv.Itoa(own.Int(0)) != env[name] {
-			return false
-		}
-	}
-	return true
 }
