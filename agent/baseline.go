@@ -8,6 +8,9 @@ import (
 	"nightjar/tuner"
 )
 
+// mostRechecks is one more than any control that gives a throughput can need.
+const mostRechecks = 3
+
 // official returns the published results of a recipe, or the ledger's.
 func (a *Agent) official(ctx context.Context, r tuner.Recipe, m store.Memory) (tuner.Official, error) {
 	if a.p.Officials != nil {
@@ -78,6 +81,13 @@ func (a *Agent) validate(t *task) bool {
 
 // recheck measures the control once more before the cluster is called drifted.
 func (a *Agent) recheck(t *task, s *store.Subject) error {
+	rechecks := slices.DeleteFunc(slices.Clone(t.jobs), func(j *store.Job) bool {
+		return j.Recipe.Key != s.Recipe.Key || j.Purpose != tuner.ForBaseline || !j.Complete() || j.Launches[0].Commit != t.Base
+	})
+	if len(rechecks) >= mostRechecks {
+		t.close(store.ReasonInfrastructure, "The control is far from the official results, and %d further launches did not settle why.", len(rechecks))
+		return nil
+	}
 	var seen []tuner.PointID
 	for _, launch := range controls(t, s) {
 		for _, m := range launch {

@@ -10,8 +10,12 @@ import (
 	"nightjar/tuner"
 )
 
-// calibrationRounds gives the noise memory twice as many launches.
-const calibrationRounds = 4
+const (
+	// calibrationRounds gives the noise memory twice as many launches.
+	calibrationRounds = 4
+	// mostEvals is how often an evaluation that gives no score is run.
+	mostEvals = 2
+)
 
 // measure gives each recipe its next job, until every verdict stands or one
 // has sunk the candidate.
@@ -90,6 +94,7 @@ func (a *Agent) prove(t *task, s *store.Subject) error {
 			return nil
 		}
 		o.Capped, t.moved = true, true
+		t.log("The attempt's cap leaves %s, too little for another round of %s", report.GPUHours(have), o.Key)
 		a.judge(t, s, true)
 		return nil
 	}
@@ -98,8 +103,11 @@ func (a *Agent) prove(t *task, s *store.Subject) error {
 
 // planProof decides which points are replicated, or closes the attempt if no verdict fits its cap.
 func (a *Agent) planProof(t *task, s *store.Subject, o *store.Outcome) bool {
-	limit := a.share(t, o.Key)
-	plan := costsOf(s).PlanProof(o.Points, t.Latest().Eval, limit)
+	costs, limit := costsOf(s), a.share(t, o.Key)
+	if len(t.completed(o.Key, tuner.ForCanary)) > 0 {
+		limit += costs.Canary(o.Points).GPUHours // the plan includes it
+	}
+	plan := costs.PlanProof(o.Points, t.Latest().Eval, limit)
 	if !plan.Fits {
 		t.close(store.ReasonBudgetExhausted, "A verdict on %s needs at least %s, and the attempt's cap leaves %s for it.",
 			o.Key, report.GPUHours(plan.Cost.GPUHours), report.GPUHours(limit))
@@ -139,7 +147,7 @@ func round(t *task, s *store.Subject, o *store.Outcome) *store.Job {
 	done := len(t.completed(o.Key, tuner.ForProof))
 	control, candidate := arms(t, s, o, points)
 	// An evaluation has its own standard error; the smoke check needs repeats for one.
-	control.Eval = t.Latest().Eval && (done == 0 || !s.Recipe.Eval)
+	control.Eval = t.Latest().Eval && (done == 0 || !s.Recipe.Eval || unscored(o))
 	candidate.Eval = control.Eval
 	launches := []tuner.Launch{control, candidate}
 	if done%2 == 1 {
@@ -162,26 +170,64 @@ func proofs(t *task, key tuner.Key) (control, candidate []tuner.LaunchResult) {
 	return control, candidate
 }
 
+func unscored(o *store.Outcome) bool {
+	return o.Accuracy != nil && o.Accuracy.State == tuner.AccuracyMissing
+}
+
 // judge brings a recipe's verdict up to date with its rounds.
 func (a *Agent) judge(t *task, s *store.Subject, final bool) {
-	c := t.Latest()
+	c, policy := t.Latest(), a.p.Config.Verdict
 	o := c.Outcome(s.Recipe.Key)
 	control, candidate := proofs(t, o.Key)
-	trial := tuner.Trial{Points: o.Points, Goal: o.Goal, Policy: a.p.Config.Verdict, Noise: s.Noise, Tries: o.Tries, Proof: o.Proof, Final: final}
+	if c.Eval {
+		o.Accuracy = new(tuner.CheckAccuracy(s.Recipe, control, candidate, policy))
+	}
+	// The first round is the first that has timed every point. The choice rests
+	// on cost and load alone, so the round's figures still count.
+	if len(control) == 1 && !final {
+		if plan := costsOf(s).PlanRepeats(o.Points, a.share(t, o.Key)); plan.Fits {
+			o.Proof = plan.Proof
+		}
+	}
+	trial := tuner.Trial{
+		Points: o.Points, Goal: o.Goal, Policy: policy, Noise: s.Noise, Tries: o.Tries, Proof: o.Proof, Recheck: true,
+		Final: final || unscored(o) && len(control) >= mostEvals,
+	}
 	for i := range control {
 		trial.Rounds = append(trial.Rounds, tuner.Round{Control: byPoint(control[i].Measurements), Candidate: byPoint(candidate[i].Measurements)})
 	}
-	judgement := tuner.Judge(trial)
+	j := tuner.Judge(trial)
 	if t.Kind == store.KindCalibration {
-		judgement.Next = nil
+		j.Next = nil
 		if len(trial.Rounds) < calibrationRounds {
-			judgement.Next = tuner.IDs(o.Points)
+			j.Next = orAll(o.Proof, o.Points)
 		}
 	}
-	o.Judgement = &judgement
-	if c.Eval {
-		accuracy := tuner.CheckAccuracy(s.Recipe, control, candidate, a.p.Config.Verdict)
-		o.Accuracy = &accuracy
+	j.Notes = append(warnings(slices.Concat(control, candidate)), j.Notes...)
+	o.Judgement = &j
+	if !final {
+		t.log("%s after round %d: %s", o.Key, len(trial.Rounds), report.Estimate(j.Gain))
 	}
-	t.log("%s after round %d: %s", o.Key, len(trial.Rounds), report.Estimate(judgement.Gain))
+}
+
+// warnings lists, once each, what the runner doubts about the launches' figures.
+func warnings(launches []tuner.LaunchResult) []string {
+	const most = 4
+	var texts []string
+	for _, l := range launches {
+		for _, warning := range l.Warnings {
+			texts = appendNew(texts, "The runner warns: "+warning)
+		}
+	}
+	if len(texts) > most {
+		return append(texts[:most], "The launches' logs hold further warnings.")
+	}
+	return texts
+}
+
+func orAll(ids []tuner.PointID, points []tuner.Point) []tuner.PointID {
+	if len(ids) > 0 {
+		return ids
+	}
+	return tuner.IDs(points)
 }

@@ -151,6 +151,10 @@ func (a *Agent) rememberEnding(t *task) {
 	e, c := t.Ending, t.Latest()
 	if e.State == store.Merged && c != nil && c.Passed() || e.State == store.Merged && t.Accepts(store.AcceptMixed) {
 		a.enterLedger(t, tuner.Candidate)
+		a.learnMerged(t)
+	}
+	if e.Reason == store.ReasonCancelled || e.Reason == store.ReasonClosedByMaintainer {
+		a.rememberAbandoned(t)
 	}
 	if e.State != store.Closed || !t.Kind.Proposes() {
 		return
@@ -169,6 +173,35 @@ func (a *Agent) rememberEnding(t *task) {
 			continue
 		}
 		t.rememberLoss(r, loss)
+	}
+}
+
+// learnMerged takes the candidate's launches as the new control's, so that a
+// merged gain is not mistaken for a cluster that has moved.
+func (a *Agent) learnMerged(t *task) {
+	now := a.now()
+	for _, o := range t.Latest().Outcomes {
+		hardware := t.Subject(o.Key).Recipe.Hardware
+		_, launches := proofs(t, o.Key)
+		t.remember(o.Key, func(m *store.Memory) {
+			for _, l := range launches {
+				m.Noise[hardware] = m.Noise[hardware].Learn(o.Fingerprint, now, l.Measurements)
+			}
+		})
+	}
+}
+
+// rememberAbandoned counts rounds that a person cut short as a try. Otherwise
+// one could cancel every unlucky start and retry for free.
+func (a *Agent) rememberAbandoned(t *task) {
+	c := t.Latest()
+	if c == nil || t.Kind == store.KindCalibration {
+		return
+	}
+	for _, o := range c.Outcomes {
+		if s := t.Subject(o.Key); s != nil && o.Judgement != nil && !o.Settled() {
+			t.rememberLoss(s.Recipe, store.Loss{Change: c.Change, Reason: t.Ending.Reason, Judged: true, Until: a.now()})
+		}
 	}
 }
 
@@ -210,13 +243,13 @@ func barred(m store.Memory, r tuner.Recipe, change tuner.Change, search string, 
 	return store.Loss{}, false
 }
 
-// tries counts the earlier rounds of trials that the change did not pass.
+// tries counts the earlier attempts in which the change had rounds and did not pass.
 func tries(m store.Memory, r tuner.Recipe, change tuner.Change) int {
-	n := 0
+	var attempts []store.ID
 	for _, l := range m.Losses {
 		if l.Judged && l.Fingerprint == r.Fingerprint && same(l, change, "") {
-			n++
+			attempts = appendNew(attempts, l.Attempt)
 		}
 	}
-	return n
+	return len(attempts)
 }

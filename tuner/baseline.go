@@ -11,9 +11,15 @@ import (
 	"nightjar/policies"
 )
 
-// pointTolerance is how many times the mean's tolerance one point may stray.
-// Healthy points move by several per cent from night to night.
-const pointTolerance = 3
+const (
+	// pointTolerance is how many times the mean's tolerance one point may stray.
+	// Healthy points move by several per cent from night to night.
+	pointTolerance = 3
+	// A gap is a drift if it is this many times the standard deviation of the
+	// launches that show it. If driftLooks launches do not get there, it is noise.
+	driftClearance = 4
+	driftLooks     = 3
+)
 
 // BaselineState is how a control stands against the official results.
 type BaselineState string
@@ -24,7 +30,7 @@ const (
 	BaselineLinedUp  BaselineState = "lined-up" // points pair, and none of them is measured yet
 	BaselineHeld     BaselineState = "held"
 	BaselineDoubtful BaselineState = "doubtful" // the control is off: measure it once more
-	BaselineDrift    BaselineState = "drift"    // it was off twice running
+	BaselineDrift    BaselineState = "drift"    // it was off twice running, and by much the same
 	BaselineMismatch BaselineState = "mismatch" // nothing, or nothing unambiguous, pairs
 )
 
@@ -94,10 +100,13 @@ func CheckBaseline(r Recipe, o Official, controls [][]Measurement, n Noise, p po
 	return b
 }
 
-// rule calls a drift only when two launches running are off in the same direction.
+// rule calls a drift only when launches running are off in the same direction,
+// and agree with each other far better than with the official results.
 func (b *Baseline) rule(launches []launchGap, points int) {
 	last := launches[len(launches)-1]
 	gap := fmt.Sprintf("The control is %s from the official results over %s", signedPercent(*b.Gap), counted(points, "point"))
+	run := offRun(launches)
+	mean, scatter := stat.MeanStdDev(run, nil)
 	switch {
 	case last.off == 0 && len(launches) > 1 && launches[len(launches)-2].off != 0:
 		b.State, b.Why = BaselineHeld, fmt.Sprintf("%s; one launch was off, but the next was within the tolerance of %s.", gap, plainPercent(last.tolerance))
@@ -105,16 +114,45 @@ func (b *Baseline) rule(launches []launchGap, points int) {
 		b.State, b.Why = BaselineHeld, fmt.Sprintf("%s, within the tolerance of %s.", gap, plainPercent(last.tolerance))
 	case len(launches) == 1 || launches[len(launches)-2].off == 0:
 		b.State, b.Why = BaselineDoubtful, fmt.Sprintf("%s, and %s; one launch can be unlucky, so measure it once more.", gap, last.fault)
-	case launches[len(launches)-2].off == last.off:
-		b.State, b.Why = BaselineDrift, fmt.Sprintf("%s, and %s, as in the launch before.", gap, last.fault)
-	default:
+	case launches[len(launches)-2].off != last.off:
 		b.State, b.Why = BaselineHeld, gap+"; its launches fall on both sides of them, which is noise and not drift."
+	case len(run) < 2 || math.Abs(mean) > driftClearance*scatter:
+		b.State, b.Why = BaselineDrift, fmt.Sprintf("%s, and %s, as in the launch before.", gap, last.fault)
+	case len(run) < driftLooks:
+		b.State, b.Why = BaselineDoubtful, gap+", but its launches differ too much from each other to call that a drift; measure it once more."
+	default:
+		b.State, b.Why = BaselineHeld, fmt.Sprintf("%s, but its launches scatter by %.0f%% among themselves, so a drift cannot be told from noise.", gap, 100*scatter)
 	}
+}
+
+// offRun returns the gaps of the latest launches that are off in one direction,
+// over those of the last one's faulty points that the one before it has too.
+func offRun(launches []launchGap) []float64 {
+	last := launches[len(launches)-1]
+	before := launches[max(len(launches)-2, 0)]
+	points := slices.DeleteFunc(slices.Clone(last.at), func(id PointID) bool { _, ok := before.gaps[id]; return !ok })
+	var run []float64
+	for _, l := range slices.Backward(launches) {
+		if l.off != last.off || len(points) == 0 {
+			break
+		}
+		sum, complete := 0.0, true
+		for _, id := range points {
+			gap, ok := l.gaps[id]
+			sum, complete = sum+gap, complete && ok
+		}
+		if complete {
+			run = append(run, sum/float64(len(points)))
+		}
+	}
+	return run
 }
 
 // launchGap is how one launch stands against the official results.
 type launchGap struct {
-	off       float64 // +1 above the tolerance, -1 below it, else 0
+	gaps      map[PointID]float64
+	at        []PointID // the points that are off
+	off       float64   // +1 above the tolerance, -1 below it, else 0
 	fault     string
 	tolerance policies.Fraction
 }
@@ -129,14 +167,14 @@ func weighGaps(gaps map[PointID]float64, n Noise, tolerance policies.Fraction) l
 	}
 	gain := axis(policies.Throughput).gain
 	mean, single := gain(sum/float64(len(ids))), gain(gaps[worst])
-	l := launchGap{tolerance: max(tolerance, n.usualSwing(ids))}
+	l := launchGap{gaps: gaps, tolerance: max(tolerance, n.usualSwing(ids))}
 	atPoint := max(pointTolerance*l.tolerance, n.usualSwing([]PointID{worst}))
 	switch {
 	case max(mean, -mean) > l.tolerance:
-		l.off = math.Copysign(1, float64(mean))
+		l.off, l.at = math.Copysign(1, float64(mean)), ids
 		l.fault = fmt.Sprintf("the latest launch is %s, beyond the tolerance of %s", signedPercent(mean), plainPercent(l.tolerance))
 	case max(single, -single) > atPoint:
-		l.off = math.Copysign(1, float64(single))
+		l.off, l.at = math.Copysign(1, float64(single)), []PointID{worst}
 		l.fault = fmt.Sprintf("the latest launch is %s at %s, beyond the %s allowed to one point", signedPercent(single), worst, plainPercent(atPoint))
 	}
 	return l

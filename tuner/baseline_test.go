@@ -84,6 +84,10 @@ func TestCheckBaseline_Drift(t *testing.T) {
 		{"slow twice", []script{speeds(0.9), speeds(0.92)}, tuner.BaselineDrift},
 		{"fast twice", []script{speeds(1.4), speeds(1.4)}, tuner.BaselineDrift},
 		{"fine, then slow", []script{speeds(1), speeds(0.9)}, tuner.BaselineDoubtful},
+		{"one point collapses twice", []script{speeds(0.7, 1), speeds(0.72, 1.04)}, tuner.BaselineDrift},
+		{"slow twice, and far apart", []script{speeds(0.9), speeds(0.7)}, tuner.BaselineDoubtful},
+		{"slow three times, and far apart", []script{speeds(0.9), speeds(0.7), speeds(0.85)}, tuner.BaselineHeld},
+		{"far slower than it is noisy", []script{speeds(0.6), speeds(0.5), speeds(0.55)}, tuner.BaselineDrift},
 		{"on both sides", []script{speeds(0.9), speeds(1.1)}, tuner.BaselineHeld},
 	} {
 		var controls [][]tuner.Measurement

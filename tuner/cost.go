@@ -20,9 +20,9 @@ const (
 	requestsPerSlot  = 10 // a point sends this many times its concurrency
 )
 
-// A win needs fewestRounds without history, and most take usualRounds.
+// A win needs fewestRounds without history, and most have it by usualRounds.
 const (
-	fewestRounds = 3
+	fewestRounds = policies.MinRounds
 	usualRounds  = 4
 )
 
@@ -226,7 +226,19 @@ type ProofPlan struct {
 // PlanProof replicates every point if the cap allows. Otherwise it covers them
 // all once, and replicates three or two that span the range of load.
 func (c Costs) PlanProof(points []Point, eval bool, limit policies.GPUHours) ProofPlan {
-	first := c.Launch([]Point{c.Cheapest(points)}, false).Plus(c.Round(points, eval))
+	return c.planAfter(c.Canary(points).Plus(c.Round(points, eval)), points, limit)
+}
+
+// Canary estimates one launch at the cheapest of the points.
+func (c Costs) Canary(points []Point) Cost { return c.Launch([]Point{c.Cheapest(points)}, false) }
+
+// PlanRepeats is PlanProof once the first round has been paid for, and has
+// shown what the points really cost.
+func (c Costs) PlanRepeats(points []Point, limit policies.GPUHours) ProofPlan {
+	return c.planAfter(Cost{}, points, limit)
+}
+
+func (c Costs) planAfter(first Cost, points []Point, limit policies.GPUHours) ProofPlan {
 	price := func(replicated []Point, rounds int) Cost {
 		return first.Plus(c.Round(replicated, false).Times(rounds - 1))
 	}
@@ -234,13 +246,18 @@ func (c Costs) PlanProof(points []Point, eval bool, limit policies.GPUHours) Pro
 	if least.GPUHours <= limit || !c.Known() {
 		return ProofPlan{Cost: price(points, usualRounds), Fits: true}
 	}
+	// Three points are worth having only with a round to spare for a doubtful one.
 	for _, try := range []struct{ points, rounds int }{{3, usualRounds}, {2, fewestRounds}} {
 		if try.points >= len(points) {
 			continue
 		}
 		chosen := spanning(points, try.points)
-		if least = price(chosen, try.rounds); least.GPUHours <= limit {
-			return ProofPlan{Proof: IDs(chosen), Cost: least, Fits: true}
+		cost := price(chosen, try.rounds)
+		if cost.GPUHours <= limit {
+			return ProofPlan{Proof: IDs(chosen), Cost: cost, Fits: true}
+		}
+		if cost.GPUHours < least.GPUHours {
+			least = cost
 		}
 	}
 	return ProofPlan{Cost: least}

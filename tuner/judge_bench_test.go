@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -17,6 +18,7 @@ import (
 
 var (
 	verdictTrials = flag.Int("verdict-trials", 2000, "trials in each row of BenchmarkVerdicts")
+	verdictRows   = flag.String("verdict-rows", "", "run only the rows of BenchmarkVerdicts whose names match this expression")
 	verdictSeed   = flag.Uint64("verdict-seed", 1, "seed of BenchmarkVerdicts")
 )
 
@@ -35,6 +37,8 @@ func oneStartsLate(o noisemodel.Offset) noisemodel.Offset {
 	o.TTFT = math.Log(1.5)
 	return o
 }
+
+func twentyRounds(p *policies.Verdict) { p.MaxRounds = 20 }
 
 const (
 	flagChange = tuner.MustGain
@@ -71,6 +75,14 @@ var verdictExtras = []target{
 	{name: "+6%, shared 2%", world: world{goal: flagChange, shared: 0.02, gain: 0.06}},
 	{name: "+6%, shared 3%", world: world{goal: flagChange, shared: 0.03, gain: 0.06}},
 	{name: "no effect, shared 3%, 5 retries", world: world{goal: flagChange, shared: 0.03, tries: 5}, most: 5},
+	{name: "+6%, one TTFT +50%, 5 retries", world: world{goal: flagChange, shared: 0.005, gain: 0.06, odd: oneStartsLate, tries: 5}},
+	{name: "no effect, 1 launch in 10 is -20%", world: world{goal: flagChange, shared: 0.005, wild: 0.1}, most: 3},
+	{name: "+3%, 1 launch in 10 is -20%", world: world{goal: flagChange, shared: 0.005, gain: 0.03, wild: 0.1}},
+	{name: "no effect, second launch +3%", world: world{goal: flagChange, shared: 0.005, warmth: 0.03}, most: 1},
+	{name: "+1%", world: world{goal: flagChange, shared: 0.005, gain: 0.01}},
+	{name: "+3%, shared 2%, 20 rounds", world: world{goal: flagChange, shared: 0.02, gain: 0.03, policy: twentyRounds}},
+	{name: "no effect, shared 3%, 20 rounds", world: world{goal: flagChange, shared: 0.03, policy: twentyRounds}, most: 3},
+	{name: "+3%, shared 2%, history alike", world: world{goal: flagChange, shared: 0.02, gain: 0.03, history: 12, alike: true}},
 	{name: "costly, no effect", world: world{goal: flagChange, shared: 0.005, costly: true}, most: 1},
 	{name: "costly, +3%", world: world{goal: flagChange, shared: 0.005, gain: 0.03, costly: true}},
 	{name: "costly, +6%, one point -10%", world: world{goal: flagChange, shared: 0.005, gain: 0.06, odd: oneLoses, costly: true}},
@@ -108,6 +120,10 @@ func BenchmarkVerdicts(b *testing.B) {
 	if err != nil {
 		b.Fatal(err)
 	}
+	wanted, err := regexp.Compile(*verdictRows)
+	if err != nil {
+		b.Fatal(err)
+	}
 	fmt.Printf("\nSimulated verdicts: %s noise, %d trials a row. Figures are per cent of trials; cost is in sweeps.\n", model.Name, *verdictTrials)
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprint(table, "truth\tpoints\tpassed\timproved\tmixed\tregressed\tcost\tcoverage\tof stated")
@@ -116,6 +132,9 @@ func BenchmarkVerdicts(b *testing.B) {
 	}
 	fmt.Fprintln(table, "\t")
 	for row, g := range append(verdictTargets, verdictExtras...) {
+		if !wanted.MatchString(g.name) {
+			continue
+		}
 		sizes, tallies := []int{6, 9}, make([]tally, 2)
 		var wg sync.WaitGroup
 		for i, points := range sizes {

@@ -23,6 +23,9 @@ const (
 	// strictLevel is how unlikely they must be under the plain model for a
 	// round to be called wild, or the arms to be said to drift together.
 	strictLevel = 0.002
+	// calmLevel is how unlikely the rounds' calm must be under assumed noise
+	// for the assumption to be lowered.
+	calmLevel = 0.01
 	// tameRounds is the fewest rounds of which one can be set aside as wild.
 	tameRounds = 5
 	// leastVariance keeps identical readings from proving more than 0.05% could.
@@ -111,6 +114,29 @@ func (v variance) exceeds(w variance, level float64) bool {
 	return v.df > 0 && w.df > 0 && ratio > 1 && distuv.F{D1: v.df, D2: w.df}.Survival(ratio) < level
 }
 
+// withAssumed pools v with assumed noise, which never counts as more than v
+// leaves plausible. Otherwise a steady harness would pay for the TTFT of others.
+func (v variance) withAssumed(assumed variance) variance {
+	if v.df > 0 {
+		lowest := memoised(&chiSquares, v.df, func() float64 { return distuv.ChiSquared{K: v.df}.Quantile(calmLevel) })
+		assumed.value = min(assumed.value, max(v.value, leastVariance)*v.df/lowest)
+	}
+	return v.pool(assumed)
+}
+
+// There are few distinct quantiles, and inverting their distributions would be
+// most of a judgement's time.
+var chiSquares, criticalValues sync.Map
+
+func memoised[K comparable](known *sync.Map, key K, compute func() float64) float64 {
+	value, ok := known.Load(key)
+	if !ok {
+		value = compute()
+		known.Store(key, value)
+	}
+	return value.(float64)
+}
+
 // series is one figure of both arms, on its axis, round by round.
 type series struct{ control, candidate []float64 }
 
@@ -183,7 +209,7 @@ func (s series) contrast(assumed variance, past recollection) contrast {
 	case c.memory == memoryUsed:
 		c.noise = c.noise.pool(past.noise)
 	case !c.noise.exceeds(assumed, doubtLevel):
-		c.noise = c.noise.pool(assumed)
+		c.noise = c.noise.withAssumed(assumed)
 	}
 	return c
 }
@@ -195,20 +221,12 @@ func (c contrast) stdErr() float64 {
 // at returns the mean moved by some standard errors.
 func (c contrast) at(stdErrs float64) float64 { return c.mean + stdErrs*c.stdErr() }
 
-// criticalValues memoises Student's t by degrees of freedom and risk. There are
-// few of each, and inverting the distribution would be most of a judgement's time.
-var criticalValues sync.Map
-
 // reach is how many standard errors the true step may lie from the mean on one
 // side, at a risk of being wrong.
 func (c contrast) reach(risk float64) float64 {
-	key := [2]float64{c.noise.df, risk}
-	t, ok := criticalValues.Load(key)
-	if !ok {
-		t = -distuv.StudentsT{Sigma: 1, Nu: c.noise.df}.Quantile(risk)
-		criticalValues.Store(key, t)
-	}
-	return t.(float64)
+	return memoised(&criticalValues, [2]float64{c.noise.df, risk}, func() float64 {
+		return -distuv.StudentsT{Sigma: 1, Nu: c.noise.df}.Quantile(risk)
+	})
 }
 
 // above reports whether the true step is shown to exceed x, at a risk of

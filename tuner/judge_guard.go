@@ -146,7 +146,7 @@ func (e *evidence) checkLimit(p *pointEvidence, m policies.Metric, limit float64
 	// A limit has no noise of its own, so the distance to it has half the
 	// variance of a difference between arms.
 	usual := axis(m).usualNoise()
-	noise := varianceOf(candidate).pool(variance{usual * usual, assumedWeight})
+	noise := varianceOf(candidate).withAssumed(variance{usual * usual, assumedWeight})
 	noise.value /= 2
 	mean := stat.Mean(candidate, nil)
 	c.room = contrast{mean: mean - axis(m).of(limit), rounds: len(candidate), noise: noise}

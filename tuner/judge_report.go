@@ -29,6 +29,9 @@ func (e *evidence) report(j *Judgement, f findings, g ground) {
 	}
 	j.Why = e.explain(*j, f, g)
 	j.Notes = e.notes(f)
+	if e.Goal == MustGain && !f.gain && !f.partGain && len(j.Next) == 0 {
+		j.Notes = append(j.Notes, e.standout()...)
+	}
 	j.Frontiers = compareFrontiers(j.Points)
 	for _, frontier := range j.Frontiers {
 		j.Notes = append(j.Notes, frontier.String())
@@ -162,6 +165,22 @@ func (e *evidence) notes(f findings) []string {
 	note(len(unclear) > 0, "At %s a guard is within its own noise of the margin or limit. It counts as held, but is not proven.", listPoints(unclear))
 	note(e.floored, "Goodput under %s of a point's best counts as that much, which understates the change there.", plainPercent(goodputFloor))
 	return notes
+}
+
+// standout names the best point if it gains clearly. That is a lead and no
+// proof, since it was picked after the fact.
+func (e *evidence) standout() []string {
+	const stdErrs = 3
+	if len(e.paired) < 2 {
+		return nil
+	}
+	change := func(p *pointEvidence) contrast { return p.checks[0].change }
+	best := slices.MaxFunc(e.paired, func(a, b *pointEvidence) int { return cmp.Compare(change(a).mean, change(b).mean) })
+	if c := change(best); c.at(-stdErrs) < max(e.minGain(), middle(e.steps(e.paired))) {
+		return nil
+	}
+	return []string{fmt.Sprintf("%s stands out with %s. That is not proven: to test it, limit the change to such points with --when.",
+		best.id, signedPercent(axis(e.objective).gain(change(best).mean)))}
 }
 
 func spell(e *Estimate) string {

@@ -18,7 +18,10 @@ type world struct {
 	lowLoad float64 // if set, the gain at the lower half of the points instead
 	shared  float64 // the noise common to a launch
 	desktop float64 // further noise, as much common to a launch as at each point
+	wild    float64 // the share of launches that are a fifth slower
+	warmth  float64 // what the second launch of a round gains from the first
 	history int     // earlier launches of the control, at a shared noise of 0.5%
+	alike   bool    // those launches had the present shared noise instead
 	// odd changes the effect at one point.
 	odd    func(noisemodel.Offset) noisemodel.Offset
 	policy func(*policies.Verdict)
@@ -83,7 +86,14 @@ func (d *draws) launch(shared float64, arm tuner.Arm) []noisemodel.Offset {
 func (d *draws) round(i int) drawnRound {
 	for len(d.rounds) <= i {
 		sd := math.Hypot(d.shared, d.desktop/math.Sqrt2)
-		a, b := sd*d.rng.NormFloat64(), sd*d.rng.NormFloat64()
+		var shared [2]float64
+		for arm := range shared {
+			if shared[arm] = sd * d.rng.NormFloat64(); d.wild > 0 && d.rng.Float64() < d.wild {
+				shared[arm] += math.Log(0.8)
+			}
+		}
+		shared[1-len(d.rounds)%2] += d.warmth
+		a, b := shared[0], shared[1]
 		d.rounds = append(d.rounds, drawnRound{d.launch(a, tuner.Control), d.launch(b, tuner.Candidate), d.launch(b, tuner.Candidate)})
 	}
 	return d.rounds[i]
@@ -91,9 +101,13 @@ func (d *draws) round(i int) drawnRound {
 
 func (d *draws) memory() tuner.Noise {
 	var n tuner.Noise
+	shared := 0.005
+	if d.alike {
+		shared = d.shared
+	}
 	for night := range d.history {
 		var launch []tuner.Measurement
-		for i, o := range d.launch(0.005*d.rng.NormFloat64(), tuner.Control) {
+		for i, o := range d.launch(shared*d.rng.NormFloat64(), tuner.Control) {
 			launch = append(launch, tuner.Measurement{Point: d.points[i], Metrics: o.Metrics(1000)})
 		}
 		n = n.Learn("recipe", time.Unix(int64(night)*86400, 0), launch)

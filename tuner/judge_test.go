@@ -110,9 +110,10 @@ func TestJudge_NoiseFreeScripts(t *testing.T) {
 	}{
 		{"gain", 3, flagChange, speeds(1.03), tuner.Improved, 3, "+3.0%"},
 		{"gain at a single point", 1, flagChange, speeds(1.05), tuner.Improved, 3, "+5.0%"},
-		{"gain just over the minimum", 3, flagChange, speeds(1.012), tuner.Improved, 4, "+1.2%"},
+		{"gain just over the minimum", 3, flagChange, speeds(1.012), tuner.Improved, 3, "+1.2%"},
 		{"huge gain", 3, flagChange, speeds(1000), tuner.Improved, 3, "every checked guard holds"},
-		{"gain under the minimum", 3, flagChange, speeds(1.008), tuner.Equivalent, 3, "no gain of 1%"},
+		{"gain under the minimum", 3, flagChange, speeds(1.008), tuner.Inconclusive, 2, "too unlikely"},
+		{"bump that loses a little", 1, imageBump, speeds(0.99), tuner.Equivalent, 3, "ruled out"},
 		{"no effect", 3, flagChange, same, tuner.Inconclusive, 1, "too unlikely"},
 		{"loss", 3, flagChange, speeds(0.95), tuner.Regressed, 2, "beyond the 2% allowed"},
 		{"the 9% slowdown that fixed thresholds pass", 3, imageBump, speeds(0.91), tuner.Regressed, 2, "-9.0%"},
@@ -336,12 +337,38 @@ func TestJudge_CostlyRecipes(t *testing.T) {
 }
 
 func TestJudge_RetriesNeedMoreEvidence(t *testing.T) {
-	trial := newTrial(3, flagChange)
-	wantVerdict(t, compareRounds(trial, 3, speeds(1), speeds(1.022)), tuner.Improved, "")
+	wobble := func(factor float64) script {
+		return func(round, point int) tuner.Metrics {
+			return speeds(factor*[]float64{0.997, 1, 1.003}[round%3])(round, point)
+		}
+	}
+	trial, control, candidate := newTrial(3, flagChange), wobble(1), wobble(1.022)
+	wantVerdict(t, compareRounds(trial, 3, control, candidate), tuner.Improved, "")
 	trial.Tries = 3
-	wantVerdict(t, compareRounds(trial, 3, speeds(1), speeds(1.022)), tuner.Inconclusive, "tried 3 times before")
-	j, _ := drive(trial, speeds(1), speeds(1.022))
+	wantVerdict(t, compareRounds(trial, 3, control, candidate), tuner.Inconclusive, "tried 3 times before")
+	j, _ := drive(trial, control, candidate)
 	wantVerdict(t, j, tuner.Improved, "")
+}
+
+// TTFT is assumed to be noisy, but a harness that shows otherwise is believed.
+func TestJudge_ASteadyLatencyObjective(t *testing.T) {
+	for _, tt := range []struct {
+		goal    tuner.Goal
+		seconds float64
+		want    tuner.Verdict
+	}{{flagChange, 0.97, tuner.Improved}, {imageBump, 1, tuner.Equivalent}, {imageBump, 1.05, tuner.Regressed}} {
+		trial := newTrial(1, tt.goal)
+		trial.Policy.Objective = p99TTFT
+		j, _ := drive(trial, speeds(1).with(0, p99TTFT, 1), speeds(1).with(0, p99TTFT, tt.seconds))
+		if wantVerdict(t, j, tt.want, ""); j.Rounds > 3 {
+			t.Errorf("%gs took %d rounds", tt.seconds, j.Rounds)
+		}
+	}
+}
+
+func TestJudge_PointsToAGainThatTheMeanDilutes(t *testing.T) {
+	j, _ := drive(newTrial(9, flagChange), speeds(1), speeds(1, 1, 1, 1, 1, 1, 1, 1, 1.07))
+	wantVerdict(t, j, tuner.Inconclusive, "1k1k/c1024 stands out with +7.0%")
 }
 
 func TestJudge_ComparesFrontiers(t *testing.T) {
