@@ -3,8 +3,6 @@
 // renames and failure signatures.
 package policies
 
-import "nightjar/internal/input"
-
 // Config is nightjar.yaml with every default filled in.
 type Config struct {
 	Repo        string      `yaml:"repo" doc:"The repository: a path or a clone URL."`
@@ -47,14 +45,6 @@ func Default() Config {
 		Retention:   defaultRetention(),
 		Log:         defaultLog(),
 	}
-}
-
-// Validate checks the sections against each other.
-func (c Config) Validate() error {
-	if c.Runner.Kind == ActionsRunner && c.Forge.Kind != GitHubForge {
-		return input.FieldError{Key: "runner", Problem: "the actions runner needs GitHub; add forge: {kind: github}"}
-	}
-	return nil
 }
 
 // SecretVariables names the environment variables that hold Nightjar's own

@@ -6,6 +6,8 @@ func newRoot(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "nightjar",
 		Short:         "Tune LLM inference servers overnight, and prove each change",
+		Example:       "  nightjar demo\n  nightjar init 'vllm serve Qwen/Qwen3-8B'\n  nightjar doctor\n  nightjar run",
+		Version:       thisBuild().String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -25,6 +27,8 @@ func newRoot(a *app) *cobra.Command {
 		newBaselineCommand(a),
 		newBenchCommand(a),
 		newCompareCommand(a),
+		newCompletionCommand(a),
+		newDoctorCommand(a),
 		newEditCommand(a),
 		newLintCommand(a),
 		newInitCommand(a),
@@ -32,7 +36,9 @@ func newRoot(a *app) *cobra.Command {
 		newRecipesCommand(a),
 		newSchemaCommand(a),
 		newSimulateCommand(a),
+		newVersionCommand(a),
 		newWorkerCommand(a),
 	)
+	addCompletions(a, root)
 	return root
 }

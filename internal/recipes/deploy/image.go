@@ -30,7 +30,7 @@ func (s Server) Image(n *yamlfile.Node) Image {
 	image := Image{s, first("registry", "imageRegistry"), first("repository", "imageRepository", "image", "name"), first("tag", "imageTag"), first("digest", "imageDigest")}
 	if n.Kind() != yamlfile.Mapping && (image.tag == nil || n.Key() != image.tag.Key()) {
 		image.repository = n
-		if _, tag, digest := splitImage(n.Text()); tag != "" || digest != "" || s.Dialect == Plain || image.tag == nil {
+		if _, tag, digest := SplitImage(n.Text()); tag != "" || digest != "" || s.Dialect == Plain || image.tag == nil {
 			return Image{server: s, repository: n}
 		}
 	}
@@ -40,7 +40,8 @@ func (s Server) Image(n *yamlfile.Node) Image {
 	return image
 }
 
-func splitImage(image string) (repository, tag, digest string) {
+// SplitImage returns the parts of a reference. The repository includes any registry.
+func SplitImage(image string) (repository, tag, digest string) {
 	repository, digest, _ = strings.Cut(image, "@")
 	if i := strings.LastIndex(repository, ":"); i > strings.LastIndex(repository, "/") {
 		repository, tag = repository[:i], repository[i+1:]
@@ -83,7 +84,7 @@ func (m Image) Get() (image string, err error) {
 
 // Set changes the parts that differ. Without a key for it, a digest follows the tag.
 func (m Image) Set(image string) error {
-	repository, tag, digest := splitImage(image)
+	repository, tag, digest := SplitImage(image)
 	switch {
 	case m.tag == nil && (m.digest != nil || m.registry != nil):
 		return m.repository.Errorf("the image has no tag beside it; add the key tag")

@@ -15,7 +15,7 @@ var engineInImage = regexp.MustCompile(`(?:^|[-_])(sglang|vllm|atom|trtllm|llama
 
 // EngineOfImage returns the engine that an image's name shows, or "".
 func EngineOfImage(image string) policies.Engine {
-	repository, _, _ := splitImage(strings.ToLower(image))
+	repository, _, _ := SplitImage(strings.ToLower(image))
 	switch m := engineInImage.FindStringSubmatch(path.Base(repository)); {
 	case strings.Contains(repository, "tensorrt-llm"):
 		return policies.TensorRTLLM
