@@ -1,0 +1,217 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"nightjar/internal/gguf"
+	"nightjar/internal/report"
+	"nightjar/internal/runners/slurm/slurmtest"
+	"nightjar/internal/testenv"
+	"nightjar/tuner"
+)
+
+// site is a team's repository, settings and state, used through real processes.
+type site struct {
+	*testing.T
+	repo, dir string
+	env       []string
+}
+
+// loosePolicy suits a shared CPU, where only an effect of twofold or more shows.
+const loosePolicy = "verdict: {min_gain: 25%, max_loss: 30%, max_point_loss: 90%, max_tpot_loss: 5000%, max_ttft_loss: 5000%}\n"
+
+// newSite makes a site. In its files, @DIR@ is a folder outside the repository
+// that holds the toy model.
+func newSite(t *testing.T, runner string, files map[string]string) *site {
+	s := &site{T: t, dir: t.TempDir(), env: append(os.Environ(), "GORACE=atexit_sleep_ms=0")}
+	for name, text := range files {
+		files[name] = strings.ReplaceAll(text, "@DIR@", s.dir)
+	}
+	s.repo = testenv.Repo(t, files)
+	var model bytes.Buffer
+	if err := gguf.Write(&model); err != nil {
+		t.Fatal(err)
+	}
+	s.write("toy.gguf", model.String())
+	s.write("nightjar.yaml", "repo: "+s.repo+"\n"+loosePolicy+"runner: "+runner+"\n")
+	return s
+}
+
+func (s *site) write(name, text string) {
+	if err := os.WriteFile(filepath.Join(s.dir, name), []byte(text), 0o600); err != nil {
+		s.Fatal(err)
+	}
+}
+
+func (s *site) lines(name string) []string {
+	data, _ := os.ReadFile(filepath.Join(s.dir, name))
+	return strings.Fields(string(data))
+}
+
+func (s *site) command(args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(s.Context(), "nightjar", append(args, "--state", "state", "--json")...)
+	cmd.Dir, cmd.Env = s.dir, s.env
+	return cmd
+}
+
+// crashDuring runs a command until a file appears, and then kills it.
+func (s *site) crashDuring(file string, args ...string) {
+	cmd := s.command(args...)
+	var log bytes.Buffer
+	cmd.Stderr = &log
+	if err := cmd.Start(); err != nil {
+		s.Fatal(err)
+	}
+	for deadline := time.Now().Add(2 * time.Minute); len(s.lines(file)) == 0 && time.Now().Before(deadline); {
+		time.Sleep(20 * time.Millisecond)
+	}
+	_ = cmd.Process.Kill()
+	if _ = cmd.Wait(); len(s.lines(file)) == 0 {
+		s.Fatalf("%s never appeared:\n%s", file, &log)
+	}
+}
+
+// win runs a night that must end with one proven change, and returns its
+// attempt and the lines that its pull request changes.
+func (s *site) win(args ...string) (report.AttemptJSON, []string) {
+	cmd := s.command(append([]string{"run"}, args...)...)
+	var log bytes.Buffer
+	cmd.Stderr = &log
+	out, err := cmd.Output()
+	var night struct{ Attempts []report.AttemptJSON }
+	if err != nil || json.Unmarshal(out, &night) != nil || len(night.Attempts) != 1 ||
+		night.Attempts[0].Verdict != tuner.Improved || night.Attempts[0].PullRequest == nil || night.Attempts[0].PullRequest.State != "open" {
+		s.Fatalf("want one open pull request: %v\n%s\n%s", err, out, &log)
+	}
+	attempt := night.Attempts[0]
+	s.Logf("gain %.2f, at least %.2f, in %d rounds", *attempt.Gain, *attempt.Low, attempt.Rounds)
+	diff := strings.Split(testenv.Git(s, s.repo, "diff", "--unified=0", "main", attempt.PullRequest.Branch), "\n")
+	return attempt, slices.DeleteFunc(diff, func(line string) bool {
+		return strings.HasPrefix(line, "--- ") || !strings.HasPrefix(line, "+") && !strings.HasPrefix(line, "-")
+	})
+}
+
+// gated starts a server. The job's third launch announces itself and waits for
+// the file "go", so that a test can strike while a job is sure to be running.
+const gated = `#!/bin/sh
+echo "$LAUNCH_ID" >> @DIR@/launches
+echo "$SLURM_JOB_ID" >> @DIR@/allocations
+if [ "$(wc -l < @DIR@/launches)" -eq 3 ]; then
+	echo yes > @DIR@/waiting
+	until [ -e @DIR@/go ] || [ ! -d @DIR@ ]; do sleep 0.05; done
+fi
+`
+
+// expectNothingRepeated checks that every launch, of one point, was counted once.
+func (s *site) expectNothingRepeated(attempt report.AttemptJSON) {
+	launches := s.lines("launches")
+	if len(launches) != attempt.Measurements || len(slices.Compact(slices.Sorted(slices.Values(launches)))) != len(launches) {
+		s.Errorf("%d measurements from the launches %q", attempt.Measurements, launches)
+	}
+}
+
+func TestANightOnSlurmSurvivesAKill(t *testing.T) {
+	testenv.Program(t, "llama-server")
+	cluster := slurmtest.Start(t, 0)
+	s := newSite(t, "{kind: slurm, gpus: {vendor: none}}", map[string]string{
+		"serve.sh": gated + `exec llama-server -m "$MODEL" --host 127.0.0.1 --port "$PORT" "$@"`,
+		"recipes/toy.yaml": `engine: llama.cpp
+model: "@DIR@/toy.gguf"
+serve: ./serve.sh
+args:
+  threads: 1
+  ctx-size: 4096
+  ubatch-size: 1
+workloads:
+  - {isl: 128, osl: 2, concurrency: [2], requests: 6}
+tune:
+  ubatch-size: [512]
+`,
+	})
+	s.env = append(s.env, "SLURM_CONF="+cluster.Config)
+	s.crashDuring("waiting", "run")
+	if state := cluster.Run("squeue", "--noheader", "--format=%T"); state != "RUNNING" {
+		t.Fatalf("after the kill, Slurm has %q", state)
+	}
+	s.write("go", "")
+	attempt, diff := s.win()
+	if want := []string{"+++ b/recipes/toy.yaml", "-  ubatch-size: 1", "+  ubatch-size: 512"}; !slices.Equal(diff, want) {
+		t.Errorf("diff: %q", diff)
+	}
+	s.expectNothingRepeated(attempt)
+	jobs := strings.Split(cluster.Run("squeue", "--noheader", "--states=all", "--format=%T"), "\n")
+	used := slices.Compact(s.lines("allocations"))
+	if len(used) != len(jobs) || len(jobs) > attempt.Rounds+1 || slices.ContainsFunc(jobs, func(state string) bool { return state != "COMPLETED" }) {
+		t.Errorf("want an allocation for each of %d rounds and the canary; launches ran in %q, and Slurm has %q", attempt.Rounds, used, jobs)
+	}
+}
+
+func TestARestartAdoptsALocalJobAndRestoresTheDayJob(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "{gpus: {vendor: none, lock_dir: locks}, hooks: {drain: echo drain >> hooks, restore: echo restore >> hooks, linger: 1h}}", map[string]string{
+		"bench.sh":       gated + `echo "{\"output_throughput\": ${ARGS#--batch }$(($$ % 10))}" > "$RESULT_FILE"`,
+		"recipes/r.yaml": "engine: other\nmodel: m\nscript: ./bench.sh\nargs: {batch: 100}\nworkloads: [{isl: 8, osl: 8, concurrency: [1]}]\n",
+	})
+	s.crashDuring("waiting", "run", "r", "--set", "batch=300")
+	s.write("go", "")
+	attempt, _ := s.win()
+	s.expectNothingRepeated(attempt)
+	if hooks := s.lines("hooks"); !slices.Equal(hooks, []string{"drain", "restore"}) {
+		t.Errorf("hooks: %q", hooks)
+	}
+}
+
+func TestANightChangesOneFlagOfAComposeFile(t *testing.T) {
+	testenv.Program(t, "llama-server")
+	const private = "Where is my order"
+	var traffic strings.Builder
+	for i := range 12 {
+		fmt.Fprintf(&traffic, "{\"prompt\": \"%d: %s? %s\"}\n", i, private, strings.Repeat("It was due on Monday. ", 4+i%3))
+	}
+	s := newSite(t, "{gpus: {vendor: none}, containers: {engine: none}}", map[string]string{
+		"traffic.jsonl": traffic.String(),
+		"deploy/compose.yaml": `# What production runs.
+services:
+  llm:
+    image: ghcr.io/ggml-org/llama.cpp:server
+    ports: ["8080:8080"]
+    command: >-
+      -m /models/toy.gguf --host 0.0.0.0 --port 8080
+      --threads 1 --ctx-size=4096
+      --ubatch-size 1
+    restart: always   # the pager depends on it
+`,
+		"recipes/support.yaml": `engine: llama.cpp
+model: "@DIR@/toy.gguf"
+serve: llama-server -m "$MODEL" --host 127.0.0.1 --port "$PORT"
+source: {file: deploy/compose.yaml, args: services.llm.command}
+workloads:
+  - {dataset: traffic.jsonl, osl: 2, concurrency: [2], requests: 6}
+tune:
+  ubatch-size: [512]
+`,
+	})
+	_, diff := s.win()
+	if want := []string{"+++ b/deploy/compose.yaml", "-      --ubatch-size 1", "+      --ubatch-size 512"}; !slices.Equal(diff, want) {
+		t.Errorf("diff: %q", diff)
+	}
+	pulls, _ := filepath.Glob(filepath.Join(s.dir, "state", "pulls", "*.md"))
+	logs, _ := filepath.Glob(filepath.Join(s.dir, "state", "jobs", "*", "launch-*.log"))
+	if len(pulls) == 0 || len(logs) == 0 {
+		t.Fatalf("pull requests %q, logs %q", pulls, logs)
+	}
+	for _, file := range append(pulls, logs...) {
+		if data, _ := os.ReadFile(file); bytes.Contains(data, []byte(private)) {
+			t.Errorf("a prompt is in %s", file)
+		}
+	}
+}
