@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"regexp"
 	"runtime"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -137,6 +138,19 @@ func BenchmarkThousandStreams(b *testing.B) {
 		fmt.Printf("%s of CPU a token, %.0f MiB at most, warnings: %q\n", cpu, memory, r.Warnings)
 		if memory > maxMemory {
 			b.Errorf("the generator took %.0f MiB, over %d", memory, maxMemory)
+		}
+	}
+}
+
+// BenchmarkDataset reads chats of 2 KiB, as each point of a launch must.
+func BenchmarkDataset(b *testing.B) {
+	turn := strings.Repeat("It was due on Monday. ", 23)
+	pair := fmt.Sprintf(`{"from":"human","value":%q},{"from":"gpt","value":%[1]q}`, turn)
+	data := []byte(strings.Repeat(`{"conversations":[`+pair+","+pair+"]}\n", 10_000))
+	b.SetBytes(int64(len(data)))
+	for b.Loop() {
+		if _, err := parseDataset("d", data); err != nil {
+			b.Fatal(err)
 		}
 	}
 }

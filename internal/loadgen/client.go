@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/http"
 	"net/url"
@@ -22,7 +23,7 @@ import (
 	"nightjar/internal/input"
 )
 
-// maxReply bounds a reply that is not a stream, and one event of a stream.
+// maxReply bounds the head of a reply, a reply that is not a stream, and one event of a stream.
 const maxReply = 8 << 20
 
 // instant is a reading of the monotonic clock. It is cheaper than a time.Time,
@@ -60,7 +61,7 @@ func newClient(s Server) (*client, error) {
 		root.Path = strings.TrimSuffix(root.Path, route)
 	}
 	s.Stall, s.Timeout = cmp.Or(s.Stall, DefaultStall), cmp.Or(s.Timeout, DefaultTimeout)
-	c := &client{Server: s, root: root, key: strings.TrimSpace(os.Getenv(s.APIKeyEnv))}
+	c := &client{Server: s, root: root, key: strings.TrimSpace(cmp.Or(s.APIKey, os.Getenv(s.APIKeyEnv)))}
 	switch {
 	case s.APIKeyEnv == "" || c.key != "":
 		return c, nil
@@ -80,6 +81,8 @@ type line struct {
 	reader  *bufio.Reader
 	release func() bool
 	buffer  []byte // for events
+
+	allowance io.LimitedReader // under the reader, to bound the head of a response
 }
 
 func (l *line) dial(ctx context.Context, patience time.Duration) error {
@@ -102,8 +105,20 @@ func (l *line) dial(ctx context.Context, patience time.Duration) error {
 		}
 		l.conn = secure
 	}
-	l.reader = bufio.NewReader(l.conn)
+	l.allowance.R = l.conn
+	if l.reader == nil {
+		l.reader = bufio.NewReader(&l.allowance)
+	}
+	l.reader.Reset(&l.allowance)
 	return nil
+}
+
+// ready connects the line if it is closed.
+func (l *line) ready(ctx context.Context) error {
+	if l.socket != nil {
+		return nil
+	}
+	return l.dial(ctx, min(l.client.Timeout, l.client.Stall))
 }
 
 func (l *line) close() {
@@ -137,17 +152,17 @@ func (l *line) send(ctx context.Context, wire []byte, timeout time.Duration) (*h
 	began := time.Now()
 	for {
 		fresh := l.socket == nil
-		if fresh {
-			if err := l.dial(ctx, min(timeout, l.client.Stall)); err != nil {
-				return nil, err
-			}
+		if err := l.ready(ctx); err != nil {
+			return nil, err
 		}
+		l.allowance.N = maxReply
 		err := l.socket.SetDeadline(began.Add(timeout))
 		if err == nil {
 			_, err = l.conn.Write(wire)
 		}
 		if err == nil {
 			if _, err = l.reader.Peek(1); err == nil {
+				defer func() { l.allowance.N = math.MaxInt64 }()
 				return http.ReadResponse(l.reader, nil)
 			}
 		}

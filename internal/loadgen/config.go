@@ -22,7 +22,8 @@ const (
 type Server struct {
 	URL       string // the server's root
 	Model     string // default: the first that the server lists
-	APIKeyEnv string // the environment variable that holds the key, if one is needed
+	APIKey    string // if the server wants one
+	APIKeyEnv string // or else the environment variable that holds it
 
 	// Stall is how long the server may send no output on any stream while
 	// requests wait. A request that is queued behind others does not trip it.

@@ -1,7 +1,9 @@
 package loadgen
 
 import (
+	"bufio"
 	"bytes"
+	"compress/gzip"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"strings"
 	"unicode/utf8"
 
 	"nightjar/internal/input"
@@ -58,7 +61,14 @@ func readFile(files fs.FS, name string) (data []byte, err error) {
 	if info, err := file.Stat(); err == nil && info.Size() > maxDataset {
 		return nil, errTooLarge
 	}
-	if data, err = io.ReadAll(io.LimitReader(file, maxDataset+1)); len(data) > maxDataset {
+	stored := bufio.NewReader(file)
+	var text io.Reader = stored
+	if start, _ := stored.Peek(2); string(start) == "\x1f\x8b" {
+		if text, err = gzip.NewReader(stored); err != nil {
+			return nil, err
+		}
+	}
+	if data, err = io.ReadAll(io.LimitReader(text, maxDataset+1)); len(data) > maxDataset {
 		return nil, errTooLarge
 	}
 	return data, err
@@ -75,6 +85,9 @@ func parseDataset(name string, data []byte) (dataset, error) {
 	if bytes.HasPrefix(text, []byte("version https://git-lfs")) {
 		return fail(0, "the file is a Git LFS pointer", "commit the records themselves")
 	}
+	if bytes.HasPrefix(text, []byte("PAR1")) {
+		return fail(0, "the file is Parquet", "export it as JSON Lines")
+	}
 	values := json.NewDecoder(bytes.NewReader(text))
 	wrapped := isList(text)
 	if wrapped {
@@ -86,7 +99,7 @@ func parseDataset(name string, data []byte) (dataset, error) {
 		if err := values.Decode(&raw); errors.Is(err, io.EOF) && !wrapped {
 			break
 		} else if err != nil {
-			return fail(offset, "the record is not valid JSON", `write one object a line, such as {"prompt": "Hello"}`)
+			return fail(offset, "the record is not valid JSON", syntaxRemedy(err))
 		}
 		if !utf8.Valid(raw) {
 			return fail(offset, "the record is not UTF-8", "save the file as UTF-8")
@@ -109,6 +122,29 @@ func parseDataset(name string, data []byte) (dataset, error) {
 		return dataset{}, &input.Error{File: name, Problem: "the dataset holds no request", Remedy: `write one a line, such as {"prompt": "Hello"}`}
 	}
 	return set, nil
+}
+
+// syntaxRemedy names the usual ways in which a file falls short of JSON. The
+// decoder's own message can quote the text.
+func syntaxRemedy(err error) string {
+	for _, known := range []struct{ found, remedy string }{
+		{"unexpected EOF", "it is cut short"},
+		{"'N' looking for beginning of value", "write null in place of NaN or None"},
+		{"'I' looking for beginning of value", "write null in place of Infinity"},
+		{"'}' looking for beginning", "remove the comma before }"},
+		{"']' looking for beginning", "remove the comma before ]"},
+		{"',' looking for beginning", "put no comma between lines"},
+		{"'#' looking for beginning", "remove the comment"},
+		{"'/' looking for beginning", "remove the comment"},
+		{"'`' looking for beginning", "remove the Markdown fence"},
+		{`'\'' looking for beginning`, "use double quotes"},
+		{"in string literal", `write line breaks and tabs inside a text as \n and \t`},
+	} {
+		if strings.Contains(err.Error(), known.found) {
+			return known.remedy
+		}
+	}
+	return `write one object a line, such as {"prompt": "Hello"}`
 }
 
 // isList reports whether text opens a list of records. A list of messages is one chat.

@@ -1,8 +1,13 @@
 package loadgen
 
 import (
+	"bytes"
+	"compress/gzip"
+	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -20,6 +25,8 @@ func TestRecordShapes(t *testing.T) {
 	}{
 		{`{"prompt":"Hi"}`, hi, defaultOSL},
 		{`"Hi"`, hi, defaultOSL},
+		{`{"instruction":"Hi","input":"","output":"1234"}`, hi, 1},
+		{`{"instruction":"A","input":"B"}`, `[{"content":"A\n\nB","role":"user"}]`, defaultOSL},
 		{`{"Text":"Hi","messages":null,"Max_Tokens":"1k"}`, hi, 1024},
 		{`{"prompt":"Hi","completion":"12345678"}`, hi, 2},
 		{`{"custom_id":"1","body":{"messages":[{"role":"user","content":"Hi"}],"max_completion_tokens":9.0}}`, hi, 9},
@@ -56,11 +63,39 @@ func TestDatasetSpellings(t *testing.T) {
 	}
 }
 
+func TestGzippedDataset(t *testing.T) {
+	var packed bytes.Buffer
+	zip := gzip.NewWriter(&packed)
+	fmt.Fprintln(zip, `{"prompt":"a"}`, `{"prompt":"b"}`)
+	zip.Close()
+	files := fstest.MapFS{"whole.gz": {Data: packed.Bytes()}, "cut.gz": {Data: packed.Bytes()[:packed.Len()-4]}}
+	if set, err := (Workload{Dataset: "whole.gz"}).readDataset(files); err != nil || len(set.records) != 2 {
+		t.Errorf("got %+v, %v", set, err)
+	}
+	if err := (Workload{Dataset: "cut.gz"}).CheckDataset(files); !input.IsError(err) {
+		t.Errorf("a file that was cut short gave %v", err)
+	}
+}
+
+func TestOversizedDatasetIsRefusedUnread(t *testing.T) {
+	name := filepath.Join(t.TempDir(), "d.jsonl")
+	if err := errors.Join(os.WriteFile(name, nil, 0o600), os.Truncate(name, maxDataset+1)); err != nil {
+		t.Fatal(err)
+	}
+	if err := (Workload{Dataset: name}).CheckDataset(nil); !input.IsError(err) || !strings.Contains(err.Error(), "too large") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestDatasetErrorsNameTheLineAndNoText(t *testing.T) {
 	const good = `{"prompt":"a"}` + "\n\n"
 	for text, want := range map[string]string{
 		good + `{"prompt":"SECRET`:                               "d:3: the record is not valid JSON",
 		good + `SECRET`:                                          "d:3: the record is not valid JSON",
+		good + `{"prompt":"SECRET","score":NaN}`:                 "d:3: the record is not valid JSON; write null in place of NaN",
+		good + `{"prompt":"SECRET",}`:                            "d:3: the record is not valid JSON; remove the comma",
+		good + `{'prompt':'SECRET'}`:                             "d:3: the record is not valid JSON; use double quotes",
+		good + `# SECRET`:                                        "d:3: the record is not valid JSON; remove the comment",
 		good + `{"SECRET":1}`:                                    "d:3: the record has no prompt",
 		good + `{"prompt":{"a":"SECRET"}}`:                       `d:3: "prompt" is empty or is not text`,
 		good + `{"prompt":"a","max_tokens":"SECRET"}`:            `d:3: "max_tokens" is not a length`,
@@ -70,8 +105,9 @@ func TestDatasetErrorsNameTheLineAndNoText(t *testing.T) {
 		good + strings.Repeat("[", 20000):                        "d:3: the record is not valid JSON",
 		"[" + good + `]{"prompt":"SECRET"}`:                      "d:3: the list of records is cut short, or something follows it",
 		"version https://git-lfs.github.com/spec/v1\n":           "d:1: the file is a Git LFS pointer",
-		"\n":                   "d: the dataset holds no request",
-		`{"conversations":[]}`: "d: the dataset holds no request",
+		"PAR1\x15SECRET":                                         "d:1: the file is Parquet",
+		"\n":                                                     "d: the dataset holds no request",
+		`{"conversations":[]}`:                                   "d: the dataset holds no request",
 	} {
 		_, err := parseDataset("d", []byte(text))
 		if got := fmt.Sprint(err); !input.IsError(err) || !strings.HasPrefix(got, want) || strings.Contains(got, "SECRET") {

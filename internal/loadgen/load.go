@@ -111,6 +111,11 @@ func (l *load) closedLoop(ctx context.Context, workers []worker) {
 			defer w.close()
 			for i := first; i < l.total && ctx.Err() == nil; i = int(taken.Add(1)) - 1 {
 				o := l.order(i)
+				// A skimmed stream used up its connection. A new one is no part of TTFT.
+				if err := w.ready(ctx); err != nil {
+					l.abort(classify(ctx, err, l.session.Stall))
+					return
+				}
 				l.send(ctx, w, o, now())
 			}
 		})
@@ -134,7 +139,7 @@ func (l *load) openLoop(ctx context.Context) {
 			idle <- &worker{line: line{client: l.session.client}}
 		}
 		if hired < limit {
-			l.strain.late(now() - due)
+			l.strain.sent(now() - due)
 		}
 		w := <-idle
 		wg.Go(func() {
@@ -174,7 +179,7 @@ func (l *load) order(index int) order {
 }
 
 func (l *load) send(ctx context.Context, w *worker, o order, sent instant) {
-	s := stream{sent: sent, outputs: w.outputs[:0], pulse: &l.pulse}
+	s := stream{sent: sent, asked: o.osl, outputs: w.outputs[:0], pulse: &l.pulse}
 	if o.weight == 0 {
 		s.nap = min(longestNap, l.session.Stall/4)
 	}

@@ -95,7 +95,7 @@ func parseRecord(raw json.RawMessage) (record, error) {
 	}
 	r := record{tools: o["tools"]}
 	var answer string
-	key, value := o.first("messages", "conversations", "conversation", "prompt", "text", "input", "question")
+	key, value := o.first("messages", "conversations", "conversation", "prompt", "instruction", "text", "input", "question")
 	switch {
 	case key == "":
 		return r, errors.New(`the record has no prompt; give it "prompt", "messages" or "conversations"`)
@@ -107,6 +107,9 @@ func parseRecord(raw json.RawMessage) (record, error) {
 	default:
 		if r.prompt = o.text(key); strings.TrimSpace(r.prompt) == "" {
 			return r, fmt.Errorf("%q is empty or is not text; write a string, or a list of messages", key)
+		}
+		if material := o.text("input", "context"); key == "instruction" && material != "" { // Alpaca and Dolly
+			r.prompt += "\n\n" + material
 		}
 	}
 	answer = cmp.Or(answer, o.text("completion", "response", "output", "answer"))

@@ -140,6 +140,21 @@ func TestStrictServerWithoutUsage(t *testing.T) {
 	}
 }
 
+func TestServerThatOverruns(t *testing.T) {
+	f := &fake{answer: func(w http.ResponseWriter, _ asked, nth int) bool {
+		switch nth {
+		case 1:
+			w.Header().Set("Padding", strings.Repeat("x", maxReply))
+		case 2:
+			flush(w, token("a"), finish("stop"), counts(20, 40), done)
+		}
+		return nth == 2
+	}}
+	if r := mustRun(t, Config{Server: f.start(t), Workload: small, Concurrency: 1}); r.Failed != 1 || r.OutputTokens != 40+6*4 || !warned(r, "1 of 7 outputs were longer") {
+		t.Errorf("got %+v", r)
+	}
+}
+
 func TestIdleConnectionClosedByTheServer(t *testing.T) {
 	server := httptest.NewUnstartedServer(new(fake))
 	server.Config.ConnState = closeWhenIdle

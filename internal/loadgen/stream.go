@@ -26,8 +26,13 @@ const (
 	errUnfinished streamError = "the stream ended with no finish reason"
 	errAborted    streamError = "the server aborted the request"
 	errTokenless  streamError = "the stream held no output"
+	errEndless    streamError = "the stream ran on far past max_tokens"
 	errNoUsage    streamError = "the stream ended without its token counts"
 )
+
+// overrun is by how many events a stream may exceed four for each token that
+// was asked for.
+const overrun = 1 << 17
 
 // finishes are the finish reasons of a request that was served in full.
 var finishes = []string{"length", "stop", "tool_calls", "function_call", "eos", "eos_token", "stop_sequence", "max_tokens"}
@@ -65,6 +70,7 @@ func (c choice) text() string {
 // stream is what has come back for one request.
 type stream struct {
 	sent        instant   // or when it was due
+	asked       int       // tokens
 	outputs     []instant // when each chunk with output came
 	unprintable instant   // the last chunk amid the output that had no text
 	end         instant   // of the last line
@@ -171,6 +177,8 @@ func (s *stream) line(line []byte, at instant) error {
 func (s *stream) data(data []byte, at instant) error {
 	s.events++
 	switch {
+	case s.events > 4*s.asked+overrun:
+		return errEndless
 	case len(data) == 0:
 		return nil
 	case len(s.joined) > 0:
@@ -199,8 +207,11 @@ func (s *stream) chunk(c chunk, data []byte, at instant) error {
 	if c.Object == "error" || len(c.Error) > 0 && string(c.Error) != "null" {
 		return &refusal{message: messageOf(data)}
 	}
-	if c.Usage != nil {
-		s.usage = c.Usage
+	if u := c.Usage; u != nil {
+		if max(u.Input, u.Output, u.Details.Cached) > 4*maxLength {
+			return errMalformed
+		}
+		s.usage = u
 	}
 	if len(c.Choices) == 0 {
 		return nil

@@ -92,6 +92,8 @@ func TestStreamFailures(t *testing.T) {
 		"cut short":        {token("a") + token("b")[:20], string(errMalformed)},
 		"not JSON":         {event("<html>") + end, string(errMalformed)},
 		"not a stream":     {`{"choices":[{"text":"a","finish_reason":"stop"}]}`, string(errNotStream)},
+		"absurd count":     {token("a") + finish("length") + counts(1, 1<<40) + done, string(errMalformed)},
+		"endless stream":   {strings.Repeat(token("a"), overrun+1) + end, string(errEndless)},
 		"endless line":     {"data: " + strings.Repeat("x", maxReply), string(errOversized)},
 	} {
 		if err := new(stream).read(strings.NewReader(c.text), nil, new(socket)); fmt.Sprint(err) != c.want {

@@ -61,6 +61,7 @@ func (l *load) warnings(r *Result) (warnings []string) {
 	}
 	warn(t.uncounted > 0, "the server reports no token counts, so each chunk was counted as one token; if chunks hold several, throughput is too low and TPOT too high")
 	warn(t.short > 0, "%d of %d outputs were shorter than asked for; the server does not honour ignore_eos, or its context is too small", t.short, r.Completed)
+	warn(t.long > 0, "%d of %d outputs were longer than asked for; the server does not honour max_tokens", t.long, r.Completed)
 	warn(w.Dataset == "" && t.offLength > r.InputTokens/100,
 		"prompts missed their length by %.1f tokens on average; isl may be shorter than the chat template", float64(t.offLength)/float64(r.Completed))
 	// A chat template and a chance first word are cached in any run.

@@ -109,15 +109,30 @@ func TestSaturationWarning(t *testing.T) {
 	}{
 		"idle":                       {time.Second, ms, 10 * ms, ""},
 		"out of CPU":                 {24 * time.Hour, ms, 10 * ms, "of its"},
-		"late":                       {time.Second, 20 * ms, 100 * ms, "20ms late"},
+		"late":                       {time.Second, 25 * ms, 100 * ms, "ms late"},
 		"late by nothing that shows": {time.Second, 20 * ms, 10 * time.Second, ""},
 	} {
 		s := strain{cpu: c.cpu}
 		for range 100 {
-			s.late(c.late)
+			s.woke(c.late)
 		}
 		if got := s.warning(10*time.Second, c.ttft); !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
 			t.Errorf("%s: got %q", name, got)
+		}
+	}
+}
+
+func TestOnePauseAndLateSendsAreSaturation(t *testing.T) {
+	var paused, behind strain
+	for range 360 {
+		paused.woke(0)
+		behind.woke(0)
+		behind.sent(20 * ms)
+	}
+	paused.woke(time.Second)
+	for want, s := range map[string]strain{"52.4ms late": paused, "20ms late": behind} {
+		if got := s.warning(10*time.Second, 500*ms); !strings.Contains(got, want) {
+			t.Errorf("got %q, want %s", got, want)
 		}
 	}
 }

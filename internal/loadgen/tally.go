@@ -56,7 +56,8 @@ type tally struct {
 	asked               int // output tokens that the begun requests ask for
 	chunks, output      int // of the completed requests
 	cached              int
-	short, uncounted    int // completed requests with fewer tokens than asked, and with no count
+	short, long         int // completed requests with fewer tokens than asked, and with many more
+	uncounted           int // and with no count
 	offLength           int // input tokens by which prompts missed their lengths
 }
 
@@ -97,13 +98,15 @@ func (t *tally) complete(o order, s *stream, start instant) {
 	defer t.mu.Unlock()
 	if s.usage != nil {
 		done.input = cmp.Or(max(s.usage.Input, 0), o.isl)
-		t.cached += s.usage.Details.Cached
+		t.cached += max(s.usage.Details.Cached, 0)
 	}
 	switch {
 	case !s.counted():
 		t.uncounted++
 	case done.output < o.osl:
 		t.short++
+	case done.output > o.osl+max(o.osl/10, 1):
+		t.long++
 	}
 	t.offLength += max(done.input-o.isl, o.isl-done.input)
 	t.chunks += done.chunks

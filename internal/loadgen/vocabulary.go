@@ -154,7 +154,11 @@ func (v vocabulary) prompt(s *session, tokens, shared int, group, own *rand.Rand
 
 func (v vocabulary) join(s *session, pieces []string, letters int) json.RawMessage {
 	if v.ids {
-		return json.RawMessage("[" + strings.Join(pieces, ",") + "]")
+		list := append(make([]byte, 0, 7*len(pieces)), '[')
+		for _, id := range pieces {
+			list = append(append(list, id...), ',')
+		}
+		return append(list[:len(list)-1], ']')
 	}
 	return s.prompt(strings.Join(pieces, " ") + strings.Repeat("s", letters))
 }

@@ -42,7 +42,7 @@ func (l *load) watch() (stop func()) {
 				return
 			case <-timer.C:
 			}
-			l.strain.late(now() - asleep - watchEvery)
+			l.strain.woke(now() - asleep - watchEvery)
 			// Silence adds up in ticks, so a pause of this process is not the server's.
 			silence += watchEvery
 			ended, waiting := l.tally.counts()
@@ -83,34 +83,49 @@ func (l *load) progress() {
 
 // strain is how hard the generator itself was pressed.
 type strain struct {
-	cpu           time.Duration
-	delay, wakeUp atomic.Int64 // how late its timers were in all, and how many there were
+	cpu          time.Duration
+	ticks, sends delays // of the watch, and of an open loop; one goroutine adds to each
 }
 
-func (s *strain) late(d time.Duration) {
-	s.delay.Add(int64(max(d, 0)))
-	s.wakeUp.Add(1)
+// delays is a weighted mean.
+type delays struct{ sum, weight float64 }
+
+func (d *delays) add(delay, weight time.Duration) {
+	d.sum += float64(delay) * float64(weight)
+	d.weight += float64(weight)
 }
+
+func (d delays) mean() time.Duration { return time.Duration(d.sum / max(d.weight, 1)) }
+
+// woke records how late a tick was. One long pause swallows many ticks, so it
+// counts for as long as it lasted: what falls due in it waits for half of it.
+func (s *strain) woke(late time.Duration) {
+	late = max(late, 0)
+	s.ticks.add(late, watchEvery)
+	s.ticks.add(late/2, late)
+}
+
+// sent records how late a request left.
+func (s *strain) sent(late time.Duration) { s.sends.add(max(late, 0), 1) }
 
 // warning says so if the generator's delays could be mistaken for the server's.
 func (s *strain) warning(duration, ttft time.Duration) string {
 	const (
 		remedy    = "; give it idle cores, or lower the load"
-		fewest    = 10 // timers, to tell strain from one hiccup
+		shortest  = 250 * time.Millisecond // to tell strain from one hiccup
 		tolerance = 0.02
 		// An idle process wakes up to a millisecond late.
 		floor   = 3 * time.Millisecond
 		ceiling = 0.8
 	)
-	wakeUps := s.wakeUp.Load()
-	if wakeUps < fewest && duration < time.Second {
+	if duration < shortest {
 		return ""
 	}
 	cores := runtime.GOMAXPROCS(0)
 	if busy := s.cpu.Seconds() / duration.Seconds() / float64(cores); busy > ceiling {
 		return fmt.Sprintf("the load generator was saturated: it used %.0f%% of its %d cores, so the server may be faster than this%s", 100*busy, cores, remedy)
 	}
-	if delay := time.Duration(s.delay.Load() / max(wakeUps, 1)); delay > max(floor, time.Duration(tolerance*float64(ttft))) {
+	if delay := max(s.ticks.mean(), s.sends.mean()); delay > max(floor, time.Duration(tolerance*float64(ttft))) {
 		return fmt.Sprintf("the load generator was saturated: it ran %s late on average, so the server may be faster than this%s", delay.Round(100*time.Microsecond), remedy)
 	}
 	return ""

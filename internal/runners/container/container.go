@@ -195,4 +195,3 @@ func dropTagBesideDigest(image string) string {
 	}
 	return image
 }
-

@@ -101,12 +101,32 @@ func TestADatasetsPromptsStayOutOfTheLog(t *testing.T) {
 	r := newRig(t)
 	status := r.run(r.Arm(tuner.Control, map[string]string{
 		"recipes/r.yaml": "engine: vllm\nmodel: toy\nserve: ./serve.sh\nworkloads: [{dataset: traffic.jsonl, osl: 4, request_rate: [100], requests: 4}]\n",
-		"serve.sh":       "#!/bin/sh\necho \"Received request 1: prompt: 'a private question', params: none\"\nexec @SELF@ simulate --port $PORT --sim-speed 20\n",
+		"serve.sh":       "#!/bin/sh\necho \"Received request 1: prompt: 'a private question', params: none\"\necho working on a private question >&2\nexec @SELF@ simulate --port $PORT --sim-speed 20\n",
 		"traffic.jsonl":  `{"prompt": "a private question"}` + "\n",
 	}))
 	r.Expect(status, "")
 	if log := r.log(status.Launches[0]); strings.Contains(log, "private") || !strings.Contains(log, "Received request 1") {
 		t.Errorf("log:\n%s", log)
+	}
+}
+
+func TestAServerWithAKeyIsMeasured(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	const key = "made-up-key"
+	recipe := func(flag, more string) tuner.Launch {
+		return r.Arm(tuner.Candidate, map[string]string{
+			"recipes/r.yaml": "engine: vllm\nmodel: toy\nserve: ./serve.sh " + flag + "\nworkloads: [{isl: 8, osl: 2, concurrency: [1], requests: 2}]\n" + more,
+			"serve.sh":       "#!/bin/sh\necho " + key + "; exec @SELF@ simulate --port $PORT --sim-speed 20 --api-key " + key,
+		})
+	}
+	status := r.run(recipe("", "args: {api-key: "+key+"}"), recipe("", "env: {VLLM_API_KEY: "+key+"}"), recipe(`--api-key="$DOOR" --other`, "env: {DOOR: "+key+"}"), recipe("", ""))
+	r.Expect(status, "", "", "", tuner.BadResult)
+	r.Contains(status.Launches[3].Failure.Detail, "the API key is missing or wrong")
+	for _, launch := range status.Launches[:3] {
+		if log := r.log(launch); strings.Contains(log, key) {
+			t.Errorf("log:\n%s", log)
+		}
 	}
 }
 

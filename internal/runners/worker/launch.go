@@ -49,11 +49,10 @@ func (w *worker) launch(ctx context.Context, index int) (failed bool, err error)
 	stages, outcome := l.plan()
 	known := slices.Clone(w.secrets)
 	for _, s := range stages {
-		known = append(known, secrets.In(slices.Concat(entries(s.Env), flagEntries(s.Args)))...)
+		known = append(known, secrets.In(slices.Concat(entries(s.Env), flagEntries(l.words(s.Setup))))...)
 	}
 	redactor := secrets.Redactor(known)
-	private := slices.ContainsFunc(l.Points, func(p tuner.Point) bool { return p.Dataset != "" })
-	if l.log, err = openLog(l.result.Log, redactor, private); err != nil {
+	if l.log, err = openLog(l.result.Log, func(text string) string { return w.censor.Clean(redactor.Replace(text)) }); err != nil {
 		return true, err
 	}
 	err = l.save()

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
-	"strings"
 	"time"
 
 	"nightjar/internal/runners/jobdir"
@@ -19,23 +17,15 @@ type launchLog struct {
 	copied      chan error
 }
 
-// promptField matches the fields in which servers log a request's text.
-var promptField = regexp.MustCompile(`(?m)((?:\b(?:prompt|prompt_token_ids|input_ids|messages|content)["']?[:=] ?|\btext=)["'\[]).*$`)
-
-// openLog starts a log. A private one also loses what looks like a prompt.
-func openLog(path string, redactor *strings.Replacer, private bool) (*launchLog, error) {
+// openLog starts a log, which gets only what has passed through clean.
+func openLog(path string, clean func(string) string) (*launchLog, error) {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	l := &launchLog{clean: redactor.Replace, copied: make(chan error, 1)}
+	l := &launchLog{clean: clean, copied: make(chan error, 1)}
 	if l.drain, l.pipe, err = os.Pipe(); err != nil {
 		return nil, errors.Join(err, file.Close())
-	}
-	if private {
-		l.clean = func(text string) string {
-			return promptField.ReplaceAllString(redactor.Replace(text), "${1}[prompt removed]")
-		}
 	}
 	go func() { l.copied <- errors.Join(jobdir.CopyLog(file, l.drain, l.clean), file.Close()) }()
 	return l, nil

@@ -19,7 +19,6 @@ import (
 	"nightjar/internal/recipes/native"
 	"nightjar/internal/runners/container"
 	"nightjar/internal/runners/process"
-	"nightjar/policies"
 	"nightjar/tuner"
 )
 
@@ -133,12 +132,7 @@ func (s *server) get(ctx context.Context, page string) int {
 }
 
 func (s *server) target(st step) loadgen.Server {
-	target := loadgen.Server{URL: s.url(), Model: st.setup.ServedModel, Stall: s.Timeouts.Stall, Timeout: s.Timeouts.Measure}
-	// A server that inherits one of these demands it of every request.
-	if name := map[policies.Engine]string{policies.VLLM: "VLLM_API_KEY", policies.LlamaCpp: "LLAMA_API_KEY"}[s.recipe.Engine]; os.Getenv(name) != "" {
-		target.APIKeyEnv = name
-	}
-	return target
+	return loadgen.Server{URL: s.url(), Model: st.setup.ServedModel, APIKey: s.apiKey(st.setup), Stall: s.Timeouts.Stall, Timeout: s.Timeouts.Measure}
 }
 
 // rateWarmup is the warm-up of a point that has a rate and no concurrency.

@@ -1,0 +1,47 @@
+package worker
+
+import (
+	"cmp"
+	"os"
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/shell"
+
+	"nightjar/internal/recipes/native"
+	"nightjar/policies"
+)
+
+// keyVariables name where an engine looks for its API key if no flag gives one.
+var keyVariables = map[policies.Engine]string{policies.VLLM: "VLLM_API_KEY", policies.LlamaCpp: "LLAMA_API_KEY"}
+
+// apiKey returns the key that a setup makes its server demand, if any. A real
+// deployment usually has one.
+func (l *launch) apiKey(s native.Setup) string {
+	key := lookup(s)(keyVariables[l.recipe.Engine])
+	words := l.words(s)
+	for i, word := range words {
+		switch name, value, joined := strings.Cut(word, "="); {
+		case name != "--api-key" && name != "--api_key":
+		case joined:
+			key = value
+		case i+1 < len(words):
+			key = words[i+1]
+		}
+	}
+	if l.recipe.Engine == policies.LlamaCpp { // it takes a list
+		key, _, _ = strings.Cut(key, ",")
+	}
+	return key
+}
+
+// words returns a server's command line, as far as it can be told without
+// running anything.
+func (l *launch) words(s native.Setup) []string {
+	own, _ := shell.Fields(l.recipe.Serve, lookup(s)) // none, if serve is more than one plain command
+	return slices.Concat(own, s.Args)
+}
+
+func lookup(s native.Setup) func(string) string {
+	return func(name string) string { return cmp.Or(s.Env[name], os.Getenv(name)) }
+}
