@@ -13,10 +13,12 @@ import (
 // These were tuned against BenchmarkVerdicts; docs/statistics.md explains them.
 const (
 	// lookRisk is the one-sided risk of each look at a trial of plannedRounds.
-	lookRisk      = 0.01
+	lookRisk      = 0.015
 	plannedRounds = 8
-	// claimCaution divides that risk wherever a gain or a loss is at stake.
-	claimCaution = 5
+	// claimCaution divides that risk wherever a gain or a loss is at stake, and
+	// earlyCaution where two rounds are all that is known of the noise.
+	claimCaution = 7.5
+	earlyCaution = 12
 	// hope is how many standard errors are granted to an estimate before what
 	// it would prove is given up.
 	hope = 0.4

@@ -163,7 +163,7 @@ func (e *evidence) floorGoodput(ms Metrics, id PointID) Metrics {
 // series averages a metric over some points, in each round that has them all.
 // Averaging first is what makes the round, not the point, the replicate.
 func (e *evidence) series(m policies.Metric, points ...*pointEvidence) series {
-	var s series
+	s := series{make([]float64, 0, len(e.Rounds)), make([]float64, 0, len(e.Rounds))}
 	for round := range e.Rounds {
 		var control, candidate float64
 		complete := len(points) > 0

@@ -22,10 +22,14 @@ func (t Trial) risk() float64 {
 // riskFor is the risk behind a contrast's interval. It is smaller where the
 // estimate would be claimed as a gain or a loss, and after only two rounds.
 func (e *evidence) riskFor(c contrast) float64 {
-	if c.rounds < policies.MinRounds || c.mean >= e.minGain() || c.mean < e.maxLoss() {
+	switch {
+	case c.rounds < policies.MinRounds && c.memory != memoryUsed:
+		return e.risk() / earlyCaution
+	case c.rounds < policies.MinRounds || c.mean >= e.minGain() || c.mean < e.maxLoss():
 		return e.risk() / claimCaution
+	default:
+		return e.risk()
 	}
-	return e.risk()
 }
 
 func (e *evidence) minGain() float64 { return axis(e.objective).step(e.Policy.MinGain) }

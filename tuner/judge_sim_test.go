@@ -132,7 +132,7 @@ func (d *draws) judge() outcome {
 		t.Recheck = true
 		t.Proof = []tuner.PointID{d.points[0].ID(), d.points[len(d.points)/2].ID(), d.points[len(d.points)-1].ID()}
 	}
-	var out outcome
+	out := outcome{sweeps: 1 / float64(len(d.points))} // the canary
 	for used := 0; ; used++ {
 		out.Judgement = tuner.Judge(t)
 		if len(out.Next) == 0 && (d.goal.Passes(out.Verdict) || t.Tries == d.tries) {
@@ -196,5 +196,9 @@ func (w world) simulate(m noisemodel.Model, points, trials int, seed uint64) tal
 
 // percent gives a count as a share of the trials.
 func (t tally) percent(count int) float64 { return 100 * float64(count) / float64(t.trials) }
+
+// coverage is the share of final intervals that hold the truth. A trial that
+// ends after one round states none, and is left out.
+func (t tally) coverage() float64 { return 100 - 100*float64(t.missed)/float64(max(t.stated, 1)) }
 
 func (t tally) cost() float64 { return t.sweeps / float64(t.trials) }

@@ -111,16 +111,39 @@ func (n Noise) runs(m policies.Metric, points []PointID) [][]float64 {
 // recollection is what is remembered of one figure.
 type recollection struct {
 	noise  variance
-	latest []float64 // the figure in the launches of the latest fingerprint
+	latest []float64 // the figure in the launches since the recipe or the cluster last changed
 }
 
 func (n Noise) recall(m policies.Metric, points []PointID) recollection {
 	var r recollection
 	for _, run := range n.runs(m, points) {
-		r.noise, r.latest = r.noise.pool(varianceOf(run)), run
+		for _, level := range levels(run) {
+			r.noise, r.latest = r.noise.pool(varianceOf(level)), level
+		}
 	}
 	r.noise.df = min(r.noise.df, recalledWeight)
 	return r
+}
+
+// levels cuts a run of launches where the cluster moved for good. Both arms of
+// a round share such a shift, so as noise it would only hide real gains. A
+// launch that strays and returns is no shift, and stays in.
+func levels(run []float64) [][]float64 {
+	cut, within := 0, varianceOf(run)
+	for i := 1; i <= len(run)-2; i++ {
+		if v := varianceOf(run[i:]).pool(varianceOf(run[:i])); v.value < within.value {
+			cut, within = i, v
+		}
+	}
+	if cut == 0 {
+		return [][]float64{run}
+	}
+	n, shift := float64(len(run)), stat.Mean(run[cut:], nil)-stat.Mean(run[:cut], nil)
+	between := variance{shift * shift * float64(cut) * (n - float64(cut)) / n, 1}
+	if math.Abs(shift) < wildNoise || !between.exceeds(within, strictLevel/n) {
+		return [][]float64{run}
+	}
+	return append(levels(run[:cut]), levels(run[cut:])...)
 }
 
 type memoryState int

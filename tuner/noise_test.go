@@ -46,6 +46,7 @@ func TestNoise_SavesARoundOnlyWhileItHolds(t *testing.T) {
 		{"the control has moved", remember(3, 8, calm), speeds(0.95), speeds(1.1), false, "not used"},
 		{"the candidate scatters", remember(3, 8, calm), speeds(1), speeds(1.3).except(0, speeds(1.35)), false, "not used"},
 		{"an incident in the past", remember(3, 8, calm.except(2, speeds(0.5))), speeds(1), speeds(1.1), false, "not used"},
+		{"a cluster that moved for good", remember(3, 8, calm.except(0, speeds(0.9)).except(1, speeds(0.9))), speeds(1), speeds(1.1), true, "agree with"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			trial := newTrial(3, flagChange)
