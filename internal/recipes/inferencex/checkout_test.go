@@ -88,6 +88,7 @@ func bumped(r tuner.Recipe) string {
 }
 
 func TestCheckoutImages(t *testing.T) {
+	t.Parallel()
 	dir := checkout(t)
 	recipes := read(t, os.DirFS(dir))
 	done := 0
@@ -184,6 +185,7 @@ func jobEnv(r tuner.Recipe, p tuner.Point, jobs []job) map[string]string {
 // TestCheckoutFlags makes each kind of edit to each single-node recipe, and has
 // Bash say what the server gets before and after.
 func TestCheckoutFlags(t *testing.T) {
+	t.Parallel()
 	dir := checkout(t)
 	sh, jobs := newShell(t, string(fileOf(t, dir, "benchmarks/benchmark_lib.sh"))), generate(t, dir)
 	done, total, launches, unwitnessed := map[string]int{}, 0, 0, 0
@@ -262,6 +264,7 @@ func checkReading(t *testing.T, key tuner.Key, p tuner.Point, got, bash tuner.Se
 // TestCheckoutUpstreamAccepts bumps and tunes all that can be, and hands the
 // result to upstream's generator and changelog validator.
 func TestCheckoutUpstreamAccepts(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	if out, err := exec.Command("cp", "-R", checkout(t)+"/.", dir).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)

@@ -20,7 +20,7 @@ func (Format) Edit(tree fs.FS, keys []tuner.Key, change tuner.Change, link agent
 	if err := checkChange(change); err != nil {
 		return agent.Edit{}, err
 	}
-	r, err := open(tree)
+	r, err := open(tree, new(parsed))
 	if err != nil {
 		return agent.Edit{}, err
 	}
@@ -203,7 +203,7 @@ func (ed *edit) rewriteMaster(name string, text []byte, users []*recipe) ([]byte
 // happened, and returns the recipes that now run differently. Scripts and
 // srt-slurm recipes have each been read back as they were edited.
 func (ed *edit) readBack() ([]*recipe, error) {
-	after, err := open(overlay{ed.tree, ed.files})
+	after, err := open(overlay{ed.tree, ed.files}, ed.parsed)
 	if err != nil {
 		return nil, err
 	}

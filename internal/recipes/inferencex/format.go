@@ -26,7 +26,7 @@ func Is(tree fs.FS) bool {
 
 // Read returns every recipe, and the repository's rules for pull requests.
 func (Format) Read(tree fs.FS) (agent.Repository, error) {
-	r, err := open(tree)
+	r, err := open(tree, new(parsed))
 	if err != nil {
 		return agent.Repository{}, err
 	}

@@ -32,13 +32,13 @@ func finding(rule agent.Rule, f fault) agent.Finding {
 // Lint reports the faults that head has and base has not. A placeholder is no
 // link, so it is reported even before the pull request exists.
 func (Format) Lint(base, head fs.FS, link agent.PullLink) ([]agent.Finding, error) {
-	after, err := open(head)
+	after, err := open(head, new(parsed))
 	if e, ok := errors.AsType[*input.Error](err); ok && e.File != "" {
 		return []agent.Finding{finding(ruleUnreadable, faultOf(e.File, e))}, nil
 	} else if err != nil {
 		return nil, err
 	}
-	before, err := open(base)
+	before, err := open(base, after.parsed)
 	if input.IsError(err) {
 		// Without a readable base, everything in the head is new.
 		before = &repository{layout: after.layout, tree: base}

@@ -2,6 +2,7 @@ package inferencex
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"io/fs"
 	"maps"
 	"path"
@@ -47,14 +48,27 @@ type repository struct {
 	evalsByDefault func() bool // false where the generator needs --run-evals
 	scripts        memo[*script.Script]
 	documents      memo[*plain.Value]
+	parsed         *parsed
 }
 
-func open(tree fs.FS) (*repository, error) {
+// parsed holds files by their name and content, so that two versions of a tree
+// parse what they have in common once.
+type parsed struct {
+	scripts   memo[*script.Script]
+	documents memo[*plain.Value]
+}
+
+func contentKey(name string, f file) string {
+	sum := sha256.Sum256(f.text)
+	return name + string(sum[:])
+}
+
+func open(tree fs.FS, shared *parsed) (*repository, error) {
 	l, masters := locate(tree)
 	if len(masters) == 0 {
 		return nil, input.Errorf("there is no *-master.yaml under configs/, .github/configs/ or inferencex-e2e/configs/; point --repo at an InferenceX checkout")
 	}
-	r := &repository{layout: l, tree: tree, entries: map[tuner.Key]*entry{}}
+	r := &repository{layout: l, tree: tree, entries: map[tuner.Key]*entry{}, parsed: shared}
 	r.runners = sync.OnceValue(func() *plain.Value {
 		doc, _ := r.yaml(l.configs + "/runners.yaml") // without it, conventions stand in
 		return doc
@@ -107,7 +121,7 @@ func (r *repository) yaml(name string) (*plain.Value, error) {
 		if err != nil {
 			return nil, err
 		}
-		return parseYAML(name, f.text)
+		return r.parsed.documents.get(contentKey(name, f), func() (*plain.Value, error) { return parseYAML(name, f.text) })
 	})
 }
 
@@ -117,7 +131,7 @@ func (r *repository) script(name string) (*script.Script, error) {
 		if err != nil {
 			return nil, err
 		}
-		s, err := script.Parse(name, f.text)
+		s, err := r.parsed.scripts.get(contentKey(name, f), func() (*script.Script, error) { return script.Parse(name, f.text) })
 		if err != nil {
 			return nil, &input.Error{File: name, Problem: "the script does not parse: " + err.Error(), Remedy: "check it with bash -n"}
 		}
