@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"nightjar/internal/input"
@@ -247,17 +246,10 @@ func (a *Agent) requestAccept(ctx context.Context, r *store.Request, attempt *st
 		}
 		return accept(t, store.AcceptDrift, fmt.Sprintf("takes over from attempt %s, and goes on despite the drift.", attempt.ID))
 	}
-	if t := a.task(attempt.ID); t != nil && t.State == store.Judged && t.Kind.Proposes() {
-		c := t.Latest()
-		mixed := !c.Passed() && !slices.ContainsFunc(c.Outcomes, func(o store.Outcome) bool {
-			return !o.Passed() && (!o.Settled() || o.Inaccurate() || o.Judgement.Verdict != tuner.Mixed)
-		})
-		switch {
-		case mixed && c.Change.Image != "" && c.Over == 0 && !t.Accepts(store.AcceptMixed):
-			return accept(t, store.AcceptMixed, "goes to review with its mixed verdict.")
-		case t.Pull != nil && t.Pull.Sweep != nil && (t.Pull.Sweep.Problem != "" || t.Pull.Sweep.Removed):
-			return accept(t, store.AcceptSweep, "goes to review without a passing sweep.")
-		}
+	if t := a.task(attempt.ID); t != nil && t.Awaits() == store.AcceptMixed {
+		return accept(t, store.AcceptMixed, "goes to review with its mixed verdict.")
+	} else if t != nil && t.Awaits() == store.AcceptSweep {
+		return accept(t, store.AcceptSweep, "goes to review without a passing sweep.")
 	}
 	return outcome{}, input.Errorf("attempt %s has nothing to accept; accept overrides a baseline drift, a mixed image bump or a failed sweep", attempt.ID)
 }
