@@ -204,3 +204,9 @@ func (r Records) Ledger(key tuner.Key) (ledger store.Ledger, err error) {
 	})
 	return ledger, err
 }
+
+// Paused reports whether nights are paused.
+func (r Records) Paused() (paused bool, err error) {
+	err = r.store.View(func(tx *store.Tx) error { paused = tx.Control().Paused; return nil })
+	return paused, err
+}

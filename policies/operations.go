@@ -1,11 +1,13 @@
 package policies
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/netip"
 	"net/url"
+	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -30,6 +32,39 @@ func (d Dashboard) Validate() error {
 		return input.FieldError{Key: "url", Problem: "this is not the root of a web site; write it like https://nightjar.example.com, with no path or password"}
 	}
 	return checkSecretName("token_env", d.TokenEnv)
+}
+
+// shortestToken puts guessing out of reach, so that nobody need be locked out for trying.
+const shortestToken = 16
+
+// Token reads the dashboard's token, which is "" if there is none.
+func (d Dashboard) Token() (string, error) {
+	token, err := readSecret("dashboard.token", d.TokenFile, d.TokenEnv, defaultDashboard().TokenEnv)
+	if err == nil && token != "" && len(token) < shortestToken {
+		return "", input.Errorf("the dashboard's token has fewer than %d characters; make one with 'openssl rand -hex 24'", shortestToken)
+	}
+	return token, err
+}
+
+// readSecret reads the secret that a pair of keys names. Only the usual variable may be unset.
+func readSecret(key, file, variable, usual string) (string, error) {
+	if file == "" {
+		secret := strings.TrimSpace(os.Getenv(variable))
+		if secret == "" && variable != usual && variable != "" {
+			return "", input.Errorf("%s_env names %s, which is not set; set it, or remove the key", key, variable)
+		}
+		return secret, nil
+	}
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return "", input.Errorf("%s_file cannot be read (%v); check the path and its permissions", key, err)
+	}
+	data, _ = input.Decode(data)
+	secret := strings.TrimSpace(string(data))
+	if secret == "" || strings.ContainsAny(secret, "\r\n") {
+		return "", &input.Error{File: file, Problem: key + "_file must hold one line", Remedy: "write the secret in it, and nothing else"}
+	}
+	return secret, nil
 }
 
 // Address is where to listen: HOST:PORT, NoAddress, or empty for the default.
@@ -81,6 +116,18 @@ func defaultDigest() Digest { return Digest{WebhookEnv: "NIGHTJAR_WEBHOOK_URL"} 
 
 // Validate checks the section's own keys.
 func (d Digest) Validate() error { return checkSecretName("webhook_env", d.WebhookEnv) }
+
+// Webhook reads the webhook's URL, which is a secret, and "" if there is none.
+func (d Digest) Webhook() (string, error) {
+	hook, err := readSecret("digest.webhook", d.WebhookFile, d.WebhookEnv, defaultDigest().WebhookEnv)
+	if err != nil || hook == "" {
+		return "", err
+	}
+	if u, err := url.Parse(hook); err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
+		return "", input.Errorf("the digest's webhook, in %s, is not a URL; it should begin with https://", cmp.Or(d.WebhookFile, d.WebhookEnv))
+	}
+	return hook, nil
+}
 
 // Retention says how long things are kept. Zero keeps them for ever.
 type Retention struct {

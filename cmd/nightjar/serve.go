@@ -1,48 +1,38 @@
 package main
 
 import (
-	"fmt"
-	"log/slog"
-	"time"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"nightjar/internal/input"
+	"nightjar/policies"
 )
 
 func newServeCommand(a *app) *cobra.Command {
-	return &cobra.Command{
-		Use:     "serve",
-		Short:   "Run the daemon: nights on the schedule, and the upkeep of pull requests",
-		Example: "  nightjar serve --config /etc/nightjar/nightjar.yaml",
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the daemon: nights on the schedule, the upkeep of pull requests, and the dashboard",
+		Long: "Run the daemon: nights on the schedule, the upkeep of pull requests, and the dashboard.\n" +
+			"SIGHUP reads the settings again, and keeps the old ones if the new are bad. SIGTERM stops it.",
+		Example: "  nightjar serve --config /etc/nightjar/nightjar.yaml\n  nightjar serve --no-schedule",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx := cmd.Context()
-			s, err := a.connect(ctx, needStore)
-			if err != nil {
-				return err
-			}
-			defer s.close()
-			if s.agent == nil {
-				return fmt.Errorf("another Nightjar is already running on %s; stop it first, or name another --state", s.dir)
-			}
-			parts, err := wire(ctx, s.config, s.dir)
-			if err != nil {
-				return err
-			}
-			log := slog.New(slog.NewTextHandler(a.stderr, nil))
-			if a.json {
-				log = slog.New(slog.NewJSONHandler(a.stderr, nil))
-			}
-			parts.Scheduled, parts.Log = true, log
-			s.agent.Reconfigure(parts)
-			if err := s.listen(); err != nil {
-				return err
-			}
-			a.warnUncommitted(ctx, s)
-			s.loop(ctx)
-			log.Info("Serving", "state", string(s.dir), "next_night", s.config.Schedule.Next(time.Now()))
-			<-ctx.Done()
-			log.Info("Stopping")
-			return nil
-		},
 	}
+	listen := cmd.Flags().String("listen", "", "the dashboard's `HOST:PORT`, or off, in place of the one in the settings")
+	unscheduled := cmd.Flags().Bool("no-schedule", false, "begin no night unless someone asks for one")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		var address policies.Address
+		if err := address.UnmarshalText([]byte(*listen)); err != nil {
+			return input.Errorf("--listen: %v", err)
+		}
+		// Until it is caught, a hangup would end the process.
+		hangups := make(chan os.Signal, 1)
+		signal.Notify(hangups, syscall.SIGHUP)
+		defer signal.Stop(hangups)
+		d := &daemon{app: a, address: address, scheduled: !*unscheduled}
+		return d.run(cmd.Context(), hangups)
+	}
+	return cmd
 }

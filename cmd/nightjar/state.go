@@ -63,9 +63,15 @@ func remoteOf(ctx context.Context, cfg policies.Config) (string, error) {
 
 // warnUncommitted points out edits that a night will not see.
 func (a *app) warnUncommitted(ctx context.Context, s *session) {
+	if warning := a.uncommitted(ctx, s); warning != "" {
+		fmt.Fprintln(a.stderr, "warning:", warning)
+	}
+}
+
+func (a *app) uncommitted(ctx context.Context, s *session) string {
 	root, err := remoteOf(ctx, s.config)
 	if err != nil || policies.IsURL(root) {
-		return
+		return ""
 	}
 	files, _ := git.WorkTree(root).Uncommitted(ctx) // a bare repository has none
 	settings, _ := filepath.Abs(a.configPath())
@@ -74,10 +80,10 @@ func (a *app) warnUncommitted(ctx context.Context, s *session) {
 		return file == settings || strings.HasPrefix(file, string(s.dir)+string(filepath.Separator))
 	})
 	if len(files) == 0 {
-		return
+		return ""
 	}
 	if len(files) > 3 {
 		files = append(files[:3], fmt.Sprintf("and %d more", len(files)-3))
 	}
-	fmt.Fprintf(a.stderr, "warning: nights read the base commit, and ignore uncommitted edits to %s\n", report.Line(strings.Join(files, ", ")))
+	return "nights read the base commit, and ignore uncommitted edits to " + report.Line(strings.Join(files, ", "))
 }

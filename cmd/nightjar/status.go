@@ -7,25 +7,31 @@ import (
 	"github.com/spf13/cobra"
 
 	"nightjar/agent"
+	"nightjar/internal/input"
 	"nightjar/internal/report"
+	"nightjar/internal/web"
 )
 
 func newStatusCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "status [ID|KEY]",
 		Short:   "List attempts, or show one with its evidence",
-		Example: "  nightjar status\n  nightjar status 12",
+		Example: "  nightjar status\n  nightjar status 12\n  nightjar status 12 --html > attempt.html",
 		Args:    cobra.MaximumNArgs(1),
 	}
 	limit := cmd.Flags().Uint("limit", 500, "list the newest `N` attempts and all unfinished ones; 0 lists every one")
+	html := cmd.Flags().Bool("html", false, "print the attempt as one HTML file, with its charts")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *html && (len(args) == 0 || a.json) {
+			return input.Errorf("--html takes one attempt and no --json, as in 'nightjar status 12 --html > attempt.html'")
+		}
 		s, err := a.connect(cmd.Context(), needStore)
 		if err != nil {
 			return err
 		}
 		defer s.close()
 		if len(args) == 1 {
-			return a.showAttempt(s, args[0])
+			return a.showAttempt(s, args[0], *html)
 		}
 		attempts, err := s.Attempts(agent.Query{Limit: int(*limit), Unfinished: true})
 		if err != nil {
@@ -50,12 +56,15 @@ func newStatusCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-func (a *app) showAttempt(s *session, ref string) error {
+func (a *app) showAttempt(s *session, ref string, html bool) error {
 	e, err := s.Attempt(ref)
 	if err != nil {
 		return err
 	}
 	s.close()
+	if html {
+		return web.WriteAttempt(a.stdout, e, s.config)
+	}
 	result := struct {
 		Attempts []report.EvidenceJSON `json:"attempts"`
 	}{[]report.EvidenceJSON{report.NewEvidenceJSON(e)}}

@@ -51,7 +51,8 @@ func Status(e store.Evidence, notice string) string {
 
 // Text returns an attempt with all its evidence, for a terminal.
 func Text(e store.Evidence, notice string) string {
-	p := page{&plain{}, e.Attempt, e.Jobs, 1 << 20}
+	w := &plain{}
+	p := page{w, e.Attempt, e.Jobs, 1 << 20}
 	p.heading(fmt.Sprintf("Attempt %s: %s", p.ID, p.phase()))
 	if p.Ending == nil {
 		p.standing()
@@ -68,7 +69,7 @@ func Text(e store.Evidence, notice string) string {
 		rows[i] = []string{event.At.Local().Format(time.DateTime), string(event.State), event.Text}
 	}
 	p.table([]string{"When", "State", "What"}, rows)
-	return strings.TrimSpace(p.writer.String()) + "\n"
+	return strings.TrimSpace(w.String()) + "\n"
 }
 
 // phase names the state. The text that goes with closing is written just before it.
@@ -103,7 +104,7 @@ func (p page) report(notice string) {
 	p.verdict()
 	c := p.Latest()
 	if c != nil && c.Diff != "" {
-		p.code("diff", clip(c.Diff, 2000+32*p.rows))
+		p.code("diff", Clip(c.Diff, 2000+32*p.rows))
 	}
 	p.results()
 	p.baselines()
@@ -114,7 +115,7 @@ func (p page) report(notice string) {
 	p.cost()
 	if c != nil && p.Kind != store.KindCheck {
 		p.paragraph("Reproduce", fmt.Sprintf("with %s at %.12s and a new --state folder, since a repeated change shows its earlier attempt:", p.BaseBranch, c.Base))
-		p.code("sh", clip(Command(p.Attempt), 4000))
+		p.code("sh", Clip(Command(p.Attempt), 4000))
 	}
 }
 

@@ -84,9 +84,9 @@ func Describe(keys []tuner.Key, change tuner.Change) string {
 // Title returns the title of an attempt's pull request.
 func Title(a *store.Attempt) string {
 	if a.Pull == nil || !a.Pull.Style.Chinese {
-		return clip(Describe(a.Keys, a.Change()), 240)
+		return Clip(Describe(a.Keys, a.Change()), 240)
 	}
-	return clip(Describe(a.Keys, a.Change()), 125) + " / " + clip(Line(Keys(a.Keys)+"："+chinese.of(a.Change())), 120)
+	return Clip(Describe(a.Keys, a.Change()), 125) + " / " + Clip(Line(Keys(a.Keys)+"："+chinese.of(a.Change())), 120)
 }
 
 // CommitMessage returns the message of the commit that makes an attempt's change.
@@ -95,7 +95,7 @@ func CommitMessage(a *store.Attempt) string {
 	if a.Change().Image != "" {
 		kind = "chore"
 	}
-	message := fmt.Sprintf("%s(%s): %s", kind, Line(Keys(a.Keys)), clip(Line(english.of(a.Change())), 200))
+	message := fmt.Sprintf("%s(%s): %s", kind, Line(Keys(a.Keys)), Clip(Line(english.of(a.Change())), 200))
 	if c := a.Latest(); c != nil && c.Note != "" {
 		message += "\n\n" + Line(c.Note)
 	}

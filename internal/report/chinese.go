@@ -33,12 +33,12 @@ func (p page) chinese() {
 				verdict = chineseVerdicts[o.Judgement.Verdict]
 			}
 			if j := o.Judgement; j != nil && j.Gain != nil {
-				verdict += fmt.Sprintf("；共 %d 轮，%s 变化 %s", j.Rounds, metricName(j.Objective), Percent(j.Gain.Value))
+				verdict += fmt.Sprintf("；共 %d 轮，%s 变化 %s", j.Rounds, MetricName(j.Objective), Percent(j.Gain.Value))
 				if j.Gain.Low != nil && j.Gain.High != nil {
 					verdict += fmt.Sprintf("（区间 %s 至 %s）", Percent(*j.Gain.Low), Percent(*j.Gain.High))
 				}
 			}
-			lines = append(lines, fmt.Sprintf("结论（%s）：%s。基线检查：%s。", o.Key, verdict, chineseBaselines[p.Subject(o.Key).Baseline.State]))
+			lines = append(lines, fmt.Sprintf("结论（%s）：%s。基线检查：%s。", o.Key, verdict, chineseBaselines[p.subject(o.Key).Baseline.State]))
 		}
 	}
 	if e := p.Ending; e != nil && e.Reason != "" {

@@ -6,40 +6,39 @@ import (
 	"strings"
 	"text/tabwriter"
 	"unicode"
+
+	"nightjar/tuner"
 )
 
 // writer renders a report's parts. Every string is plain text.
 type writer interface {
 	heading(text string)
 	paragraph(label, text string) // the label may be empty
-	list(items []item)
+	list(items []Item)
 	table(header []string, rows [][]string)
 	code(language, text string)
 	// fold holds what most readers can skip.
 	fold(summary string, content func())
-	String() string
 }
 
-// item is an entry of a list.
-type item struct {
-	text  string
-	links []link
+// Item is an entry of a list.
+type Item struct {
+	Text  string
+	Links []tuner.Link
 }
 
-type link struct{ title, url string }
-
-func items(texts ...string) []item {
-	list := make([]item, len(texts))
+func items(texts ...string) []Item {
+	list := make([]Item, len(texts))
 	for i, text := range texts {
-		list[i].text = text
+		list[i].Text = text
 	}
 	return list
 }
 
 var terminalEscape = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
 
-// printable drops what could steer a terminal or reorder a line.
-func printable(text string) string {
+// Printable drops what could steer a terminal or reorder a line.
+func Printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
 			return -1
@@ -49,10 +48,10 @@ func printable(text string) string {
 }
 
 // Line makes any text safe to print as one line of a terminal.
-func Line(text string) string { return strings.Join(strings.Fields(printable(text)), " ") }
+func Line(text string) string { return strings.Join(strings.Fields(Printable(text)), " ") }
 
-// clip shortens text to about n bytes, at the start of a character.
-func clip(text string, n int) string {
+// Clip shortens text to about n bytes, at the start of a character.
+func Clip(text string, n int) string {
 	if len(text) <= n {
 		return text
 	}
@@ -71,11 +70,11 @@ func (p *plain) paragraph(label, text string) {
 	fmt.Fprintf(p, "%s\n\n", Line(text))
 }
 
-func (p *plain) list(list []item) {
+func (p *plain) list(list []Item) {
 	for _, it := range list {
-		text := it.text
-		for _, l := range it.links {
-			text += " " + l.url
+		text := it.Text
+		for _, l := range it.Links {
+			text += " " + l.URL
 		}
 		fmt.Fprintf(p, "  - %s\n", Line(text))
 	}
@@ -89,7 +88,7 @@ func (p *plain) table(header []string, rows [][]string) {
 }
 
 func (p *plain) code(_, text string) {
-	for line := range strings.SplitSeq(strings.TrimRight(printable(text), "\n"), "\n") {
+	for line := range strings.SplitSeq(strings.TrimRight(Printable(text), "\n"), "\n") {
 		fmt.Fprintf(p, "    %s\n", line)
 	}
 	p.WriteString("\n")

@@ -19,6 +19,9 @@ type page struct {
 	rows int // the most that one table or list may have
 }
 
+// subject tolerates a recipe that a newer base no longer ties to the attempt.
+func (p page) subject(key tuner.Key) *store.Subject { return cmp.Or(p.Subject(key), &store.Subject{}) }
+
 // verdict writes the verdict in a sentence for each recipe.
 func (p page) verdict() {
 	c := p.Latest()
@@ -37,6 +40,10 @@ func (p page) verdict() {
 			p.paragraph(label, string(o.Judgement.Verdict)+". "+o.Judgement.Why)
 		} else {
 			p.paragraph(label, fmt.Sprintf("none yet. After %s the change stands at %s.", Count(o.Judgement.Rounds, "round"), Estimate(o.Judgement.Gain)))
+		}
+		if list := warnings(p.Attempt, p.jobs, o.Key); len(list) > 0 {
+			p.paragraph("Warning", "the figures may be less than they seem.")
+			p.list(p.capped(items(list...)))
 		}
 	}
 }
@@ -66,7 +73,7 @@ func (p page) failureLog() {
 			if e.Log != "" {
 				p.paragraph("Kept in", e.Log)
 			}
-			p.code("text", clip(e.Excerpt, 2000+16*p.rows))
+			p.code("text", Clip(e.Excerpt, 2000+16*p.rows))
 		})
 	}
 }
@@ -87,47 +94,70 @@ func (p page) results() {
 	}
 }
 
-func (p page) capped(list []item) []item {
+func (p page) capped(list []Item) []Item {
 	if limit := max(p.rows/4, 4); len(list) > limit {
-		return append(slices.Clone(list[:limit]), item{text: fmt.Sprintf("and %d more", len(list)-limit)})
+		return append(slices.Clone(list[:limit]), Item{Text: fmt.Sprintf("and %d more", len(list)-limit)})
 	}
 	return list
 }
 
 func (p page) points(j *tuner.Judgement, limit int) {
-	shown := j.Points
-	if len(shown) > limit {
-		shown = slices.Clone(shown)
-		slices.SortStableFunc(shown, func(a, b tuner.PointResult) int {
-			return cmp.Or(cmp.Compare(harm(b), harm(a)), cmp.Compare(gainOf(a), gainOf(b)))
-		})
-		shown = shown[:limit]
-	}
+	shown := worst(j.Points, limit)
 	rows := make([][]string, len(shown))
 	for i, r := range shown {
-		name := string(r.Point.ID())
-		if r.Proof {
-			name += " (proof)"
-		}
-		latency := func(l policies.Latency) string { return pair(1000*typical(r.Control, l), 1000*typical(r.Candidate, l)) }
-		rate := func(m policies.Metric) string { return pair(r.Control[m], r.Candidate[m]) }
-		rows[i] = []string{name, fmt.Sprint(r.Rounds), rate(policies.TotalThroughput), rate(policies.Throughput), latency(policies.TTFT), latency(policies.TPOT), Estimate(r.Gain), guards(r)}
+		row := newPointRow(r)
+		rows[i] = []string{row.Name, fmt.Sprint(r.Rounds), row.Total, row.Output, row.TTFT, row.TPOT, Estimate(r.Gain), row.Guards}
 	}
-	p.table([]string{"Point", "Rounds", "Total tok/s/GPU", "Output tok/s/GPU", "TTFT ms", "TPOT ms", "Gain in " + metricName(j.Objective), "Guards"}, rows)
+	p.table([]string{"Point", "Rounds", "Total tok/s/GPU", "Output tok/s/GPU", "TTFT ms", "TPOT ms", "Gain in " + MetricName(j.Objective), "Guards"}, rows)
 	if omitted := len(j.Points) - len(shown); omitted > 0 {
 		p.paragraph("", fmt.Sprintf("%s omitted for length; those shown are the worst.", Count(omitted, "row")))
 	}
 }
 
+// worst returns the points as they are if they fit, and else the worst of them, worst first.
+func worst(points []tuner.PointResult, limit int) []tuner.PointResult {
+	if len(points) <= limit {
+		return points
+	}
+	points = slices.Clone(points)
+	slices.SortStableFunc(points, func(a, b tuner.PointResult) int {
+		return cmp.Or(cmp.Compare(harm(b), harm(a)), cmp.Compare(gainOf(a), gainOf(b)))
+	})
+	return points[:limit]
+}
+
+// harm ranks a proven loss above a missing result, and that above a doubt.
 func harm(r tuner.PointResult) int {
-	worst := 0
-	for _, g := range r.Guards {
-		worst = max(worst, slices.Index([]tuner.GuardState{tuner.GuardHeld, tuner.GuardDoubtful, tuner.GuardBroken}, g.State))
+	has := func(state tuner.GuardState) bool {
+		return slices.ContainsFunc(r.Guards, func(g tuner.Guard) bool { return g.State == state })
 	}
-	if r.Gain == nil {
+	switch {
+	case has(tuner.GuardBroken):
+		return 3
+	case r.Gain == nil:
 		return 2
+	case has(tuner.GuardDoubtful):
+		return 1
+	default:
+		return 0
 	}
-	return worst
+}
+
+// warnings lists, once each, what the runner said about the launches that a verdict rests on.
+func warnings(a *store.Attempt, jobs []*store.Job, key tuner.Key) (list []string) {
+	for _, j := range jobs {
+		if j.Candidate != len(a.Candidates) || j.Recipe.Key != key || j.Purpose != tuner.ForProof {
+			continue
+		}
+		for i, r := range j.Status.Launches[:min(len(j.Status.Launches), len(j.Launches))] {
+			for _, text := range r.Warnings {
+				if text = fmt.Sprintf("Measuring the %s: %s", j.Launches[i].Arm, text); !slices.Contains(list, text) {
+					list = append(list, text)
+				}
+			}
+		}
+	}
+	return list
 }
 
 func gainOf(r tuner.PointResult) policies.Fraction {
@@ -158,7 +188,7 @@ func guards(r tuner.PointResult) string {
 
 // caveats lists how to read a table, and the limits of its evidence.
 func (p page) caveats(c *store.Candidate, o *store.Outcome) []string {
-	j, recipe := o.Judgement, p.Subject(o.Key).Recipe
+	j, recipe := o.Judgement, p.subject(o.Key).Recipe
 	notes := []string{"Cells are control → candidate, typical over the rounds. Throughput is per GPU, never the aggregate; latencies are medians where known, else means. Brackets hold the interval."}
 	if slices.ContainsFunc(o.Points, tuner.Point.Disaggregated) {
 		notes = append(notes, "At disaggregated points, output is divided by the decode GPUs and total by all GPUs.")
@@ -210,6 +240,10 @@ func (p page) baselines() {
 		return
 	}
 	p.heading("Baseline check")
+	p.baselineChecks()
+}
+
+func (p page) baselineChecks() {
 	for _, s := range p.Subjects {
 		b := s.Baseline
 		p.paragraph(string(s.Recipe.Key), b.Why)
@@ -220,42 +254,42 @@ func (p page) baselines() {
 		var rows [][]string
 		for _, r := range b.Rows {
 			if r.Gap != nil && len(rows) < p.rows/4/len(p.Subjects) {
-				rows = append(rows, []string{string(r.Point.ID()), metricName(r.Metric), Figure(r.Official), Figure(r.Measured), Percent(*r.Gap)})
+				rows = append(rows, []string{string(r.Point.ID()), MetricName(r.Metric), Figure(r.Official), Figure(r.Measured), Percent(*r.Gap)})
 			}
 		}
 		if len(rows) > 0 {
 			p.table([]string{"Point", "Figure", "Official", "Control", "Gap"}, rows)
 		}
-		list := []item{source(s.Official)}
+		list := []Item{source(s.Official)}
 		if len(b.Retired) > 0 {
-			list = append(list, item{text: fmt.Sprintf("Published, but no longer in the recipe: %v.", b.Retired)})
+			list = append(list, Item{Text: fmt.Sprintf("Published, but no longer in the recipe: %v.", b.Retired)})
 		}
 		if len(b.Unpublished) > 0 {
-			list = append(list, item{text: fmt.Sprintf("In the recipe, but not published: %v.", b.Unpublished)})
+			list = append(list, Item{Text: fmt.Sprintf("In the recipe, but not published: %v.", b.Unpublished)})
 		}
 		p.list(p.capped(append(list, items(b.Notes...)...)))
 	}
 }
 
-func source(o tuner.Official) item {
-	it := item{text: "Source: " + o.Source}
+func source(o tuner.Official) Item {
+	it := Item{Text: "Source: " + o.Source}
 	if len(o.Rows) > 0 {
 		row := slices.MaxFunc(o.Rows, func(a, b tuner.OfficialRow) int { return a.Date.Compare(b.Date) })
 		if !row.Date.IsZero() {
-			it.text += ", " + row.Date.Format("2006-01-02")
+			it.Text += ", " + row.Date.Format("2006-01-02")
 		}
 		if row.Image != "" {
-			it.text += ", on " + row.Image
+			it.Text += ", on " + row.Image
 		}
 		if safeURL.MatchString(row.Run) {
-			it.links = []link{{"run", row.Run}}
+			it.Links = []tuner.Link{{Title: "run", URL: row.Run}}
 		}
 	}
 	return it
 }
 
 // course lists repairs, narrowings, overrides and whatever else befell the attempt.
-func (p page) course() []item {
+func (p page) course() []Item {
 	var lines []string
 	for i, c := range p.Candidates {
 		if c.Origin != store.FromRequest {
@@ -293,41 +327,56 @@ func (p page) cost() {
 	p.paragraph("Cost", text+"; loading, failures and any search included.")
 }
 
-// runs lists the newest jobs, and the repository's own sweep.
-func (p page) runs() []item {
-	var list []item
+// jobNames names each job, with the number that it has among its rounds.
+func jobNames(jobs []*store.Job) []string {
+	names := make([]string, len(jobs))
 	rounds := map[string]int{}
-	for _, j := range p.jobs {
+	for i, j := range jobs {
 		series := fmt.Sprint(j.Candidate, j.Recipe.Key)
-		it := item{text: JobName(j, rounds[series]+1) + ": " + jobState(j)}
+		names[i] = JobName(j, rounds[series]+1)
 		if j.Purpose == tuner.ForProof && j.Complete() {
 			rounds[series]++
 		}
+	}
+	return names
+}
+
+// runs lists the newest jobs, and the repository's own sweep.
+func (p page) runs() []Item {
+	var list []Item
+	for n, name := range jobNames(p.jobs) {
+		j := p.jobs[n]
+		it := Item{Text: name + ": " + jobState(j)}
 		for i, r := range j.Status.Launches {
 			for _, l := range r.Links {
-				if i < len(j.Launches) && len(it.links) < 8 {
-					it.links = append(it.links, link{string(j.Launches[i].Arm) + " " + l.Title, l.URL})
+				if i < len(j.Launches) && len(it.Links) < 8 {
+					it.Links = append(it.Links, tuner.Link{Title: string(j.Launches[i].Arm) + " " + l.Title, URL: l.URL})
 				}
 			}
 		}
 		list = append(list, it)
 	}
-	if p.Pull != nil && p.Pull.Sweep != nil {
-		s := p.Pull.Sweep
-		state := cmp.Or(s.Problem, string(s.State), "not started")
-		if s.Passed {
-			state = "agrees with the rounds"
-		}
-		it := item{text: fmt.Sprintf("The repository's own sweep of %.8s: %s", s.Head, state)}
-		for _, l := range s.Links {
-			it.links = append(it.links, link{l.Title, l.URL})
-		}
-		list = append(list, it)
-	}
+	list = append(list, p.sweep()...)
 	if limit := max(p.rows/8, 3); len(list) > limit {
 		list = append(items(Count(len(list)-limit, "earlier job")), list[len(list)-limit:]...)
 	}
 	return list
+}
+
+func (p page) sweep() []Item {
+	if p.Pull == nil || p.Pull.Sweep == nil {
+		return nil
+	}
+	s := p.Pull.Sweep
+	state := cmp.Or(s.Problem, string(s.State), "not started")
+	if s.Passed {
+		state = "agrees with the rounds"
+	}
+	it := Item{Text: fmt.Sprintf("The repository's own sweep of %.8s: %s", s.Head, state)}
+	for _, l := range s.Links {
+		it.Links = append(it.Links, l)
+	}
+	return []Item{it}
 }
 
 func jobState(j *store.Job) string {

@@ -7,7 +7,9 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"path"
 	"strconv"
+	"strings"
 	"time"
 
 	"nightjar/policies"
@@ -100,8 +102,8 @@ func pair(control, candidate float64) string {
 	return side(control) + " → " + side(candidate)
 }
 
-// metricName words an objective, with its unit.
-func metricName(m policies.Metric) string {
+// MetricName words an objective, with its unit.
+func MetricName(m policies.Metric) string {
 	switch m {
 	case policies.Throughput:
 		return "output tok/s/GPU"
@@ -114,4 +116,12 @@ func metricName(m policies.Metric) string {
 	default:
 		return string(m)
 	}
+}
+
+// Repository names the repository in a word, and never shows a URL's password.
+func Repository(cfg policies.Config) string {
+	if _, name, ok := strings.Cut(cfg.Forge.Repository, "/"); ok {
+		return name
+	}
+	return strings.TrimSuffix(path.Base(cfg.Repo), ".git")
 }

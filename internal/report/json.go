@@ -103,6 +103,7 @@ type outcomeJSON struct {
 	Why      string              `json:"why"`
 	Baseline tuner.BaselineState `json:"baseline"`
 	Accuracy tuner.AccuracyState `json:"accuracy"`
+	Warnings []string            `json:"warnings"`
 	Points   []pointJSON         `json:"points"`
 }
 
@@ -133,7 +134,9 @@ func NewEvidenceJSON(e store.Evidence) EvidenceJSON {
 	if c := a.Latest(); c != nil {
 		out.Diff = c.Diff
 		for _, o := range c.Outcomes {
-			out.Outcomes = append(out.Outcomes, newOutcomeJSON(o, a.Subject(o.Key)))
+			outcome := newOutcomeJSON(o, a.Subject(o.Key))
+			outcome.Warnings = List(warnings(a, e.Jobs, o.Key))
+			out.Outcomes = append(out.Outcomes, outcome)
 		}
 	}
 	for _, event := range e.Events {

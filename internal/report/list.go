@@ -16,17 +16,17 @@ func Attempts(list []store.Summary) string {
 		if s.Reason != "" {
 			state += " (" + string(s.Reason) + ")"
 		}
-		fmt.Fprintf(&b, "%-4s %s: %s\n", s.ID, Line(Keys(s.Recipes)), clip(Line(Aim(s.Kind, s.Change)), 200))
+		fmt.Fprintf(&b, "%-4s %s: %s\n", s.ID, Line(Keys(s.Recipes)), Clip(Line(Aim(s.Kind, s.Change)), 200))
 		facts := []string{state}
 		if s.Gain != nil {
 			facts = append(facts, fmt.Sprintf("%s %s in %s", cmp.Or(string(s.Verdict), "so far"), Estimate(s.Gain), Count(s.Rounds, "round")))
 		}
 		fmt.Fprintf(&b, "     %s\n", strings.Join(append(facts, GPUHours(s.Cost)), " · "))
 		if s.Verdict == "" || !s.State.Finished() && s.State != store.InReview {
-			fmt.Fprintf(&b, "     %s\n", clip(Line(s.Activity), 400))
+			fmt.Fprintf(&b, "     %s\n", Clip(Line(s.Activity), 400))
 		}
 		if s.Trouble != "" {
-			fmt.Fprintf(&b, "     retrying after an error: %s\n", clip(Line(s.Trouble), 400))
+			fmt.Fprintf(&b, "     retrying after an error: %s\n", Clip(Line(s.Trouble), 400))
 		}
 		if p := s.Pull; p != nil {
 			fmt.Fprintf(&b, "     pull request #%d (%s): %s\n", p.Number, p.State, Line(p.URL))

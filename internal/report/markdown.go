@@ -15,10 +15,10 @@ const blank = "\u200b"
 var (
 	markup = strings.NewReplacer(`\`, `\\`, "`", "\\`", "*", `\*`, "[", `\[`, "]", `\]`, "<", "&lt;", "&", "&amp;", "|", `\|`, "~", `\~`, "$", `\$`)
 	// An underscore inside a word is no emphasis.
-	emphasis   = regexp.MustCompile(`(^|[^\pL\pN])_`)
-	mention    = regexp.MustCompile(`(^|[^\pL\pN])@`)
+	emphasis   = regexp.MustCompile(`(^|[^\pL\pN_])_+`)
+	mention    = regexp.MustCompile(`(^|[^A-Za-z0-9])@+`)
 	closesIt   = regexp.MustCompile(`(?i)\b(close[sd]?|fix(e[sd])?|resolve[sd]?):? +(\S*#|https?:)`)
-	opensBlock = regexp.MustCompile(`^([#>/=]|[-+] |\d+[.)] )`)
+	opensBlock = regexp.MustCompile(`^([#>/=]|[-+]( |$)|-[- ]+$|\d+[.)] )`)
 	// Bots read a comment line by line, code blocks included.
 	botCommand = regexp.MustCompile(`(?m)^([ \t]*)(/[a-z][a-z-]*(\s|$))`)
 	backticks  = regexp.MustCompile("`+")
@@ -27,9 +27,9 @@ var (
 
 // Escape makes any text one line of Markdown that shows as written and triggers nothing.
 func Escape(text string) string {
-	text = markup.Replace(clip(Line(text), maxText))
-	text = emphasis.ReplaceAllString(text, `$1\_`)
-	text = mention.ReplaceAllString(text, "$1@"+blank)
+	text = markup.Replace(Clip(Line(text), maxText))
+	text = emphasis.ReplaceAllStringFunc(text, func(s string) string { return strings.ReplaceAll(s, "_", `\_`) })
+	text = mention.ReplaceAllString(text, "${0}"+blank)
 	text = closesIt.ReplaceAllStringFunc(text, func(s string) string { return s[:1] + blank + s[1:] })
 	if opensBlock.MatchString(text) {
 		text = blank + text
@@ -49,12 +49,12 @@ func (m *markdown) paragraph(label, text string) {
 	fmt.Fprintf(m, "%s\n\n", Escape(text))
 }
 
-func (m *markdown) list(list []item) {
+func (m *markdown) list(list []Item) {
 	for _, it := range list {
-		fmt.Fprintf(m, "- %s", Escape(it.text))
-		for _, l := range it.links {
-			if safeURL.MatchString(l.url) {
-				fmt.Fprintf(m, " · [%s](%s)", Escape(l.title), l.url)
+		fmt.Fprintf(m, "- %s", Escape(it.Text))
+		for _, l := range it.Links {
+			if safeURL.MatchString(l.URL) {
+				fmt.Fprintf(m, " · [%s](%s)", Escape(l.Title), l.URL)
 			}
 		}
 		m.WriteString("\n")
@@ -80,7 +80,7 @@ func (m *markdown) table(header []string, rows [][]string) {
 }
 
 func (m *markdown) code(language, text string) {
-	text = strings.ReplaceAll(strings.TrimRight(printable(text), "\n"), "<!--", "<"+blank+"!--")
+	text = strings.ReplaceAll(strings.TrimRight(Printable(text), "\n"), "<!--", "<"+blank+"!--")
 	text = botCommand.ReplaceAllString(text, "${1}"+blank+"$2")
 	fence := "```"
 	for _, run := range backticks.FindAllString(text, -1) {
@@ -110,5 +110,5 @@ func fit(render func(w writer, rows int)) string {
 		}
 		text = m.String()
 	}
-	return clip(text, maxBody)
+	return Clip(text, maxBody)
 }

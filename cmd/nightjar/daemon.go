@@ -1,0 +1,169 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"nightjar/agent"
+	"nightjar/internal/digest"
+	"nightjar/internal/web"
+	"nightjar/policies"
+)
+
+// daemon joins the agent, the dashboard and the digest, and gives all three their settings.
+type daemon struct {
+	*app
+	address   policies.Address // from --listen
+	scheduled bool
+
+	session *session
+	log     *slog.Logger
+	level   slog.LevelVar
+	web     *web.Server
+	setup   setup
+}
+
+// setup is all that the settings decide. It is built whole before any of it is used.
+type setup struct {
+	parts  agent.Parts
+	web    web.Settings
+	digest digest.Settings
+}
+
+func (d *daemon) prepare(ctx context.Context, cfg policies.Config) (s setup, err error) {
+	cfg.Dashboard.Listen = cmp.Or(d.address, cfg.Dashboard.Listen)
+	if s.web, err = web.NewSettings(cfg, d.scheduled); err != nil {
+		return s, err
+	}
+	if s.digest.Webhook, err = cfg.Digest.Webhook(); err != nil {
+		return s, err
+	}
+	s.parts, err = wire(ctx, cfg, d.session.dir)
+	s.digest.Config, s.parts.Scheduled, s.parts.Log = cfg, d.scheduled, d.log
+	return s, err
+}
+
+func (d *daemon) apply(s setup) {
+	d.session.agent.Reconfigure(s.parts)
+	d.level.Set(s.parts.Config.Log.Level.Level())
+	d.setup, d.session.config = s, s.parts.Config
+}
+
+const (
+	digestCheck = 2 * time.Second
+	// A digest that failed waits ever longer, up to this.
+	digestPatience = 30 * time.Minute
+)
+
+func (d *daemon) run(ctx context.Context, hangups <-chan os.Signal) (err error) {
+	if d.session, err = d.connect(ctx, needStore); err != nil {
+		return err
+	}
+	s := d.session
+	defer s.close()
+	if s.agent == nil {
+		return fmt.Errorf("another Nightjar is already running on %s; stop it first, or name another --state", s.dir)
+	}
+	options := &slog.HandlerOptions{Level: &d.level}
+	d.log = slog.New(slog.NewTextHandler(d.stderr, options))
+	if d.json || s.config.Log.Format == policies.JSONLog {
+		d.log = slog.New(slog.NewJSONHandler(d.stderr, options))
+	}
+	first, err := d.prepare(ctx, s.config)
+	if err != nil {
+		return err
+	}
+	d.apply(first)
+	d.web = web.New(s.agent, first.web, d.log)
+	facts := []any{"state", string(s.dir)}
+	if address := s.config.Dashboard.Listen; address != policies.NoAddress {
+		listener, err := web.Listen(address)
+		if err != nil {
+			return err
+		}
+		defer d.web.Serve(listener)()
+		facts = append(facts, "dashboard", "http://"+listener.Addr().String())
+	}
+	if err := s.listen(); err != nil {
+		return err
+	}
+	if d.scheduled {
+		facts = append(facts, "next_night", s.config.Schedule.Next(time.Now()))
+	}
+	if warning := d.uncommitted(ctx, s); warning != "" {
+		d.log.Warn(warning)
+	}
+	s.loop(ctx)
+	d.log.Info("Serving", facts...)
+	for pause := digestCheck; ; {
+		select {
+		case <-ctx.Done():
+			d.log.Info("Stopping")
+			return nil
+		case <-hangups:
+			d.reload(ctx)
+			pause = digestCheck
+		case <-time.After(pause):
+			if pause = min(4*pause, digestPatience); d.sendDigest(ctx) {
+				pause = digestCheck
+			}
+		}
+	}
+}
+
+// sendDigest sends a digest if one is due, and reports whether all is well.
+func (d *daemon) sendDigest(ctx context.Context) bool {
+	// Broken off, it could be neither known to have arrived nor sent again.
+	night, err := digest.Send(context.WithoutCancel(ctx), d.session.store, d.setup.digest, time.Now())
+	switch {
+	case err != nil:
+		d.log.Warn("The digest failed", "night", int(night), "error", err)
+	case night != 0:
+		d.log.Info("The digest is sent", "night", int(night))
+	default:
+		return true
+	}
+	d.web.DigestTried(err)
+	return err == nil
+}
+
+func (d *daemon) reload(ctx context.Context) {
+	next, err := d.reread(ctx)
+	if err != nil {
+		d.web.ReloadRefused(err)
+		d.log.Error("The new settings are refused, and the old ones stay in force", "error", err)
+		return
+	}
+	d.web.Reloaded(next.web) // first, since the agent may take a while and a token may have leaked
+	d.apply(next)
+	d.log.Info("The settings are reloaded")
+}
+
+func (d *daemon) reread(ctx context.Context) (setup, error) {
+	cfg, err := d.config()
+	if err != nil {
+		return setup{}, err
+	}
+	// Attempts under way would lose their jobs or pull requests to the first four.
+	old := d.session.config
+	for _, fixed := range []struct {
+		key     string
+		changed bool
+	}{
+		{"repo", cfg.Repo != old.Repo},
+		{"runner.kind", cfg.Runner.Kind != old.Runner.Kind},
+		{"forge.kind", cfg.Forge.Kind != old.Forge.Kind},
+		{"forge.repository", cfg.Forge.Repository != old.Forge.Repository},
+		{"dashboard.listen", cmp.Or(d.address, cfg.Dashboard.Listen) != old.Dashboard.Listen},
+		{"log.format", cfg.Log.Format != old.Log.Format},
+	} {
+		if fixed.changed {
+			return setup{}, fmt.Errorf("%s cannot change while the daemon runs; put it back, or restart", fixed.key)
+		}
+	}
+	return d.prepare(ctx, cfg)
+}

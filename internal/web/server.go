@@ -1,0 +1,155 @@
+// Package web is the daemon's face: the dashboard, the same service as JSON,
+// Prometheus metrics and health checks.
+//
+// Pages and their charts are drawn on the server, from the store alone, so they
+// never wait for the agent's loop and work without script. Nothing is loaded
+// from another site.
+package web
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"nightjar/agent"
+	"nightjar/internal/input"
+	"nightjar/policies"
+)
+
+// Settings are what a reload may change.
+type Settings struct {
+	Config    policies.Config
+	Token     string // a secret; empty lets in whoever can reach loopback
+	Scheduled bool   // whether the schedule begins nights
+}
+
+// NewSettings reads the token, and refuses to go without one where other machines can come.
+func NewSettings(cfg policies.Config, scheduled bool) (Settings, error) {
+	d, s := cfg.Dashboard, Settings{Config: cfg, Scheduled: scheduled}
+	if d.Listen == policies.NoAddress {
+		return s, nil
+	}
+	var err error
+	if s.Token, err = d.Token(); err != nil || s.Token != "" {
+		return s, err
+	}
+	const remedy = "so it needs a token; make one with 'openssl rand -hex 24' and put it in $NIGHTJAR_DASHBOARD_TOKEN, or in a file that dashboard.token_file names"
+	if d.Listen != "" && !policies.IsLoopback(string(d.Listen)) {
+		return s, input.Errorf("the dashboard on %s would be open to other machines, %s", d.Listen, remedy)
+	}
+	if u, err := url.Parse(d.URL); err == nil && d.URL != "" && !policies.IsLoopback(u.Host) {
+		return s, input.Errorf("the dashboard at %s would be open to other machines, %s", d.URL, remedy)
+	}
+	return s, nil
+}
+
+const usualAddress = "127.0.0.1:7453"
+
+// Listen opens an address. The default one gives way to a free port, so that
+// one machine can run a daemon for each of several repositories.
+func Listen(address policies.Address) (net.Listener, error) {
+	if address == "" {
+		return listenNear(usualAddress)
+	}
+	listener, err := net.Listen("tcp", string(address))
+	if err != nil {
+		return nil, fmt.Errorf("opening the dashboard: %w; name another address with dashboard.listen or --listen, or turn it off", err)
+	}
+	return listener, nil
+}
+
+func listenNear(address string) (net.Listener, error) {
+	listener, err := net.Listen("tcp", address)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return net.Listen("tcp", "127.0.0.1:0")
+	}
+	return listener, err
+}
+
+// Server answers HTTP for one agent.
+type Server struct {
+	agent   *agent.Agent
+	log     *slog.Logger
+	now     func() time.Time
+	handler http.Handler
+	metrics *metrics
+
+	settings atomic.Pointer[Settings]
+	refused  atomic.Pointer[error] // why the last reload was refused
+}
+
+// New returns a server that is not yet listening.
+func New(a *agent.Agent, settings Settings, log *slog.Logger) *Server {
+	s := &Server{agent: a, log: log, now: time.Now}
+	s.settings.Store(&settings)
+	s.metrics = newMetrics(s)
+
+	private := http.NewServeMux()
+	s.routePages(private)
+	s.routeAPI(private)
+	private.Handle("GET /metrics", s.metrics.handler)
+
+	public := http.NewServeMux()
+	public.Handle("/", s.authenticate(private))
+	public.HandleFunc("GET /static/{name}", serveStatic)
+	public.HandleFunc("GET /healthz", s.probe(false))
+	public.HandleFunc("GET /readyz", s.probe(true))
+	public.HandleFunc("POST /login", s.login)
+	s.handler = s.metrics.count(s.guard(public))
+	return s
+}
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.handler.ServeHTTP(w, r) }
+
+// Serve answers on a listener until stop is called.
+func (s *Server) Serve(listener net.Listener) (stop func()) {
+	server := &http.Server{
+		Handler: s, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
+		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+	}
+	go func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			s.log.Error("The dashboard has stopped", "error", err)
+		}
+	}()
+	return func() {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		if server.Shutdown(ctx) != nil {
+			_ = server.Close() // whoever is still connected is cut off
+		}
+	}
+}
+
+// Reloaded puts new settings in force.
+func (s *Server) Reloaded(settings Settings) {
+	s.settings.Store(&settings)
+	s.refused.Store(nil)
+}
+
+// ReloadRefused has the pages and metrics say that the old settings are still in force.
+func (s *Server) ReloadRefused(why error) { s.refused.Store(&why) }
+
+// DigestTried counts a try at sending the digest.
+func (s *Server) DigestTried(err error) {
+	if err == nil {
+		s.metrics.digests.WithLabelValues("sent").Inc()
+	} else {
+		s.metrics.digests.WithLabelValues("failed").Inc()
+	}
+}
+
+// nextNight returns when the schedule next begins a night, or the zero time.
+func (s *Server) nextNight(paused bool) time.Time {
+	if settings := s.settings.Load(); settings.Scheduled && !paused {
+		return settings.Config.Schedule.Next(s.now())
+	}
+	return time.Time{}
+}
