@@ -15,15 +15,17 @@ const (
 	// lookRisk is the one-sided risk of each look at a trial of plannedRounds.
 	lookRisk      = 0.015
 	plannedRounds = 8
-	// claimCaution divides that risk wherever a gain or a loss is at stake, and
-	// earlyCaution where two rounds are all that is known of the noise.
-	claimCaution = 7.5
-	earlyCaution = 12
+	// Where a gain or a loss is at stake that risk is divided by claimCaution,
+	// or by recalledCaution if remembered noise bears the rounds out.
+	claimCaution    = 10
+	recalledCaution = 7.5
 	// hope is how many standard errors are granted to an estimate before what
 	// it would prove is given up.
-	hope = 0.4
+	hope = 0.3
 	// hint is how many standard errors from zero make an effect worth a round.
 	hint = 2.0
+	// lossHint is the same for a loss, whose proof only names the reason for closing.
+	lossHint = 2.5
 	// wildNoise is the noise above which one bad launch may be all its cause.
 	wildNoise = 0.03
 	// mostRounds bounds Judgement.MoreRounds.

@@ -23,12 +23,12 @@ func (t Trial) risk() float64 {
 // estimate would be claimed as a gain or a loss, and after only two rounds.
 func (e *evidence) riskFor(c contrast) float64 {
 	switch {
-	case c.rounds < policies.MinRounds && c.memory != memoryUsed:
-		return e.risk() / earlyCaution
-	case c.rounds < policies.MinRounds || c.mean >= e.minGain() || c.mean < e.maxLoss():
-		return e.risk() / claimCaution
-	default:
+	case c.rounds >= policies.MinRounds && c.mean < e.minGain() && c.mean >= e.maxLoss():
 		return e.risk()
+	case c.memory == memoryUsed:
+		return e.risk() / recalledCaution
+	default:
+		return e.risk() / claimCaution
 	}
 }
 
@@ -76,7 +76,7 @@ func (e *evidence) weigh() findings {
 		overall: c, gain: e.gains(c), safe: e.safe(c), loss: e.loses(c),
 		mayGain: c.at(hope) >= e.minGain() && e.reachable(c, e.gains),
 		maySafe: e.reachable(c, e.safe),
-		mayLose: c.at(hint) < 0 && (c.rounds == 1 || c.at(-1) < e.maxLoss()),
+		mayLose: c.at(lossHint) < 0 && (c.rounds == 1 || c.at(-1) < e.maxLoss()),
 	}
 	// One bad launch must not end a trial that the other rounds favour before
 	// there are enough of them to set it aside.
