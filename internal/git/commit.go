@@ -2,8 +2,10 @@ package git
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -11,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"nightjar/internal/input"
 	"nightjar/tuner"
 )
 
@@ -55,7 +58,7 @@ func (c *Clone) writeTree(ctx context.Context, d Draft) (string, error) {
 	if len(paths) == 0 {
 		return string(d.From) + "^{tree}", nil
 	}
-	listing, err := c.run(ctx, call{args: append([]string{"ls-tree", "-z", string(d.From), "--"}, paths...), env: []string{"GIT_LITERAL_PATHSPECS=1"}})
+	listing, err := c.git(ctx, "ls-tree", "-r", "-t", "-z", string(d.From))
 	if err != nil {
 		return "", err
 	}
@@ -65,12 +68,9 @@ func (c *Clone) writeTree(ctx context.Context, d Draft) (string, error) {
 	}
 	var entries bytes.Buffer
 	for _, path := range paths {
-		mode := modes[path]
-		switch mode {
-		case "":
-			mode = regularMode
-		case linkMode:
-			return "", fmt.Errorf("%s is a symbolic link; point the recipe at the file itself", path)
+		mode, err := modeFor(path, modes)
+		if err != nil {
+			return "", err
 		}
 		blob, err := c.run(ctx, call{args: []string{"hash-object", "-w", "--stdin", "--no-filters"}, stdin: d.Files[path]})
 		if err != nil {
@@ -87,6 +87,27 @@ func (c *Clone) writeTree(ctx context.Context, d Draft) (string, error) {
 		return err
 	})
 	return tree, err
+}
+
+// modeFor returns the mode to write a file with. It refuses a path at which git
+// would silently drop the file, or put it in the place of something else.
+func modeFor(name string, modes map[string]string) (string, error) {
+	parts := strings.Split(name, "/")
+	if name == "." || !fs.ValidPath(name) || slices.ContainsFunc(parts, func(part string) bool { return strings.EqualFold(part, ".git") }) {
+		return "", fmt.Errorf("%q is not a path within the repository", name)
+	}
+	for i := range parts {
+		at := strings.Join(parts[:i+1], "/")
+		switch mode := modes[at]; {
+		case mode == linkMode:
+			return "", input.Errorf("%s is a symbolic link, which other recipes may share; point the recipe at the file itself", at)
+		case mode == submoduleMode:
+			return "", input.Errorf("%s is a submodule; make the change in its own repository", at)
+		case mode == folderMode && at == name, mode != "" && mode != folderMode && at != name:
+			return "", fmt.Errorf("%s cannot be written, since %s is in the way", name, at)
+		}
+	}
+	return cmp.Or(modes[name], regularMode), nil
 }
 
 // withIndex calls use with the environment of a private index that holds a commit's tree.

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"regexp"
+	"strconv"
 	"strings"
 
 	"nightjar/tuner"
@@ -15,18 +18,31 @@ const BranchPrefix = "nightjar/"
 // ErrMoved means that a branch holds a commit that Nightjar did not expect.
 var ErrMoved = errors.New("someone else pushed to the branch")
 
-// reach runs a command that talks to the remote. The credential travels in
-// the environment, so that it shows in no process list and no file.
+// reach runs a command that talks to the remote. It keeps the user's settings,
+// which hold proxies, certificates and logins, but for those that are meant for
+// the user's own commits. The credential travels in the environment, so that it
+// shows in no process list and no file.
 func (c *Clone) reach(ctx context.Context, args ...string) (string, error) {
+	settings := [][2]string{{"core.hooksPath", os.DevNull}, {"core.logAllRefUpdates", "false"}, {"push.gpgSign", "false"},
+		{"push.pushOption", ""}, {"push.recurseSubmodules", "no"}, {"fetch.recurseSubmodules", "no"}, {"fetch.pruneTags", "false"}}
 	cl := call{args: args}
 	if c.credentials != nil {
 		header, err := c.credentials(ctx)
 		if err != nil {
 			return "", err
 		}
-		cl.env = []string{"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=http." + c.remote + ".extraHeader", "GIT_CONFIG_VALUE_0=Authorization: " + header}
+		// A credential that is refused must not give way to the user's own.
+		settings = append(settings, [2]string{"credential.helper", ""}, [2]string{"http." + c.remote + ".extraHeader", "Authorization: " + header})
+		cl.env, cl.secret = []string{"GIT_ASKPASS="}, header[strings.LastIndex(header, " ")+1:]
 	}
-	return c.run(ctx, cl)
+	// The user's environment may hold settings already.
+	n, _ := strconv.Atoi(os.Getenv("GIT_CONFIG_COUNT"))
+	for _, s := range settings {
+		cl.env = append(cl.env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", n, s[0]), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", n, s[1]))
+		n++
+	}
+	cl.env = append(cl.env, "GIT_CONFIG_COUNT="+strconv.Itoa(n))
+	return c.inside(ctx, cl)
 }
 
 // DefaultBranch returns the branch that the remote's HEAD names.
@@ -57,6 +73,8 @@ func (c *Clone) Head(ctx context.Context, branch string) (tuner.Commit, error) {
 
 // Fetch brings a full ref, such as refs/heads/main, and returns its commit.
 func (c *Clone) Fetch(ctx context.Context, ref string) (tuner.Commit, error) {
+	c.fetching.Lock()
+	defer c.fetching.Unlock()
 	local := "refs/fetched/" + strings.TrimPrefix(ref, "refs/")
 	if _, err := c.reach(ctx, "fetch", "--quiet", "--no-tags", "--no-auto-gc", "--no-write-fetch-head", "--update-shallow", "--", c.remote, "+"+ref+":"+local); err != nil {
 		return "", err
@@ -65,10 +83,16 @@ func (c *Clone) Fetch(ctx context.Context, ref string) (tuner.Commit, error) {
 	return tuner.Commit(out), err
 }
 
+var commitSpelling = regexp.MustCompile(`^[0-9a-f]{40,64}$`)
+
 // Push creates a branch at a commit, or fast-forwards it there.
 func (c *Clone) Push(ctx context.Context, commit tuner.Commit, branch string) error {
 	if err := own(branch); err != nil {
 		return err
+	}
+	// In a refspec, no commit would mean "delete", and a leading + "force".
+	if !commitSpelling.MatchString(string(commit)) {
+		return fmt.Errorf("refusing to push %q, which is not a commit, to %s", commit, branch)
 	}
 	_, err := c.reach(ctx, "push", "--quiet", "--no-verify", "--", c.remote, string(commit)+":refs/heads/"+branch)
 	return err

@@ -12,8 +12,10 @@ import (
 )
 
 const (
-	regularMode = "100644"
-	linkMode    = "120000"
+	regularMode   = "100644"
+	linkMode      = "120000"
+	folderMode    = "040000"
+	submoduleMode = "160000"
 )
 
 type entry struct {
@@ -21,13 +23,13 @@ type entry struct {
 	size               int // only in a long listing
 }
 
-// parseListing reads the files of "ls-tree -z", with or without --long.
+// parseListing reads the entries of "ls-tree -z", with or without --long.
 func parseListing(listing string) []entry {
 	var entries []entry
 	for _, line := range splitNUL(listing) {
 		head, path, _ := strings.Cut(line, "\t")
 		f := strings.Fields(head)
-		if len(f) < 3 || f[1] != "blob" {
+		if len(f) < 3 {
 			continue
 		}
 		e := entry{mode: f[0], object: f[2], path: path}

@@ -2,6 +2,7 @@ package git
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"io/fs"
 	"path"
@@ -33,7 +34,7 @@ type node struct {
 func newTree(entries []entry, read func([]string) ([][]byte, error)) *tree {
 	t := &tree{nodes: map[string]*node{".": {entry: entry{path: "."}}}, read: read}
 	for _, e := range entries {
-		if fs.ValidPath(e.path) {
+		if fs.ValidPath(e.path) && e.mode != submoduleMode {
 			t.add(&node{entry: e})
 		}
 	}
@@ -75,14 +76,18 @@ func (t *tree) content(n *node) ([]byte, error) {
 	return n.data, nil
 }
 
-// find follows symbolic links as far as they stay within the tree.
-func (t *tree) find(name string, hops int) (*node, error) {
-	if !fs.ValidPath(name) || hops > 40 {
+// maxHops is how many symbolic links one path may pass through, as on Linux.
+const maxHops = 40
+
+// find follows symbolic links as far as they stay within the tree. A link at
+// the end of the path is followed only if follow is set.
+func (t *tree) find(name string, follow bool, hops *int) (*node, error) {
+	if !fs.ValidPath(name) || *hops > maxHops {
 		return nil, fs.ErrInvalid
 	}
 	n := t.nodes[name]
 	if n == nil {
-		dir, err := t.find(path.Dir(name), hops)
+		dir, err := t.find(path.Dir(name), true, hops)
 		if err != nil {
 			return nil, err
 		}
@@ -90,7 +95,7 @@ func (t *tree) find(name string, hops int) (*node, error) {
 			return nil, fs.ErrNotExist
 		}
 	}
-	if n.mode != linkMode {
+	if n.mode != linkMode || !follow {
 		return n, nil
 	}
 	target, err := t.content(n)
@@ -101,15 +106,34 @@ func (t *tree) find(name string, hops int) (*node, error) {
 	if path.IsAbs(string(target)) || !fs.ValidPath(resolved) {
 		return nil, fs.ErrNotExist
 	}
-	return t.find(resolved, hops+1)
+	*hops++
+	return t.find(resolved, true, hops)
 }
 
 func (t *tree) Open(name string) (fs.File, error) {
-	n, err := t.find(name, 0)
+	n, err := t.find(name, true, new(0))
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: name, Err: err}
 	}
-	return &file{tree: t, node: n, unlisted: n.children}, nil
+	return &file{tree: t, node: n, name: name, unlisted: n.children}, nil
+}
+
+// Lstat and ReadLink let a format tell a link from a file, as it can on disk.
+func (t *tree) Lstat(name string) (fs.FileInfo, error) {
+	n, err := t.find(name, false, new(0))
+	if err != nil {
+		return nil, &fs.PathError{Op: "lstat", Path: name, Err: err}
+	}
+	return n, nil
+}
+
+func (t *tree) ReadLink(name string) (string, error) {
+	n, err := t.find(name, false, new(0))
+	if err != nil || n.mode != linkMode {
+		return "", &fs.PathError{Op: "readlink", Path: name, Err: cmp.Or(err, fs.ErrInvalid)}
+	}
+	target, err := t.content(n)
+	return string(target), err
 }
 
 func (n *node) Name() string       { return path.Base(n.path) }
@@ -134,12 +158,18 @@ func (n *node) Mode() fs.FileMode {
 type file struct {
 	tree     *tree
 	node     *node
+	name     string // as it was opened, perhaps through a link
 	reader   *bytes.Reader
 	unlisted []*node
 }
 
-func (f *file) Stat() (fs.FileInfo, error) { return f.node, nil }
-func (f *file) Close() error               { return nil }
+func (f *file) Stat() (fs.FileInfo, error) {
+	info := &node{entry: f.node.entry}
+	info.path = f.name
+	return info, nil
+}
+
+func (f *file) Close() error { return nil }
 
 func (f *file) Read(p []byte) (int, error) {
 	if f.node.IsDir() {
@@ -156,6 +186,9 @@ func (f *file) Read(p []byte) (int, error) {
 }
 
 func (f *file) ReadDir(limit int) ([]fs.DirEntry, error) {
+	if !f.node.IsDir() {
+		return nil, &fs.PathError{Op: "readdir", Path: f.name, Err: fs.ErrInvalid}
+	}
 	n := len(f.unlisted)
 	if limit > 0 {
 		if n == 0 {

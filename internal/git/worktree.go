@@ -3,7 +3,6 @@ package git
 import (
 	"context"
 	"io/fs"
-	"os"
 	"slices"
 	"time"
 
@@ -55,10 +54,8 @@ func (w WorkTree) Uncommitted(ctx context.Context) ([]string, error) {
 
 // Init makes the folder a repository whose branch main holds all its files.
 func (w WorkTree) Init(ctx context.Context, message string) error {
-	// The user's hooks, signing and identity are meant for the user's commits.
-	env := []string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1"}
 	for _, args := range [][]string{{"init", "--quiet"}, {"symbolic-ref", "HEAD", "refs/heads/main"}, {"add", "--all"}, {"commit", "--quiet", "--message", message}} {
-		if _, err := run(ctx, string(w), call{args: args, env: slices.Concat(env, identity(time.Now()))}); err != nil {
+		if _, err := run(ctx, string(w), call{args: args, env: slices.Concat(stockGit, identity(time.Now()))}); err != nil {
 			return err
 		}
 	}

@@ -71,26 +71,38 @@ func (f *Forge) refresh(ctx context.Context, r *record) error {
 	if err != nil {
 		return err
 	}
+	before := r.Head
 	if head != "" && head != r.Head {
 		if r.Head, err = f.clone.Fetch(ctx, "refs/heads/"+r.Branch); err != nil {
 			return err
 		}
+	}
+	if r.Head == "" {
+		r.State = tuner.PullClosed
+		return nil
 	}
 	// The base is read after the branch, since people merge first and delete second.
 	base, err := f.clone.Fetch(ctx, "refs/heads/"+r.Base)
 	if err != nil {
 		return err
 	}
-	merged := false
-	if r.Head != "" {
-		if merged, err = f.clone.Landed(ctx, r.Head, base, r.Branch); err != nil {
+	l, err := f.clone.Landing(ctx, r.Head, base, r.Branch)
+	if err != nil {
+		return err
+	}
+	gone := head == ""
+	if l.Contained && before != "" && before != r.Head {
+		// The branch was rebased and merged, or else reset to the base, which empties it.
+		if l, err = f.clone.Landing(ctx, before, base, r.Branch); err != nil {
 			return err
 		}
+		l.Contained, gone = l.Contained || l.Named, true
 	}
 	switch {
-	case merged:
+	// Nobody was asked to merge a draft, so its edits alone may be someone else's work.
+	case l.Contained, l.SameEdits && (l.Named || gone || r.State == tuner.PullOpen):
 		r.State = tuner.PullMerged
-	case head == "":
+	case gone:
 		r.State = tuner.PullClosed
 	}
 	return nil
