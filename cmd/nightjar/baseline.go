@@ -1,11 +1,14 @@
 package main
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
 	"nightjar/internal/input"
 	"nightjar/internal/official"
 	"nightjar/policies"
+	"nightjar/tuner"
 )
 
 func newBaselineCommand(a *app) *cobra.Command {
@@ -42,7 +45,13 @@ The exit status is 1 if nothing pairs, or if the measured results are off.`,
 			if cmd.Flags().Changed("official") {
 				cfg.Official.Kind, cfg.Official.File = policies.FileOfficial, file
 			}
-			report, err := official.Check(cmd.Context(), official.New(cfg.Official, ""), picked[0], measured, cfg.Official)
+			source := official.New(cfg.Official, "")
+			if source == nil {
+				if source, err = a.ledger(cmd.Context(), picked[0].Key); err != nil {
+					return err
+				}
+			}
+			report, err := official.Check(cmd.Context(), source, picked[0], measured, cfg.Official)
 			if err != nil {
 				return err
 			}
@@ -55,4 +64,14 @@ The exit status is 1 if nothing pairs, or if the measured results are off.`,
 	cmd.Flags().StringVar(&file, "official", "", "the official results, a `FILE` or folder, in place of the configured source")
 	cmd.Flags().StringArrayVar(&measured, "measured", nil, "results of one launch to check, a `FILE` or folder; repeat for later launches")
 	return cmd
+}
+
+func (a *app) ledger(ctx context.Context, key tuner.Key) (official.Ledger, error) {
+	s, err := a.connect(ctx, needStore)
+	if err != nil {
+		return official.Ledger{}, err
+	}
+	defer s.close()
+	entry, err := s.Ledger(key)
+	return official.Ledger(entry), err
 }

@@ -13,16 +13,27 @@ var (
 	commaGrouped = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}(,\d{3})+$`)
 )
 
+// Narrow turns the full-width letters, digits and signs of East Asian keyboards
+// into ASCII.
+func Narrow(text string) string {
+	return strings.Map(func(r rune) rune {
+		if r >= '！' && r <= '～' {
+			return r - '！' + '!'
+		}
+		return r
+	}, text)
+}
+
 // Number reads a finite number with a decimal point or a decimal comma. It
 // refuses "1,234", which can be either.
 func Number(text string) (float64, error) {
-	s := grouping.Replace(strings.TrimSpace(text))
+	s := grouping.Replace(strings.TrimSpace(Narrow(text)))
 	if commaGrouped.MatchString(s) {
 		return 0, fmt.Errorf("%q is ambiguous; write %s or %s", text,
 			strings.ReplaceAll(s, ",", ""), strings.Replace(s, ",", ".", 1))
 	}
 	v, err := strconv.ParseFloat(strings.Replace(s, ",", ".", 1), 64)
-	if err != nil || math.IsNaN(v) || math.IsInf(v, 0) {
+	if err != nil || math.IsNaN(v) || math.IsInf(v, 0) || strings.ContainsAny(s, "xX") {
 		return 0, fmt.Errorf("%q is not a number; write one such as 12 or 0.5", text)
 	}
 	return v, nil
@@ -30,7 +41,7 @@ func Number(text string) (float64, error) {
 
 // Count reads a whole number. As in the names of workloads, 8k is 8192.
 func Count(text string) (int, error) {
-	s := strings.ToLower(grouping.Replace(strings.TrimSpace(text)))
+	s := strings.ToLower(grouping.Replace(strings.TrimSpace(Narrow(text))))
 	s, kilo := strings.CutSuffix(s, "k")
 	if !kilo && commaGrouped.MatchString(s) {
 		s = strings.ReplaceAll(s, ",", "")

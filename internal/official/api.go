@@ -51,7 +51,7 @@ type response struct {
 }
 
 func newAPI(cfg policies.Official, e evidence) *api {
-	cfg.URL = strings.TrimRight(cmp.Or(cfg.URL, policies.Default().Official.URL), "/")
+	cfg.URL = strings.TrimRight(cfg.URL, "/")
 	return &api{cfg: cfg, evidence: e, now: time.Now, transport: lookup.NewTransport(8*time.Second, 30*time.Second),
 		responses: lookup.Cache[response]{Fresh: freshFor, Pause: outagePause}}
 }

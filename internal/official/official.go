@@ -21,16 +21,39 @@ import (
 	"nightjar/internal/lookup"
 	"nightjar/internal/results"
 	"nightjar/policies"
+	"nightjar/store"
 	"nightjar/tuner"
 )
 
-// New returns the source of the file kind, or else the API. What it was given
-// is kept under evidenceDir, unless that is empty.
+// New returns the source that the settings name, or nil for the ledger, which
+// is in the store. What a source is given is kept under evidenceDir, unless
+// that is empty.
 func New(cfg policies.Official, evidenceDir string) agent.Officials {
-	if cfg.Kind == policies.FileOfficial {
+	switch cfg.Kind {
+	case policies.FileOfficial:
 		return &files{cfg: cfg, evidence: evidence(evidenceDir), read: lookup.Cache[response]{Fresh: time.Minute}}
+	case policies.InferenceXOfficial:
+		return newAPI(cfg, evidence(evidenceDir))
+	default:
+		return nil
 	}
-	return newAPI(cfg, evidence(evidenceDir))
+}
+
+// Ledger is a recipe's entry in the store's ledger, as a source.
+type Ledger store.Ledger
+
+// Results returns the entry's rows, if the recipe is still the one measured.
+func (l Ledger) Results(_ context.Context, r tuner.Recipe) (tuner.Official, error) {
+	o := tuner.Official{Source: "the ledger"}
+	switch {
+	case len(l.Rows) == 0:
+		o.Notes = []string{"The ledger gets its entry when a night first measures the recipe. For published results, give --official FILE or set official.kind."}
+	case l.Fingerprint != r.Fingerprint:
+		o.Notes = []string{"The recipe has changed since the ledger's entry was measured."}
+	default:
+		o.Rows = l.Rows
+	}
+	return o, nil
 }
 
 // files serves results from a file or folder.

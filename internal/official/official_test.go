@@ -1,6 +1,7 @@
 package official
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
@@ -119,14 +120,61 @@ func TestPartialRunHidesPoints(t *testing.T) {
 	f := newFakeAPI(t)
 	f.publish(1, "2026-06-01", rows(row{"image": "org/srv:v1"}, 80, 4, 8, 16, 32)...)
 	f.publish(2, "2026-07-01", rows(nil, 90, 4, 8, 16)...)
-	// History now has each row twice, which must not make its point ambiguous.
-	f.inherit("2026-07-15")
 	f.publish(3, "2026-08-01", rows(nil, 100, 4)...)
 	a, _ := f.client(t, policies.Official{})
 	want(t, check(t, a, recipe(4, 8, 16, 32)), "100 90 90", 0, 1, "earlier runs of the same image: 2", "earlier runs are kept in", "mix 2 runs")
 
 	asOf, _ := f.client(t, policies.Official{Date: "2026-06-15"})
 	want(t, check(t, asOf, recipe(4, 8, 64)), "80 80", 2, 1, "run 1 of")
+}
+
+func TestHistoryRepeatsInheritedRows(t *testing.T) {
+	f := newFakeAPI(t)
+	f.publish(1, "2026-07-01", rows(nil, 90, 4, 8)...)
+	f.inherit("2026-07-15")
+	f.inherit("2026-07-20")
+	f.publish(2, "2026-08-01", rows(nil, 100, 4)...)
+	a, _ := f.client(t, policies.Official{})
+	want(t, check(t, a, recipe(4, 8)), "100 90", 0, 0, "earlier runs of the same image: 1")
+}
+
+func TestLedger(t *testing.T) {
+	r := recipe(4, 8)
+	r.Fingerprint = "now"
+	entry := Ledger{Fingerprint: "now", Rows: []tuner.OfficialRow{{Point: r.Points[0], Metrics: tuner.Metrics{policies.Throughput: 100}}}}
+	want(t, check(t, entry, r), "100", 0, 1, "ok: ", "source: the ledger")
+	entry.Fingerprint = "before"
+	want(t, check(t, entry, r), "", 0, 2, "baseline-unavailable: ", "has changed since")
+	if source := New(policies.Default().Official, ""); source != nil {
+		t.Errorf("the default settings give the source %T", source)
+	}
+}
+
+// FuzzResponse checks that whatever the API answers, each point of the recipe
+// is either matched or unpublished.
+func FuzzResponse(f *testing.F) {
+	seed, _ := json.Marshal(rows(row{"date": "2026-05-01", "run_url": runPage(1)}, 100, 4, 4, 16))
+	f.Add(seed)
+	f.Add([]byte(`{"runConfigs": [{"github_run_id": 1, "head_sha": "c0ffee1"}]}`))
+	f.Fuzz(func(t *testing.T, body []byte) {
+		benchmarks, _ := readRows(body)
+		evals, _ := readEvals(body)
+		info, _ := readCommits(body)
+		for _, commit := range info.commits {
+			if strings.Trim(commit, "0123456789abcdef") != "" {
+				t.Errorf("%q is no commit", commit)
+			}
+		}
+		var o tuner.Official
+		r := recipe(4, 8)
+		c := curveOf(r, benchmarks.rows, nil)
+		c.publish(&o)
+		o.Scores = c.scores(evals.evals, o.Rows)
+		b := tuner.CheckBaseline(r, o, nil, tuner.Noise{}, policies.Default().Official)
+		if _, err := json.Marshal(reportOf(b, o, nil)); err != nil || len(b.Matched)+len(b.Unpublished) != len(r.Points) {
+			t.Errorf("got %+v, %v", b, err)
+		}
+	})
 }
 
 func TestSingleNodeGPUCount(t *testing.T) {

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"errors"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -61,13 +62,13 @@ func TestChoose(t *testing.T) {
 		{"another line is named", "v0.19.0-cu130", "v0.21.0 v0.21.0-ubuntu2404", "", "v0.21.0 is of another"},
 		{"same toolkit", "v0.5.9-cu129", "v0.5.12-cu129 v0.5.12-cu130 v0.5.12-cu128", "v0.5.12-cu129", ""},
 		{"one release may be late", "v0.5.9-cu129", "v0.5.10-cu129 v0.5.10-cu130 v0.5.11-cu130", "v0.5.10-cu129", ""},
-		{"case C", "v0.5.12-rocm700-mi30x", "v0.5.12-rocm720-mi30x v0.5.21-rocm720-mi30x v0.5.21-rocm720-mi35x", "v0.5.21-rocm720-mi30x", "ROCm 7.0.0 end at v0.5.12-rocm700-mi30x, so it moves to ROCm 7.2.0"},
+		{"an ended toolkit", "v0.5.12-rocm700-mi30x", "v0.5.12-rocm720-mi30x v0.5.21-rocm720-mi30x v0.5.21-rocm720-mi35x", "v0.5.21-rocm720-mi30x", "ROCm 7.0.0 end at v0.5.12-rocm700-mi30x, so it moves to ROCm 7.2.0"},
 		{"a line that ended later", "v0.5.12-rocm700-mi30x", "v0.5.13-rocm700-mi30x v0.5.20-rocm720-mi30x v0.5.21-rocm720-mi30x", "v0.5.21-rocm720-mi30x", "end at v0.5.13"},
 		{"the nearest toolkit", "v0.5.2-cu126", "v0.5.9-cu129 v0.5.9-cu130 v0.5.10-rocm720", "v0.5.9-cu129", ""},
 		{"ROCm 10 follows 7.2", "v1.0.0-rocm720", "v1.1.0-rocm1000", "v1.1.0-rocm1000", "ROCm 10.0.0"},
 		{"no toolkit move alone", "v0.5.12-rocm700-mi30x", "v0.5.12-rocm720-mi30x", "", ""},
 		{"no older toolkit", "v0.5.9-cu130", "v0.5.12-cu129", "", ""},
-		{"case A", "v0.5.13.post1-rocm720-mi35x-20260618", "v0.5.14-rocm720-mi35x-20260706 v0.5.14-rocm720-mi35x-20260701 v0.5.15-rocm720-mi35x v0.5.14-rocm700-mi35x-20260707 v0.5.14-rocm720-mi30x-20260708", "v0.5.14-rocm720-mi35x-20260706", "dated build"},
+		{"dated release", "v0.5.13.post1-rocm720-mi35x-20260618", "v0.5.14-rocm720-mi35x-20260706 v0.5.14-rocm720-mi35x-20260701 v0.5.15-rocm720-mi35x v0.5.14-rocm700-mi35x-20260707 v0.5.14-rocm720-mi30x-20260708", "v0.5.14-rocm720-mi35x-20260706", "dated build"},
 		{"release stays undated", "v0.5.12-rocm720-mi35x", "v0.5.14-rocm720-mi35x-20260706", "", ""},
 		{"dated nightly", "nightly-dev-cu13-20260519-dbac4647", "nightly-dev-cu13-20260520-425dffbd nightly-dev-cu13-20260521-20261234 nightly-dev-20260527-14f81a67 v0.5.12-cu130", "nightly-dev-cu13-20260521-20261234", ""},
 		{"one day has no order", "nightly-dev-20260422-de962f32", "nightly-dev-20260422-ff962f32", "", ""},
@@ -141,7 +142,8 @@ func TestTagFileSpellings(t *testing.T) {
 		"TAG,SIZE\n\"1.2\",9 GB\n":                    want,
 		`{"Repository": "x", "Tags": ["1.1", "1.2"]}`: want,
 		`["1.2"]`: want,
-		"nvcr.io/nvidia/srv:1.2\nnvcr.io/nvidia/other:1.3\n":  want,
+		"REPOSITORY TAG SIZE\nnvcr.io/nvidia/srv 1.2 9GB\nnvcr.io/nvidia/srv <none> 9GB\norg/other 1.3 2GB\n": want,
+		"nvcr.io/nvidia/srv:1.2\nnvcr.io/nvidia/other:1.3\n":                                                  want,
 		"1.2@" + digest + "\n1.2\n":                           want + "@" + digest,
 		"nvcr.io#nvidia/srv:1.2  " + digest + " # checked\n ": want + "@" + digest,
 	} {
@@ -149,9 +151,10 @@ func TestTagFileSpellings(t *testing.T) {
 			t.Errorf("%q: got %q, %v; want %q", text, b.Image, err, want)
 		}
 	}
-	for text, want := range map[string]string{"\n": "lists no tag", "1.1\n<html>\n": `tags.txt:2: "<html>" is not a tag`, `{"errors": []}`: "lists no tag"} {
+	for text, want := range map[string]string{"\n": "lists no tag", "1.1\n<html>\n": `tags.txt:2: "<html>" is not a tag`, `{"errors": []}`: "lists no tag",
+		strings.Repeat("1.1\n", maxTagFile/4+1): "larger than 8 MiB"} {
 		if _, err := fromFile(t, image, text, policies.Images{}); !input.IsError(err) || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q: got %v, want %q", text, err, want)
+			t.Errorf("%.80q: got %v, want %q", text, err, want)
 		}
 	}
 }
@@ -177,8 +180,6 @@ func FuzzChoose(f *testing.F) {
 	f.Add("1.0-0101", "1.0-0701")
 	f.Add("nightly_202605130853", "nightly-2026-05-14")
 	f.Fuzz(func(t *testing.T, a, b string) {
-		ref, _ := parseReference("srv:1")
-		_, _ = parseTags("tags", []byte(a+"\n"+b), ref)
 		if !policies.IsTag(a) || !policies.IsTag(b) {
 			return
 		}
@@ -188,6 +189,24 @@ func FuzzChoose(f *testing.F) {
 		}
 		if moves(a, b) && moves(b, a) {
 			t.Errorf("%s and %s are each newer than the other", a, b)
+		}
+	})
+}
+
+func FuzzParseTags(f *testing.F) {
+	for _, seed := range []string{"v1\r\n- 'v2' # new", `{"Tags": ["v1"]}`, "org/srv v1 9GB\norg/srv:v2@sha256:" + strings.Repeat("0", 64), "\xff\xfev\x00"} {
+		f.Add([]byte(seed))
+	}
+	ref := must(parseReference("org/srv:v0"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		digests, err := parseTags("tags", data, ref)
+		if (err == nil) == (len(digests) == 0) || err != nil && !input.IsError(err) {
+			t.Fatalf("got %v, %v", digests, err)
+		}
+		for tag, digest := range digests {
+			if got, err := parseReference(ref.with(tag, digest)); !errors.Is(err, errLocal) && (err != nil || got.tag != tag || got.digest != digest) {
+				t.Errorf("%q and %q make no image: %v", tag, digest, err)
+			}
 		}
 	})
 }

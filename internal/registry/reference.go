@@ -54,6 +54,12 @@ func (r reference) plain() string {
 	return strings.Replace(strings.TrimPrefix(r.spelling, "docker://"), "#", "/", 1)
 }
 
+// isRepository reports whether text names the same repository, and no tag.
+func (r reference) isRepository(text string) bool {
+	other, err := parseReference(text)
+	return err == nil && other.tag == "" && other.repository.Name() == r.repository.Name()
+}
+
 // with spells another image of the same repository. The digest may be empty.
 func (r reference) with(tag, digest string) string {
 	if digest == "" {

@@ -8,14 +8,15 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"unicode"
 
 	"nightjar/agent"
 	"nightjar/internal/input"
 	"nightjar/policies"
 )
 
-// maxTagFile is about a million tags.
-const maxTagFile = 32 << 20
+// maxTagFile is about a quarter of a million tags.
+const maxTagFile = 8 << 20
 
 // NextInFile is Client.Next with the tags of a file, and no network. It checks
 // no platform, and pins a digest only where the file gives one.
@@ -66,7 +67,7 @@ func parseTags(file string, data []byte, ref reference) (map[string]string, erro
 	}
 	digests := map[string]string{}
 	for i, line := range lines {
-		fields := strings.Fields(strings.NewReplacer(`"`, " ", "'", " ", ",", " ", ";", " ", "@", " ").Replace(line))
+		fields := strings.FieldsFunc(line, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`"',;@`, r) })
 		if len(fields) > 1 && fields[0] == "-" {
 			fields = fields[1:]
 		}
@@ -74,8 +75,14 @@ func parseTags(file string, data []byte, ref reference) (map[string]string, erro
 			continue
 		}
 		tag := fields[0]
+		if len(fields) > 1 && policies.IsTag(fields[1]) && ref.isRepository(tag) {
+			tag = fields[1] // as docker images prints them
+		}
 		if !policies.IsTag(tag) {
 			other, err := parseReference(tag)
+			if err == nil && other.tag == "" && len(fields) > 1 {
+				continue // docker images, of another repository or with no tag
+			}
 			if err != nil || other.tag == "" {
 				return nil, &input.Error{File: file, Line: i + 1, Problem: fmt.Sprintf("%.80q is not a tag", tag), Remedy: "write one tag a line, and # before a comment"}
 			}

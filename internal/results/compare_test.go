@@ -188,10 +188,46 @@ func TestUnits(t *testing.T) {
 	}
 }
 
-func TestCaseD(t *testing.T) {
+func TestPublishedSingleRoundIsInconclusive(t *testing.T) {
 	c := wantGain(t, 0.046, 12, "", testenv.Data(t, "cases/d-control.csv"), testenv.Data(t, "cases/d-candidate.csv"))
 	if c.Verdict != tuner.Inconclusive || c.MoreRounds < 2 || math.Abs(c.Points[0].Candidate-52.2) > 1e-6 {
 		t.Errorf("got %s, %d more rounds, first point %+v", c.Verdict, c.MoreRounds, c.Points[0])
+	}
+}
+
+func numbered(n int, format string) string {
+	var b strings.Builder
+	for i := range n {
+		fmt.Fprintf(&b, format, i+1)
+	}
+	return b.String()
+}
+
+func TestLimits(t *testing.T) {
+	for want, text := range map[string]string{
+		"1000 at one load":       "isl,osl,conc,output_throughput\n" + numbered(maxAtLoad+1, "%d,1,4,100\n"),
+		"more than 1000 results": numbered(maxRepeats+1, `{"max_concurrency": 4, "output_throughput": %d.001}`),
+	} {
+		_, err := compare(file(t, "a", text), file(t, "b", "isl,osl,conc,output_throughput\n1,1,4,100"))
+		wantRefusal(t, err, want)
+	}
+}
+
+// BenchmarkLimits times the refusals that are too costly for a test.
+func BenchmarkLimits(b *testing.B) {
+	for _, tc := range []struct{ name, text, want string }{
+		{"points", "conc,output_throughput\n" + numbered(maxPoints+1, "%d,100\n"), "more than 10000 points"},
+		{"rows", "conc,output_throughput\n" + numbered(maxRows+1, "4,%d\n"), "200000 rows"},
+		{"bytes", strings.Repeat(gzipped(strings.Repeat(" ", 1<<20)), maxBytes>>20+1), "more than 256 MiB"},
+	} {
+		path := file(b, tc.name, tc.text)
+		b.Run(tc.name, func(b *testing.B) {
+			for b.Loop() {
+				if _, err := compare(path, path); err == nil || !strings.Contains(err.Error(), tc.want) {
+					b.Fatalf("got %v, want %q", err, tc.want)
+				}
+			}
+		})
 	}
 }
 

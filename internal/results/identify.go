@@ -11,8 +11,13 @@ import (
 	"nightjar/tuner"
 )
 
-// maxPoints bounds a comparison. A whole model's published results are under 2,000.
-const maxPoints = 10_000
+// Limits on a comparison. A whole model's published results are under 2,000
+// points, of which about 200 share a load.
+const (
+	maxPoints  = 10_000
+	maxAtLoad  = 1000
+	maxRepeats = 1000 // different results of one point in one launch
+)
 
 // sheet is the rows of one file or folder: one launch of one arm.
 type sheet struct {
@@ -119,16 +124,25 @@ func identify(sheets []*sheet) ([]*subject, error) {
 		}
 	}
 	slices.SortStableFunc(entries, func(a, b entry) int { return b.detail - a.detail })
+	type load struct {
+		conc int
+		rate float64
+	}
 	var subjects []*subject
+	byLoad := map[load][]*subject{} // the zero load is one that is not stated
 	for _, e := range entries {
-		s, err := subjectOf(e.row, e.from, subjects)
+		at, candidates := load{e.row.Point.Conc, e.row.Point.Rate}, subjects
+		if at != (load{}) {
+			candidates = slices.Concat(byLoad[at], byLoad[load{}])
+		}
+		s, err := subjectOf(e.row, e.from, candidates)
 		if err != nil {
 			return nil, err
 		}
 		if s == nil {
 			s = &subject{Row: *e.row, from: e.from, rows: map[*sheet][]Row{}}
-			if subjects = append(subjects, s); len(subjects) > maxPoints {
-				return nil, origin{file: e.from.name}.errorf("compare fewer recipes at a time", "there are more than %d points", maxPoints)
+			if subjects, byLoad[at] = append(subjects, s), append(byLoad[at], s); len(subjects) > maxPoints || len(byLoad[at]) > maxAtLoad {
+				return nil, origin{file: e.from.name}.errorf("compare fewer recipes at a time", "there are more than %d points, or %d at one load", maxPoints, maxAtLoad)
 			}
 		}
 		s.rows[e.from] = append(s.rows[e.from], *e.row)
@@ -143,14 +157,14 @@ const sameRequests = 0.04
 // subjectOf returns the one subject that a row is of, or nil if it is new.
 func subjectOf(row *Row, from *sheet, subjects []*subject) (*subject, error) {
 	var near []*subject
-	var rows []Row
+	var rows []*Row
 	for _, s := range subjects {
-		if sameLoad(row, &s.Row) && sameSeries(row, &s.Row) &&
-			(s.from != from || !(s.stated & row.stated).has(facetAverage) || lengthGap(*row, s.Row) < sameRequests) {
-			near, rows = append(near, s), append(rows, s.Row)
+		if agree(row, &s.Row) && sameSeries(row, &s.Row) &&
+			(s.from != from || !(s.stated & row.stated).has(facetAverage) || lengthGap(row, &s.Row) < sameRequests) {
+			near, rows = append(near, s), append(rows, &s.Row)
 		}
 	}
-	found := fits(*row, rows)
+	found := fits(row, rows)
 	if len(found) == 0 {
 		return nil, nil
 	}
@@ -158,7 +172,7 @@ func subjectOf(row *Row, from *sheet, subjects []*subject) (*subject, error) {
 	if len(found) > 1 {
 		return nil, ambiguity(*row, s.Row, near[found[1]].Row)
 	}
-	if earlier := s.rows[from]; len(earlier) > 0 && (!agree(earlier[0], *row) || !sameSeries(&earlier[0], row)) {
+	if earlier := s.rows[from]; len(earlier) > 0 && (!agree(&earlier[0], row) || !sameSeries(&earlier[0], row)) {
 		return nil, ambiguity(s.Row, earlier[0], *row)
 	}
 	return s, nil
@@ -223,6 +237,9 @@ func Collapse(rows []Row) (row Row, repeated bool, err error) {
 		stale := r.kind == apiKind && r.Date.Before(row.Date)
 		if !stale && !slices.ContainsFunc(distinct, func(d Row) bool { return sameFigures(d, r) || d.Failed() && r.Failed() }) {
 			distinct = append(distinct, r)
+		}
+		if len(distinct) > maxRepeats {
+			return row, true, r.errorf("give the results of one launch", "there are more than %d results for %s", maxRepeats, r.Point.ID())
 		}
 	}
 	if len(distinct) == 1 {

@@ -51,7 +51,21 @@ func plainText(file string, data []byte) ([]byte, error) {
 	return text, err
 }
 
-// standardJSON turns the NaN and Infinity that Python writes into null.
+// withoutPasted empties the comments and code fences that come with JSON copied
+// from a page. No line of JSON itself can start as they do.
+func withoutPasted(text []byte) []byte {
+	var out []byte
+	for line := range bytes.Lines(text) {
+		if start := bytes.TrimLeft(line, " \t"); bytes.HasPrefix(start, []byte("#")) || bytes.HasPrefix(start, []byte("//")) || bytes.HasPrefix(start, []byte("```")) {
+			line = []byte("\n")
+		}
+		out = append(out, line...)
+	}
+	return out
+}
+
+// standardJSON turns the NaN and Infinity that Python writes into null, and
+// drops the comma that deleting a last item leaves behind.
 func standardJSON(text []byte) []byte {
 	var out []byte
 	copied, quoted := 0, false
@@ -61,6 +75,10 @@ func standardJSON(text []byte) []byte {
 			i++
 		case c == '"':
 			quoted = !quoted
+		case !quoted && c == ',':
+			if rest := bytes.TrimLeft(text[i+1:], " \t\r\n"); len(rest) > 0 && (rest[0] == ']' || rest[0] == '}') {
+				out, copied = append(append(out, text[copied:i]...), ' '), i+1
+			}
 		case !quoted && (c == 'N' || c == 'I' || c == '-'):
 			for _, word := range []string{"NaN", "Infinity", "-Infinity"} {
 				if bytes.HasPrefix(text[i:], []byte(word)) {

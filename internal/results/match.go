@@ -10,15 +10,15 @@ import (
 
 // agree reports whether two rows can be of the same point: whether they are
 // equal in everything that both state.
-func agree(a, b Row) bool {
-	p, q, both := a.Point, b.Point, a.stated&b.stated
+func agree(a, b *Row) bool {
+	p, q, both := &a.Point, &b.Point, a.stated&b.stated
 	pools := func(part func(tuner.Workers) int) bool {
 		return part(p.Workers) == part(q.Workers) && part(p.Decode) == part(q.Decode)
 	}
 	size := func(n int) int { return max(n, 1) }
 	differs := func(f facet, same bool) bool { return both.has(f) && !same }
 	switch {
-	case !sameLoad(&a, &b),
+	case differs(facetLoad, p.Conc == q.Conc && p.Rate == q.Rate),
 		differs(facetDataset, p.Dataset == q.Dataset),
 		both.has(facetLengths) && math.IsInf(lengthGap(a, b), 1),
 		differs(facetGPUs, p.GPUs() == q.GPUs()) && !unsaidPP(a, b),
@@ -37,15 +37,10 @@ func agree(a, b Row) bool {
 	return true
 }
 
-// sameLoad is the part of agree that rules out most pairs, and costs least.
-func sameLoad(a, b *Row) bool {
-	return !(a.stated & b.stated).has(facetLoad) || a.Point.Conc == b.Point.Conc && a.Point.Rate == b.Point.Rate
-}
-
 // unsaidPP reports whether a difference in GPUs may come from pipeline or
 // context parallelism, for which the API has no field.
-func unsaidPP(a, b Row) bool {
-	silent := func(r Row) bool { return r.kind == apiKind && !r.stated.has(facetPP) }
+func unsaidPP(a, b *Row) bool {
+	silent := func(r *Row) bool { return r.kind == apiKind && !r.stated.has(facetPP) }
 	return (silent(a) || silent(b)) && (a.stated & b.stated).has(facetLayout)
 }
 
@@ -62,7 +57,7 @@ const (
 
 // lengthGap says how far apart two rows' lengths are; +Inf if they are not the
 // same workload.
-func lengthGap(a, b Row) float64 {
+func lengthGap(a, b *Row) float64 {
 	if !a.stated.has(facetAverage) {
 		a, b = b, a
 	}
@@ -84,17 +79,16 @@ func lengthGap(a, b Row) float64 {
 
 // fits returns the indices of the candidates that a row can be, keeping only
 // the nearest in length.
-func fits(row Row, candidates []Row) []int {
+func fits(row *Row, candidates []*Row) []int {
 	var found []int
 	nearest := math.Inf(1)
-	for i := range candidates {
-		c := &candidates[i]
-		if !sameLoad(&row, c) || !agree(row, *c) {
+	for i, c := range candidates {
+		if !agree(row, c) {
 			continue
 		}
 		gap := 0.0
 		if (row.stated & c.stated).has(facetLengths) {
-			gap = lengthGap(row, *c)
+			gap = lengthGap(row, c)
 		}
 		if gap < nearest {
 			found, nearest = nil, gap
@@ -108,17 +102,21 @@ func fits(row Row, candidates []Row) []int {
 
 // Fits returns those of the points that the row can be a measurement of.
 func (r Row) Fits(points []tuner.Point) []tuner.Point {
-	candidates := make([]Row, len(points))
-	for i, p := range points {
-		candidates[i] = Row{Point: p, stated: everyFacet}
-		if p.ISL == 0 && p.OSL == 0 {
-			candidates[i].stated &^= facetLengths
+	var candidates []*Row
+	for _, p := range points {
+		if r.stated.has(facetLoad) && p.Conc != r.Point.Conc {
+			continue // most pairs end here, and cost nothing
 		}
+		c := &Row{Point: p, stated: everyFacet}
+		if p.ISL == 0 && p.OSL == 0 {
+			c.stated &^= facetLengths
+		}
+		candidates = append(candidates, c)
 	}
 	var found []tuner.Point
-	for _, i := range fits(r, candidates) {
-		if !slices.ContainsFunc(found, func(p tuner.Point) bool { return p.ID() == points[i].ID() }) {
-			found = append(found, points[i])
+	for _, i := range fits(&r, candidates) {
+		if p := candidates[i].Point; !slices.ContainsFunc(found, func(q tuner.Point) bool { return p.ID() == q.ID() }) {
+			found = append(found, p)
 		}
 	}
 	return found

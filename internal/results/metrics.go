@@ -38,8 +38,12 @@ func (r *record) readMetrics(row *Row) {
 	}
 }
 
-// failed reports whether the run completed no request or produced no token.
+// failed reports whether the run completed no request or produced no token. A
+// benchmark client always states its throughput, so a null one is a failure too.
 func (r *record) failed() bool {
+	if r.kind() == benchKind && r.has(colOutput) && r.text(colOutput) == "" {
+		return true
+	}
 	return slices.ContainsFunc([]column{colCompleted, colOutput, colOutputPerGPU, colTotalPerGPU}, func(col column) bool {
 		v, ok := r.number(col)
 		return ok && v == 0

@@ -137,9 +137,10 @@ func (r *reader) archive(data []byte, shown string) error {
 func (r *reader) text(text []byte, name, shown string) error {
 	var records []*record
 	var err error
-	if start := bytes.TrimSpace(text); looksLikeJSON(start) {
+	bare := withoutPasted(text)
+	if start := bytes.TrimSpace(bare); looksLikeJSON(start) {
 		r.emptyList = !r.inFolder && string(bytes.Join(bytes.Fields(start[:min(len(start), 16)]), nil)) == "[]"
-		records, err = parseJSONText(shown, text)
+		records, err = parseJSONText(shown, bare)
 	} else if len(start) > 0 {
 		records, err = parseTable(shown, text, r.inFolder)
 	}

@@ -122,6 +122,9 @@ func TestFormats(t *testing.T) {
 			"decode_tp": 8, "decode_ep": 8, "isl": 1024, "osl": 1024, "conc": 4, "image": null, "metrics": {"tput_per_gpu": 66, "mean_tpot": 0.025, "router": "round-robin"}}]`,
 			"1k1k/tp8-ep8/c4", tuner.Metrics{total: 66, interactivity: 40}},
 		{"failed.json", `{"max_concurrency": 4, "num_prompts": 8, "completed": 0, "output_throughput": 0.0, "median_ttft_ms": 3}`, "0x0/c4", tuner.Metrics{output: absent, "median_ttft": absent, policies.ErrorRate: 1}},
+		{"null.json", `{"max_concurrency": 4, "output_throughput": NaN, "median_ttft_ms": 3}`, "0x0/c4", tuner.Metrics{output: absent, "median_ttft": absent}},
+		{"pasted.json", "// run 7\n```json\n[{\"dataset_name\": \"a,]\\u001bb\", \"max_concurrency\": 4, \"output_throughput\": 9,},\n]\n```\n", "a,] b/c4", tuner.Metrics{output: 9}},
+		{"wide.csv", "ｃｏｎｃ,output_throughput\n４,３９９．９", "0x0/c4", tuner.Metrics{output: 399.9}},
 		{"replicas.csv", "isl,osl,conc,tp,gpus,output_throughput,error rate (%)\n8k,1k,4,2,8,800,2", "8k1k/4xtp2/c4", tuner.Metrics{output: 100, policies.ErrorRate: 0.02}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
@@ -283,6 +286,9 @@ func FuzzRead(f *testing.F) {
 			if err != nil && !input.IsError(err) {
 				t.Errorf("not an input error: %v", err)
 			}
+		}
+		if _, err := identify([]*sheet{{"a", r.rows}, {"b", r.rows}}); err != nil && !input.IsError(err) {
+			t.Errorf("not an input error: %v", err)
 		}
 		for _, row := range r.rows {
 			for metric, v := range row.Metrics {

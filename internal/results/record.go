@@ -3,6 +3,7 @@ package results
 import (
 	"slices"
 	"strings"
+	"unicode"
 
 	"nightjar/internal/input"
 )
@@ -26,8 +27,18 @@ func newRecord(at origin) *record { return &record{origin: at, cells: map[column
 
 func (r *record) set(h heading, text string) {
 	if old, ok := r.cells[h.column]; !ok || h.rank < old.rank {
-		r.cells[h.column] = cell{h, strings.TrimSpace(text)}
+		r.cells[h.column] = cell{h, plainCell(text)}
 	}
+}
+
+// plainCell takes out what would steer a terminal, since names are printed.
+func plainCell(text string) string {
+	return strings.TrimSpace(strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, input.Narrow(text)))
 }
 
 func (r *record) has(col column) bool {

@@ -47,7 +47,7 @@ func findHeader(file, text string) header {
 			line, _ := r.FieldPos(0)
 			h := header{origin: origin{file, line}, delimiter: delimiter}
 			for _, field := range fields[:min(len(fields), maxColumns)] {
-				one, ok := understand(strings.TrimSpace(field[:min(len(field), maxHeading)]))
+				one, ok := understand(plainCell(field[:min(len(field), maxHeading)]))
 				if h.headings = append(h.headings, one); ok {
 					h.known++
 				}
