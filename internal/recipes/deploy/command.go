@@ -128,6 +128,27 @@ func (c Command) Program() (engine policies.Engine, positional []string) {
 	return l.engine, positional
 }
 
+// Variables returns those that the command's script sets for the server. They
+// are read, and never edited.
+func (c Command) Variables() []Variable {
+	words, _ := c.words() // List reports the error
+	if len(words) == 0 || !words[0].shell {
+		return nil
+	}
+	s := c.server.With(nil)
+	var variables []Variable
+	for _, assignment := range words[0].env {
+		text, unset := s.expand(assignment, true)
+		name, value, _ := strings.Cut(text, "=")
+		unknown := unset != nil || len(value) > maxCommand || strings.Contains(value, "$(") || strings.Contains(value, "`")
+		if !unknown {
+			s.Env[name] = value
+		}
+		variables = append(variables, Variable{Name: name, Value: value, Unknown: unknown, Node: words[0].node})
+	}
+	return variables
+}
+
 // Launcher returns the words that start the engine, such as vllm serve; none
 // if the command does not name an engine.
 func (c Command) Launcher() []string {

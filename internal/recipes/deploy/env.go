@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,6 +18,19 @@ type Variable struct {
 	// the host, a Kubernetes secret or a variable without a default.
 	Unknown bool
 	Node    *yamlfile.Node
+}
+
+// With returns the server with those of the variables whose values are known.
+func (s Server) With(variables []Variable) Server {
+	env := map[string]string{}
+	maps.Copy(env, s.Env)
+	for _, v := range variables {
+		if !v.Unknown {
+			env[v.Name] = v.Value
+		}
+	}
+	s.Env = env
+	return s
 }
 
 // Environment is variables written as a map, as a list of NAME=value, or as a

@@ -42,25 +42,51 @@ func ParseShell(text string) (*syntax.File, error) {
 	return syntax.NewParser().Parse(strings.NewReader(text), "")
 }
 
-// calls returns the words of each simple command of a script.
-func calls(text string) ([][]span, error) {
+// call is a simple command of a script.
+type call struct {
+	words []span
+	env   []span // each NAME=value that the script exports before it, or sets for it alone
+}
+
+// calls returns the simple commands of a script.
+func calls(text string) ([]call, error) {
 	script, err := ParseShell(text)
 	if err != nil {
 		return nil, err
 	}
-	var all [][]span
-	syntax.Walk(script, func(n syntax.Node) bool {
-		call, ok := n.(*syntax.CallExpr)
-		if ok && len(call.Args) > 0 {
-			words := make([]span, len(call.Args))
-			for i, arg := range call.Args {
-				words[i] = span{int(arg.Pos().Offset()), min(int(arg.End().Offset()), len(text))}
-				// The parser counts a continuation that touches a word as part of it.
-				words[i].to = words[i].from + len(strings.TrimSuffix(text[words[i].from:words[i].to], "\\\n"))
+	spanOf := func(n syntax.Node) span {
+		from, to := int(n.Pos().Offset()), min(int(n.End().Offset()), len(text))
+		// The parser counts a continuation that touches a word as part of it.
+		return span{from, from + len(strings.TrimSuffix(text[from:to], "\\\n"))}
+	}
+	with := func(env []span, assigns []*syntax.Assign) []span {
+		for _, a := range assigns {
+			if a.Name != nil && a.Value != nil && !a.Append && a.Index == nil {
+				env = append(slices.Clip(env), spanOf(a))
 			}
-			all = append(all, words)
 		}
-		return !ok
+		return env
+	}
+	var all []call
+	var exported []span
+	syntax.Walk(script, func(n syntax.Node) bool {
+		switch n := n.(type) {
+		case *syntax.DeclClause:
+			if n.Variant.Value == "export" {
+				exported = with(exported, n.Args)
+			}
+		case *syntax.CallExpr:
+			if len(n.Args) > 0 {
+				c := call{env: with(exported, n.Assigns)}
+				for _, arg := range n.Args {
+					c.words = append(c.words, spanOf(arg))
+				}
+				all = append(all, c)
+			}
+		default:
+			return true
+		}
+		return false
 	})
 	return all, nil
 }
@@ -88,8 +114,13 @@ type place struct {
 	quote byte
 }
 
+const shellEscapes = "$`\"\\\n"
+
 // unquote removes a shell's quoting, and expands nothing.
-func unquote(raw string) (string, []place) {
+func unquote(raw string) (string, []place) { return unquoteWith(raw, shellEscapes) }
+
+// unquoteWith is unquote, given what a backslash escapes within double quotes.
+func unquoteWith(raw, escapable string) (string, []place) {
 	var text []byte
 	var places []place
 	var quote byte
@@ -102,7 +133,7 @@ func unquote(raw string) (string, []place) {
 		case quote == 0 && (c == '\'' || c == '"'):
 			quote = c
 			continue
-		case c == '\\' && i+1 < len(raw) && (quote == 0 || quote == '"' && strings.IndexByte("$`\"\\\n", raw[i+1]) >= 0):
+		case c == '\\' && i+1 < len(raw) && (quote == 0 || quote == '"' && strings.IndexByte(escapable, raw[i+1]) >= 0):
 			if i++; raw[i] == '\n' {
 				continue
 			}

@@ -21,6 +21,8 @@ type word struct {
 	whole bool // the node is exactly this word, with no quoting of a shell's
 	shell bool // a shell expands it
 	outer byte // the quote around the script that it is part of, as in sh -c "…"
+
+	env []template // of a call's first word: each NAME=value that the script gives the call
 }
 
 var (
@@ -41,7 +43,11 @@ func (c Command) words() ([]word, error) {
 	if err != nil || i < 0 {
 		return words, err
 	}
-	script, places := unquote(words[i].raw)
+	escapable := shellEscapes
+	if c.server.Dialect == Compose && !c.script {
+		escapable += " " // Compose drops the backslash of a continuation that YAML has folded
+	}
+	script, places := unquoteWith(words[i].raw, escapable)
 	inner, err := c.split(word{node: c.node, item: -1, shell: true, outer: places[0].quote}, script)
 	for n, w := range inner {
 		inner[n].span = span{words[i].from + places[w.from].from, words[i].from + places[w.to-1].to}
@@ -105,7 +111,7 @@ func (c Command) split(proto word, text string) ([]word, error) {
 	if !proto.shell {
 		flat, err = oneLine(text)
 	}
-	var all [][]span
+	var all []call
 	if err == nil {
 		all, err = calls(flat)
 	}
@@ -114,9 +120,12 @@ func (c Command) split(proto word, text string) ([]word, error) {
 	}
 	var chosen []word
 	for n, call := range all {
-		words := make([]word, len(call))
-		for i, at := range call {
+		words := make([]word, len(call.words))
+		for i, at := range call.words {
 			words[i] = c.wordAt(proto, text, at)
+		}
+		for _, at := range call.env {
+			words[0].env = append(words[0].env, c.wordAt(proto, text, at).text)
 		}
 		if n > 0 && flagWord.MatchString(string(words[0].text)) {
 			return nil, proto.node.Errorf("a line starts with a flag, which a shell would run as a command; end the line before it with \\")

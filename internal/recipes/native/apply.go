@@ -63,17 +63,25 @@ func (r *recipe) checkDeployable(c tuner.Change) error {
 	if d == nil {
 		return nil
 	}
-	for _, part := range []struct {
-		key     string
-		changes bool
-		node    *yamlfile.Node
-	}{
-		{"image", c.Image != "", d.image},
-		{"args", len(c.Set)+len(c.Unset)+len(c.Rename) > 0, d.args},
-		{"env", len(c.Env)+len(c.UnsetEnv) > 0, d.env},
-	} {
+	type place struct {
+		key  string
+		node *yamlfile.Node
+	}
+	var touched []place
+	if c.Image != "" {
+		touched = append(touched, place{"image", d.image})
+	}
+	for _, name := range slices.Concat(slices.Sorted(maps.Keys(c.Set)), c.Unset, slices.Sorted(maps.Keys(c.Rename))) {
+		touched = append(touched, place{"args", cmp.Or(r.field(name), d.args)})
+	}
+	for _, name := range slices.Concat(slices.Sorted(maps.Keys(c.Env)), c.UnsetEnv) {
+		if slices.ContainsFunc(r.scripted(), func(v deploy.Variable) bool { return v.Name == name }) {
+			return d.args.Errorf("the command itself sets %s; move it to the deployment's environment, where it can be edited", name)
+		}
+		touched = append(touched, place{"env", d.env})
+	}
+	for _, part := range touched {
 		switch {
-		case !part.changes:
 		case part.node == nil && !r.top.Field(part.key).Exists():
 			return r.top.Field("source").Errorf("it has no %s, so the change would not reach %s; add the path to it", part.key, d.file.Name())
 		case part.node != nil && !r.Source.Shared && !strings.HasPrefix(part.node.Path(), "x-"):
@@ -87,7 +95,7 @@ func (r *recipe) checkDeployable(c tuner.Change) error {
 
 // allFlags returns every place that holds flags, the weakest first.
 func (r *recipe) allFlags() []deploy.Flags {
-	return append([]deploy.Flags{r.serve(), r.flags()}, r.overriddenFlags()...)
+	return append([]deploy.Flags{r.serve(), r.fields(), r.flags()}, r.overriddenFlags()...)
 }
 
 func (r *recipe) overriddenFlags() []deploy.Flags {
@@ -149,7 +157,9 @@ func (r *recipe) set(name, value string, when tuner.Condition) error {
 	}
 	// A flag is edited where it stands, and ends up standing there alone.
 	home, others := r.flags(), append(r.overriddenFlags(), r.serve())
-	if r.deployment == nil && r.holds(r.serve(), name) && !r.holds(home, name) {
+	if r.field(name) != nil {
+		home, others = r.fields(), append(others, r.flags())
+	} else if r.deployment == nil && r.holds(r.serve(), name) && !r.holds(home, name) {
 		home, others = r.serve(), r.overriddenFlags()
 	}
 	return cmp.Or(home.Set(name, value), unset(name, others))

@@ -111,7 +111,10 @@ func (r *recipe) identify() (err error) {
 	s.Engine = cmp.Or(policies.Engine(r.Engine), started, deploy.EngineOfImage(s.Image), policies.OtherEngine)
 	r.server.Engine, r.server.Model = s.Engine, r.Model
 	if r.Model == "" && r.deployment != nil {
-		r.server.Model = deploy.ModelIn(r.flags())
+		r.server.Model = cmp.Or(deploy.ModelIn(r.flags()), deploy.ModelIn(r.fields()))
+		if strings.Contains(r.server.Model, "$") && usesModel.MatchString(r.Serve) {
+			r.warn(r.top.Field("source").Errorf("the model is %s, which has no value in the repository; add model: NAME to this recipe", r.server.Model))
+		}
 	}
 	s.Model, s.Eval, s.Benchmark = r.server.Model, strings.TrimSpace(r.Eval) != "", r.Benchmark
 	s.Hardware, s.Precision, s.Arch = strings.ToLower(r.Hardware), strings.ToLower(r.Precision), ociArch(r.Arch)

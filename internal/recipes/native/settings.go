@@ -41,6 +41,10 @@ func (r *recipe) layers() ([]layer, error) {
 		}
 	}
 	add(&base, r.flags(), r.environments()...)
+	// A chart puts its own flags before the extra ones, and a script's variables win over its container's.
+	fields, _ := r.fields().List() // it has no error
+	base.flags = append(fields, base.flags...)
+	base.variables = append(base.variables, slices.DeleteFunc(r.scripted(), func(v deploy.Variable) bool { return v.Unknown })...)
 	layers := []layer{base}
 	for i, n := range r.overrideNodes() {
 		l := layer{when: r.Overrides[i].When}

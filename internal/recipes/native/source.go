@@ -13,19 +13,20 @@ import (
 
 // source points at the file that deploys the server.
 type source struct {
-	File     string `yaml:"file" doc:"A Compose file, Helm values or a Kubernetes manifest."`
-	Document string `yaml:"document" doc:"Which document of several: Kind/name, a name, or a number from 1."`
-	Image    string `yaml:"image" doc:"The path to the image, or to the map of its repository and tag."`
-	Args     string `yaml:"args" doc:"The path to the flags: a list, a string or a map."`
-	Env      string `yaml:"env" doc:"The path to the environment: a map or a list."`
-	Shared   bool   `yaml:"shared" doc:"Let an edit of an anchored value reach its aliases too."`
+	File     string            `yaml:"file" doc:"A Compose file, Helm values or a Kubernetes manifest."`
+	Document string            `yaml:"document" doc:"Which document of several: Kind/name, a name, or a number from 1."`
+	Image    string            `yaml:"image" doc:"The path to the image, or to the map of its repository and tag."`
+	Args     string            `yaml:"args" doc:"The path to the flags: a list, a string or a map."`
+	Env      string            `yaml:"env" doc:"The path to the environment: a map or a list."`
+	Fields   map[string]string `yaml:"fields" doc:"By flag, the path to a key that a chart turns into it. With not before the path, a switch that is given unless the key is true."`
+	Shared   bool              `yaml:"shared" doc:"Let an edit of an anchored value reach its aliases too."`
 }
 
 func (s source) Validate() error {
 	switch {
 	case s.File == "":
 		return input.FieldError{Key: "file", Problem: "it is missing; name the deployment's file, such as deploy/compose.yaml"}
-	case s.Image+s.Args+s.Env == "":
+	case s.Image+s.Args+s.Env == "" && len(s.Fields) == 0:
 		return input.FieldError{Key: "args", Problem: "it is missing; give the path to the flags, such as services.llm.command, or to the image or env"}
 	}
 	return nil
@@ -37,13 +38,14 @@ type deployment struct {
 	document         int
 	server           deploy.Server
 	image, args, env *yamlfile.Node
+	fields           []deploy.Field
 }
 
 // mayBeMissing are the keys that an edit may add to a deployment. Any other
 // that is missing is taken for a slip.
 var mayBeMissing = map[deploy.Dialect][]string{
 	deploy.Compose:    {"command", "environment"},
-	deploy.Kubernetes: {"args", "env", "extraArgs", "extraEnv", "extraEnvVars"},
+	deploy.Kubernetes: {"args", "env", "extraArgs", "extraCmdArgs", "extraEnv", "extraEnvVars"},
 }
 
 func (rd *reader) locate(s source, top *yamlfile.Node) (*deployment, error) {
@@ -103,6 +105,47 @@ func (d *deployment) resolve(s source, doc, at *yamlfile.Node) error {
 		}
 		*part.node = n
 	}
+	for _, entry := range at.Field("fields").Entries() {
+		field := deploy.Field{Name: strings.TrimLeft(entry.Key(), "-")}
+		path, negated := strings.CutPrefix(entry.Text(), "not ")
+		if !deploy.IsFlagName(field.Name) || strings.TrimSpace(path) == "" {
+			return entry.Errorf("this is not a flag and a path; write one such as max-model-len: vllmConfig.maxModelLen")
+		}
+		var err error
+		if field.Node, err = deploy.Locate(doc, path); err != nil {
+			return entry.Errorf("in %s, %v", d.file.Name(), err)
+		}
+		field.Negated = negated
+		d.fields = append(d.fields, field)
+	}
+	return nil
+}
+
+// fields returns the flags that have keys of their own in a chart's values.
+func (r *recipe) fields() deploy.Flags {
+	if r.deployment == nil {
+		return r.server.Fields(nil)
+	}
+	return r.deployed().Fields(r.deployment.fields)
+}
+
+// field returns the key that stands for a flag, or nil.
+func (r *recipe) field(name string) *yamlfile.Node {
+	if r.deployment != nil {
+		for _, f := range r.deployment.fields {
+			if r.server.Canonical(f.Name) == r.server.Canonical(name) {
+				return f.Node
+			}
+		}
+	}
+	return nil
+}
+
+// scripted returns the variables that the deployment's own script sets.
+func (r *recipe) scripted() []deploy.Variable {
+	if d := r.deployment; d != nil && d.args != nil && d.args.Kind() != yamlfile.Mapping {
+		return r.contained().Command(d.args).Variables()
+	}
 	return nil
 }
 
@@ -114,21 +157,19 @@ func (r *recipe) imagePlace() string {
 	return ""
 }
 
-// deployed returns the server as its deployment's file must be read.
-func (r *recipe) deployed() deploy.Server {
+// contained returns the server with the variables that its container gets.
+func (r *recipe) contained() deploy.Server {
 	s := r.server
 	s.Dialect, s.DotEnv = r.deployment.server.Dialect, r.deployment.server.DotEnv
-	if r.deployment.env != nil {
-		s.Env = map[string]string{}
-		variables, _ := s.Environment(r.deployment.env).List() // findSettings reports the error
-		for _, v := range variables {
-			if !v.Unknown {
-				s.Env[v.Name] = v.Value
-			}
-		}
+	if r.deployment.env == nil {
+		return s
 	}
-	return s
+	variables, _ := s.Environment(r.deployment.env).List() // findSettings reports the error
+	return s.With(variables)
 }
+
+// deployed returns the server as its deployment's file must be read.
+func (r *recipe) deployed() deploy.Server { return r.contained().With(r.scripted()) }
 
 func (r *recipe) image() deploy.Image {
 	if d := r.deployment; d != nil && d.image != nil {

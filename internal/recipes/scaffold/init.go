@@ -36,7 +36,7 @@ func Init(root *os.Root, request Request) (Result, error) {
 	if inferencex.Is(root.FS()) {
 		result.Format = "inferencex"
 	}
-	drafts, err := request.drafts(root.FS())
+	drafts, passedOver, err := request.drafts(root.FS())
 	if err != nil {
 		return result, err
 	}
@@ -54,6 +54,7 @@ func Init(root *os.Root, request Request) (Result, error) {
 			result.Notes = append(result.Notes, d.path()+": "+note)
 		}
 	}
+	result.Notes = append(result.Notes, passedOver...)
 	repository, err := recipes.Detect(root.FS()).Read(root.FS())
 	result.Recipes = len(repository.Recipes)
 	for _, r := range repository.Recipes {
@@ -64,33 +65,34 @@ func Init(root *os.Root, request Request) (Result, error) {
 	return result, err
 }
 
-func (r Request) drafts(tree fs.FS) ([]draft, error) {
+func (r Request) drafts(tree fs.FS) (drafts []draft, passedOver []string, err error) {
 	repository, err := recipes.Detect(tree).Read(tree)
 	switch {
 	case err != nil:
-		return nil, err
+		return nil, nil, err
 	case r.Command == "" && r.Key != "":
-		return nil, input.Errorf("--key names the recipe made from a command line; give one, or leave --key out")
+		return nil, nil, input.Errorf("--key names the recipe made from a command line; give one, or leave --key out")
 	case r.Command == "" && (len(repository.Recipes) > 0 || inferencex.Is(tree)):
-		return nil, nil
+		return nil, nil, nil
 	case r.Command == "":
-		return fromDeployments(tree), nil
+		drafts, passedOver = fromDeployments(tree)
+		return drafts, passedOver, nil
 	case inferencex.Is(tree):
-		return nil, input.Errorf("this is an InferenceX repository, whose recipes are in its master configs; leave the command line out")
+		return nil, nil, input.Errorf("this is an InferenceX repository, whose recipes are in its master configs; leave the command line out")
 	case r.Key != "" && !native.ValidKey(r.Key):
-		return nil, input.Errorf("%q cannot be a recipe's key; use letters, digits, - and _ and single dots", r.Key)
+		return nil, nil, input.Errorf("%q cannot be a recipe's key; use letters, digits, - and _ and single dots", r.Key)
 	}
 	d, err := fromCommand(r.Command)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if r.Key != "" {
 		d.key = r.Key
 	}
 	if i := slices.IndexFunc(repository.Recipes, func(old tuner.Recipe) bool { return old.Key == d.key }); i >= 0 {
-		return nil, input.Errorf("%s is there already, and was left as it is; name the new recipe with --key", repository.Recipes[i].Files[0])
+		return nil, nil, input.Errorf("%s is there already, and was left as it is; name the new recipe with --key", repository.Recipes[i].Files[0])
 	}
-	return []draft{d}, nil
+	return []draft{d}, nil, nil
 }
 
 func (r *Result) writeSettings(root *os.Root, file string) error {

@@ -81,11 +81,31 @@ func TestRecipeFromADeployment(t *testing.T) {
 		"services:\n  db: {image: postgres}\n  llm:\n    image: vllm/vllm-openai:v1\n    command: --model a/b --port 8000 -tp 2\n    environment: [A=1]\n":                                                                               `b GG vllm/vllm-openai:v1 A=1 vllm serve a/b --port "$PORT" -tp 2`,
 		"services:\n  llm:\n    image: ghcr.io/ggml-org/llama.cpp:server\n    command: [-m, /m/toy.gguf, -np, '4']\n":                                                                                                                    `toy G ghcr.io/ggml-org/llama.cpp:server /app/llama-server -m /m/toy.gguf --port "$PORT" -np 4`,
 		"image:\n  repository: vllm/vllm-openai\n  tag: v1\n  command: [vllm, serve, /data/m, --dtype, half]\n":                                                                                                                          `m G vllm/vllm-openai:v1 vllm serve /data/m --port "$PORT" --dtype half`,
-		"spec:\n  modelSpec:\n  - {name: x, repository: lmcache/vllm-openai, tag: v1, modelURL: a/b, requestGPU: 2, vllmConfig: {extraArgs: [--x]}}\n":                                                                                   `b GG lmcache/vllm-openai:v1 vllm serve a/b --port "$PORT" --x`,
+		"spec:\n  modelSpec:\n  - {name: x, repository: lmcache/vllm-openai, tag: v1, modelURL: a/b, requestGPU: 2, vllmConfig: {extraArgs: [--x]}}\n":                                                                                   `b GG lmcache/vllm-openai:v1 vllm serve a/b --port "$PORT" --no-enable-prefix-caching --x`,
+		"m:\n- {repository: vllm/vllm-openai, tag: v1, modelURL: a/b, vllmConfig: {tensorParallelSize: 2, v0: 1, enablePrefixCaching: true}}\n":                                                                                          `b GG vllm/vllm-openai:v1 vllm serve a/b --port "$PORT" --tensor-parallel-size 2 --enable-prefix-caching`,
+		"containers:\n- {image: 'vllm/vllm-openai:v1', args: [--model=$(ID)], env: [{name: ID, value: a/b}]}\n":                                                                                                                          `b G vllm/vllm-openai:v1 ID=a/b vllm serve a/b --port "$PORT"`,
+		"services:\n  llm: {image: 'vllm/vllm-openai:v1', command: a/b --x}\n":                                                                                                                                                           `b G vllm/vllm-openai:v1 vllm serve a/b --port "$PORT" --x`,
 		"kind: Service\n---\napiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec:\n  containers:\n  - name: c\n    image: corp/serving:3\n    command: [python3, -m, sglang.launch_server]\n    args: [--model-path, a/b, --tp, '2']\n": `b GG corp/serving:3 python3 -m sglang.launch_server --model-path a/b --port "$PORT" --tp 2`,
 	} {
 		if got, _ := launch(t, map[string]string{"deploy.yaml": deployment, "broken.yaml": "{{ .Values"}, ""); got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
+		}
+	}
+}
+
+func TestWhatIsNoServerIsPassedOver(t *testing.T) {
+	const image = "image: vllm/vllm-openai:v1"
+	got, result := launch(t, map[string]string{
+		"server.yaml":  "services:\n  llm:\n    " + image + "\n    command: --model a/b\n    env_file: x.env\n",
+		"idle.yaml":    "services:\n  llm:\n    " + image + "\n    entrypoint: tail -f /dev/null\n",
+		"ray.yaml":     "containers:\n- " + image + "\n  command: [sh, -c, bash join.sh worker --ray_address=head]\n",
+		"build.yaml":   "services:\n  llm:\n    " + image + "\n    build: .\n",
+		"invalid.yaml": image + "\n  args: []\n",
+	}, "")
+	notes := strings.Join(result.Notes, "\n")
+	for _, want := range []string{"server.yaml takes variables from elsewhere", "over idle.yaml:3", "over ray.yaml:2", "over build.yaml:3", "over invalid.yaml:2: this is not valid YAML"} {
+		if !strings.HasPrefix(got, "b G ") || !strings.Contains(notes, want) {
+			t.Errorf("launch %s; the notes lack %q:\n%s", got, want, notes)
 		}
 	}
 }
