@@ -59,7 +59,10 @@ func (s Schedule) Next(t time.Time) time.Time {
 	}
 	zone := spec.Location
 	spec.Location = time.UTC
-	for wall := spec.Next(sameWallClock(t.In(zone), time.UTC)); !wall.IsZero(); wall = spec.Next(wall) {
+	// Near a change, a time that the wall clock has passed may be yet to come.
+	offset := func(d time.Duration) int { _, seconds := t.Add(d).In(zone).Zone(); return seconds }
+	earliest := t.UTC().Add(time.Duration(min(offset(-3*time.Hour), offset(3*time.Hour))) * time.Second)
+	for wall := spec.Next(earliest); !wall.IsZero(); wall = spec.Next(wall) {
 		at := sameWallClock(wall, zone)
 		// A time in the gap may resolve to before it; move it past.
 		if early := wall.Sub(sameWallClock(at, time.UTC)); early > 0 {

@@ -86,6 +86,10 @@ func (d *decoder) value(n *Node, v reflect.Value, signed bool) {
 	if n.Kind() <= Null || len(d.errs) >= maxErrors {
 		return
 	}
+	if !n.IsQuoted() && inTypographicQuotes.MatchString(n.Text()) {
+		d.fail(n, errors.New(`YAML takes typographic quotes for part of the text; write " in their place`))
+		return
+	}
 	switch self := v.Addr().Interface().(type) {
 	case Decoder:
 		d.fail(n, self.DecodeYAML(n))
@@ -131,6 +135,8 @@ func (n *Node) Expect(kind Kind) error {
 	switch {
 	case n.Kind() == kind || n.Kind() <= Null:
 		return nil
+	case kind == Mapping && strings.ContainsRune(n.Text(), '\u00a0'):
+		return n.Errorf("this is %s where a map belongs; %s", n.Kind(), oddSpaceRemedy)
 	case kind == Mapping:
 		return n.Errorf("this is %s where a map belongs; write key: value, with a space after the colon", n.Kind())
 	case kind == Sequence:
@@ -206,6 +212,12 @@ func (d *decoder) structure(n *Node, v reflect.Value) {
 }
 
 func unknownKey(key string, known []field) error {
+	if strings.ContainsRune(key, '\u00a0') {
+		return errors.New("unknown key; " + oddSpaceRemedy)
+	}
+	if key != "" && key[0] >= '0' && key[0] <= '9' {
+		return errors.New("unknown key; within braces a comma ends a value, so put quotes around a number that holds one")
+	}
 	var names []string
 	home := ""
 	for _, f := range known {

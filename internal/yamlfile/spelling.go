@@ -13,9 +13,10 @@ import (
 )
 
 var (
-	severalNumbers = regexp.MustCompile(`[\dkK][,; ]+\d`)
-	durationPart   = regexp.MustCompile(`^([\d.,]+)\s*([a-zµ]+)\s*`)
-	durationType   = reflect.TypeFor[time.Duration]()
+	severalNumbers      = regexp.MustCompile(`[\dkK][,; ]+\d`)
+	durationPart        = regexp.MustCompile(`^([\d.,]+)\s*([a-zµ]+)\s*`)
+	inTypographicQuotes = regexp.MustCompile(`^[“„‘][^“”‘’]*[”“’]$`)
+	durationType        = reflect.TypeFor[time.Duration]()
 )
 
 var durationUnits = map[time.Duration]string{

@@ -4,18 +4,34 @@ import (
 	"bytes"
 	"fmt"
 	"regexp"
+	"slices"
 	"sort"
 	"strconv"
 	"strings"
 )
 
-var parserMessage = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
+var (
+	parserMessage = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
+	oneLine       = regexp.MustCompile(`[^\r\n]*(\r\n?|\n|$)`)
+)
+
+const oddSpaceRemedy = "replace the no-break space, which text copied from a page brings, with a plain one"
+
+// knownSlips are lines that explain a complaint better than the parser does.
+var knownSlips = []struct {
+	line   *regexp.Regexp
+	remedy string
+}{
+	{regexp.MustCompile(`^<{7} `), "resolve the merge conflict"},
+	{regexp.MustCompile(`^\s*\{\{`), "this is a template; name the values that fill it in"},
+	{regexp.MustCompile(`^[ -]*\x{a0}|:\x{a0}`), oddSpaceRemedy},
+}
 
 // syntaxError turns the parser's complaint into a line and a remedy. It quotes
 // nothing from the file, which may hold a secret.
 func (f *File) syntaxError(text []byte, err error) error {
 	line, problem := complaint(err)
-	lines := bytes.SplitAfter(text, []byte("\n"))
+	lines := oneLine.FindAll(text, -1)
 	remedy := "check the indentation, and put quotes around text that holds ': ' or ' #'"
 	switch {
 	case strings.Contains(problem, "max depth"):
@@ -38,6 +54,12 @@ func (f *File) syntaxError(text []byte, err error) error {
 	line = min(max(line, 1), len(lines))
 	if at := lines[line-1]; bytes.HasPrefix(bytes.TrimLeft(at, " "), []byte("\t")) {
 		remedy = "indent with spaces, not tabs"
+	}
+	for _, slip := range knownSlips {
+		if i := slices.IndexFunc(lines[:min(line+1, len(lines))], slip.line.Match); i >= 0 {
+			line, remedy = i+1, slip.remedy
+			break
+		}
 	}
 	return f.fault(line, "this is not valid YAML ("+problem+")", remedy)
 }

@@ -1,6 +1,7 @@
 package native_test
 
 import (
+	"flag"
 	"maps"
 	"strings"
 	"testing"
@@ -99,4 +100,9 @@ func checkEdit(t *testing.T, all files, c tuner.Change, name, want string) {
 			t.Fatalf("made again: %v\n%s", err, again[name])
 		}
 	}
+}
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1") // the command line can name another
+	m.Run()
 }

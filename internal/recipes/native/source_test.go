@@ -258,3 +258,44 @@ func FuzzDeployment(f *testing.F) {
 		}
 	})
 }
+
+// Whatever the form of a command, a run of changes leaves the flags that a
+// plain map would hold, and every byte outside the command.
+func TestChangesAgreeWithAMap(t *testing.T) {
+	names := rapid.SampledFrom([]string{"b", "c", "sizes", "added"})
+	values := rapid.SampledFrom([]string{"1", "-2", "0.90", "1 2 4", "x y", `{"k": [1]}`, tuner.On})
+	rapid.Check(t, func(rt *rapid.T) {
+		all := sourced(composeArgs, service("command:"+rapid.SampledFrom(commandEdits).Draw(rt, "form").before))
+		want := read(t, all).Settings.Args
+		for range 3 {
+			name := names.Draw(rt, "name")
+			c := unset(name)
+			if delete(want, name); rapid.Bool().Draw(rt, "set") {
+				want[name] = values.Draw(rt, "value")
+				c = set(name, want[name])
+			}
+			after, err := edited(all, c)
+			if err != nil {
+				rt.Fatalf("%s: %v\n%s", c, err, all[deployFile])
+			}
+			all = after
+			before, rest, _ := strings.Cut(service("command:"), "command:")
+			if got := read(t, all).Settings.Args; !maps.Equal(got, want) || !strings.HasPrefix(all[deployFile], before) || !strings.HasSuffix(all[deployFile], rest) {
+				rt.Fatalf("after %s: %v, want %v\n%s", c, got, want, all[deployFile])
+			}
+		}
+	})
+}
+
+// FuzzRecipe checks that no recipe makes an edit fail in any way but a message.
+func FuzzRecipe(f *testing.F) {
+	f.Add(sample)
+	f.Add(head + "args: {a: &n 1}\noverrides: [{when: conc>4, args: [--a, *n], env: [A=1]}]\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, c := range []tuner.Change{set("a", "2"), when("conc>4", env("A", "2")), unset("a"), {Image: "srv:2"}} {
+			if _, err := edited(sampleFiles(text), c); err != nil && !input.IsError(err) {
+				t.Errorf("%s: %v", c, err)
+			}
+		}
+	})
+}
