@@ -80,19 +80,26 @@ func (s *site) crashDuring(file string, args ...string) {
 	}
 }
 
-// win runs a night that must end with one proven change, and returns its
-// attempt and the lines that its pull request changes.
-func (s *site) win(args ...string) (report.AttemptJSON, []string) {
+// run runs a night of one attempt, and returns that and all that was printed.
+func (s *site) run(args ...string) (report.AttemptJSON, string) {
 	cmd := s.command(append([]string{"run"}, args...)...)
 	var log bytes.Buffer
 	cmd.Stderr = &log
 	out, err := cmd.Output()
 	var night struct{ Attempts []report.AttemptJSON }
-	if err != nil || json.Unmarshal(out, &night) != nil || len(night.Attempts) != 1 ||
-		night.Attempts[0].Verdict != tuner.Improved || night.Attempts[0].PullRequest == nil || night.Attempts[0].PullRequest.State != "open" {
-		s.Fatalf("want one open pull request: %v\n%s\n%s", err, out, &log)
+	if err != nil || json.Unmarshal(out, &night) != nil || len(night.Attempts) != 1 {
+		s.Fatalf("want one attempt: %v\n%s\n%s", err, out, &log)
 	}
-	attempt := night.Attempts[0]
+	return night.Attempts[0], log.String() + string(out)
+}
+
+// win runs a night that must end with one proven change, and returns its
+// attempt and the lines that its pull request changes.
+func (s *site) win(args ...string) (report.AttemptJSON, []string) {
+	attempt, log := s.run(args...)
+	if attempt.Verdict != tuner.Improved || attempt.PullRequest == nil || attempt.PullRequest.State != "open" {
+		s.Fatalf("want an open pull request:\n%s", log)
+	}
 	s.Logf("gain %.2f, at least %.2f, in %d rounds", *attempt.Gain, *attempt.Low, attempt.Rounds)
 	diff := strings.Split(testenv.Git(s, s.repo, "diff", "--unified=0", "main", attempt.PullRequest.Branch), "\n")
 	return attempt, slices.DeleteFunc(diff, func(line string) bool {
@@ -213,5 +220,42 @@ tune:
 		if data, _ := os.ReadFile(file); bytes.Contains(data, []byte(private)) {
 			t.Errorf("a prompt is in %s", file)
 		}
+	}
+}
+
+// simulatedSite has a server with one slot, under more traffic than that can take.
+func simulatedSite(t *testing.T) *site {
+	return newSite(t, "{gpus: {vendor: none}}", map[string]string{"recipes/r.yaml": `engine: llama.cpp
+model: toy
+serve: nightjar simulate --port "$PORT"
+args: {parallel: 1}
+workloads:
+  - {isl: 32, osl: 32, osl_spread: 20%, shared_prefix: 8, request_rate: [50], requests: 16}
+`})
+}
+
+func TestANightRaisesGoodputUnderAnOpenLoop(t *testing.T) {
+	t.Parallel()
+	s := simulatedSite(t)
+	settings, _ := os.ReadFile(filepath.Join(s.dir, "nightjar.yaml"))
+	s.write("nightjar.yaml", strings.Replace(string(settings), "verdict: {", "verdict: {objective: goodput, limits: {p99_ttft: 500ms}, ", 1))
+	s.win("r", "--set", "parallel=16")
+	pulls, _ := filepath.Glob(filepath.Join(s.dir, "state", "pulls", "*.md"))
+	if len(pulls) != 1 {
+		t.Fatalf("pull requests: %q", pulls)
+	}
+	text, _ := os.ReadFile(pulls[0])
+	for _, want := range []string{"gain in goodput", "accuracy is unchecked"} {
+		if !strings.Contains(strings.ToLower(string(text)), want) {
+			t.Errorf("no %q in:\n%s", want, text)
+		}
+	}
+}
+
+func TestAFasterServerThatWritesGarbageIsRefused(t *testing.T) {
+	t.Parallel()
+	attempt, log := simulatedSite(t).run("r", "--set", "parallel=16", "--set", "sim-garbage")
+	if attempt.Reason != "accuracy-regressed" || attempt.PullRequest != nil {
+		t.Errorf("got:\n%s", log)
 	}
 }
