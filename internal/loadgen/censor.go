@@ -2,7 +2,6 @@ package loadgen
 
 import (
 	"hash/maphash"
-	"io/fs"
 	"regexp"
 	"strings"
 	"unicode/utf8"
@@ -27,13 +26,11 @@ var openingSizes = []int{32, 20, 12}
 
 var openingSeed = maphash.MakeSeed()
 
-// Learn adds the workload's dataset. Of one that cannot be read, such as a
-// script's own kind of file, only the fields are known.
-func (c *Censor) Learn(w Workload, files fs.FS) {
+// Learn adds a dataset's prompts. Even an empty one has the fields cut.
+func (c *Censor) Learn(set Dataset) {
 	if c.openings == nil {
 		c.openings = map[uint64]struct{}{}
 	}
-	set, _ := w.readDataset(files)
 	for _, r := range set.records {
 		c.learn(r.prompt)
 		for _, m := range r.messages {

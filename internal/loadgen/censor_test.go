@@ -3,12 +3,12 @@ package loadgen
 import (
 	"strings"
 	"testing"
-	"testing/fstest"
 )
 
 func censorOf(dataset string) *Censor {
 	var c Censor
-	c.Learn(Workload{Dataset: "d"}, fstest.MapFS{"d": {Data: []byte(dataset)}})
+	set, _ := parseDataset("d", []byte(dataset))
+	c.Learn(set)
 	return &c
 }
 

@@ -2,7 +2,6 @@ package loadgen
 
 import (
 	"fmt"
-	"io/fs"
 	"math"
 	"slices"
 	"strings"
@@ -36,8 +35,8 @@ type Server struct {
 type Config struct {
 	Server
 	Workload Workload
-	// Files holds the workload's dataset. If nil, the dataset is an ordinary path.
-	Files fs.FS
+	// Dataset is the workload's, if it has been read already.
+	Dataset Dataset
 
 	// Concurrency is the number of requests in flight. With a Rate it is a
 	// cap, and 0 is none.

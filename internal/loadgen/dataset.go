@@ -19,29 +19,30 @@ import (
 
 const maxDataset = 1 << 30
 
-// dataset is a file of real requests. They are private: no error quotes one.
-type dataset struct {
+// Dataset is a file of real requests. They are private: no error quotes one.
+type Dataset struct {
 	records []record
 	skipped int // chats in which the user never speaks
 }
 
-// CheckDataset reads the workload's dataset, if it has one, and returns the
-// input.Error that a run would. files is as in Config.
+// CheckDataset returns the error that ReadDataset would.
 func (w Workload) CheckDataset(files fs.FS) error {
-	_, err := w.readDataset(files)
+	_, err := w.ReadDataset(files)
 	return err
 }
 
-func (w Workload) readDataset(files fs.FS) (dataset, error) {
+// ReadDataset reads the workload's dataset, if it has one. If files is nil,
+// the name is an ordinary path. Every error is an input.Error.
+func (w Workload) ReadDataset(files fs.FS) (Dataset, error) {
 	if w.Dataset == "" {
-		return dataset{}, nil
+		return Dataset{}, nil
 	}
 	data, err := readFile(files, w.Dataset)
 	if err != nil {
 		if inner, ok := errors.AsType[*fs.PathError](err); ok {
 			err = inner.Err
 		}
-		return dataset{}, &input.Error{File: w.Dataset, Problem: "cannot read the dataset: " + err.Error(), Remedy: "name a JSON Lines file of at most 1 GiB"}
+		return Dataset{}, &input.Error{File: w.Dataset, Problem: "cannot read the dataset: " + err.Error(), Remedy: "name a JSON Lines file of at most 1 GiB"}
 	}
 	return parseDataset(w.Dataset, data)
 }
@@ -75,12 +76,12 @@ func readFile(files fs.FS, name string) (data []byte, err error) {
 }
 
 // parseDataset reads JSON Lines, or one JSON array of records as ShareGPT is published.
-func parseDataset(name string, data []byte) (dataset, error) {
+func parseDataset(name string, data []byte) (Dataset, error) {
 	text, _ := input.Decode(data)
-	var set dataset
-	fail := func(offset int64, problem, remedy string) (dataset, error) {
+	var set Dataset
+	fail := func(offset int64, problem, remedy string) (Dataset, error) {
 		start := len(text) - len(bytes.TrimLeft(text[offset:], ", \t\r\n"))
-		return dataset{}, &input.Error{File: name, Line: 1 + bytes.Count(text[:start], []byte("\n")), Problem: problem, Remedy: remedy}
+		return Dataset{}, &input.Error{File: name, Line: 1 + bytes.Count(text[:start], []byte("\n")), Problem: problem, Remedy: remedy}
 	}
 	if bytes.HasPrefix(text, []byte("version https://git-lfs")) {
 		return fail(0, "the file is a Git LFS pointer", "commit the records themselves")
@@ -119,7 +120,7 @@ func parseDataset(name string, data []byte) (dataset, error) {
 		return fail(end, "the list of records is cut short, or something follows it", "write one list, or one object a line")
 	}
 	if len(set.records) == 0 {
-		return dataset{}, &input.Error{File: name, Problem: "the dataset holds no request", Remedy: `write one a line, such as {"prompt": "Hello"}`}
+		return Dataset{}, &input.Error{File: name, Problem: "the dataset holds no request", Remedy: `write one a line, such as {"prompt": "Hello"}`}
 	}
 	return set, nil
 }
@@ -158,7 +159,7 @@ func isList(text []byte) bool {
 }
 
 // api returns the route that suits the records.
-func (d dataset) api() API {
+func (d Dataset) api() API {
 	for _, r := range d.records {
 		if r.messages != nil {
 			return Chat

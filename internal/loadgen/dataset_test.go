@@ -69,7 +69,7 @@ func TestGzippedDataset(t *testing.T) {
 	fmt.Fprintln(zip, `{"prompt":"a"}`, `{"prompt":"b"}`)
 	zip.Close()
 	files := fstest.MapFS{"whole.gz": {Data: packed.Bytes()}, "cut.gz": {Data: packed.Bytes()[:packed.Len()-4]}}
-	if set, err := (Workload{Dataset: "whole.gz"}).readDataset(files); err != nil || len(set.records) != 2 {
+	if set, err := (Workload{Dataset: "whole.gz"}).ReadDataset(files); err != nil || len(set.records) != 2 {
 		t.Errorf("got %+v, %v", set, err)
 	}
 	if err := (Workload{Dataset: "cut.gz"}).CheckDataset(files); !input.IsError(err) {
@@ -120,7 +120,9 @@ func TestDatasetErrorsNameTheLineAndNoText(t *testing.T) {
 }
 
 func withDataset(server Server, text string) Config {
-	return Config{Server: server, Workload: Workload{Dataset: "./d.jsonl"}, Files: fstest.MapFS{"d.jsonl": {Data: []byte(text)}}, Concurrency: 2}
+	w := Workload{Dataset: "./d.jsonl"}
+	set, _ := w.ReadDataset(fstest.MapFS{"d.jsonl": {Data: []byte(text)}}) // a run would fail without it
+	return Config{Server: server, Workload: w, Dataset: set, Concurrency: 2}
 }
 
 func TestDatasetNeverMeetsItselfInTheCache(t *testing.T) {

@@ -37,9 +37,12 @@ func Run(ctx context.Context, cfg Config) (Result, error) {
 	if err := cfg.Validate(); err != nil {
 		return result, err
 	}
-	set, err := cfg.Workload.readDataset(cfg.Files)
-	if err != nil {
-		return result, err
+	set := cfg.Dataset
+	if set.records == nil {
+		var err error
+		if set, err = cfg.Workload.ReadDataset(nil); err != nil {
+			return result, err
+		}
 	}
 	s, requests, err := prepare(ctx, cfg, set)
 	if err == nil {
@@ -67,7 +70,7 @@ func Run(ctx context.Context, cfg Config) (Result, error) {
 	return result, nil
 }
 
-func prepare(ctx context.Context, cfg Config, set dataset) (s *session, requests traffic, err error) {
+func prepare(ctx context.Context, cfg Config, set Dataset) (s *session, requests traffic, err error) {
 	if s, err = open(ctx, cfg.Server, cmp.Or(cfg.Workload.API, set.api())); err != nil {
 		return nil, nil, err
 	}

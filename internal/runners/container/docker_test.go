@@ -33,6 +33,7 @@ func TestDockersOwnClient(t *testing.T) {
 	asked := make(chan container, 1)
 	daemon := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Ostype", "linux")
+		w.Header().Set("Api-Version", "1.44")
 		if strings.HasSuffix(r.URL.Path, "/containers/create") {
 			var c container
 			_ = json.NewDecoder(r.Body).Decode(&c) // what is missing shows below

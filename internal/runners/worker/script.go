@@ -65,7 +65,7 @@ func (s script) run(ctx context.Context, what, command string, st step) ([]byte,
 	env := append(s.variables(st.setup, s.port), "ARGS="+native.Quote(st.setup.Args), "RESULT_FILE="+resultFile,
 		fmt.Sprint("ISL=", p.ISL), fmt.Sprint("OSL=", p.OSL), fmt.Sprint("CONC=", p.Conc))
 	if p.Dataset != "" {
-		env = append(env, "DATASET="+s.dataset(st))
+		env = append(env, "DATASET="+s.datasetPath(st))
 	}
 	if p.Rate > 0 {
 		env = append(env, fmt.Sprint("REQUEST_RATE=", p.Rate))
@@ -96,20 +96,6 @@ func readResult(what, path string) ([]byte, error) {
 		return nil, faultf(tuner.BadResult, "the %s's $RESULT_FILE is not a plain file of at most %d MiB", what, maxResult>>20)
 	}
 	return os.ReadFile(path)
-}
-
-// datasetHome returns the checkout that a point's dataset is read from: the
-// control's, so that both arms get the same requests.
-func (l *launch) datasetHome(st step) string {
-	home := l.dir.Checkout(l.control())
-	if _, err := os.Stat(filepath.Join(home, st.setup.Workload.Dataset)); err != nil {
-		return l.dir.Checkout(l.Launch)
-	}
-	return home
-}
-
-func (l *launch) dataset(st step) string {
-	return filepath.Join(l.datasetHome(st), st.setup.Workload.Dataset)
 }
 
 // shell returns the words that run a command line. A script that was

@@ -139,8 +139,12 @@ func (s *server) target(st step) loadgen.Server {
 const rateWarmup = 8
 
 func (s *server) measure(ctx context.Context, st step) (tuner.Metrics, error) {
+	set := s.datasets[s.datasetPath(st)]
+	if set.err != nil {
+		return nil, faultf(tuner.BadResult, "%v", set.err)
+	}
 	cfg := loadgen.Config{
-		Server: s.target(st), Workload: st.setup.Workload, Files: os.DirFS(s.datasetHome(st)),
+		Server: s.target(st), Workload: st.setup.Workload, Dataset: set.Dataset,
 		Concurrency: st.point.Conc, Rate: st.point.Rate, Seed: s.Job.Seed, Limits: s.Job.Limits, Warmup: st.point.Conc,
 	}
 	if cfg.Warmup == 0 {

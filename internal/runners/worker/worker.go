@@ -30,14 +30,15 @@ import (
 // worker is the state of one job.
 type worker struct {
 	jobdir.Spec
-	dir     jobdir.Dir
-	family  *process.Family
-	secrets []string // values to redact
-	censor  loadgen.Censor
-	node    string
-	gpus    gpu.Set
-	engine  container.Engine // chosen once a launch needs one
-	recipes map[string]native.Recipe
+	dir      jobdir.Dir
+	family   *process.Family
+	secrets  []string // values to redact
+	censor   loadgen.Censor
+	node     string
+	gpus     gpu.Set
+	engine   container.Engine // chosen once a launch needs one
+	recipes  map[string]native.Recipe
+	datasets map[string]dataset // by path
 }
 
 // fault is a failure on its way to a result.
@@ -154,26 +155,9 @@ func (w *worker) contained(r native.Recipe) bool {
 	return r.Serve != "" && r.Image != "" && w.Containers.Engine != policies.NoContainers
 }
 
-// learnPrompts teaches the censor the datasets of the job's points.
-func (w *worker) learnPrompts() {
-	type file struct{ checkout, name string }
-	learnt := map[file]bool{}
-	for _, l := range w.Job.Launches {
-		r, err := w.recipe(l)
-		for _, p := range l.Points {
-			if f := (file{w.dir.Checkout(l), p.Dataset}); err == nil && p.Dataset != "" && !learnt[f] {
-				if setup, err := r.At(p.ID(), os.Getenv); err == nil {
-					learnt[f] = true
-					w.censor.Learn(setup.Workload, os.DirFS(f.checkout))
-				}
-			}
-		}
-	}
-}
-
-// prepare reads the recipes and pulls their images, before any GPU is held.
+// prepare reads the recipes and datasets and pulls the images, before any GPU is held.
 func (w *worker) prepare(ctx context.Context) error {
-	w.learnPrompts()
+	w.readDatasets()
 	var images []string
 	for _, l := range w.Job.Launches {
 		// One that cannot be read fails its own launch, later.
