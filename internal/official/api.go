@@ -48,6 +48,7 @@ type response struct {
 	evals    []results.EvalRow
 	commits  map[string]string // by GitHub's run ID
 	evidence string
+	skipped  error // why the first of the rows that were left out cannot be read
 }
 
 func newAPI(cfg policies.Official, e evidence) *api {
@@ -77,6 +78,10 @@ func (a *api) get(ctx context.Context, path string, query url.Values, read func(
 			return response{}, fmt.Errorf("asking the official API for /%s: %w", address, err)
 		}
 		got, err := read(body)
+		if len(got.rows)+len(got.evals) > 0 {
+			// One odd row must not cost every recipe of the model its results.
+			got.skipped, err = err, nil
+		}
 		if err != nil {
 			// The fault is the server's, so it must not pass for the user's.
 			return got, fmt.Errorf("the official API's answer to /%s cannot be read: %s", address, err.Error())

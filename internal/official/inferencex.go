@@ -74,6 +74,9 @@ func (a *api) Results(ctx context.Context, r tuner.Recipe) (tuner.Official, erro
 	notes := a.fillGaps(ctx, model, c)
 	c.publish(&o)
 	o.Notes = append(o.Notes, notes...)
+	if latest.skipped != nil && len(c.gaps()) > 0 {
+		o.Notes = append(o.Notes, fmt.Sprintf("Rows that cannot be read are left out, such as %v.", latest.skipped))
+	}
 	if len(o.Rows) == 0 {
 		return o, nil
 	}
@@ -82,6 +85,9 @@ func (a *api) Results(ctx context.Context, r tuner.Recipe) (tuner.Official, erro
 		o.Notes = append(o.Notes, fmt.Sprintf("There are no official accuracy scores: %v.", err))
 	}
 	o.Scores = c.scores(slices.DeleteFunc(slices.Clone(evals.evals), func(e results.EvalRow) bool { return a.tooNew(e.Row) }), o.Rows)
+	if evals.skipped != nil && len(o.Scores) == 0 {
+		o.Notes = append(o.Notes, fmt.Sprintf("Scores that cannot be read are left out, such as %v.", evals.skipped))
+	}
 	return o, ctx.Err()
 }
 

@@ -298,6 +298,14 @@ func TestFaults(t *testing.T) {
 	}
 }
 
+func TestOneOddRowCostsOnlyItsPoint(t *testing.T) {
+	f := newFakeAPI(t)
+	f.publish(1, "2026-05-01", slices.Concat(rows(nil, -1, 8), rows(nil, 100, 4))...)
+	f.evals = []row{base.with(row{"task": "other", "conc": 4, "metrics": row{"score": 95}}), base.with(row{"task": "gsm8k", "conc": 4, "metrics": row{"score": 0.95}})}
+	a, _ := f.client(t, policies.Official{})
+	want(t, check(t, a, recipe(4, 8)), "100", 0, 1, "ok: ", "cannot be read are left out", "Official gsm8k")
+}
+
 func TestSideQuestionsMayFail(t *testing.T) {
 	for path, phrase := range map[string]string{"evaluations": "no official accuracy scores", "benchmarks/history": "were not searched", "workflow-info": "on the page of " + runPage(1)} {
 		f := newFakeAPI(t)

@@ -57,6 +57,7 @@ const (
 	colRequested    column = "num_prompts"
 	colCompleted    column = "completed"
 	colFailed       column = "failed"
+	colOutcome      column = "benchmark_outcome_status"
 	colErrorRate    column = "error_rate"
 	colInputTokens  column = "total_input_tokens"
 	colOutputTokens column = "total_output_tokens"
@@ -83,7 +84,7 @@ var otherNames = map[column]string{
 	colOffload:  "offloading offload_mode",
 	colBackend:  "kv_offload_backend",
 
-	colGPUs:      "num_gpus gpu_count",
+	colGPUs:      "num_gpus gpu_count total_gpus",
 	colTP:        "tp_size tensor_parallel_size tensor_parallel server_info_tp_size",
 	colEP:        "ep_size server_info_ep_size",
 	colPP:        "pp_size pipeline_parallel_size server_info_pp_size",
@@ -117,6 +118,7 @@ var otherNames = map[column]string{
 	colRequested:    "benchmark_outcome_requested num_requests_total",
 	colCompleted:    "benchmark_outcome_completed num_requests_successful successful_requests",
 	colFailed:       "benchmark_outcome_failed request_accounting_records_error_dropped failed_requests",
+	colOutcome:      "",
 	colErrorRate:    "",
 	colInputTokens:  "",
 	colOutputTokens: "total_generated_tokens",

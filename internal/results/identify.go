@@ -183,7 +183,7 @@ func ambiguity(vague, a, b Row) error {
 		"%s could be either %s (%s) or %s (%s)", vague.label(), a.label(), a.Where(), b.label(), b.Where())
 }
 
-func (r Row) label() string { return strings.TrimSpace(r.Names.String() + " " + string(r.Point.ID())) }
+func (r Row) label() string { return strings.TrimSpace(r.String() + " " + string(r.Point.ID())) }
 
 // nameSubjects completes each subject's point from its other rows, and gives
 // it an identity of its own.
@@ -200,7 +200,7 @@ func nameSubjects(subjects []*subject, sheets []*sheet) {
 				s.complete(row)
 			}
 		}
-		if s.Point.Shape = s.Names.String(); len(traces) > 1 {
+		if s.Point.Shape = s.String(); len(traces) > 1 {
 			s.Point.Shape = strings.TrimSpace(s.Point.Shape + " " + s.Traces)
 		}
 		id := s.Point.ID()

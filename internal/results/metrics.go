@@ -38,10 +38,10 @@ func (r *record) readMetrics(row *Row) {
 	}
 }
 
-// failed reports whether the run completed no request or produced no token. A
-// benchmark client always states its throughput, so a null one is a failure too.
+// failed reports whether the run says that it failed, completed no request or
+// produced no token. A client always states its throughput, so a null one counts.
 func (r *record) failed() bool {
-	if r.kind() == benchKind && r.has(colOutput) && r.text(colOutput) == "" {
+	if r.kind() == benchKind && r.has(colOutput) && r.text(colOutput) == "" || strings.EqualFold(r.cells[colOutcome].text, "failed") {
 		return true
 	}
 	return slices.ContainsFunc([]column{colCompleted, colOutput, colOutputPerGPU, colTotalPerGPU}, func(col column) bool {

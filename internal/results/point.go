@@ -196,10 +196,17 @@ func (r *record) readTopology(row *Row) {
 	var role column
 	pools := r.size(prefill+colWorkers) > 0
 	// Single-node evaluations claim to be disaggregated, and to have workers.
-	p.MultiNode = r.flag(colMultiNode) || !r.has(colTask) && r.flag(colDisagg) ||
-		!r.has(colMultiNode) && !r.has(colTask) && pools
+	p.MultiNode = r.flag(colMultiNode) || !r.has(colTask) && pools && (r.flag(colDisagg) || !r.has(colMultiNode))
 	if r.size(prefill+colTP) > 0 && (p.MultiNode || r.size(colTP) == 0) {
 		role = prefill
+	}
+	if role == prefill && !p.MultiNode {
+		// The API has no fields for these, and leaves them among the metrics.
+		for _, col := range []column{colPP, colDCP, colPCP} {
+			if r.has(col) && !r.has(role+col) {
+				r.cells[role+col] = r.cells[col]
+			}
+		}
 	}
 	// The API's num_prefill_gpu and num_decode_gpu are TP × EP on one node, so
 	// GPUs are always counted from the topology.
@@ -207,6 +214,8 @@ func (r *record) readTopology(row *Row) {
 	switch {
 	case role == prefill && !p.MultiNode:
 		p.Workers.Count = 0
+	case role == prefill && r.fromAPI() && r.has(colDisagg) && !r.flag(colDisagg):
+		// The API writes one pool of workers into the fields of both roles.
 	case role == prefill && r.size(decode+colWorkers) > 0 && r.size(decode+colTP) > 0:
 		p.Decode = r.workers(decode)
 	case role == "" && !p.Workers.DPAttention && r.size(colDP) > 1:

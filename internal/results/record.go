@@ -97,6 +97,8 @@ func (r *record) number(col column) (float64, bool) {
 		text, scale = digits, 0.01
 	case scale == 0:
 		scale = 1
+	case scale == 1 && r.earlySGLang():
+		scale = timeUnits["ms"]
 	}
 	v, err := input.Number(text)
 	switch {
@@ -108,6 +110,12 @@ func (r *record) number(col column) (float64, bool) {
 		return v * scale, true
 	}
 	return 0, false
+}
+
+// earlySGLang recognises the results in which SGLang wrote milliseconds under
+// keys with no unit.
+func (r *record) earlySGLang() bool {
+	return r.kind() == benchKind && r.has(colDataset) && r.cells[colOutput].name == "output_token_throughput"
 }
 
 // count returns a whole number, or 0 if there is none.

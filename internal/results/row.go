@@ -67,10 +67,12 @@ func (r Row) at(p tuner.Point) Row {
 	r.Point, r.Metrics = p, maps.Clone(r.Metrics)
 	for metric, rate := range r.whole {
 		gpus := p.GPUs()
-		if metric == policies.Throughput {
+		switch metric {
+		case policies.Throughput:
 			gpus = cmp.Or(p.Decode.GPUs(), gpus)
-		} else if metric == policies.InputThroughput {
+		case policies.InputThroughput:
 			gpus = p.Workers.GPUs()
+		default:
 		}
 		r.Metrics[metric] = rate / float64(max(gpus, 1))
 	}
@@ -105,7 +107,8 @@ func Serving(data []byte, p tuner.Point) (tuner.Metrics, error) {
 }
 
 // Aggregate reads InferenceX rows, fixed and agentic: agg_bmk.json, one job's
-// row, or a response of the API's /benchmarks. It keeps repeated rows.
+// row, or a response of the API's /benchmarks. It keeps repeated rows. If
+// some rows cannot be read, it returns the others with the first one's error.
 func Aggregate(data []byte) ([]Row, error) {
 	records, err := parseJSON("aggregate", data)
 	if err != nil {
@@ -115,17 +118,17 @@ func Aggregate(data []byte) ([]Row, error) {
 }
 
 // rowsOf converts the records that are results, and passes over the rest.
-func rowsOf(records []*record) ([]Row, error) {
-	var rows []Row
+func rowsOf(records []*record) (rows []Row, err error) {
 	for _, rec := range records {
 		if !rec.isResult() {
 			continue
 		}
 		row := rec.describe()
 		if rec.readMetrics(&row); rec.err != nil {
-			return nil, rec.err
+			err = cmp.Or(err, rec.err)
+			continue
 		}
 		rows = append(rows, row.at(row.Point))
 	}
-	return rows, nil
+	return rows, err
 }

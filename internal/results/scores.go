@@ -1,6 +1,7 @@
 package results
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -17,7 +18,8 @@ type EvalRow struct {
 }
 
 // EvalRows reads InferenceX's agg_eval_all.json, or a response of the API's
-// /evaluations. An evaluation that gave no score is left out.
+// /evaluations. An evaluation that gave no score is left out. Like Aggregate,
+// it returns the rows that it can read beside any error.
 func EvalRows(data []byte) ([]EvalRow, error) {
 	records, err := parseJSON("evaluations", data)
 	if err != nil {
@@ -35,11 +37,12 @@ func EvalRows(data []byte) ([]EvalRow, error) {
 		stdErr, _ := rec.number(colScoreSE)
 		row := rec.describe()
 		if rec.err != nil {
-			return nil, rec.err
+			err = cmp.Or(err, rec.err)
+			continue
 		}
 		rows = append(rows, EvalRow{row, tuner.Score{Task: rec.text(colTask), Value: value, StdErr: stdErr, Point: row.Point.ID()}})
 	}
-	return rows, nil
+	return rows, err
 }
 
 // accuracies are the harness's metrics that run from 0 to 1 and rise with
