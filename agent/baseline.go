@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"context"
 	"slices"
 
 	"nightjar/store"
@@ -10,18 +9,6 @@ import (
 
 // mostRechecks is one more than any control that gives a throughput can need.
 const mostRechecks = 3
-
-// official returns the published results of a recipe, or the ledger's.
-func (a *Agent) official(ctx context.Context, r tuner.Recipe, m store.Memory) (tuner.Official, error) {
-	if a.p.Officials != nil {
-		return a.p.Officials.Results(ctx, r)
-	}
-	o := tuner.Official{Source: "the ledger"}
-	if m.Ledger != nil && m.Ledger.Fingerprint == r.Fingerprint {
-		o.Rows = m.Ledger.Rows
-	}
-	return o, nil
-}
 
 // controls lists what the attempt has measured of a recipe at its base.
 func controls(t *task, s *store.Subject) [][]tuner.Measurement {

@@ -147,7 +147,7 @@ func round(t *task, s *store.Subject, o *store.Outcome) *store.Job {
 	done := len(t.completed(o.Key, tuner.ForProof))
 	control, candidate := arms(t, s, o, points)
 	// An evaluation has its own standard error; the smoke check needs repeats for one.
-	control.Eval = t.Latest().Eval && (done == 0 || !s.Recipe.Eval || unscored(o))
+	control.Eval = checksAnswers(t, s) && (done == 0 || !s.Recipe.Eval || unscored(o))
 	candidate.Eval = control.Eval
 	launches := []tuner.Launch{control, candidate}
 	if done%2 == 1 {
@@ -170,6 +170,12 @@ func proofs(t *task, key tuner.Key) (control, candidate []tuner.LaunchResult) {
 	return control, candidate
 }
 
+// checksAnswers reports whether the arms' answers are compared. An evaluation is
+// paid for only where accuracy is at stake; the smoke check costs next to nothing.
+func checksAnswers(t *task, s *store.Subject) bool {
+	return t.Kind != store.KindCalibration && (t.Latest().Eval || !s.Recipe.Eval)
+}
+
 func unscored(o *store.Outcome) bool {
 	return o.Accuracy != nil && o.Accuracy.State == tuner.AccuracyMissing
 }
@@ -179,7 +185,7 @@ func (a *Agent) judge(t *task, s *store.Subject, final bool) {
 	c, policy := t.Latest(), a.p.Config.Verdict
 	o := c.Outcome(s.Recipe.Key)
 	control, candidate := proofs(t, o.Key)
-	if c.Eval {
+	if checksAnswers(t, s) {
 		o.Accuracy = new(tuner.CheckAccuracy(s.Recipe, control, candidate, policy))
 	}
 	// The first round is the first that has timed every point. The choice rests
@@ -203,26 +209,10 @@ func (a *Agent) judge(t *task, s *store.Subject, final bool) {
 			j.Next = orAll(o.Proof, o.Points)
 		}
 	}
-	j.Notes = append(warnings(slices.Concat(control, candidate)), j.Notes...)
 	o.Judgement = &j
 	if !final {
 		t.log("%s after round %d: %s", o.Key, len(trial.Rounds), report.Estimate(j.Gain))
 	}
-}
-
-// warnings lists, once each, what the runner doubts about the launches' figures.
-func warnings(launches []tuner.LaunchResult) []string {
-	const most = 4
-	var texts []string
-	for _, l := range launches {
-		for _, warning := range l.Warnings {
-			texts = appendNew(texts, "The runner warns: "+warning)
-		}
-	}
-	if len(texts) > most {
-		return append(texts[:most], "The launches' logs hold further warnings.")
-	}
-	return texts
 }
 
 func orAll(ids []tuner.PointID, points []tuner.Point) []tuner.PointID {

@@ -261,19 +261,18 @@ func TestAccuracyOfABump(t *testing.T) {
 func TestTheSmokeCheckCatchesGarbageAndClaimsNoMore(t *testing.T) {
 	t.Run("sound", func(t *testing.T) {
 		r := verdictRig(t, "", withImage)
-		doctorResults(r, func(_ int, _ tuner.Launch, result *tuner.LaunchResult) {
-			result.Warnings = []string{"the generator was saturated"}
-		})
-		wantReport(t, r.Expect(r.Try(newImage, "a").Attempt.ID, store.InReview, ""), "Accuracy is unchecked", "catches only garbage", "the generator was saturated")
+		wantReport(t, r.Expect(r.Try(newImage, "a").Attempt.ID, store.InReview, ""), "Accuracy is unchecked", "catches only garbage")
 	})
 	t.Run("garbage", func(t *testing.T) {
-		r := verdictRig(t, "", withImage)
+		// A flag that the catalogue holds harmless is checked too.
+		r := verdictRig(t, "", strings.Replace(withImage, "engine: other", "engine: vllm", 1))
+		r.Cluster.Speed = func(s agenttest.Server) float64 { return 1 + map[tuner.Arm]float64{tuner.Candidate: 0.1}[s.Arm] }
 		doctorResults(r, func(_ int, l tuner.Launch, result *tuner.LaunchResult) {
 			if l.Arm == tuner.Candidate {
 				result.Outputs = slices.Repeat([]string{"!!!!!!!!"}, len(result.Outputs))
 			}
 		})
-		wantReport(t, r.Expect(r.Try(newImage, "a").Attempt.ID, store.Closed, store.ReasonAccuracyRegressed), "smoke check failed")
+		wantReport(t, r.Expect(r.Try(agenttest.Set("max-num-seqs", "128"), "a").Attempt.ID, store.Closed, store.ReasonAccuracyRegressed), "smoke check failed")
 		wantRounds(t, r, threeLoads, threeLoads)
 	})
 }

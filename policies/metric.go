@@ -63,7 +63,18 @@ func (m Metric) HigherIsBetter() bool {
 var (
 	latencies  = []Latency{TTFT, TPOT, ITL, E2EL}
 	statistics = []Statistic{Mean, Median, P75, P90, P95, P99, P999}
+	metrics    = allMetrics()
 )
+
+func allMetrics() []Metric {
+	all := []Metric{Throughput, TotalThroughput, InputThroughput, Interactivity, Goodput, ErrorRate}
+	for _, l := range latencies {
+		for _, s := range statistics {
+			all = append(all, s.Of(l))
+		}
+	}
+	return all
+}
 
 // Latency splits a metric such as p99_ttft, and reports whether it is a latency.
 func (m Metric) Latency() (Statistic, Latency, bool) {
@@ -77,23 +88,21 @@ func (m Metric) Latency() (Statistic, Latency, bool) {
 // UnmarshalText accepts a metric's name in any letter case, with hyphens,
 // underscores or spaces, and a latency with its two words in either order.
 func (m *Metric) UnmarshalText(text []byte) error {
+	// The store holds thousands of names, all spelt as here.
+	if slices.Contains(metrics, Metric(text)) {
+		*m = Metric(text)
+		return nil
+	}
 	words := strings.FieldsFunc(strings.ToLower(string(text)), func(r rune) bool { return strings.ContainsRune("-_ \t", r) })
 	name := strings.NewReplacer("p50", string(Median), "p999", string(P999), "output-throughput", string(Throughput)).
 		Replace(strings.Join(words, "-"))
-	known := []Metric{Throughput, TotalThroughput, InputThroughput, Interactivity, Goodput, ErrorRate}
-	if slices.Contains(known, Metric(name)) {
-		*m = Metric(name)
-		return nil
-	}
-	for _, l := range latencies {
-		for _, s := range statistics {
-			if name == string(s)+"-"+string(l) || name == string(l)+"-"+string(s) {
-				*m = s.Of(l)
-				return nil
-			}
-			known = append(known, s.Of(l))
+	for _, known := range metrics {
+		s, l, latency := known.Latency()
+		if name == strings.ReplaceAll(string(known), "_", "-") || latency && name == string(l)+"-"+string(s) {
+			*m = known
+			return nil
 		}
 	}
 	return fmt.Errorf("%q is not a metric: use throughput, total-throughput, interactivity, goodput or a latency such as p99_ttft; did you mean %s?",
-		text, input.Nearest(name, known))
+		text, input.Nearest(name, metrics))
 }

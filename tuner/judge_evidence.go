@@ -211,7 +211,7 @@ func (e *evidence) pointScatter(m policies.Metric) float64 {
 			variances = append(variances, v.value)
 		}
 	}
-	if len(variances) > 0 {
+	if e.scatter[m] = 0; len(variances) > 0 {
 		e.scatter[m] = middle(variances)
 	}
 	return e.scatter[m]
