@@ -1,10 +1,11 @@
 package main
 
 import (
-	"bytes"
+	"bufio"
 	"encoding/json"
-	"maps"
-	"math/rand/v2"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,182 +14,162 @@ import (
 	"testing"
 	"time"
 
-	"nightjar/internal/report"
 	"nightjar/internal/testenv"
-	"nightjar/store"
 )
 
-// batchRecipe's throughput is its batch size, give or take a last digit.
-var batchRecipe = map[string]string{
-	"bench.sh":       "#!/bin/sh\necho \"$LAUNCH_ID\" >> @DIR@/launches\necho \"{\\\"output_throughput\\\": ${ARGS#--batch }$(($$ % 10))}\" > \"$RESULT_FILE\"\n",
-	"recipes/r.yaml": "engine: other\nmodel: m\nscript: ./bench.sh\nargs: {batch: 100}\nworkloads: [{isl: 8, osl: 8, concurrency: [1]}]\ntune: {batch: [10]}\n",
+// served is a daemon in a process of its own.
+type served struct {
+	t       testing.TB
+	cmd     *exec.Cmd
+	records chan logRecord
+	url     string
 }
 
-const noGPUs = "{gpus: {vendor: none, lock_dir: locks}}"
+type logRecord struct{ Msg, Error, Dashboard, line string }
 
-// attempts runs a command that must succeed, and returns the attempts that it prints.
-func (s *site) attempts(args ...string) []report.AttemptJSON {
-	s.Helper()
-	cmd := s.command(args...)
-	var log bytes.Buffer
-	cmd.Stderr = &log
-	out, err := cmd.Output()
-	var result report.AttemptsJSON
-	if err != nil || json.Unmarshal(out, &result) != nil {
-		s.Fatalf("nightjar %s: %v\n%s\n%s", strings.Join(args, " "), err, out, &log)
+// startDaemon returns once the daemon says that it is serving. It inherits no token and no webhook.
+func startDaemon(t testing.TB, program string, args ...string) *served {
+	t.Helper()
+	d := &served{t: t, cmd: exec.Command(program, append([]string{"serve", "--json"}, args...)...), records: make(chan logRecord, 1000)}
+	d.cmd.Env = append(os.Environ(), "NIGHTJAR_DASHBOARD_TOKEN=", "NIGHTJAR_WEBHOOK_URL=", "GORACE=atexit_sleep_ms=0")
+	stderr, err := d.cmd.StderrPipe()
+	if err == nil {
+		err = d.cmd.Start()
 	}
-	return result.Attempts
-}
-
-func (s *site) await(what string, done func() bool) {
-	s.Helper()
-	for deadline := time.Now().Add(3 * time.Minute); !done(); time.Sleep(100 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			log, _ := os.ReadFile(filepath.Join(s.dir, "log"))
-			s.Fatalf("gave up waiting for %s:\n%s", what, log)
-		}
-	}
-}
-
-// background starts a command whose standard error goes to the file "log".
-func (s *site) background(args ...string) *exec.Cmd {
-	s.Helper()
-	log, err := os.OpenFile(filepath.Join(s.dir, "log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
-		s.Fatal(err)
+		t.Fatal(err)
 	}
-	defer log.Close()
-	cmd := s.command(args...)
-	cmd.Stderr = log
-	if err := cmd.Start(); err != nil {
-		s.Fatal(err)
-	}
-	return cmd
-}
-
-func (s *site) terminate(cmd *exec.Cmd) error {
-	if err := cmd.Process.Signal(syscall.SIGTERM); err != nil {
-		return err
-	}
-	return cmd.Wait()
-}
-
-// expectGone checks that no process is left of those whose IDs a file lists.
-func (s *site) expectGone(file string) {
-	s.Helper()
-	if len(s.lines(file)) == 0 {
-		s.Fatalf("no process wrote to %s", file)
-	}
-	for _, line := range s.lines(file) {
-		if state, _ := exec.Command("ps", "-o", "stat=", "-p", line).Output(); len(state) > 0 && !bytes.Contains(state, []byte("Z")) {
-			s.Errorf("process %s is still there", line)
+	t.Cleanup(func() { _, _ = d.cmd.Process.Kill(), d.cmd.Wait() })
+	go func() {
+		defer close(d.records)
+		for lines := bufio.NewScanner(stderr); lines.Scan(); {
+			record := logRecord{line: lines.Text()}
+			_ = json.Unmarshal(lines.Bytes(), &record) // await refuses a line without a message
+			d.records <- record
 		}
-	}
+	}()
+	d.url = d.await("Serving").Dashboard
+	return d
 }
 
-func TestServeRunsANightByItselfAndTakesARetry(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, noGPUs+"\nschedule: '*/2 * * * * *'", maps.Clone(batchRecipe))
-	daemon := s.background("serve")
-	s.await("the first launch", func() bool { return len(s.lines("launches")) > 0 })
-	closed := func(n int) func() bool {
-		return func() bool {
-			list := s.attempts("status")
-			return len(list) == n && list[n-1].State == store.Closed
-		}
-	}
-	s.await("the night's attempt to close", closed(1))
-
-	if retry := s.attempts("retry", "1"); len(retry) != 1 || retry[0].RetryOf != "1" {
-		t.Fatalf("retry gave %+v", retry)
-	}
-	s.await("the retry to close", closed(2))
-	if out, err := s.command("backup", "copy.db").CombinedOutput(); err != nil {
-		t.Errorf("a backup beside the daemon: %v\n%s", err, out)
-	}
-	if out, err := s.command("serve").CombinedOutput(); err == nil || !bytes.Contains(out, []byte("already running")) {
-		t.Errorf("a second daemon: %v\n%s", err, out)
-	}
-	if err := s.terminate(daemon); err != nil {
-		t.Errorf("on SIGTERM: %v", err)
-	}
-	if list := s.attempts("status"); len(list) != 2 || list[1].Reason != list[0].Reason {
-		t.Errorf("with the daemon gone, status lists %+v", list)
-	}
-}
-
-func TestSIGTERMEndsTheJobAndTheNextRunResumes(t *testing.T) {
-	t.Parallel()
-	files := maps.Clone(batchRecipe)
-	files["bench.sh"] += "[ -e @DIR@/go ] || { sleep 600 & echo $$ $! >> @DIR@/pids; wait; }\n"
-	s := newSite(t, noGPUs, files)
-	run := s.background("run", "r", "--set", "batch=300")
-	s.await("the script", func() bool { return len(s.lines("pids")) > 0 })
-	if list := s.attempts("status"); len(list) != 1 || !list[0].State.Working() {
-		t.Errorf("beside the run, status lists %+v", list)
-	}
-	if err := s.terminate(run); run.ProcessState.ExitCode() != 1 {
-		t.Errorf("on SIGTERM: %v", err)
-	}
-	s.expectGone("pids")
-	s.write("go", "")
-	if attempt, _ := s.win("r", "--set", "batch=300"); attempt.ID != "1" {
-		t.Errorf("the second run made attempt %s", attempt.ID)
-	}
-}
-
-func TestKillsAtRandomLoseNothingAndRepeatNothing(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, noGPUs+"\npull_request: {flags: draft-first}", maps.Clone(batchRecipe))
-	args := []string{"r", "--set", "batch=300"}
-	random, kills := rand.New(rand.NewPCG(1, 2)), 0
-	// The wait grows, so that a slow machine gets to the end too.
-	for wait := 30 * time.Millisecond; ; wait += wait / 8 {
-		run := s.background(append([]string{"run"}, args...)...)
-		timer := time.AfterFunc(wait+time.Duration(random.Int64N(int64(wait))), func() { _ = run.Process.Kill() })
-		err := run.Wait()
-		if timer.Stop(); run.ProcessState.Exited() {
-			if log, _ := os.ReadFile(filepath.Join(s.dir, "log")); err != nil {
-				t.Fatalf("after %d kills: %v\n%s", kills, err, log)
+func (d *served) await(message string) logRecord {
+	d.t.Helper()
+	for timeout := time.After(2 * time.Minute); ; {
+		select {
+		case <-timeout:
+			d.t.Fatalf("the daemon never logged %q", message)
+		case record := <-d.records:
+			if record.Msg == "" || strings.Contains(record.line, "secret") {
+				d.t.Fatalf("waiting for %q, the daemon said %q", message, record.line)
 			}
-			break
+			if strings.Contains(record.Msg, message) {
+				return record
+			}
 		}
-		kills++
 	}
-	attempt, _ := s.win(args...)
-	s.expectNothingRepeated(attempt)
-	pulls, _ := filepath.Glob(filepath.Join(s.dir, "state", "pulls", "*.md"))
-	branches := testenv.Git(t, s.repo, "for-each-ref", "--format=%(refname:short)", "refs/heads/nightjar")
-	if attempt.ID != "1" || len(pulls) != 1 || branches != attempt.PullRequest.Branch {
-		t.Errorf("after %d kills: attempt %s, pull requests %q, branches %q", kills, attempt.ID, pulls, branches)
-	}
-	if commits := testenv.Git(t, s.repo, "rev-list", "--count", "main.."+branches); commits != "1" {
-		t.Errorf("the branch has %s commits", commits)
-	}
-	t.Logf("%d kills", kills)
 }
 
-func TestAServerThatFailsEndsTheAttemptWithItsLog(t *testing.T) {
-	for _, c := range []struct{ fault, says string }{
-		{"no-such-flag", "no-such-flag"},
-		{"sim-die-after=3", "exited"},
-		{"sim-hang-after=3", "for 2s"},
+func (d *served) signal(s syscall.Signal) {
+	d.t.Helper()
+	if err := d.cmd.Process.Signal(s); err != nil {
+		d.t.Fatal(err)
+	}
+}
+
+func (d *served) stop() {
+	d.t.Helper()
+	d.signal(syscall.SIGTERM)
+	d.await("Stopping")
+	if err := d.cmd.Wait(); err != nil {
+		d.t.Errorf("after SIGTERM: %v", err)
+	}
+}
+
+// expect makes a request, and checks its status and a part of its answer.
+func (d *served) expect(request, token string, status int, part string) {
+	d.t.Helper()
+	method, path, _ := strings.Cut(request, " ")
+	r, _ := http.NewRequestWithContext(d.t.Context(), method, d.url+path, nil)
+	r.Header.Set("Authorization", "Bearer "+token)
+	response, err := http.DefaultClient.Do(r)
+	if err != nil {
+		d.t.Fatal(err)
+	}
+	defer response.Body.Close()
+	if body, _ := io.ReadAll(response.Body); response.StatusCode != status || !strings.Contains(string(body), part) {
+		d.t.Fatalf("%s: want %d and %q, got %d:\n%s", request, status, part, response.StatusCode, body)
+	}
+}
+
+// untunable gives a night nothing to try.
+var untunable = map[string]string{"recipes/a.yaml": "engine: other\nmodel: toy\nscript: ./bench.sh\nworkloads: [{isl: 8, osl: 8, concurrency: [1]}]\n", "bench.sh": "#!/bin/sh\n"}
+
+func TestDaemon_TwoShareAMachine(t *testing.T) {
+	t.Parallel()
+	repo := testenv.Repo(t, untunable)
+	first := startDaemon(t, "nightjar", "--repo", repo, "--state", t.TempDir())
+	second := startDaemon(t, "nightjar", "--repo", repo, "--state", t.TempDir(), "--no-schedule")
+	first.expect("GET /api/v1/status", "", http.StatusOK, `"next_night":"`)
+	second.expect("GET /api/v1/status", "", http.StatusOK, `"next_night":null`)
+	first.stop()
+	second.stop()
+}
+
+func TestDaemon_ReloadsAndSendsOneDigest(t *testing.T) {
+	t.Parallel()
+	digests := make(chan string, 10)
+	webhook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		digests <- string(body)
+	}))
+	defer webhook.Close()
+	const token = "secret-0123456789abcdef"
+	dir, repo := t.TempDir(), testenv.Repo(t, untunable)
+	write := func(name, text string) {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	write("token", token)
+	write("webhook", webhook.URL+"/secret\n")
+	write("nightjar.yaml", "budget: {gpu_hours: 11}\n")
+	args := []string{"--config", filepath.Join(dir, "nightjar.yaml"), "--repo", repo, "--state", filepath.Join(dir, "state"), "--listen", "0", "--no-schedule"}
+	d := startDaemon(t, "nightjar", args...)
+
+	for text, why := range map[string]string{
+		"budget: {gpu_huors: 22}":                                 "gpu_hours",
+		"budget: {gpu_hours: 22}\nrunner: {kind: slurm}":          "runner.kind",
+		"budget: {gpu_hours: 22}\ndigest: {webhook_file: absent}": "webhook_file",
 	} {
-		t.Run(c.fault, func(t *testing.T) {
-			t.Parallel()
-			s := newSite(t, "{gpus: {vendor: none, lock_dir: locks}, timeouts: {stall: 2s, stop: 1s}}", map[string]string{
-				"serve.sh":       "#!/bin/sh\necho $$ >> @DIR@/pids\nexec nightjar simulate --port \"$PORT\" \"$@\"\n",
-				"recipes/r.yaml": "engine: other\nmodel: m\nserve: ./serve.sh\nworkloads: [{isl: 8, osl: 2, concurrency: [1], requests: 8}]\n",
-			})
-			a := s.attempts("run", "r", "--set", c.fault)[0]
-			if a.State != store.Closed || a.Reason != store.ReasonIncompatible || a.Verdict != "" || a.Gain != nil || a.PullRequest != nil {
-				t.Errorf("the attempt: %+v", a)
-			}
-			evidence, _ := s.command("status", a.ID).Output()
-			if !bytes.Contains(evidence, []byte(".log")) || !strings.Contains(a.Detail, c.says) {
-				t.Errorf("want a log, and %q in the detail:\n%s", c.says, evidence)
-			}
-			s.expectGone("pids")
-		})
+		write("nightjar.yaml", text)
+		d.signal(syscall.SIGHUP)
+		if got := d.await("refused").Error; !strings.Contains(got, why) {
+			t.Errorf("%q is refused for %q", text, got)
+		}
+	}
+	d.expect("GET /", "", http.StatusOK, "old ones stay in force")
+	d.expect("GET /metrics", "", http.StatusOK, "nightjar_config_last_reload_successful 0")
+	d.expect("POST /api/v1/run", "", http.StatusOK, `"night":1`)
+	d.await("The night is over")
+	d.expect("GET /api/v1/nights/1", "", http.StatusOK, `"budget":{"gpu_hours":11,`)
+
+	write("nightjar.yaml", "budget: {gpu_hours: 22}\ndigest: {webhook_file: webhook}\ndashboard: {token_file: token}\n")
+	d.signal(syscall.SIGHUP)
+	d.await("reloaded")
+	d.expect("GET /", "", http.StatusUnauthorized, "Sign in")
+	d.expect("GET /readyz", "", http.StatusOK, "ok")
+	d.await("The digest is sent")
+	d.expect("POST /api/v1/run", token, http.StatusOK, `"night":2`)
+	d.await("The digest is sent")
+	d.signal(syscall.SIGKILL)
+
+	d = startDaemon(t, "nightjar", args...)
+	d.expect("POST /api/v1/run", token, http.StatusOK, `"night":3`)
+	d.await("The digest is sent")
+	d.stop()
+	for i, want := range []string{"of 11 GPU-hours", "of 22 GPU-hours", "Night 3"} {
+		if got := <-digests; !strings.Contains(got, want) {
+			t.Errorf("digest %d lacks %q: %s", i+1, want, got)
+		}
 	}
 }

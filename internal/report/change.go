@@ -13,12 +13,12 @@ import (
 
 // verbs words the parts of a change in one language.
 type verbs struct {
-	image, rename, set, enable, unset, when, and string
+	image, rename, set, add, unset, when, and string
 }
 
 var (
-	english = verbs{"move to %s", "rename %s to %s", "set %s to %s", "enable %s", "remove %s", " where %s", ", "}
-	chinese = verbs{"镜像更新为 %s", "将 %s 重命名为 %s", "将 %s 设为 %s", "启用 %s", "移除 %s", "（条件：%s）", "，"}
+	english = verbs{"move to %s", "rename %s to %s", "set %s to %s", "add %s", "remove %s", " where %s", ", "}
+	chinese = verbs{"镜像更新为 %s", "将 %s 重命名为 %s", "将 %s 设为 %s", "添加 %s", "移除 %s", "（条件：%s）", "，"}
 )
 
 func (v verbs) of(c tuner.Change) string {
@@ -37,7 +37,7 @@ func (v verbs) of(c tuner.Change) string {
 	for _, settings := range []map[string]string{c.Set, c.Env} {
 		for _, name := range slices.Sorted(maps.Keys(settings)) {
 			if settings[name] == tuner.On {
-				add(v.enable, name)
+				add(v.add, name)
 			} else {
 				add(v.set, name, settings[name])
 			}
@@ -83,10 +83,14 @@ func Describe(keys []tuner.Key, change tuner.Change) string {
 
 // Title returns the title of an attempt's pull request.
 func Title(a *store.Attempt) string {
-	if a.Pull == nil || !a.Pull.Style.Chinese {
-		return Clip(Describe(a.Keys, a.Change()), 240)
+	c := a.Change()
+	if c.Image != "" {
+		c.Rename, c.Unset, c.UnsetEnv = nil, nil, nil // they only follow from the bump
 	}
-	return Clip(Describe(a.Keys, a.Change()), 125) + " / " + Clip(Line(Keys(a.Keys)+"："+chinese.of(a.Change())), 120)
+	if a.Pull == nil || !a.Pull.Style.Chinese {
+		return Clip(Describe(a.Keys, c), 240)
+	}
+	return Clip(Describe(a.Keys, c), 125) + " / " + Clip(Line(Keys(a.Keys)+"："+chinese.of(c)), 120)
 }
 
 // CommitMessage returns the message of the commit that makes an attempt's change.

@@ -108,7 +108,7 @@ func (p page) points(j *tuner.Judgement, limit int) {
 		row := newPointRow(r)
 		rows[i] = []string{row.Name, fmt.Sprint(r.Rounds), row.Total, row.Output, row.TTFT, row.TPOT, Estimate(r.Gain), row.Guards}
 	}
-	p.table([]string{"Point", "Rounds", "Total tok/s/GPU", "Output tok/s/GPU", "TTFT ms", "TPOT ms", "Gain in " + MetricName(j.Objective), "Guards"}, rows)
+	p.table([]string{"Point", "Rounds", "Total tok/s/GPU", "Output tok/s/GPU", "TTFT ms", "TPOT ms", "Gain in " + MetricName(j.Objective) + " (95% interval)", "Guards"}, rows)
 	if omitted := len(j.Points) - len(shown); omitted > 0 {
 		p.paragraph("", fmt.Sprintf("%s omitted for length; those shown are the worst.", Count(omitted, "row")))
 	}
@@ -189,7 +189,7 @@ func guards(r tuner.PointResult) string {
 // caveats lists how to read a table, and the limits of its evidence.
 func (p page) caveats(c *store.Candidate, o *store.Outcome) []string {
 	j, recipe := o.Judgement, p.subject(o.Key).Recipe
-	notes := []string{"Cells are control → candidate, typical over the rounds. Throughput is per GPU, never the aggregate; latencies are medians where known, else means. Brackets hold the interval."}
+	notes := []string{"Cells are control → candidate, typical over the rounds. Throughput is per GPU, never the aggregate; latencies are medians where known, else means."}
 	if slices.ContainsFunc(o.Points, tuner.Point.Disaggregated) {
 		notes = append(notes, "At disaggregated points, output is divided by the decode GPUs and total by all GPUs.")
 	}
@@ -203,7 +203,7 @@ func (p page) caveats(c *store.Candidate, o *store.Outcome) []string {
 		notes = append(notes, "The points marked (proof) are replicated and carry the proof; the cap allows the rest only once.")
 	}
 	if len(j.Missing) > 0 {
-		notes = append(notes, fmt.Sprintf("Without a result, and so never a pass: %v.", j.Missing))
+		notes = append(notes, fmt.Sprintf("Without a result, and so never a pass: %s.", pointList(j.Missing)))
 	}
 	if len(j.Unchecked) > 0 {
 		notes = append(notes, "Unchecked, since the results lack the metric: "+strings.Join(j.Unchecked, ", ")+".")
@@ -213,6 +213,18 @@ func (p page) caveats(c *store.Candidate, o *store.Outcome) []string {
 	}
 	notes = append(notes, accuracy(o, recipe)...)
 	return append(notes, j.Notes...)
+}
+
+func pointList(ids []tuner.PointID) string {
+	const most = 20
+	names := make([]string, min(len(ids), most))
+	for i := range names {
+		names[i] = string(ids[i])
+	}
+	if len(ids) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(ids)-most)
+	}
+	return strings.Join(names, ", ")
 }
 
 func accuracy(o *store.Outcome, r tuner.Recipe) []string {
@@ -262,10 +274,10 @@ func (p page) baselineChecks() {
 		}
 		list := []Item{source(s.Official)}
 		if len(b.Retired) > 0 {
-			list = append(list, Item{Text: fmt.Sprintf("Published, but no longer in the recipe: %v.", b.Retired)})
+			list = append(list, Item{Text: fmt.Sprintf("Published, but no longer in the recipe: %s.", pointList(b.Retired))})
 		}
 		if len(b.Unpublished) > 0 {
-			list = append(list, Item{Text: fmt.Sprintf("In the recipe, but not published: %v.", b.Unpublished)})
+			list = append(list, Item{Text: fmt.Sprintf("In the recipe, but not published: %s.", pointList(b.Unpublished))})
 		}
 		p.list(p.capped(append(list, items(b.Notes...)...)))
 	}

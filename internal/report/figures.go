@@ -47,6 +47,10 @@ func GPUHours(h policies.GPUHours) string {
 		return Figure(float64(h)*3600) + " GPU-seconds"
 	case h < 1:
 		return Figure(float64(h)*60) + " GPU-minutes"
+	case h == 1:
+		return "1 GPU-hour"
+	case h == policies.GPUHours(int(h)):
+		return fmt.Sprintf("%d GPU-hours", int(h))
 	default:
 		return Figure(float64(h)) + " GPU-hours"
 	}

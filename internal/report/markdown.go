@@ -43,10 +43,11 @@ const maxText = 1500
 func (m *markdown) heading(text string) { fmt.Fprintf(m, "### %s\n\n", Escape(text)) }
 
 func (m *markdown) paragraph(label, text string) {
-	if label != "" {
-		fmt.Fprintf(m, "**%s:** ", Escape(label))
+	if text = Escape(text); label != "" {
+		// After a label the text opens no line, and a path can be copied as it is.
+		text = "**" + Escape(label) + ":** " + strings.TrimPrefix(text, blank)
 	}
-	fmt.Fprintf(m, "%s\n\n", Escape(text))
+	fmt.Fprintf(m, "%s\n\n", text)
 }
 
 func (m *markdown) list(list []Item) {

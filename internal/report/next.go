@@ -42,6 +42,8 @@ func Next(a *store.Attempt) string {
 		return "Nothing; the attempt is over."
 	case a.State == store.InReview:
 		return "A person reviews and merges. Nightjar never merges."
+	case a.Awaits() != "":
+		return "A person decides: accept sends it to review as it is, and cancel closes it."
 	case a.State == store.Judged:
 		return "The pull request becomes ready for review once nothing holds it."
 	default:

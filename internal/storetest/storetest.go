@@ -70,6 +70,9 @@ func (s Story) Evidence() store.Evidence {
 	e := store.Evidence{Attempt: a}
 	log(&e, store.Proposed, "Proposed: last attempted 9 days ago")
 	log(&e, store.Preflight, "Preflight passed")
+	if s.Change.Image != "" {
+		a.Latest().Outcomes[0].Goal = tuner.MustNotHarm
+	}
 	switch s.Reason {
 	case "", store.ReasonRegressed, store.ReasonNoGain, store.ReasonInconclusive:
 		s.measure(&e, recipe)

@@ -27,6 +27,7 @@ type attemptView struct {
 
 	Steps   []step
 	Actions []action
+	Verdict string // in a sentence, where that says more than the activity
 	Next    string
 	Command string
 	Results []resultView
@@ -47,6 +48,9 @@ func newAttemptView(e store.Evidence, now time.Time) attemptView {
 	}
 	v.Events = e.Events[v.EarlierEvents:]
 	if c := a.Latest(); c != nil {
+		if o := c.Decisive(); o != nil && v.Row.Verdict != "" && o.Judgement.Why != a.Summary().Activity {
+			v.Verdict = o.Judgement.Why
+		}
 		v.Diff = diffLines(c.Diff)
 		if a.Kind != store.KindCheck {
 			v.Command = report.Command(a)
@@ -97,15 +101,15 @@ type action struct {
 	Label, Question string
 }
 
-var acceptances = map[store.Override]string{
-	store.AcceptDrift: "Measure again, and go on although the control has drifted from the official results? This goes on the record.",
-	store.AcceptMixed: "Send it to review although some points lose? This goes on the record.",
-	store.AcceptSweep: "Send it to review without a passing sweep? This goes on the record.",
+var decisions = map[store.Override]struct{ why, question string }{
+	store.AcceptDrift: {"The control has drifted from the official results.", "Measure again, and go on despite the drift?"},
+	store.AcceptMixed: {"It gains at some points and loses at others.", "Send it to review although some points lose?"},
+	store.AcceptSweep: {"The repository's own sweep has not passed.", "Send it to review without a passing sweep?"},
 }
 
 func actions(a *store.Attempt) (list []action) {
 	if what := a.Awaits(); what != "" {
-		list = append(list, action{store.ActionAccept, "Accept", acceptances[what]})
+		list = append(list, action{store.ActionAccept, "Accept", decisions[what].question + " This goes on the record."})
 	}
 	if a.State.Finished() && a.State != store.Merged && a.RetriedAs == 0 || !a.State.Finished() && a.Trouble != nil {
 		list = append(list, action{Action: store.ActionRetry, Label: "Retry"})
@@ -156,7 +160,7 @@ func newResultView(r report.Result) resultView {
 			high = max(high, min(float64(*cmp.Or(g.High, &g.Value)), value+room))
 		}
 	}
-	x := newAxis(low, high, 3)
+	x := newAxis(low, high, 4)
 	v.Ticks = x.ticks(func(gain float64) string { return strings.Replace(fmt.Sprintf("%+.5g%%", 100*gain), "+0%", "0", 1) })
 	for _, p := range r.Rows {
 		v.Points = append(v.Points, pointView{p, newBar(p.Gain, x.at)})

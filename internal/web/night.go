@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -17,8 +18,10 @@ type row struct {
 	Group report.Group
 	Label string // its state, or why it closed
 	Why   string
-	Left  string // until a verdict
-	Bar   *bar
+	// Lead puts the change first, in a list that is all about one recipe.
+	Lead bool
+	Left string // until a verdict
+	Bar  *bar
 }
 
 // newRows draws the gains on one scale. It is logarithmic beyond a few per cent,
@@ -35,8 +38,9 @@ func newRows(attempts []store.Summary, now time.Time) []row {
 	rows := make([]row, len(attempts))
 	for i, a := range attempts {
 		r := row{Summary: a, Group: report.GroupOf(a), Label: label(a), Why: a.Activity, Bar: newBar(a.Gain, scale)}
-		if a.Trouble != "" {
-			r.Why = a.Trouble
+		if r.Why = cmp.Or(a.Trouble, decisions[a.Awaits].why, r.Why); r.Bar != nil {
+			// Only a verdict makes a claim, so only a verdict has a colour.
+			r.Bar.Tone = cmp.Or(map[tuner.Verdict]tone{tuner.Improved: better, tuner.Regressed: worse}[a.Verdict], level)
 		}
 		if a.State.Working() && a.Left.Until.After(now) {
 			r.Left = about(a.Left.Until.Sub(now))
@@ -85,7 +89,8 @@ type nightView struct {
 }
 
 const (
-	openRows   = 5   // of a section, before the rest are folded away
+	openRows   = 3   // of a section, before the rest are folded away
+	urgentRows = 10  // the same, where they wait for a person
 	foldedRows = 100 // beyond which a section only counts
 )
 
@@ -122,8 +127,12 @@ func newNightView(night *store.Night, attempts []store.Summary, now time.Time) n
 	for _, s := range sections {
 		n := len(s.Attempts)
 		own, open := rows[done:done+min(n, foldedRows)], n
-		if n > openRows+1 {
-			open = openRows
+		limit := openRows
+		if s.Group == report.ToReview || s.Group == report.ToDecide || s.Group == report.InProgress {
+			limit = urgentRows
+		}
+		if n > limit+1 {
+			open = limit
 		}
 		share := 100 / percent(len(attempts))
 		v.Sections = append(v.Sections, section{s, own[:open], own[open:], n - len(own), percent(done) * share, percent(n) * share})

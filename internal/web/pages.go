@@ -150,12 +150,16 @@ func (s *Server) recipePage(r *http.Request, f *frame) error {
 			merged++
 		}
 	}
+	rows := newRows(list.Items, s.now())
+	for i := range rows {
+		rows[i].Lead = true
+	}
 	f.Title, f.Page = string(key), struct {
 		listing[row]
 		Tally   string
 		History *chart
 	}{
-		listing[row]{newRows(list.Items, s.now()), list.Next},
+		listing[row]{rows, list.Next},
 		fmt.Sprintf("%s shown, %d merged", report.Count(len(list.Items), "attempt"), merged), history(list.Items),
 	}
 	return err

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"nightjar/internal/storetest"
+	"nightjar/internal/testenv"
+	"nightjar/store"
+)
+
+// BenchmarkTenThousandAttempts times the built binary on 200 nights of 50
+// attempts, each with three rounds of ten points.
+func BenchmarkTenThousandAttempts(b *testing.B) {
+	const nights, perNight = 200, 50
+	dir := b.TempDir()
+	program := filepath.Join(dir, "nightjar")
+	output := func(b *testing.B, name string, args ...string) string {
+		out, err := exec.Command(name, args...).Output()
+		if err != nil {
+			b.Fatalf("%s %v: %v", name, args, err)
+		}
+		return string(out)
+	}
+	output(b, "go", "build", "-o", program, ".")
+	db := storetest.Open(b, dir)
+	for night := range nights {
+		at := time.Now().AddDate(0, 0, night-nights)
+		var attempts []store.Evidence
+		for n := range perNight {
+			attempts = append(attempts, storetest.Nth(night*perNight+n, at).Evidence())
+		}
+		storetest.Night(b, db, at, attempts...)
+	}
+	// A daemon that had made these would have kept up with their logs.
+	err := db.Update(func(tx *store.Tx) error {
+		tx.Housekeep(func(h *store.Housekeeping) { h.Swept = (nights - 30) * perNight })
+		return nil
+	})
+	if db.Close(); err != nil {
+		b.Fatal(err)
+	}
+
+	where := []string{"--repo", testenv.Repo(b, untunable), "--state", dir}
+	measure := func(name string, do func(*testing.B)) {
+		b.Run(name, func(b *testing.B) {
+			times := make([]float64, 11)
+			for b.Loop() {
+				for i := range times {
+					began := time.Now()
+					do(b)
+					times[i] = time.Since(began).Seconds() * 1000
+				}
+			}
+			slices.Sort(times)
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(times[len(times)/2], "median-ms")
+			b.ReportMetric(times[len(times)-1], "worst-ms")
+			b.ReportMetric(100, "target-ms")
+		})
+	}
+	status := func(how string) {
+		for _, args := range []string{"status", "status --json", "status 5000"} {
+			measure(args+how, func(b *testing.B) { output(b, program, append(strings.Fields(args), where...)...) })
+		}
+	}
+	status("")
+	d := startDaemon(b, program, append(where, "--listen", "0")...)
+	memory := func(name string) {
+		b.Run(name, func(b *testing.B) {
+			var kib float64
+			for b.Loop() {
+				time.Sleep(3 * time.Second)
+				kib, _ = strconv.ParseFloat(strings.TrimSpace(output(b, "ps", "-o", "rss=", "-p", strconv.Itoa(d.cmd.Process.Pid))), 64)
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(kib/1024, "resident-MiB")
+			b.ReportMetric(60, "target-MiB")
+		})
+	}
+	memory("idle")
+	status(" over the socket")
+	for _, path := range []string{
+		"/", "/attempts", "/attempts?state=in-review", "/attempts/5000", "/nights", "/nights/100", "/recipes",
+		fmt.Sprint("/recipes/", storetest.Nth(1, time.Time{}).Key), "/api/v1/status", "/api/v1/attempts", "/metrics",
+	} {
+		measure("GET "+path, func(b *testing.B) { (&served{t: b, url: d.url}).expect("GET "+path, "", http.StatusOK, "") })
+	}
+	memory("idle after all that")
+	d.stop()
+}
