@@ -1,0 +1,66 @@
+package soak
+
+import (
+	"flag"
+	"testing"
+	"time"
+
+	"nightjar/internal/fakegithub"
+)
+
+const day = 24 * time.Hour
+
+var (
+	nights  = flag.Int("nights", len(troubles), "how many nights the soak runs")
+	recipes = flag.Int("recipes", 10, "how many recipes its repository has")
+	seed    = flag.Uint64("seed", 1, "what picks its truths, faults and people's whims")
+)
+
+func TestSoak(t *testing.T) {
+	w := newWorld(t, *recipes, *seed)
+	var most footprint
+	var due []trouble
+	for night := range *nights {
+		midnight := fakegithub.Start.Add(time.Duration(night) * day)
+		w.mu.Lock()
+		if night%8 == 5 {
+			w.release++
+		}
+		if night == *nights*2/3 {
+			w.shift = 1.4
+		}
+		// Each trouble comes once before any comes twice.
+		if len(due) == 0 {
+			due = append(due, troubles...)
+			w.random.Shuffle(len(due), func(i, j int) { due[i], due[j] = due[j], due[i] })
+		}
+		w.mu.Unlock()
+
+		w.brew(due[0])
+		w.runUntil(midnight.Add(10 * time.Hour))
+		w.workday()
+		w.runUntil(midnight.Add(day - 30*time.Minute))
+		if w.check(); t.Failed() {
+			t.Fatalf("after night %d, which had %s", night+1, due[0])
+		}
+		due = due[1:]
+
+		if night%10 == 9 || night == *nights-1 {
+			f := w.footprint()
+			t.Logf("night %d: %d goroutines, %.1f MiB of heap, %.1f MiB on disk", night+1, f.goroutines, f.heapMiB, f.diskMiB)
+			most = footprint{max(most.goroutines, f.goroutines), max(most.heapMiB, f.heapMiB), max(most.diskMiB, f.diskMiB)}
+		}
+	}
+	// The store keeps a year of attempts, so the disk's bound grows with the nights.
+	if most.goroutines > 30 || most.heapMiB > 32 || most.diskMiB > 16+0.5*float64(*nights) {
+		t.Errorf("the daemon grew to %+v", most)
+	}
+	got := w.tally()
+	t.Logf("simulated: %d attempts, %.0f GPU-hours, %d crashes; put up for review: %d true wins, %d harmless bumps, %d false wins, %d regressions",
+		got.attempts, got.gpuHours, w.Crashes, got.trueWins, got.harmless, got.falseWins, got.regressions)
+	t.Logf("attempts by how they stand: %v", got.endings)
+	// The judge allows itself about one error in a hundred.
+	if got.trueWins+got.harmless == 0 || got.falseWins+got.regressions > 1+got.attempts/50 {
+		t.Error("the nights did not earn their keep")
+	}
+}

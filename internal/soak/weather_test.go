@@ -1,0 +1,92 @@
+package soak
+
+import (
+	"net/http"
+	"strings"
+	"time"
+
+	"nightjar/internal/fakegithub"
+	"nightjar/internal/githubtest"
+)
+
+// trouble is a kind of fault.
+type trouble string
+
+const (
+	crashes      trouble = "crashes"
+	lostWrites   trouble = "lost requests and replies"
+	serverErrors trouble = "5xx"
+	rateLimit    trouble = "rate limit"
+	expiry       trouble = "expired artifacts"
+	stuckQueue   trouble = "stuck queue"
+	fullDisk     trouble = "full disk"
+	downtime     trouble = "downtime"
+	clockJump    trouble = "clock jump"
+)
+
+var troubles = []trouble{crashes, lostWrites, serverErrors, rateLimit, expiry, stuckQueue, fullDisk, downtime, clockJump}
+
+// weather is what goes wrong for now.
+type weather struct {
+	trouble     trouble
+	from, until time.Time
+	shift       float64 // of the whole cluster's speed
+}
+
+func (w *world) during(t trouble) bool {
+	now := w.GitHub.Clock.Now()
+	return w.trouble == t && !now.Before(w.from) && now.Before(w.until)
+}
+
+// brew has a trouble strike within the next hours, and runs until it has passed.
+func (w *world) brew(t trouble) {
+	from := w.GitHub.Clock.Now().Add(time.Duration(w.pick(180)) * time.Minute)
+	until := from.Add(time.Duration(1+w.pick(4)) * time.Hour)
+	w.mu.Lock()
+	w.trouble, w.from, w.until = t, from, until
+	w.mu.Unlock()
+	w.runUntil(from)
+	switch t {
+	case rateLimit:
+		w.GitHub.LeaveQuota(w.pick(5))
+	case downtime:
+		w.Restart()
+		w.GitHub.Clock.Advance(until.Sub(from))
+	case clockJump:
+		//SKEW w.Skew = time.Duration(w.pick(61)-30) * time.Hour
+		//SKEW defer func() { w.Skew = 0 }()
+	default:
+	}
+	w.runUntil(until)
+}
+
+func (w *world) runUntil(t time.Time) { w.For(t.Sub(w.GitHub.Clock.Now())) }
+
+func (w *world) strike(write githubtest.Write) githubtest.Fault {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	either := func(a, b githubtest.Fault) githubtest.Fault { return []githubtest.Fault{a, b}[w.random.IntN(2)] }
+	switch {
+	case w.during(crashes) && w.random.IntN(8) == 0:
+		return either(githubtest.CrashBefore, githubtest.CrashAfter)
+	case w.during(lostWrites) && write.Target != githubtest.Commit && w.random.IntN(4) == 0:
+		return either(githubtest.LoseRequest, githubtest.LoseReply)
+	case w.during(fullDisk) && write.Target == githubtest.Commit:
+		return githubtest.LoseRequest
+	default:
+		return githubtest.Unharmed
+	}
+}
+
+func (w *world) intercept(r *http.Request) fakegithub.Fault {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case w.during(serverErrors) && w.random.IntN(2) == 0:
+		return fakegithub.Fault{Status: http.StatusBadGateway, Message: "Server Error"}
+	case w.during(expiry) && strings.HasSuffix(r.URL.Path, "/zip"):
+		return fakegithub.Fault{Status: http.StatusGone, Message: "Artifact has expired"}
+	default:
+		return fakegithub.Fault{}
+	}
+}
