@@ -4,7 +4,7 @@ TESTFLAGS ?=
 LLAMA_PACKAGE = llama.cpp=9222=cpu*
 LLAMA_DIR = $(CURDIR)/.tools/llama
 
-.PHONY: build demo test lint bench llama clean
+.PHONY: build demo test lint bench soak llama clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/nightjar ./cmd/nightjar
@@ -33,6 +33,9 @@ lint:
 # One package at a time, so that none is timed against another.
 bench:
 	go test -p 1 -timeout 2h -run '^$$' -bench . -benchtime 1x ./...
+
+soak:
+	go test ./internal/soak -v -timeout 3h -nights 100 -recipes 200 -faults 1 $(TESTFLAGS)
 
 clean:
 	rm -rf bin dist .demo

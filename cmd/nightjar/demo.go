@@ -62,4 +62,5 @@ func (a *app) printNextSteps(w io.Writer, d demo.Demo, attempts []store.Summary)
 		}
 	}
 	step("put a change of your own to the test", nightjar+" run placebo --set parallel=1")
+	step("see the night in a browser", nightjar+" serve --no-schedule")
 }

@@ -11,15 +11,18 @@ import (
 const day = 24 * time.Hour
 
 var (
-	nights  = flag.Int("nights", len(troubles), "how many nights the soak runs")
+	nights  = flag.Int("nights", 3, "how many nights the soak runs")
+	faults  = flag.Int("faults", 3, "how many kinds of fault strike each night, at most 3")
 	recipes = flag.Int("recipes", 10, "how many recipes its repository has")
 	seed    = flag.Uint64("seed", 1, "what picks its truths, faults and people's whims")
 )
 
 func TestSoak(t *testing.T) {
+	if testing.Short() {
+		t.Skip("skipped: -short")
+	}
 	w := newWorld(t, *recipes, *seed)
 	var most footprint
-	var due []trouble
 	for night := range *nights {
 		midnight := fakegithub.Start.Add(time.Duration(night) * day)
 		w.mu.Lock()
@@ -29,21 +32,18 @@ func TestSoak(t *testing.T) {
 		if night == *nights*2/3 {
 			w.shift = 1.4
 		}
-		// Each trouble comes once before any comes twice.
-		if len(due) == 0 {
-			due = append(due, troubles...)
-			w.random.Shuffle(len(due), func(i, j int) { due[i], due[j] = due[j], due[i] })
-		}
 		w.mu.Unlock()
 
-		w.brew(due[0])
-		w.runUntil(midnight.Add(10 * time.Hour))
+		var struck []trouble
+		for range *faults {
+			struck = append(struck, w.brew())
+		}
+		w.runUntil(midnight.Add(12 * time.Hour))
 		w.workday()
 		w.runUntil(midnight.Add(day - 30*time.Minute))
 		if w.check(); t.Failed() {
-			t.Fatalf("after night %d, which had %s", night+1, due[0])
+			t.Fatalf("after night %d, which had %q", night+1, struck)
 		}
-		due = due[1:]
 
 		if night%10 == 9 || night == *nights-1 {
 			f := w.footprint()

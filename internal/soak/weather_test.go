@@ -2,6 +2,7 @@ package soak
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,6 +30,7 @@ var troubles = []trouble{crashes, lostWrites, serverErrors, rateLimit, expiry, s
 // weather is what goes wrong for now.
 type weather struct {
 	trouble     trouble
+	due         []trouble // each comes once before any comes twice
 	from, until time.Time
 	shift       float64 // of the whole cluster's speed
 }
@@ -38,12 +40,17 @@ func (w *world) during(t trouble) bool {
 	return w.trouble == t && !now.Before(w.from) && now.Before(w.until)
 }
 
-// brew has a trouble strike within the next hours, and runs until it has passed.
-func (w *world) brew(t trouble) {
-	from := w.GitHub.Clock.Now().Add(time.Duration(w.pick(180)) * time.Minute)
-	until := from.Add(time.Duration(1+w.pick(4)) * time.Hour)
+// brew has the next trouble strike within the hour, and runs until it has passed.
+func (w *world) brew() trouble {
+	from := w.GitHub.Clock.Now().Add(time.Duration(w.pick(60)) * time.Minute)
+	until := from.Add(time.Duration(1+w.pick(3)) * time.Hour)
 	w.mu.Lock()
-	w.trouble, w.from, w.until = t, from, until
+	if len(w.due) == 0 {
+		w.due = slices.Clone(troubles)
+		w.random.Shuffle(len(w.due), func(i, j int) { w.due[i], w.due[j] = w.due[j], w.due[i] })
+	}
+	t := w.due[0]
+	w.trouble, w.due, w.from, w.until = t, w.due[1:], from, until
 	w.mu.Unlock()
 	w.runUntil(from)
 	switch t {
@@ -58,6 +65,7 @@ func (w *world) brew(t trouble) {
 	default:
 	}
 	w.runUntil(until)
+	return t
 }
 
 func (w *world) runUntil(t time.Time) { w.For(t.Sub(w.GitHub.Clock.Now())) }
