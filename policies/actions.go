@@ -13,16 +13,14 @@ import (
 
 // Actions configures sweeps through GitHub Actions.
 type Actions struct {
-	Workflow string `yaml:"workflow"` // the file that is dispatched
-	Ref      string `yaml:"ref"`      // the branch that holds it; empty for the repository's own
-	// Inputs are added to those of a workflow that Nightjar knows, or are all
-	// the inputs of another. They may hold ActionsVariables, as in $COMMIT.
-	Inputs        map[string]string `yaml:"inputs"`
-	Results       []string          `yaml:"results"` // artifact names; the first pattern that matches any is used
-	Evals         []string          `yaml:"evals"`
-	Reruns        int               `yaml:"reruns"`         // how often a run's flaky jobs are run again
-	SweepWorkflow string            `yaml:"sweep_workflow"` // the file that sweeps a labelled pull request
-	Visualizer    string            `yaml:"visualizer"`     // the site that draws unofficial runs
+	Workflow      string            `yaml:"workflow" doc:"The workflow file that is dispatched."`
+	Ref           string            `yaml:"ref" doc:"The branch whose copy of the workflow runs. Default: the repository's own."`
+	Inputs        map[string]string `yaml:"inputs" doc:"Inputs besides those that Nightjar knows the workflow to take. They may hold variables such as $COMMIT."`
+	Results       []string          `yaml:"results" doc:"Patterns for the artifacts that hold results. The first that gives any is used."`
+	Evals         []string          `yaml:"evals" doc:"Patterns for the artifacts that hold accuracy scores."`
+	Reruns        int               `yaml:"reruns" doc:"How often a run's flaky jobs are run again."`
+	SweepWorkflow string            `yaml:"sweep_workflow" doc:"The workflow file that sweeps a labelled pull request."`
+	Visualizer    string            `yaml:"visualizer" doc:"The site that draws unofficial runs. Default: InferenceX's, for its own repository."`
 }
 
 // ActionsVariables are the names that a workflow's inputs can refer to.

@@ -22,20 +22,20 @@ func (k *ForgeKind) UnmarshalText(text []byte) error { return choose(k, text, Lo
 
 // Forge configures the home of pull requests.
 type Forge struct {
-	Kind       ForgeKind `yaml:"kind"`
-	Repository string    `yaml:"repository"` // owner/name; empty follows the remote's URL
-	APIURL     string    `yaml:"api_url"`    // empty follows the remote's host
-	TokenEnv   string    `yaml:"token_env"`
-	TokenFile  string    `yaml:"token_file" path:"true"` // wins over TokenEnv
-	App        GitHubApp `yaml:"app"`                    // wins over a token
+	Kind       ForgeKind `yaml:"kind" doc:"Where pull requests are opened."`
+	Repository string    `yaml:"repository" doc:"The repository on GitHub, as owner/name. Default: that of the remote's URL."`
+	APIURL     string    `yaml:"api_url" doc:"The root of GitHub's API. Default: that of the remote's host."`
+	TokenEnv   string    `yaml:"token_env" doc:"The environment variable that holds a GitHub token."`
+	TokenFile  string    `yaml:"token_file" path:"true" doc:"A file that holds the token, in place of token_env."`
+	App        GitHubApp `yaml:"app" doc:"A GitHub App to act as, in place of a token."`
 }
 
 // GitHubApp names the App that Nightjar acts as, if ID is set.
 type GitHubApp struct {
-	ID             int    `yaml:"id"`
-	InstallationID int    `yaml:"installation_id"` // 0 looks it up
-	KeyEnv         string `yaml:"key_env"`
-	KeyFile        string `yaml:"key_file" path:"true"` // wins over KeyEnv
+	ID             int    `yaml:"id" doc:"The App's ID."`
+	InstallationID int    `yaml:"installation_id" doc:"The ID of its installation. Default: looked up."`
+	KeyEnv         string `yaml:"key_env" doc:"The environment variable that holds the App's private key."`
+	KeyFile        string `yaml:"key_file" path:"true" doc:"A file that holds the key, in place of key_env."`
 }
 
 func defaultForge() Forge {

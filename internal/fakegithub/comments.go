@@ -2,6 +2,7 @@ package fakegithub
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"time"
 )
@@ -103,6 +104,9 @@ func (s *Server) createComment(c call) reply {
 	p := s.pull(c.number("issue_number"))
 	if p == nil {
 		return notFound
+	}
+	if p.locked {
+		return refuse(http.StatusForbidden, "Unable to create comment because issue is locked.")
 	}
 	if tooLong("", in.Body) {
 		return invalid("IssueComment", "Body is too long (maximum is 65536 characters)")

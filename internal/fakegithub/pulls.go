@@ -33,6 +33,7 @@ type pull struct {
 	Pull
 	opened, ended time.Time
 	events        []event
+	locked        bool
 }
 
 // Pulls returns every pull request, the oldest first.
@@ -80,6 +81,20 @@ func (s *Server) Close(number int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.end(s.pull(int64(number)), tuner.PullClosed)
+}
+
+// Ready marks a draft ready as a person.
+func (s *Server) Ready(number int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pull(int64(number)).State = tuner.PullOpen
+}
+
+// Lock locks a pull request's conversation against Nightjar.
+func (s *Server) Lock(number int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pull(int64(number)).locked = true
 }
 
 // Merge merges a pull request as a person. A conflict fails the test.
@@ -186,7 +201,7 @@ func (s *Server) simplePull(p *pull) object {
 	return withURLs(object{
 		"id": p.Number, "node_id": fmt.Sprint("PR_", p.Number), "number": p.Number, "url": url, "html_url": s.web("/pull/%d", p.Number), "_links": links,
 		"title": p.Title, "body": p.Body, "user": s.user(p.Author), "author_association": "CONTRIBUTOR", "labels": s.labels(p),
-		"state": p.openOrClosed(), "draft": p.State == tuner.PullDraft, "locked": false,
+		"state": p.openOrClosed(), "draft": p.State == tuner.PullDraft, "locked": p.locked,
 		"created_at": p.opened, "updated_at": p.opened,
 		"closed_at": timeIf(!p.State.Live(), p.ended), "merged_at": timeIf(p.State == tuner.PullMerged, p.ended),
 		"assignee": nil, "milestone": nil, "auto_merge": nil, "merge_commit_sha": nil,

@@ -123,6 +123,14 @@ func (s *Server) publish(ref string) {
 	testenv.Git(s.t, s.Dir, "fetch", "--quiet", "--no-auto-gc", s.work, "HEAD:"+ref)
 }
 
+// Star stars the repository, which changes the ETag of every pull request.
+func (s *Server) Star() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stars++
+	clear(s.repoJSON)
+}
+
 // repository renders the repository, or a fork of it, once.
 func (s *Server) repository(fullName string) json.RawMessage {
 	if s.repoJSON[fullName] != nil {
@@ -130,7 +138,7 @@ func (s *Server) repository(fullName string) json.RawMessage {
 	}
 	owner, name, _ := strings.Cut(fullName, "/")
 	o := withURLs(object{
-		"id": len(s.repoJSON) + 1, "node_id": "R_" + owner, "name": name, "full_name": fullName, "owner": s.user(owner), "url": s.api(""),
+		"id": workflowID(fullName), "node_id": "R_" + owner, "name": name, "full_name": fullName, "owner": s.user(owner), "url": s.api(""),
 		"private": true, "fork": fullName != Repository, "archived": false, "disabled": false, "default_branch": DefaultBranch,
 		"description": nil, "homepage": nil, "language": nil, "license": nil, "mirror_url": nil,
 		"created_at": founded, "updated_at": founded, "pushed_at": founded,
@@ -140,6 +148,7 @@ func (s *Server) repository(fullName string) json.RawMessage {
 	for _, count := range strings.Fields("forks forks_count network_count open_issues open_issues_count size stargazers_count subscribers_count watchers watchers_count") {
 		o[count] = 0
 	}
+	o["stargazers_count"] = s.stars
 	for _, feature := range strings.Fields("discussions downloads issues pages projects wiki") {
 		o["has_"+feature] = false
 	}

@@ -64,9 +64,11 @@ type Server struct {
 	access
 	limits
 	lastID   int64
+	stars    int
 	pulls    []*pull
 	comments []*comment
 	runs     []*run
+	purged   time.Time // artifacts up to then have expired
 	blobs    map[string]blob
 	files    map[string][]byte // by commit and path
 	repoJSON map[string]json.RawMessage

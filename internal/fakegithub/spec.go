@@ -131,6 +131,8 @@ func (s *spec) checkRequest(r route, c call) error {
 	return s.once(r, c.URL.String(), c.body, func(op *routers.Route) error {
 		req := c.Clone(context.Background())
 		req.Body = io.NopCloser(bytes.NewReader(asDescribed(r, c.body)))
+		// A time may follow a search operator, which only the description's prose allows.
+		req.URL.RawQuery = strings.Replace(req.URL.RawQuery, "created=%3E%3D", "created=", 1)
 		in := &openapi3filter.RequestValidationInput{Request: req, Route: op, PathParams: map[string]string{}, Options: options()}
 		for _, p := range op.Operation.Parameters {
 			if p.Value.In == openapi3.ParameterInPath {

@@ -4,14 +4,15 @@ import (
 	"archive/zip"
 	"bytes"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
 	"time"
 )
 
-// Retention is how long an artifact is kept.
-const Retention = 90 * 24 * time.Hour
+// retention is how long an artifact is kept.
+const retention = 90 * 24 * time.Hour
 
 // blob is something to download, for a minute.
 type blob struct {
@@ -20,6 +21,7 @@ type blob struct {
 }
 
 func (s *Server) redirect(data []byte) reply {
+	maps.DeleteFunc(s.blobs, func(_ string, b blob) bool { return !s.now().Before(b.expires) })
 	key := fmt.Sprint(s.nextID())
 	s.blobs[key] = blob{data, s.now().Add(time.Minute)}
 	return reply{status: http.StatusFound, header: http.Header{"Location": {s.URL + "/storage/" + key + "?signature=secret"}}}
@@ -39,7 +41,16 @@ func (s *Server) serveBlob(w http.ResponseWriter, req *http.Request) {
 	_, _ = w.Write(b.data)
 }
 
-func (s *Server) expired(a *artifact) bool { return s.now().Sub(a.created) >= Retention }
+// ExpireArtifacts ends the retention of every artifact uploaded so far.
+func (s *Server) ExpireArtifacts() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.purged = s.now()
+}
+
+func (s *Server) expired(a *artifact) bool {
+	return s.now().Sub(a.created) >= retention || !a.created.After(s.purged)
+}
 
 func (s *Server) listArtifacts(c call) reply {
 	r := s.run(c.number("run_id"))
@@ -51,7 +62,7 @@ func (s *Server) listArtifacts(c call) reply {
 		url := s.api("/actions/artifacts/%d", a.id)
 		return object{
 			"id": a.id, "node_id": fmt.Sprint("A_", a.id), "name": a.Name, "size_in_bytes": len(a.Files) << 10, "url": url, "archive_download_url": url + "/zip",
-			"expired": s.expired(a), "created_at": a.created, "updated_at": a.created, "expires_at": a.created.Add(Retention),
+			"expired": s.expired(a), "created_at": a.created, "updated_at": a.created, "expires_at": a.created.Add(retention),
 			"workflow_run": object{"id": r.ID, "head_branch": r.Branch, "head_sha": r.Head},
 		}
 	})

@@ -2,6 +2,7 @@ package github
 
 import (
 	"context"
+	"net/http"
 	"regexp"
 	"strings"
 
@@ -50,7 +51,8 @@ func (f *Forge) comment(ctx context.Context, pr *gh.PullRequest, want agent.Desi
 		case !sameText(have.GetBody(), next.GetBody()):
 			own[c.Marker], _, err = f.api.Issues.EditComment(ctx, f.api.Owner, f.api.Name, have.GetID(), next)
 		}
-		if err != nil {
+		// A conversation that a maintainer has locked must not keep a pull request from closing.
+		if err != nil && (!pr.GetLocked() || githubapi.Status(err) != http.StatusForbidden) {
 			return err
 		}
 	}

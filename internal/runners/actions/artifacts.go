@@ -26,6 +26,8 @@ const (
 	maxFiles        = 10_000
 )
 
+const artifactGone = "it has expired or been deleted"
+
 // artifacts lists the newest artifact of each name, less those that an earlier attempt left behind.
 func (r *Runner) artifacts(ctx context.Context, v view) ([]*github.Artifact, error) {
 	all, err := githubapi.All(func(page github.ListOptions) ([]*github.Artifact, *github.Response, error) {
@@ -60,7 +62,7 @@ func matching(artifacts []*github.Artifact, pattern string) []*github.Artifact {
 func (r *Runner) download(ctx context.Context, a *github.Artifact) ([]byte, error) {
 	link, resp, err := r.api.Actions.DownloadArtifact(ctx, r.api.Owner, r.api.Name, a.GetID(), 0)
 	if gone(resp) {
-		return nil, input.Errorf("it has expired or been deleted")
+		return nil, input.Errorf(artifactGone)
 	}
 	if err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"nightjar/internal/git"
 	"nightjar/tuner"
@@ -14,8 +15,12 @@ type branch struct {
 	Name    string
 	Commit  tuner.Commit
 	Pushed  bool
+	Refused time.Time // when a push first failed
 	Deleted bool
 }
+
+// pushWithin is how long a push may go on failing before its job does.
+const pushWithin = time.Hour
 
 // branchOf returns the branch of a commit, and plans one if it has none.
 func (rec *record) branchOf(commit tuner.Commit) string {
@@ -32,13 +37,22 @@ func (rec *record) branchOf(commit tuner.Commit) string {
 // pushBranches pushes them all before any dispatch, so that the arms start together.
 func (r *Runner) pushBranches(ctx context.Context, rec *record) error {
 	for _, b := range rec.Branches {
-		if b.Pushed || rec.Stop != "" {
+		if b.Pushed || rec.Stop != "" || rec.ended() {
 			continue
 		}
-		if err := r.clone.Push(ctx, b.Commit, b.Name); err != nil {
-			return fmt.Errorf("pushing %s: %w", b.Name, err)
+		err := r.clone.Push(ctx, b.Commit, b.Name)
+		if b.Pushed = err == nil; b.Pushed {
+			continue
 		}
-		b.Pushed = true
+		if b.Refused.IsZero() {
+			b.Refused = r.now()
+		}
+		if r.now().Sub(b.Refused) < pushWithin {
+			return errors.Join(fmt.Errorf("pushing %s: %w", b.Name, err), rec.save())
+		}
+		for _, run := range rec.Runs {
+			rec.fail(run, tuner.Infrastructure, fmt.Sprintf("Branch %s cannot be pushed: %v.", b.Name, err))
+		}
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"nightjar/internal/runners/jobdir"
 	"nightjar/tuner"
@@ -97,6 +98,8 @@ func (r *Runner) explain(ctx context.Context, v view, g gap, result *tuner.Launc
 		f.Kind, f.Detail = tuner.Interrupted, fmt.Sprintf("Run %d was cancelled on GitHub, or a job reached its time limit.", v.GetID())
 	case v.GetConclusion() != "success":
 		f.Kind, f.Detail = tuner.Infrastructure, fmt.Sprintf("Run %d ended as %s.", v.GetID(), v.GetConclusion())
+	case slices.ContainsFunc(result.Warnings, func(w string) bool { return strings.Contains(w, artifactGone) }):
+		f.Kind, f.Detail = tuner.Infrastructure, fmt.Sprintf("The artifacts of run %d have expired or been deleted.", v.GetID())
 	case len(result.Warnings) > 0:
 		f.Detail += " " + result.Warnings[0]
 	}

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"nightjar/agent"
 	"nightjar/internal/githubapi"
 	"nightjar/policies"
 	"nightjar/tuner"
@@ -36,17 +37,19 @@ type Runner struct {
 	mu sync.Mutex // held for a whole call
 	// stopping holds when each branch's sweeps were first asked to end.
 	stopping map[string]time.Time
+	// swept spares the artifacts of an ended sweep from being downloaded at every poll.
+	swept map[runAttempt]agent.SweepStatus
 }
 
 // New returns a runner that keeps its jobs under dir.
 func New(cfg policies.Actions, dir string, api *githubapi.Client, clone Clone) *Runner {
-	return &Runner{cfg: cfg, dir: dir, api: api, clone: clone, stopping: map[string]time.Time{}}
+	return &Runner{cfg: cfg, dir: dir, api: api, clone: clone, stopping: map[string]time.Time{}, swept: map[runAttempt]agent.SweepStatus{}}
 }
 
 func (r *Runner) now() time.Time { return r.api.Clock.Now().Round(0) }
 
 // Start saves the job and dispatches all its runs together. Once the job is
-// saved, Poll finishes whatever an interrupted Start left undone.
+// saved it counts as started: Poll finishes what is left, and reports what hinders that.
 func (r *Runner) Start(ctx context.Context, job tuner.Job) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -59,7 +62,8 @@ func (r *Runner) Start(ctx context.Context, job tuner.Job) error {
 	if err != nil {
 		return err
 	}
-	return r.advance(ctx, rec)
+	_ = r.advance(ctx, rec)
+	return ctx.Err()
 }
 
 // Poll reports on a job, and moves it on: it collects results, runs flaky jobs

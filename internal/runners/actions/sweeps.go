@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"net/http"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -21,6 +22,9 @@ import (
 
 // sweepLogs is the folder for the logs of failed sweeps. No job key starts with a dot.
 const sweepLogs = ".sweeps"
+
+// sweepsKept bounds the ended sweeps in memory, and their logs on disk.
+const sweepsKept = 100
 
 // Sweep reports on the newest sweep at exactly this head, and runs its flaky jobs again.
 func (r *Runner) Sweep(ctx context.Context, branch string, head tuner.Commit, recipes []tuner.Recipe) (agent.SweepStatus, error) {
@@ -39,8 +43,34 @@ func (r *Runner) Sweep(ctx context.Context, branch string, head tuner.Commit, re
 	if v == nil {
 		return agent.SweepStatus{JobStatus: tuner.JobStatus{State: tuner.Absent}}, err
 	}
+	id := runAttempt{v.GetID(), v.GetRunAttempt()}
+	if status, ok := r.swept[id]; ok {
+		return status, nil
+	}
 	_, stopping := r.stopping[branch]
-	return r.sweepStatus(ctx, *v, recipes, !stopping)
+	status, err := r.sweepStatus(ctx, *v, recipes, !stopping)
+	if status.State == tuner.Ended {
+		if len(r.swept) == sweepsKept {
+			clear(r.swept)
+		}
+		r.swept[id] = status
+		r.pruneSweepLogs()
+	}
+	return status, err
+}
+
+type runAttempt struct {
+	id      int64
+	attempt int
+}
+
+// pruneSweepLogs keeps the newest, whose jobs have the highest IDs.
+func (r *Runner) pruneSweepLogs() {
+	logs, _ := filepath.Glob(filepath.Join(r.dir, sweepLogs, "*.log"))
+	slices.SortFunc(logs, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(b, a)) })
+	for _, log := range logs[min(len(logs), sweepsKept):] {
+		_ = os.Remove(log) // the next sweep tries again
+	}
 }
 
 // newestSweep passes over runs that sweep nothing. One that has yet to show
