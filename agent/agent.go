@@ -94,7 +94,7 @@ type Agent struct {
 	listenAt  time.Time
 	nightHold time.Time // after a failure to plan
 	retainAt  time.Time
-	touched   map[tuner.Commit][]tuner.Key
+	community community
 	restored  bool // no job has run since Restore was called
 }
 

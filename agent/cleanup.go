@@ -120,13 +120,10 @@ func (a *Agent) stopRuns(ctx context.Context, t *task) (bool, error) {
 				t.again(a.now().Add(a.pace().poll))
 				return false, err
 			}
-			if p.Sweep.Reserved != (store.Spend{}) {
-				if err := a.pollSweep(ctx, t); err != nil {
-					return false, err
-				}
-			}
 		}
-		releaseSweep(t)
+		if err := a.writeOffSweep(ctx, t); err != nil {
+			return false, err
+		}
 	}
 	return !t.running(), nil
 }

@@ -116,6 +116,9 @@ func (a *Agent) ship(ctx context.Context, t *task) error {
 			return err
 		}
 	}
+	if t.Pull.Foreign != "" {
+		return a.handOver(ctx, t)
+	}
 	if label := a.sweepLabel(); label != "" {
 		if passed, err := a.lastMile(ctx, t, label); !passed {
 			return err

@@ -22,18 +22,18 @@ func (a *Agent) unclaimed(ctx context.Context, t *task) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	known, fetched := a.touched, 0
-	a.touched = map[tuner.Commit][]tuner.Key{} // forgets the heads that are no longer open
+	known, fetched := a.community.touched, 0
+	a.community.touched = map[tuner.Commit][]tuner.Key{} // forgets the heads that are no longer open
 	for _, p := range pulls {
 		if keys, ok := known[p.Head]; ok {
-			a.touched[p.Head] = keys
+			a.community.touched[p.Head] = keys
 		}
 	}
 	for _, p := range pulls {
 		if !p.Fork && strings.HasPrefix(p.Branch, git.BranchPrefix) && a.taskOfPull(p.Number) != nil {
 			continue // the attempts' locks cover Nightjar's own
 		}
-		keys, ok := a.touched[p.Head]
+		keys, ok := a.community.touched[p.Head]
 		if !ok {
 			if fetched++; fetched > pullsPerStep {
 				t.again(a.now())
@@ -42,7 +42,7 @@ func (a *Agent) unclaimed(ctx context.Context, t *task) (bool, error) {
 			if keys, err = a.recipesOf(ctx, p, t.Base); err != nil {
 				return false, err
 			}
-			a.touched[p.Head] = keys
+			a.community.touched[p.Head] = keys
 		}
 		if overlap(keys, t.Recipes()) {
 			t.close(store.ReasonDuplicate, "Pull request #%d is open on the same recipe.", p.Number)

@@ -3,6 +3,8 @@ package agent
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
 	"time"
 
 	"nightjar/tuner"
@@ -39,6 +41,10 @@ type Pull struct {
 	HeadRef string
 	Fork    bool
 	Labels  []string
+}
+
+func (p Pull) has(label string) bool {
+	return slices.ContainsFunc(p.Labels, func(l string) bool { return strings.EqualFold(l, label) })
 }
 
 // Desired is what a pull request should be. A zero field is left as it is.

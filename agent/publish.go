@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -45,6 +46,9 @@ func (a *Agent) publish(ctx context.Context, t *task) error {
 	if p == nil || t.published || t.Ending != nil || !p.Theirs && p.Wanted == "" {
 		return nil
 	}
+	if err := a.recoverPull(ctx, t); err != nil {
+		return err
+	}
 	// The first pass opens the pull request, and the second links the changelog to it.
 	for number := -1; number != p.Number && t.Ending == nil; {
 		number = p.Number
@@ -63,6 +67,22 @@ func (a *Agent) publish(ctx context.Context, t *task) error {
 	}
 	t.published = true
 	return nil
+}
+
+// recoverPull looks for a pull request that was opened by a step that then failed.
+func (a *Agent) recoverPull(ctx context.Context, t *task) error {
+	if t.Pull.Number > 0 || t.Pull.Pushed == "" {
+		return nil
+	}
+	pull, err := a.p.Forge.Observe(ctx, PullRef{Branch: t.Pull.Branch})
+	if errors.Is(err, ErrNoPull) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	a.see(t, pull)
+	return a.save(t)
 }
 
 // tell sends the forge the attempt's text, if that has changed or more is asked.
@@ -87,12 +107,8 @@ func (a *Agent) tell(ctx context.Context, t *task, d Desired) error {
 	if err != nil {
 		return err
 	}
-	if p.Number == 0 {
-		t.log("Opened pull request #%d: %s", pull.Number, pull.URL)
-	}
-	p.Told, t.dirty = told, true
-	if d.State != "" {
-		p.Asked = d.State
+	if asked := cmp.Or(d.State, p.Asked); told != p.Told || asked != p.Asked {
+		p.Told, p.Asked, t.dirty = told, asked, true
 	}
 	a.see(t, pull)
 	return a.save(t)
@@ -123,6 +139,10 @@ func (a *Agent) updateBranch(ctx context.Context, t *task) error {
 		return err
 	}
 	if p.Head, err = a.nextHead(ctx, t, edit); err != nil {
+		return err
+	}
+	// The candidate was made before there was a pull request for its changelog to link to.
+	if t.Latest().Diff, err = a.p.Clone.Diff(ctx, p.Base, p.Head); err != nil {
 		return err
 	}
 	p.Built, t.dirty = built, true
@@ -177,11 +197,8 @@ func (a *Agent) push(ctx context.Context, t *task) error {
 		t.yield(remote)
 		return a.save(t)
 	case remote != p.Head:
-		// A push to a labelled pull request would start a sweep that no budget has granted.
-		if s := p.Sweep; s != nil && s.Reuse == "" {
-			if err := a.unlabel(ctx, t); err != nil {
-				return err
-			}
+		if err := a.clearForPush(ctx, t); err != nil {
+			return err
 		}
 		if err := a.p.Clone.Push(ctx, p.Head, p.Branch); err != nil {
 			return err

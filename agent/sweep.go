@@ -19,6 +19,10 @@ func (a *Agent) sweepLabel() string {
 	return cmp.Or(a.p.Config.PullRequest.SweepLabel, a.base.Conventions.SweepLabels[0])
 }
 
+func (c Conventions) labelsBut(label string) []string {
+	return slices.DeleteFunc(slices.Clone(c.SweepLabels), func(l string) bool { return l == label })
+}
+
 func sweepCost(t *task) tuner.Cost {
 	var cost tuner.Cost
 	for i := range t.Subjects {
@@ -39,9 +43,12 @@ func (a *Agent) lastMile(ctx context.Context, t *task, label string) (bool, erro
 		return false, a.startSweep(ctx, t, label, conventions)
 	}
 	s := p.Sweep
+	if s.Head != p.Pushed && s.Removed {
+		// Whoever puts the label back sweeps the branch as it now is.
+		s.Head, s.State, s.Problem, t.dirty = p.Pushed, tuner.Absent, "", true
+	}
 	if s.State == "" {
-		others := slices.DeleteFunc(slices.Clone(conventions.SweepLabels), func(l string) bool { return l == s.Label })
-		if err := a.tell(ctx, t, Desired{AddLabels: []string{s.Label}, RemoveLabels: others}); err != nil {
+		if err := a.tell(ctx, t, Desired{AddLabels: []string{s.Label}, RemoveLabels: conventions.labelsBut(s.Label)}); err != nil {
 			return false, err
 		}
 		s.State, t.dirty = tuner.Absent, true
@@ -57,7 +64,7 @@ func (a *Agent) lastMile(ctx context.Context, t *task, label string) (bool, erro
 	case s.Problem != "":
 		return false, a.linger(t, "The repository's sweep did not pass: "+s.Problem+" Rerun it, or accept it")
 	case s.Removed:
-		return false, a.linger(t, "A person took off the sweep label; Nightjar waits for a sweep, or for an accept")
+		return false, a.linger(t, "The label "+s.Label+" is off; Nightjar waits for a person to put it on, or to accept the change without a sweep")
 	case s.State == tuner.Absent && a.now().Sub(t.Moved) > longestQueue:
 		return false, a.linger(t, "The label has started no sweep")
 	}
@@ -82,20 +89,23 @@ func (a *Agent) startSweep(ctx context.Context, t *task, label string, conventio
 	if conventions.DraftsSweep {
 		state = tuner.PullDraft
 	}
-	if p.Foreign != "" {
-		return a.linger(t, "Someone else has pushed to the branch, so its sweep is theirs to start")
-	}
 	if p.Wanted != state {
+		// Under another label, becoming ready would start a sweep of its own.
+		if p.Number > 0 {
+			if err := a.tell(ctx, t, Desired{RemoveLabels: conventions.labelsBut(label)}); err != nil {
+				return err
+			}
+		}
 		p.Wanted, t.dirty = state, true
 	}
 	if err := a.save(t); err != nil {
 		return err
 	}
-	if err := a.publish(ctx, t); err != nil || t.Ending != nil {
+	if err := a.publish(ctx, t); err != nil || t.Ending != nil || p.Foreign != "" {
 		return err
 	}
-	if p.Sweep != nil {
-		releaseSweep(t)
+	if err := a.writeOffSweep(ctx, t); err != nil {
+		return err
 	}
 	night, err := a.funding(t)
 	if night == nil {
@@ -103,7 +113,9 @@ func (a *Agent) startSweep(ctx context.Context, t *task, label string, conventio
 	}
 	need := spendOf(sweepCost(t))
 	if t.Cost+need.GPUHours > a.p.Config.Budget.AttemptGPUHours*headroom {
-		return a.linger(t, "The attempt's cap cannot pay for the repository's sweep; raise it, or start the sweep by hand")
+		p.Sweep = &store.Sweep{Label: label, Removed: true, Head: p.Head, Night: night.ID, State: tuner.Absent}
+		t.move(store.Judged, "The attempt's cap cannot pay for the repository's sweep, so the label is left to a person")
+		return nil
 	}
 	if !a.affordable(t, night, need) {
 		return nil
@@ -121,14 +133,44 @@ func releaseSweep(t *task) {
 	}
 }
 
-func (a *Agent) pollSweep(ctx context.Context, t *task) error {
-	p, s := t.Pull, t.Pull.Sweep
+// sweptRecipes returns the recipes as the pull request's head has them.
+func sweptRecipes(t *task) []tuner.Recipe {
 	var recipes []tuner.Recipe
 	for _, o := range t.Latest().Outcomes {
-		r := t.Subject(o.Key).Recipe
-		r.Image = o.Image
-		recipes = append(recipes, r)
+		if s := t.Subject(o.Key); s != nil {
+			r := s.Recipe
+			r.Image = o.Image
+			recipes = append(recipes, r)
+		}
 	}
+	return recipes
+}
+
+// chargeSweep turns a sweep's reservation into what it has cost.
+func chargeSweep(t *task, status SweepStatus) {
+	s, spent := t.Pull.Sweep, store.Spend{GPUHours: status.Cost}
+	for _, l := range status.Launches {
+		spent.Measurements += len(l.Measurements)
+	}
+	charge(t, s.Night, s.Reserved, spent.Minus(s.Charged))
+	s.Reserved, s.Charged = store.Spend{}, spent
+}
+
+// writeOffSweep pays for a sweep whose end Nightjar will not wait for.
+func (a *Agent) writeOffSweep(ctx context.Context, t *task) error {
+	p := t.Pull
+	if p.Sweep == nil || p.Sweep.Reserved == (store.Spend{}) || a.p.Sweeps == nil {
+		return nil
+	}
+	status, err := a.p.Sweeps.Sweep(ctx, p.Branch, p.Sweep.Head, sweptRecipes(t))
+	if err == nil {
+		chargeSweep(t, status)
+	}
+	return err
+}
+
+func (a *Agent) pollSweep(ctx context.Context, t *task) error {
+	p, s, recipes := t.Pull, t.Pull.Sweep, sweptRecipes(t)
 	status, err := a.p.Sweeps.Sweep(ctx, p.Branch, s.Head, recipes)
 	if err != nil {
 		return err
@@ -146,12 +188,8 @@ func (a *Agent) pollSweep(ctx context.Context, t *task) error {
 	if status.State != tuner.Ended {
 		return nil
 	}
-	spent := store.Spend{GPUHours: status.Cost}
-	for _, l := range status.Launches {
-		spent.Measurements += len(l.Measurements)
-	}
-	charge(t, s.Night, s.Reserved, spent.Minus(s.Charged))
-	s.Reserved, s.Charged, t.moved = store.Spend{}, spent, true
+	chargeSweep(t, status)
+	t.moved = true
 	for i, r := range recipes {
 		if i >= len(status.Launches) {
 			s.Problem = fmt.Sprintf("It has no results for %s.", r.Key)
@@ -205,6 +243,24 @@ func (a *Agent) offerReuse(ctx context.Context, t *task, conventions Conventions
 	return nil
 }
 
+// clearForPush keeps a push from starting a sweep that no budget has granted.
+// The reuse command does that by itself, for as long as its sweep holds.
+func (a *Agent) clearForPush(ctx context.Context, t *task) error {
+	s := t.Pull.Sweep
+	if s == nil || s.Reuse != "" && s.Passed {
+		return nil
+	}
+	if s.Reuse != "" {
+		// Left standing, it would publish the figures of another recipe at merge.
+		withdrawn := Comment{Marker: "reuse-" + s.Run, Body: fmt.Sprintf("Run %s is not to be reused: the recipe has changed since.", s.Run)}
+		if err := a.tell(ctx, t, Desired{Comments: []Comment{withdrawn}}); err != nil {
+			return err
+		}
+		s.Reuse, t.dirty = "", true
+	}
+	return a.unlabel(ctx, t)
+}
+
 // unlabel takes the sweep label off, which also cancels the sweep.
 func (a *Agent) unlabel(ctx context.Context, t *task) error {
 	s := t.Pull.Sweep
@@ -212,7 +268,7 @@ func (a *Agent) unlabel(ctx context.Context, t *task) error {
 		return nil
 	}
 	// Without a state, a label found missing after a crash is not taken for a person's doing.
-	if !s.Passed {
+	if s.State != "" {
 		s.State, t.dirty = "", true
 	}
 	if err := a.tell(ctx, t, Desired{RemoveLabels: []string{s.Label}}); err != nil {

@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"nightjar/internal/input"
@@ -28,7 +27,7 @@ func (a *Agent) observe(ctx context.Context, t *task) error {
 	if err != nil {
 		return err
 	}
-	pull, err := a.p.Forge.Observe(ctx, PullRef{Number: p.Number, Branch: p.Branch})
+	pull, err := a.look(ctx, p, base)
 	if errors.Is(err, ErrNoPull) {
 		t.close(store.ReasonClosedByMaintainer, "Pull request #%d no longer exists.", p.Number)
 		return nil
@@ -39,10 +38,7 @@ func (a *Agent) observe(ctx context.Context, t *task) error {
 	if a.see(t, pull); t.Ending != nil || p.Theirs {
 		return nil
 	}
-	if s := p.Sweep; s != nil && s.Labelled && s.State != "" && !slices.Contains(pull.Labels, s.Label) {
-		s.Labelled, s.Removed = false, true
-		t.log("A person took off the label %s, and Nightjar will not put it back", s.Label)
-	}
+	seeLabel(t, pull)
 	if p.Foreign == "" && pull.Head != p.Head && pull.Head != p.Pushed {
 		// A forge can lag behind a push, so git has the last word.
 		head, err := a.p.Clone.Head(ctx, p.Branch)
@@ -59,6 +55,9 @@ func (a *Agent) observe(ctx context.Context, t *task) error {
 // see records a pull request's state, and ends the attempt if a person has ended that.
 func (a *Agent) see(t *task, pull Pull) {
 	p := t.Pull
+	if p.Number == 0 {
+		t.log("Opened pull request #%d: %s", pull.Number, pull.URL)
+	}
 	if p.Number != pull.Number || p.State != pull.State || p.URL != pull.URL {
 		p.Number, p.URL, p.State, t.dirty = pull.Number, pull.URL, pull.State, true
 	}
@@ -75,6 +74,35 @@ func (a *Agent) see(t *task, pull Pull) {
 	}
 }
 
+// seeLabel notes that a person has taken the sweep label off, or put it back.
+func seeLabel(t *task, pull Pull) {
+	s := t.Pull.Sweep
+	if s == nil {
+		return
+	}
+	switch on := pull.has(s.Label); {
+	case !on && s.Labelled && s.State != "":
+		s.Labelled, s.Removed = false, true
+		t.log("A person took off the label %s, and Nightjar will not put it back", s.Label)
+	case on && s.Removed:
+		s.Labelled, s.Removed = true, false
+		t.log("A person put the label %s on", s.Label)
+	}
+}
+
+// handOver leaves the last mile of a proven change to whoever else has pushed to its branch.
+func (a *Agent) handOver(ctx context.Context, t *task) error {
+	if err := a.writeOffSweep(ctx, t); err != nil {
+		return err
+	}
+	if t.Pull.State != tuner.PullOpen {
+		return a.linger(t, "Someone else has pushed to the branch, so it is theirs to sweep and to mark ready")
+	}
+	t.move(store.InReview, "Pull request #%d is in review, with commits that Nightjar has not measured", t.Pull.Number)
+	a.rememberWin(t)
+	return nil
+}
+
 // followBase keeps the branch mergeable as the base branch moves.
 func (a *Agent) followBase(ctx context.Context, t *task, base *base) error {
 	p := t.Pull
@@ -86,6 +114,10 @@ func (a *Agent) followBase(ctx context.Context, t *task, base *base) error {
 	}
 	// A merge would cancel a sweep that is under way.
 	if s := p.Sweep; s != nil && (s.State == tuner.Queued || s.State == tuner.Running) {
+		return nil
+	}
+	// It would also pay for a failed sweep again, each time that the base moves.
+	if s := p.Sweep; s != nil && s.Problem != "" && !s.Removed && t.State == store.Judged {
 		return nil
 	}
 	if a.now().Sub(p.Synced) < mergeEvery || p.Sweep != nil {
@@ -145,7 +177,7 @@ func remeasure(t *task, base *base) {
 	if p := t.Pull; p != nil {
 		p.Base, p.Wanted = base.commit, tuner.PullDraft
 		if p.Sweep != nil {
-			p.Sweep.Passed, p.Sweep.Reuse = false, ""
+			p.Sweep.Passed = false
 		}
 	}
 	t.next(next)

@@ -51,7 +51,7 @@ func (r *Rig) auditRuns(attempts []store.Evidence) {
 			r.t.Errorf("%q was dispatched twice", run.Title)
 		}
 		titles[run.Title] = true
-		if run.Conclusion == "" && !slices.ContainsFunc(attempts, func(e store.Evidence) bool { return awaits(e, run) }) &&
+		if run.Conclusion == "" && !run.Idle && !slices.ContainsFunc(attempts, func(e store.Evidence) bool { return awaits(e, run) }) &&
 			(run.Event == "workflow_dispatch" || strings.HasPrefix(run.Branch, git.BranchPrefix)) {
 			r.t.Errorf("run %q is still going, and no attempt waits for it", run.Title)
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"nightjar/internal/fakegithub"
 	"nightjar/internal/fakegithub/cluster"
@@ -37,7 +38,21 @@ type world struct {
 func quiet(t *testing.T) world {
 	t.Helper()
 	t.Parallel()
-	return world{githubtest.New(t, inferencextest.Files()), t}
+	return newWorld(t, files())
+}
+
+func newWorld(t *testing.T, files map[string]string) world {
+	t.Helper()
+	w := world{githubtest.New(t, files), t}
+	w.Stride = 22 * time.Minute // a run of the cluster's takes just less
+	return w
+}
+
+// files leaves out the recipes that no test here uses, since each costs time to read.
+func files() map[string]string {
+	files := inferencextest.Files()
+	delete(files, "configs/nvidia-master.yaml")
+	return files
 }
 
 // bumping returns a world whose next night proposes a bump of one recipe.
@@ -95,7 +110,7 @@ func (w world) edited(file, old, replacement string) string {
 // logged returns main's changelog with one more entry.
 func (w world) logged(key tuner.Key, link string) string {
 	return w.GitHub.File(w.main(), changelog) + "\n- config-keys:\n    - " + string(key) +
-		"\n  description:\n    - \"Another change\"\n  pr-link: https://github.com/" + fakegithub.Repository + "/pull/" + link + "\n"
+		"\n  description:\n    - \"Another change\"\n  pr-link: " + w.GitHub.URL + "/" + fakegithub.Repository + "/pull/" + link + "\n"
 }
 
 // moreDecodeSteps is a change to a flag that the engine no longer reads.
@@ -147,6 +162,27 @@ func (w world) closedAs(id store.ID, reason store.Reason) *store.Attempt {
 		w.Fatalf("attempt %s closed as %s, want %s: %s", id, a.Ending.Reason, reason, a.Ending.Detail)
 	}
 	return a
+}
+
+// slowSweeps has the repository's own sweeps last long enough for people to act meanwhile.
+func (w world) slowSweeps(takes time.Duration) {
+	w.Cluster.Behave = func(t cluster.Trial, r *cluster.Result) {
+		if t.Sweep {
+			r.Takes = takes
+		}
+	}
+}
+
+// drafted ticks until an attempt has its pull request and a job under way.
+func (w world) drafted(id store.ID) {
+	w.Helper()
+	w.Until("the draft is being measured", func() bool { return w.count("dispatch") > 0 && w.Attempt(id).Pull.Number > 0 })
+}
+
+// waiting ticks until an attempt says that it waits for something.
+func (w world) waiting(id store.ID, text string) {
+	w.Helper()
+	w.Until("the attempt says: "+text, func() bool { a := w.Attempt(id); return a != nil && strings.Contains(a.Activity, text) })
 }
 
 // sweeping ticks until the repository's own sweep holds GPUs for an attempt.

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"net/http"
 	"path/filepath"
@@ -26,6 +27,7 @@ import (
 	"nightjar/internal/runners/actions"
 	"nightjar/policies"
 	"nightjar/store"
+	"nightjar/tuner"
 )
 
 // Rig is one daemon on one repository. The agent starts at its first use, and
@@ -43,6 +45,8 @@ type Rig struct {
 	// Stride is the least time between ticks that wait. Most only poll, so a
 	// long one makes a test quick; zero ticks just when the agent asks.
 	Stride time.Duration
+	// Skew is how far the daemon's clock is ahead of GitHub's.
+	Skew time.Duration
 	// Strike, if set, says what befalls each write.
 	Strike func(Write) Fault
 	// Crashes counts the times that Strike has killed the agent.
@@ -51,6 +55,7 @@ type Rig struct {
 	t       testing.TB
 	agent   *agent.Agent
 	store   *store.Store
+	clone   *clone
 	commits int
 	log     strings.Builder
 }
@@ -61,6 +66,9 @@ func New(t testing.TB, files map[string]string) *Rig {
 	server := fakegithub.New(t, files)
 	r := &Rig{GitHub: server, Cluster: cluster.Install(t, server), State: t.TempDir(), Config: policies.Default(), Stride: 11 * time.Minute, t: t}
 	r.Config.Forge, r.Config.Runner.Kind, r.Config.Tuning.Search = server.Config(), policies.ActionsRunner, false
+	own, err := git.Open(context.Background(), filepath.Join(r.State, "clone"), server.Dir, nil)
+	r.must(err)
+	r.clone = &clone{Clone: own, rig: r, fetched: map[string]tuner.Commit{}, trees: map[tuner.Commit]fs.FS{}, tidied: fakegithub.Start}
 	t.Cleanup(func() {
 		if r.Restart(); t.Failed() {
 			t.Log("The agent's log:\n" + r.log.String())
@@ -79,26 +87,30 @@ func (r *Rig) Agent() *agent.Agent {
 	}
 	p := agent.Parts{
 		Config: r.Config, Format: recipes.Detect, Registry: r.Registry, Officials: r.Officials,
-		Now: r.GitHub.Clock.Now, Log: r.logger(&r.log), Scheduled: true,
+		Now: r.Now, Log: r.logger(&r.log), Scheduled: true,
 	}
 	var err error
 	p.Knowledge, err = knowledge()
 	r.must(err)
 	r.store, err = store.Open(filepath.Join(r.State, "nightjar.db"))
 	r.must(err)
-	own, err := git.Open(context.Background(), filepath.Join(r.State, "clone"), r.GitHub.Dir, nil)
+	api, err := githubapi.New(r.Config.Forge, r.GitHub.Dir, r, transport{r, http.DefaultTransport})
 	r.must(err)
-	api, err := githubapi.New(r.Config.Forge, r.GitHub.Dir, r.GitHub.Clock, transport{r, http.DefaultTransport})
-	r.must(err)
-	forge, clone := github.On(api), newClone(r, own)
-	runner := actions.New(r.Config.Runner.Actions, filepath.Join(r.State, "actions"), api, clone)
-	p.Store, p.Clone, p.Forge, p.Community, p.Runner, p.Sweeps = struckStore{r.store, r}, clone, forge, forge, runner, runner
+	forge := github.On(api)
+	runner := actions.New(r.Config.Runner.Actions, filepath.Join(r.State, "actions"), api, r.clone)
+	p.Store, p.Clone, p.Forge, p.Community, p.Runner, p.Sweeps = struckStore{r.store, r}, r.clone, forge, forge, runner, runner
 	if p.Officials == nil && r.Config.Official.Kind != policies.LedgerOfficial {
 		p.Officials = official.New(r.Config.Official, "")
 	}
 	r.agent = agent.New(p)
 	return r.agent
 }
+
+// Now returns the time on the daemon's clock.
+func (r *Rig) Now() time.Time { return r.GitHub.Clock.Now().Add(r.Skew) }
+
+// Sleep lets time pass at once, without a tick.
+func (r *Rig) Sleep(ctx context.Context, d time.Duration) error { return r.GitHub.Clock.Sleep(ctx, d) }
 
 func (r *Rig) logger(w io.Writer) *slog.Logger {
 	return slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
@@ -130,7 +142,7 @@ func (r *Rig) Tick() {
 	r.t.Helper()
 	defer r.survive()
 	next, err := r.Agent().Tick(context.Background())
-	wait := next.Sub(r.GitHub.Clock.Now())
+	wait := next.Sub(r.Now())
 	if err != nil {
 		if r.Strike == nil {
 			r.t.Fatal(err)
@@ -155,7 +167,7 @@ func (r *Rig) For(d time.Duration) {
 // Until ticks until something holds, and fails the test if it never does.
 func (r *Rig) Until(what string, holds func() bool) {
 	r.t.Helper()
-	const patience = 2000 // ticks
+	const patience = 400 // ticks
 	for i := 0; !holds(); i++ {
 		if i == patience {
 			r.t.Fatalf("gave up waiting until %s", what)
@@ -182,6 +194,14 @@ func (r *Rig) View(read func(*store.Tx)) {
 	r.t.Helper()
 	r.Agent()
 	r.must(r.store.View(func(tx *store.Tx) error { read(tx); return nil }))
+}
+
+// Update writes to the store behind the agent's back, and restarts it.
+func (r *Rig) Update(write func(*store.Tx)) {
+	r.t.Helper()
+	r.Agent()
+	r.must(r.store.Update(func(tx *store.Tx) error { write(tx); return nil }))
+	r.Restart()
 }
 
 // Attempt returns an attempt as the store has it, or nil.

@@ -3,33 +3,20 @@ package githubtest_test
 import (
 	"fmt"
 	"strings"
-	"testing"
 	"time"
 
 	"nightjar/internal/fakegithub"
-	"nightjar/internal/fakegithub/cluster"
 	"nightjar/internal/recipes/inferencex/inferencextest"
 	"nightjar/store"
 	"nightjar/tuner"
 )
 
-// stories check their own outcomes, and are told again under crashes.
+// stories check their own outcomes, with and without faults.
 var stories = map[string]func(world){
 	"bump":       bumpGoesFromProposalToReady,
 	"regression": regressionIsClosedAndRetryRevivesIt,
 	"check":      checkClaimsNoGainForAFlagThatDoesNothing,
 	"cancel":     cancelEndsASweepInTheCleanupOrder,
-}
-
-func TestStories(t *testing.T) {
-	t.Parallel()
-	for name, story := range stories {
-		t.Run(name, func(t *testing.T) {
-			w := quiet(t)
-			story(w)
-			w.Audit()
-		})
-	}
 }
 
 func bumpGoesFromProposalToReady(w world) {
@@ -51,7 +38,7 @@ func bumpGoesFromProposalToReady(w world) {
 	w.contains("the script", w.GitHub.File(pull.Head, staleScript), "--cuda-graph-max-bs-decode=128")
 	w.contains("the changelog", w.GitHub.File(pull.Head, changelog), w.GitHub.File(w.main(), changelog), fakegithub.Repository+"/pull/1\n")
 	w.contains("the title", pull.Title, "v0.5.21", " / ", "镜像")
-	w.contains("the body", pull.Body, "improved", "<summary>中文</summary>")
+	w.contains("the body", pull.Body, "improved", "/pull/1\n", "<summary>中文</summary>")
 	w.contains("the status", w.status(1), "improved", "/actions/runs/", "agrees with the rounds", "GPU-hours", "Next")
 	// This layout sweeps no draft, so the pull request is ready before it is labelled.
 	w.inOrder("open #1", "push #1", "dispatch", "ready #1", "label #1 "+sweepLabel, "comment #1: /reuse-sweep-run "+a.Pull.Sweep.Run)
@@ -101,12 +88,8 @@ func checkClaimsNoGainForAFlagThatDoesNothing(w world) {
 
 func cancelEndsASweepInTheCleanupOrder(w world) {
 	w.offerBump()
-	w.Cluster.Behave = func(t cluster.Trial, r *cluster.Result) {
-		if t.Sweep {
-			r.Takes = 20 * time.Hour
-		}
-	}
-	w.GitHub.CancelDelay = time.Hour // so that only a cancellation by force ends it
+	w.slowSweeps(20 * time.Hour)
+	w.GitHub.CancelDelay = 20 * time.Hour // so that only a cancellation by force ends it
 	w.sweeping(1)
 	measured := w.Attempt(1).Cost
 	w.ask(1, fakegithub.Maintainer, "/nightjar cancel")

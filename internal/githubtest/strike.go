@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"nightjar/internal/fakegithub"
 	"nightjar/internal/git"
@@ -69,6 +71,7 @@ func (r *Rig) survive() {
 	case crash{}:
 		r.Crashes++
 		r.Restart()
+		r.GitHub.Clock.Advance(time.Second)
 	default:
 		panic(v)
 	}
@@ -117,16 +120,42 @@ func (t transport) RoundTrip(req *http.Request) (resp *http.Response, err error)
 	return resp, nil
 }
 
+// clone outlives restarts, since all that it remembers is on disk too.
 type clone struct {
 	*git.Clone
 	rig     *Rig
 	fetched map[string]tuner.Commit
+	trees   map[tuner.Commit]fs.FS
+	tidied  time.Time
 }
 
-func newClone(r *Rig, c *git.Clone) clone { return clone{c, r, map[string]tuner.Commit{}} }
+func (c *clone) Tree(ctx context.Context, commit tuner.Commit) (fs.FS, error) {
+	const kept = 16
+	if tree, ok := c.trees[commit]; ok {
+		return tree, nil
+	}
+	if len(c.trees) == kept {
+		clear(c.trees)
+	}
+	tree, err := c.Clone.Tree(context.WithoutCancel(ctx), commit)
+	if err == nil {
+		c.trees[commit] = tree
+	}
+	return tree, err
+}
+
+// Tidy repacks once a day, and not at each of a test's many restarts.
+func (c *clone) Tidy(ctx context.Context, wanted []string, age time.Duration) error {
+	now := c.rig.GitHub.Clock.Now()
+	if now.Sub(c.tidied) < 24*time.Hour {
+		return nil
+	}
+	c.tidied = now
+	return c.Clone.Tidy(ctx, wanted, age)
+}
 
 // Fetch spares a test the processes of a fetch that would bring nothing.
-func (c clone) Fetch(ctx context.Context, ref string) (tuner.Commit, error) {
+func (c *clone) Fetch(ctx context.Context, ref string) (tuner.Commit, error) {
 	if head := c.rig.GitHub.Head(strings.TrimPrefix(ref, "refs/heads/")); head != "" && head == c.fetched[ref] {
 		return head, nil
 	}
@@ -135,14 +164,14 @@ func (c clone) Fetch(ctx context.Context, ref string) (tuner.Commit, error) {
 	return head, err
 }
 
-func (c clone) Push(ctx context.Context, commit tuner.Commit, branch string) error {
+func (c *clone) Push(ctx context.Context, commit tuner.Commit, branch string) error {
 	return c.rig.write(Write{"push " + branch, string(commit)}, func() error {
 		defer c.rig.GitHub.Notice()
 		return c.Clone.Push(ctx, commit, branch)
 	})
 }
 
-func (c clone) DeleteBranch(ctx context.Context, branch string, expected tuner.Commit) error {
+func (c *clone) DeleteBranch(ctx context.Context, branch string, expected tuner.Commit) error {
 	return c.rig.write(Write{"delete " + branch, string(expected)}, func() error {
 		defer c.rig.GitHub.Notice()
 		return c.Clone.DeleteBranch(ctx, branch, expected)
