@@ -32,6 +32,7 @@ func newRoot(a *app) *cobra.Command {
 		newEditCommand(a),
 		newLintCommand(a),
 		newInitCommand(a),
+		newMeasureCommand(a),
 		newNextImageCommand(a),
 		newRecipesCommand(a),
 		newSchemaCommand(a),
