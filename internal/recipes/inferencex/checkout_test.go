@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"os/exec"
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"nightjar/agent"
 	"nightjar/internal/input"
@@ -82,6 +84,43 @@ func fileOf(t testing.TB, dir, name string) []byte {
 	return data
 }
 
+// focused is a checkout whose master configs have only some entries, which
+// makes each of many edits ten times as quick.
+type focused struct {
+	fs.FS
+	masters fstest.MapFS
+}
+
+func (f focused) Open(name string) (fs.File, error) {
+	if f.masters[name] != nil {
+		return f.masters.Open(name)
+	}
+	return f.FS.Open(name)
+}
+
+// focus keeps a recipe, and those that share a file with it.
+func focus(t *testing.T, dir string, recipes map[tuner.Key]tuner.Recipe, r tuner.Recipe) fs.FS {
+	f := focused{os.DirFS(dir), fstest.MapFS{}}
+	for _, other := range recipes {
+		if f.masters[other.Files[0]] == nil {
+			f.masters[other.Files[0]] = &fstest.MapFile{}
+		}
+	}
+	for name, master := range f.masters {
+		keep := false
+		for line := range strings.Lines(string(fileOf(t, dir, name))) {
+			if line[0] > '#' {
+				key := tuner.Key(strings.Split(line, ":")[0])
+				keep = key == r.Key || slices.ContainsFunc(recipes[key].Files, func(file string) bool { return slices.Contains(r.Files[1:], file) })
+			}
+			if keep {
+				master.Data = append(master.Data, line...)
+			}
+		}
+	}
+	return f
+}
+
 func bumped(r tuner.Recipe) string {
 	image, _, _ := strings.Cut(r.Image, "@")
 	return image + "-next"
@@ -93,7 +132,8 @@ func TestCheckoutImages(t *testing.T) {
 	recipes := read(t, os.DirFS(dir))
 	done := 0
 	for key, r := range recipes {
-		edit, err := inferencex.Format{}.Edit(os.DirFS(dir), []tuner.Key{key}, tuner.Change{Image: bumped(r)}, agent.PullLink{})
+		tree := focus(t, dir, recipes, r)
+		edit, err := inferencex.Format{}.Edit(tree, []tuner.Key{key}, tuner.Change{Image: bumped(r)}, agent.PullLink{})
 		if (err == nil) != r.Editable || err != nil && !input.IsError(err) {
 			t.Errorf("%s: editable is %t, and the edit gave %v", key, r.Editable, err)
 		}
@@ -103,8 +143,8 @@ func TestCheckoutImages(t *testing.T) {
 		}
 		done++
 		for name, text := range edit.Files {
-			if name != "perf-changelog.yaml" {
-				checkOnlyImages(t, name, string(fileOf(t, dir, name)), string(text), len(edit.Keys))
+			if old, _ := fs.ReadFile(tree, name); name != changelog {
+				checkOnlyImages(t, name, string(old), string(text), len(edit.Keys))
 			}
 		}
 	}
@@ -183,13 +223,14 @@ func jobEnv(r tuner.Recipe, p tuner.Point, jobs []job) map[string]string {
 }
 
 // TestCheckoutFlags makes each kind of edit to each single-node recipe, and has
-// Bash say what the server gets before and after.
+// Bash say what the server gets before and after; with -short, at one point.
 func TestCheckoutFlags(t *testing.T) {
 	t.Parallel()
 	dir := checkout(t)
 	sh, jobs := newShell(t, string(fileOf(t, dir, "benchmarks/benchmark_lib.sh"))), generate(t, dir)
 	done, total, launches, unwitnessed := map[string]int{}, 0, 0, 0
-	for key, r := range read(t, os.DirFS(dir)) {
+	recipes := read(t, os.DirFS(dir))
+	for key, r := range recipes {
 		if r.Points[0].MultiNode || r.Engine == policies.OtherEngine {
 			continue
 		}
@@ -201,7 +242,11 @@ func TestCheckoutFlags(t *testing.T) {
 			return r.Files[i+1]
 		}
 		before := map[tuner.Point]tuner.Settings{}
-		for _, p := range ends(r.Points) {
+		witnessed := ends(r.Points)
+		if testing.Short() {
+			witnessed = witnessed[len(witnessed)-1:]
+		}
+		for _, p := range witnessed {
 			if len(r.Problems) > 0 || p.Shape != "" {
 				continue
 			}
@@ -214,8 +259,9 @@ func TestCheckoutFlags(t *testing.T) {
 			before[p] = got
 			checkReading(t, key, p, r.At(p.ID()), got)
 		}
+		tree := focus(t, dir, recipes, r)
 		for kind, change := range trials(r) {
-			edit, err := inferencex.Format{}.Edit(os.DirFS(dir), []tuner.Key{key}, change, agent.PullLink{})
+			edit, err := inferencex.Format{}.Edit(tree, []tuner.Key{key}, change, agent.PullLink{})
 			if err != nil {
 				t.Logf("%s refused: %v", kind, err)
 				continue

@@ -15,9 +15,13 @@ import (
 	"nightjar/internal/input"
 )
 
-// maxValues bounds a document with its aliases expanded. The largest master
-// config has about 30,000 values.
-const maxValues = 5_000_000
+// Limits on a document with its aliases expanded. The largest master config
+// has about 30,000 values.
+const (
+	maxValues     = 5_000_000
+	bytesPerValue = 32 // a longer text counts as several values
+	maxDepth      = 200
+)
 
 // Kind is a value's type.
 type Kind uint8
@@ -41,7 +45,7 @@ type Value struct {
 	Key          string
 	Line, Column int
 	Repeated     bool // an earlier item of the same map had this key
-	size         int
+	size, depth  int
 }
 
 // Parse reads the first document of a text.
@@ -80,12 +84,17 @@ func (seen anchors) convert(n *yaml.Node) (*Value, error) {
 		}
 	default:
 		v.Kind, v.Text = scalar(n)
+		v.size += len(v.Text) / bytesPerValue
 	}
 	if err != nil {
 		return nil, err
 	}
 	for _, item := range v.Items {
-		v.size += item.size
+		v.size += item.size + len(item.Key)/bytesPerValue
+		v.depth = max(v.depth, item.depth+1)
+	}
+	if v.depth >= maxDepth {
+		return nil, fmt.Errorf("line %d: it nests over %d deep", n.Line, maxDepth)
 	}
 	if v.size > maxValues {
 		return nil, errors.New("its aliases expand to over 5 million values")

@@ -37,9 +37,15 @@ type Script struct {
 	patterns sync.Map // compiled, by their source; nil for one that does not compile
 }
 
-// colonKey is an unquoted key of an associative array, as in [1024:4:false]=4.
-// Bash takes it; the parser expects arithmetic there.
-var colonKey = regexp.MustCompile(`\[\w+(:\w+)+\]=`)
+// subscript is an unquoted key of an associative array with colons in it, as in
+// [1024:4]=4 or ${BY_LOAD[$ISL:$TP]}. Bash takes it; the parser expects arithmetic.
+var subscript = regexp.MustCompile(`\[(?:\$?\w+|\$\{\w+\})+(?::(?:\$?\w+|\$\{\w+\})+)+\]`)
+
+// maskColons puts in a byte that means nothing to the parser. Every offset
+// stays, so a key's text can be taken from the source.
+func maskColons(text []byte) []byte {
+	return subscript.ReplaceAllFunc(text, func(key []byte) []byte { return bytes.ReplaceAll(key, []byte(":"), []byte("\x7f")) })
+}
 
 // Parse reads a Bash script. The name is its path, as the script sees it in $0.
 func Parse(name string, text []byte) (*Script, error) {
@@ -51,10 +57,7 @@ func Parse(name string, text []byte) (*Script, error) {
 	}
 	file, err := syntax.NewParser().Parse(bytes.NewReader(text), "")
 	if err != nil {
-		masked := colonKey.ReplaceAllFunc(text, func(key []byte) []byte {
-			return append([]byte("[_"), bytes.ReplaceAll(key[2:], []byte(":"), []byte("_"))...)
-		})
-		file, err = syntax.NewParser().Parse(bytes.NewReader(masked), "")
+		file, err = syntax.NewParser().Parse(bytes.NewReader(maskColons(text)), "")
 	}
 	if err != nil {
 		return nil, err

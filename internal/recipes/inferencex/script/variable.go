@@ -185,13 +185,18 @@ func (t *tracer) evaluateTable(a *syntax.Assign, old *variable) *variable {
 
 func (t *tracer) key(index syntax.ArithmExpr) field {
 	word, ok := index.(*syntax.Word)
-	switch {
-	case !ok:
+	if !ok {
 		return field{unknown: true}
-	case word.Lit() != "":
-		return field{text: t.in.text(spanOf(word))} // Parse may have masked it
 	}
-	return t.join(word)
+	var pieces []piece
+	for i, part := range word.Parts {
+		if _, literal := part.(*syntax.Lit); literal {
+			pieces = append(pieces, piece{text: t.in.text(spanOf(part))}) // Parse may have masked it
+		} else {
+			pieces = t.appendParts(pieces, word.Parts[i:i+1], bare)
+		}
+	}
+	return whole(pieces, span{})
 }
 
 func (t *tracer) declare(c *syntax.DeclClause) {

@@ -153,6 +153,9 @@ func (t *tracer) expansion(part syntax.WordPart, q quoting) piece {
 		if out.text, out.unknown = t.lookup(p.Param.Value).text(); out.text == "" {
 			out.text, out.unknown = joinPieces(t.pieces(p.Exp.Word))
 		}
+	case t.multiplies(part):
+		t.spend(maxSteps)
+		out.unknown = true
 	default:
 		out.unknown = !t.expand(func() (err error) {
 			out.text, err = expand.Literal(t.expander, &syntax.Word{Parts: []syntax.WordPart{part}})
@@ -167,6 +170,21 @@ func (t *tracer) expansion(part syntax.WordPart, q quoting) piece {
 		out.text = t.in.text(spanOf(part))
 	}
 	return out
+}
+
+// multiplies reports whether a replacement, as in ${A//x/$B}, could outgrow the
+// limit on a value before its size can be checked.
+func (t *tracer) multiplies(part syntax.WordPart) bool {
+	size := 0
+	each(part, func(p *syntax.ParamExp) {
+		if p.Repl != nil && p.Repl.With != nil && size <= maxValue && t.steps <= maxSteps && p.Param != nil && p.Param.Value != "" {
+			t.spend(1)
+			subject := t.lookup(p.Param.Value)
+			text, _ := subject.text()
+			size += (len(text) + len(strings.Join(texts(subject.items), " "))) * len(t.join(p.Repl.With).text)
+		}
+	})
+	return size > maxValue
 }
 
 func (t *tracer) newExpander() *expand.Config {
