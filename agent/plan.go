@@ -148,10 +148,14 @@ func (p *planner) bump(ctx context.Context, r tuner.Recipe) bool {
 	}
 	for i := range p.Proposals {
 		sibling := &p.Proposals[i]
-		if sibling.Change.Image == bump.Image && overlap(keysOf(sibling.Recipes), r.Siblings) && proof.least+sibling.least <= p.p.Config.Budget.AttemptGPUHours {
+		if sibling.Change.Image != bump.Image || !overlap(keysOf(sibling.Recipes), r.Siblings) {
+			continue
+		}
+		if proof.least+sibling.least <= p.p.Config.Budget.AttemptGPUHours {
 			sibling.join(proof)
 			return true
 		}
+		proof.Cautions = append(proof.Cautions, fmt.Sprintf("it moves apart from %s, since budget.attempt_gpu_hours does not cover both", sibling.Recipes[0].Key))
 	}
 	p.Proposals = append(p.Proposals, proof)
 	return true

@@ -79,8 +79,8 @@ func (r *repository) scriptOf(e *entry, row *row) (string, bool) {
 func (r *repository) conventionalScripts(e *entry, p tuner.Point) []string {
 	stem, framework := e.field("model-prefix")+"_"+e.field("precision")+"_"+e.hardware(), e.field("framework")
 	if p.MultiNode {
-		stem = r.path("benchmarks/multi_node", stem+"_"+framework)
-		return []string{stem + "-disagg.sh", stem + ".sh"}
+		flat, nested := r.path("benchmarks", stem+"_"+framework), r.path("benchmarks/multi_node", stem+"_"+framework)
+		return []string{flat + ".sh", flat + "_slurm.sh", nested + "-disagg.sh", nested + ".sh"}
 	}
 	folder, suffix := r.fixedFolder(), ".sh"
 	if p.Dataset == tuner.Agentic {

@@ -1,6 +1,7 @@
 package script
 
 import (
+	"fmt"
 	"path"
 	"strings"
 
@@ -40,7 +41,7 @@ func (t *tracer) builtin(c *syntax.CallExpr, name string, args []field) (answer,
 	case "test":
 		return t.bracket(args), true
 	case "exit":
-		t.exitLine, t.status = c.Pos().Line(), returned(args)
+		t.exitAt, t.status = fmt.Sprintf("line %d of %s", c.Pos().Line(), path.Base(t.in.name)), returned(args)
 		t.leave(exits)
 	case "return":
 		t.status = returned(args)

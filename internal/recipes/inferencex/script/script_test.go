@@ -44,6 +44,7 @@ var idioms = []string{
 	`S=$(seq -s, 2 2 "$CONC"); ` + serve + ` --size "[$S]"`,
 	`S=1; (S=2); ` + serve + ` --size 0 --size ${UNSET:-$S}`,
 	"start() {\n" + serve + " \\\n  \"$@\"\n}\nstart --size 'a b'\\ \"c\\\"\"",
+	`ready() { for n in 1 2; do if env true; then return; fi; sleep 1; done; exit 1; }; ready; ` + serve + ` --size 1`,
 	`[[ $CONC =~ ^6[0-9]$ ]] && S=1 || S=2; C=(` + serve + `); C+=(--size $S); "${C[@]}"`,
 }
 

@@ -98,7 +98,7 @@ type tracer struct {
 	jump         jump           // in progress
 	status       answer         // that return gave
 	stdin        func() []piece // the current statement's here-document
-	exitLine     uint           // of the last exit
+	exitAt       string         // the last exit
 }
 
 // Trace follows the script.
@@ -114,7 +114,7 @@ func (s *Script) Trace(inputs Inputs) *Run {
 	case run.Err != nil:
 		run.Server = nil
 	case run.Server == nil && t.jump == exits:
-		run.Err = fmt.Errorf("it exits at line %d before it starts a server", t.exitLine)
+		run.Err = fmt.Errorf("it exits at %s before it starts a server", t.exitAt)
 	case run.Server == nil:
 		run.Err = errors.New("it starts no SGLang, vLLM, TensorRT-LLM or ATOM server itself")
 	}
@@ -220,6 +220,10 @@ func (t *tracer) doubtfully(stmts ...*syntax.Stmt) answer {
 
 // leave starts a jump, unless it is doubtful whether the script comes here.
 func (t *tracer) leave(j jump) {
+	if j == exits && t.doubtedJump {
+		// As after a loop that polls: the run that goes on is one that returned earlier.
+		j = returns
+	}
 	if t.doubt == t.doubtAt[j] {
 		t.jump = j
 	} else if j == returns {
