@@ -147,7 +147,10 @@ func (a *Agent) makeCandidate(ctx context.Context, t *task, base *snapshot) erro
 	if ok, err := a.enrol(ctx, t, base, slices.Concat(t.Keys, edit.Keys)); !ok {
 		return err
 	}
-	if c.Commit, err = a.commit(ctx, t, edit, report.Describe(t.Keys, c.Change)); err != nil {
+	if c.Commit, err = a.commit(ctx, t, edit, report.Describe(t.Keys, c.Change)); input.IsError(err) {
+		t.lose(refusal(c), "The change cannot be committed: %v", err)
+		return nil
+	} else if err != nil {
 		return err
 	}
 	head, err := a.snapshot(ctx, c.Commit)

@@ -27,7 +27,6 @@ The exit status is 1 if nothing pairs, or if the measured results are off.`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeKeys,
 		RunE: func(cmd *cobra.Command, keys []string) error {
-			diesOnSignal()
 			cfg, err := a.config()
 			if err != nil {
 				return err

@@ -1,9 +1,6 @@
 package main
 
 import (
-	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -28,7 +25,6 @@ one round proves no gain, and the same data given twice counts once.`,
   nightjar compare --control a1/ --candidate b1/ --control a2/ --candidate b2/ --control a3/ --candidate b3/`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			diesOnSignal()
 			cfg, err := a.config()
 			if err != nil {
 				return err
@@ -58,7 +54,3 @@ one round proves no gain, and the same data given twice counts once.`,
 	cobra.CheckErr(cmd.MarkFlagRequired("candidate"))
 	return cmd
 }
-
-// diesOnSignal is for a command that has nothing to clean up, and that may be
-// reading a pipe or computing when someone presses Ctrl-C.
-func diesOnSignal() { signal.Reset(os.Interrupt, syscall.SIGTERM) }

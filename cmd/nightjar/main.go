@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -18,6 +19,10 @@ import (
 
 // errFound ends a command that has printed the problem it was asked to look for.
 var errFound = errors.New("found a problem")
+
+// readers are the commands that have nothing to clean up, so that Ctrl-C ends
+// them at once, even while they compute or wait on a pipe.
+var readers = []string{"baseline", "compare", "lint", "next-image", "recipes"}
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -38,6 +43,9 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
 		started = err == nil
+		if slices.Contains(readers, cmd.Name()) {
+			signal.Reset(os.Interrupt, syscall.SIGTERM)
+		}
 		return err
 	}
 	cmd, err := root.ExecuteContextC(ctx)

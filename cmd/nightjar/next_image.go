@@ -24,7 +24,6 @@ pinned by digest. With --tags it asks no registry, and so checks no platform.`,
   nightjar next-image 'nvcr.io#nvidia/tensorrt-llm/release:1.3.0rc14' --tags tags.txt`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			diesOnSignal()
 			cfg, err := a.config()
 			if err != nil {
 				return err
