@@ -40,8 +40,12 @@ func (f *Fraction) DecodeYAML(n *yamlfile.Node) (err error) {
 }
 
 // YAMLSchema describes what DecodeYAML reads.
-func (Fraction) YAMLSchema() *yamlfile.Schema {
-	return &yamlfile.Schema{Type: []string{"string", "number"}, Pattern: `^[0-9.,]+ *%?$`, Minimum: new(0)}
+func (f Fraction) YAMLSchema() *yamlfile.Schema {
+	s := &yamlfile.Schema{Type: []string{"string", "number"}, Pattern: `^[0-9.,]+ *%?$`, Minimum: new(0)}
+	if f != 0 {
+		s.Default = fmt.Sprintf("%.6g%%", 100*f)
+	}
+	return s
 }
 
 // GPUHours is allocated GPU time: GPUs held, times hours held.

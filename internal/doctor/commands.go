@@ -78,11 +78,8 @@ func (e *exam) commands(b base, launches []launch) {
 
 func (e *exam) lookFor(tree fs.FS, name string) Check {
 	if strings.Contains(name, "/") && !path.IsAbs(name) {
-		switch info, err := fs.Stat(tree, path.Clean(name)); {
-		case err != nil:
+		if _, err := fs.Stat(tree, path.Clean(name)); err != nil {
 			return Check{Status: Failed, Detail: name + " is not in the base commit", Remedy: "commit it, or give its absolute path: each arm runs in a fresh checkout"}
-		case info.Mode()&0o100 == 0:
-			return Check{Status: Failed, Detail: name + " is not executable", Remedy: "run git add --chmod=+x " + deploy.Quote(name) + ", and commit"}
 		}
 		return Check{Status: OK}
 	}

@@ -13,12 +13,23 @@ import (
 	openai "github.com/sashabaranov/go-openai"
 
 	"nightjar/internal/input"
+	"nightjar/internal/web"
 )
 
 // services checks what a night can do without.
 func (e *exam) services(ctx context.Context) {
 	if e.Config.Advisor.Model != "" {
 		e.add(within(ctx, e.advisor))
+	}
+	if settings, err := web.NewSettings(e.Config, true); err != nil {
+		e.fail("dashboard", err, "correct dashboard in the settings")
+	} else if settings.Token != "" {
+		e.pass("dashboard", "it has a token")
+	}
+	if hook, err := e.Config.Digest.Webhook(); err != nil {
+		e.fail("digest", err, "correct digest in the settings")
+	} else if hook != "" {
+		e.pass("digest", "it has a webhook; nothing was posted to it")
 	}
 }
 

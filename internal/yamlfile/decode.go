@@ -258,14 +258,34 @@ func (d *decoder) list(n *Node, v reflect.Value, signed bool) {
 	items := n.Items()
 	if n.Kind() != Sequence {
 		items = []*Node{n}
-		if zero := reflect.Zero(v.Type().Elem()); (zero.CanInt() || zero.CanFloat()) && severalNumbers.MatchString(n.Text()) {
-			d.fail(n, fmt.Errorf("%q may be one number or several; write a list, such as [4, 16]", n.Text()))
-			return
+	}
+	zero := reflect.Zero(v.Type().Elem())
+	numeric := zero.CanInt() || zero.CanFloat()
+	v.Set(reflect.MakeSlice(v.Type(), 0, len(items)))
+	next := func() reflect.Value {
+		v.Set(reflect.Append(v, zero))
+		return v.Index(v.Len() - 1)
+	}
+	for _, item := range items {
+		switch numbers := item.Numbers(); {
+		case item.Kind() == Null:
+		case numeric && numbers != nil:
+			for _, text := range numbers {
+				d.fail(item, setScalar(next(), text, signed))
+			}
+		case numeric && (item == n && severalNumbers.MatchString(item.Text()) || spacedNumbers.MatchString(item.Text())):
+			d.fail(item, fmt.Errorf("%q may be one number or several; write a list, such as [4, 16]", item.Text()))
+		default:
+			d.value(item, next(), signed)
 		}
 	}
-	items = slices.DeleteFunc(items, func(item *Node) bool { return item.Kind() == Null })
-	v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
-	for i, item := range items {
-		d.value(item, v.Index(i), signed)
+}
+
+// Numbers splits a scalar that can only be a list of numbers, as "4; 16" and
+// "4, 16" are. It returns nil for anything else.
+func (n *Node) Numbers() []string {
+	if !numberList.MatchString(n.Text()) {
+		return nil
 	}
+	return listDivider.Split(n.Text(), -1)
 }

@@ -49,6 +49,7 @@ func TestSyntaxErrorsNameTheLine(t *testing.T) {
 		"a: 1\nb: [1, 2\nc: 3\n":      {"t.yaml:2:", "close the bracket"},
 		"a: 1\nb: \"x\nc: 3\n":        {"t.yaml:2:", "close the quote"},
 		"a:\n  b: 1\n  c: 2\n d: 3\n": {"t.yaml:4:", "check the indentation"},
+		"```yaml\na: 1\n```\n":        {"t.yaml:1:", "Markdown"},
 		"a: 1\nb: x: y\n":             {"t.yaml:2:", "put quotes around text"},
 		"a: 1\nb: 2\nc: *nowhere\n":   {"t.yaml:3:", "an alias has no anchor"},
 		"a: 1\nb: x\x01\n":            {"t.yaml:2:", "plain text"},

@@ -37,6 +37,8 @@ type Schema struct {
 	Others      any                `json:"additionalProperties,omitempty"` // false, or a *Schema
 	Items       *Schema            `json:"items,omitempty"`
 	AnyOf       []*Schema          `json:"anyOf,omitempty"`
+
+	Order []string `json:"-"` // the keys of Properties, as the struct has them
 }
 
 // Describer is a Decoder that says what it accepts.
@@ -56,9 +58,12 @@ func SchemaOf(title string, defaults any) *Schema {
 func describe(v reflect.Value, signed bool) *Schema {
 	s := shape(v, signed)
 	switch {
-	case v.IsZero():
+	case s.Default != nil: // a Describer's own spelling
+	case v.IsZero() && v.Kind() != reflect.Bool:
 	case v.Type() == durationType:
-		s.Default = time.Duration(v.Int()).String()
+		s.Default = spellDuration(time.Duration(v.Int()))
+	case v.Kind() == reflect.Slice:
+		s.Default = v.Interface()
 	case v.CanInt(), v.CanFloat(), v.Kind() == reflect.Bool, v.Kind() == reflect.String:
 		s.Default = v.Interface()
 	}
@@ -66,7 +71,9 @@ func describe(v reflect.Value, signed bool) *Schema {
 }
 
 func shape(v reflect.Value, signed bool) *Schema {
-	switch self := reflect.New(v.Type()).Interface().(type) {
+	value := reflect.New(v.Type())
+	value.Elem().Set(v)
+	switch self := value.Interface().(type) {
 	case Describer:
 		return self.YAMLSchema()
 	case Decoder:
@@ -112,6 +119,7 @@ func object(v reflect.Value) *Schema {
 	s := &Schema{Type: []string{"object", "null"}, Properties: map[string]*Schema{}, Others: false}
 	for _, f := range fields(v.Type()) {
 		s.Properties[f.key] = describe(v.FieldByIndex(f.Index), f.Tag.Get("signed") == "true")
+		s.Order = append(s.Order, f.key)
 		s.Properties[f.key].Description = f.Tag.Get("doc")
 	}
 	return s

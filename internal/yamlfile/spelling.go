@@ -14,6 +14,9 @@ import (
 
 var (
 	severalNumbers      = regexp.MustCompile(`[\dkK][,; ]+\d`)
+	spacedNumbers       = regexp.MustCompile(`[\dkK] +\d`)
+	listDivider         = regexp.MustCompile(` *(; *|, +)`)
+	numberList          = regexp.MustCompile(`^\d+([.,]\d+)?[kK]?( *(; *|, +)\d+([.,]\d+)?[kK]?)+$`)
 	durationPart        = regexp.MustCompile(`^([\d.,]+)\s*([a-zµ]+)\s*`)
 	inTypographicQuotes = regexp.MustCompile(`^[“„‘][^“”‘’]*[”“’]$`)
 	durationType        = reflect.TypeFor[time.Duration]()
@@ -108,6 +111,16 @@ func parseDuration(text string) (time.Duration, error) {
 			return time.Duration(math.Round(total)), nil
 		}
 	}
+}
+
+// spellDuration writes 14d for 336h0m0s.
+func spellDuration(d time.Duration) string {
+	for i, length := range []time.Duration{24 * time.Hour, time.Hour, time.Minute} {
+		if d%length == 0 {
+			return fmt.Sprintf("%d%c", d/length, "dhm"[i])
+		}
+	}
+	return d.String()
 }
 
 func unit(name string) time.Duration {

@@ -23,6 +23,7 @@ var knownSlips = []struct {
 	remedy string
 }{
 	{regexp.MustCompile(`^<{7} `), "resolve the merge conflict"},
+	{regexp.MustCompile("^```"), "remove the lines of backticks, which belong to Markdown"},
 	{regexp.MustCompile(`^\s*\{\{`), "this is a template; name the values that fill it in"},
 	{regexp.MustCompile(`^[ -]*\x{a0}|:\x{a0}`), oddSpaceRemedy},
 }

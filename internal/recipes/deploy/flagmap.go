@@ -49,6 +49,8 @@ func (s Server) FlagOf(name string, n *yamlfile.Node) Flag {
 	case isSwitch:
 		flag.Off = !on
 	case n.Kind() == yamlfile.Scalar && n.Text() == "" && s.Dialect != Plain: // how charts spell a switch
+	case n.Kind() == yamlfile.Scalar && s.Dialect == Plain:
+		written = wordsOf(WithDecimalPoint(name, n.Text()), false)
 	case n.Kind() == yamlfile.Scalar:
 		written = wordsOf(n.Text(), false)
 	case n.Kind() == yamlfile.Mapping, slices.ContainsFunc(items, func(i *yamlfile.Node) bool { return i.Kind() != yamlfile.Scalar }):
@@ -64,6 +66,20 @@ func (s Server) FlagOf(name string, n *yamlfile.Node) Flag {
 		flag.Values, flag.Unset = append(flag.Values, value), append(flag.Unset, unset...)
 	}
 	return flag
+}
+
+var (
+	shareName    = regexp.MustCompile(`(?i)fraction|utilization|conservativeness|(^|[-_])(ratio|threshold|temp|temperature)$`)
+	decimalComma = regexp.MustCompile(`^\d,\d+$`)
+)
+
+// WithDecimalPoint reads 0,9 as 0.9 for a flag whose name shows that it takes
+// one number. For any other flag a comma may divide a list, and stays.
+func WithDecimalPoint(name, value string) string {
+	if decimalComma.MatchString(value) && shareName.MatchString(name) {
+		return strings.Replace(value, ",", ".", 1)
+	}
+	return value
 }
 
 // switchOf reads a boolean. llama.cpp takes on and off as values, so they are

@@ -78,8 +78,8 @@ func (spliced) YAMLSchema() *yamlfile.Schema {
 
 type override struct {
 	When tuner.Condition `yaml:"when" doc:"The points that it applies to, such as conc>=256."`
-	Args spliced         `yaml:"args"`
-	Env  spliced         `yaml:"env"`
+	Args spliced         `yaml:"args" doc:"Flags, on top of the recipe's."`
+	Env  spliced         `yaml:"env" doc:"Variables, on top of the recipe's."`
 }
 
 func (o override) Validate() error {

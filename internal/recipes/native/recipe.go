@@ -198,12 +198,18 @@ func (r *recipe) findTune() error {
 		switch {
 		case !deploy.IsFlagName(strings.TrimPrefix(choice.Name, "$")):
 			return entry.Errorf("this is not a flag's name; write the name, a colon and a list of values")
-		case len(items) == 0, entry.Kind() == yamlfile.Scalar && strings.ContainsAny(entry.Text(), ",;"):
+		case len(items) == 0, entry.Numbers() == nil && strings.ContainsAny(entry.Text(), ",;"):
 			return entry.Errorf("this is not a list of values to try; write one such as [64, 128, 256]")
 		}
 		for _, item := range items {
-			if value := r.server.FlagOf(choice.Name, item).Value(); !slices.Contains(choice.Values, value) {
-				choice.Values = append(choice.Values, value)
+			values := item.Numbers()
+			if values == nil || item.IsQuoted() && item != entry {
+				values = []string{r.server.FlagOf(choice.Name, item).Value()}
+			}
+			for _, value := range values {
+				if value = deploy.WithDecimalPoint(choice.Name, value); !slices.Contains(choice.Values, value) {
+					choice.Values = append(choice.Values, value)
+				}
 			}
 		}
 		r.summary.Tune = append(r.summary.Tune, choice)

@@ -60,6 +60,22 @@ func TestOtherSpellingsReadTheSame(t *testing.T) {
 	}
 }
 
+func TestListsAndDecimalCommas(t *testing.T) {
+	recipe := func(loads, share, shares string) files {
+		return files{recipeFile: "serve: x\nworkloads:\n  isl: 8\n  osl: 8\n  concurrency: " + loads +
+			"\nargs:\n  tensor-split: 3,1\n  mem-fraction: " + share + "\ntune:\n  mem-fraction: " + shares + "\n"}
+	}
+	want := read(t, recipe("[4, 1024]", "0.9", "[0.8, 0.9]"))
+	if want.Settings.Args["tensor-split"] != "3,1" || len(want.Points) != 2 {
+		t.Fatalf("read %+v", want)
+	}
+	for _, typed := range []files{recipe("4; 1k", "0,9", "0,8; 0,9"), recipe("4, 1024", "'0.9'", "0.8, 0.9"), recipe("[4;1024]", "0.9", "[0.8; 0.9]")} {
+		if got := read(t, typed); !reflect.DeepEqual(got, want) {
+			t.Errorf("%s reads as %+v", typed, got)
+		}
+	}
+}
+
 func TestBrokenRecipeHidesNoOther(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                       "r.yaml:1: the file is empty",
@@ -82,6 +98,7 @@ func TestBrokenRecipeHidesNoOther(t *testing.T) {
 		"serve: x\nworkloads: [{isl: 8, osl: 8, request_rate: 1e9}]\n":                                 "request_rate: 1e+09 is out of range",
 		"serve: x\nworkloads: [{isl: 8, osl: 8, concurrency: 1000000}]\n":                              "concurrency: 1000000 is out of range",
 		"serve: x " + strings.Repeat("$(", 2000) + "\n" + workloads:                                    "more than 1000 brackets",
+		"serve: x\nworkloads: [{isl: 8, osl: 8, concurrency: [4 16]}]\n":                               "one number or several",
 		"serve: x\nworkloads: [{isl: 8, osl: 8}]\n":                                                    "workloads[0].concurrency",
 		"serve: x\nworkloads: [{isl: 8, osl: 8, concurrency: 4 16}]\n":                                 "one number or several",
 		"serve: x\nworkloads: [{isl: 8, osl: 8, concurrency: [" + strings.Repeat("1,", 1001) + "]}]\n": "more than 1000 points",

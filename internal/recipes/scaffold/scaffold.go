@@ -49,6 +49,7 @@ recipes:
 verdict:
   objective: throughput   # or interactivity, goodput, a latency such as p99_ttft
   min_gain: %g%%
+  max_point_loss: %-6s  # how far throughput or TPOT may worsen at any one load
   # limits: {p99_ttft: 2s}
 `
 	workloads = `
@@ -68,7 +69,7 @@ func settingsFor(tree fs.FS, repo string) string {
 	}
 	d := policies.Default()
 	where := yamlfile.Map(text("repo", repo)).Document()
-	return fmt.Sprintf(settings, where, d.Schedule, places, d.Budget.GPUHours, d.Budget.AttemptGPUHours, 100*d.Verdict.MinGain)
+	return fmt.Sprintf(settings, where, d.Schedule, places, d.Budget.GPUHours, d.Budget.AttemptGPUHours, 100*d.Verdict.MinGain, fmt.Sprintf("%g%%", 100*d.Verdict.MaxPointLoss))
 }
 
 func text(key, value string) yamlfile.Pair {
