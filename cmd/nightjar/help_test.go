@@ -76,8 +76,9 @@ var shellBlock = regexp.MustCompile("(?ms)^```(?:sh|bash)\n(.*?)^```")
 
 func TestCommandsInTheManualParse(t *testing.T) {
 	pages, _ := filepath.Glob(filepath.Join(testenv.Root(), "docs", "*.md"))
+	top, _ := filepath.Glob(filepath.Join(testenv.Root(), "*.md"))
 	found := 0
-	for _, page := range append(pages, filepath.Join(testenv.Root(), "README.md")) {
+	for _, page := range append(pages, top...) {
 		text, err := os.ReadFile(page)
 		if err != nil {
 			t.Fatal(err)
