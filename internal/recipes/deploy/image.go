@@ -28,6 +28,12 @@ func (s Server) Image(n *yamlfile.Node) Image {
 		return nil
 	}
 	image := Image{s, first("registry", "imageRegistry"), first("repository", "imageRepository", "image", "name"), first("tag", "imageTag"), first("digest", "imageDigest")}
+	// A chart appends a tag of its own to a repository that has none beside it.
+	if bare := parts.Get("repository").Text(); image.tag == nil && s.Dialect == Kubernetes && bare != "" && (n.Kind() == yamlfile.Mapping || n.Key() == "repository") {
+		if _, tag, digest := SplitImage(bare); tag+digest == "" {
+			image.tag = parts.Get("tag")
+		}
+	}
 	if n.Kind() != yamlfile.Mapping && (image.tag == nil || n.Key() != image.tag.Key()) {
 		image.repository = n
 		if _, tag, digest := SplitImage(n.Text()); tag != "" || digest != "" || s.Dialect == Plain || image.tag == nil {
@@ -77,7 +83,7 @@ func (m Image) Get() (image string, err error) {
 	case m.repository.Text() == "":
 		return "", m.repository.Errorf("there is no image here; write one such as vllm/vllm-openai:v0.24.0")
 	case m.tag != nil && m.tag.Text() == "" && !strings.Contains(image, "@"):
-		return image, m.tag.Errorf("it is empty, so the chart picks the version; write the tag that is deployed")
+		return image, m.tag.Errorf("it is missing or empty, so the chart picks the version; write the tag that is deployed")
 	}
 	return image, err
 }

@@ -130,6 +130,7 @@ func TestEditDeployment(t *testing.T) {
 		{"shared on purpose", composeArgs + ", shared: true", service("command: &c [--a, '1']") + "  twin: {command: *c}\n", set("a", "2"), "'1'", "'2'"},
 		{"service with a dot", "args: services.llm.v2.command", "services:\n  llm.v2:\n    command: --a 1\n", set("a", "2"), "a 1", "a 2"},
 		{"repository and tag", "image: image", "image:\n  repository: vllm/vllm-openai\n  tag: v0.9\n", image("vllm/vllm-openai:0.10"), "v0.9", `"0.10"`},
+		{"a tag that the chart had picked", "image: image", "image:\n  repository: a/b\n", image("a/b:v2"), "a/b\n", "a/b\n  tag: v2\n"},
 		{"path to the tag", "image: image.tag", "image:\n  repository: a/b\n  tag: 'v1'\n", image("a/b:v2@" + digest), "v1", "v2@" + digest},
 		{"path to the repository", "image: m.0.repository", "m:\n- name: x\n  repository: a/b\n  tag: v1\n", image("a/c:v1"), "a/b", "a/c"},
 		{"registry and digest", "image: image", "image: {registry: docker.io, repository: a/b, tag: v1, digest: ''}\n", image("a/b:v2@" + digest), "v1, digest: ''", "v2, digest: '" + digest + "'"},
