@@ -77,3 +77,10 @@ func TestModelFromOutsideTheRepositoryIsAProblem(t *testing.T) {
 		t.Errorf("problems %q", got)
 	}
 }
+
+func TestSourceWithoutFlagsIsNotSearched(t *testing.T) {
+	values := "image: {repository: a/b, tag: v1}\nextraArgs: []\n"
+	if !read(t, sourced("image: image", values)).ImageOnly || read(t, sourced("image: image, args: extraArgs", values)).ImageOnly {
+		t.Error("ImageOnly does not follow source.args")
+	}
+}

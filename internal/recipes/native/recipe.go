@@ -120,6 +120,9 @@ func (r *recipe) identify() (err error) {
 	s.Hardware, s.Precision, s.Arch = strings.ToLower(r.Hardware), strings.ToLower(r.Precision), ociArch(r.Arch)
 	s.Pool = s.Hardware
 	s.LaunchPerPoint, s.Uniform = r.Script != "", r.deployment != nil
+	if d := r.deployment; d != nil {
+		s.ImageOnly = d.args == nil && d.fields == nil && !r.top.Field("args").Exists() && !filled(r.top.Field("tune"))
+	}
 	return nil
 }
 

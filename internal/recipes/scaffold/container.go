@@ -3,6 +3,7 @@ package scaffold
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +22,9 @@ type place struct {
 
 func (p place) get(key string) place { return place{p.Get(key), join(p.path, key)} }
 
+// notTheServer matches the keys that hold commands of their own.
+var notTheServer = regexp.MustCompile(`(?i)^init|sidecar|probe|health`)
+
 // find returns one of the keys in a map or one level down; failing that, the
 // usual key, or no node if there is no usual one.
 func (p place) find(usual string, keys ...string) place {
@@ -34,7 +38,8 @@ func (p place) find(usual string, keys ...string) place {
 	}
 	for _, key := range keys {
 		for _, entry := range p.Entries() {
-			if entry.Get(key).Kind() > yamlfile.Scalar || entry.Get(key).Exists() && !strings.HasPrefix(key, "env") {
+			// A label may be called environment, but holds a single word.
+			if found := entry.Get(key); found.Exists() && !notTheServer.MatchString(entry.Key()) && (found.Kind() != yamlfile.Scalar || !strings.HasPrefix(key, "env")) {
 				return p.get(entry.Key()).get(key)
 			}
 		}
