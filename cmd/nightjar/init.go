@@ -37,7 +37,6 @@ No file is ever overwritten.`,
 		return fmt.Errorf("%w; put a server's command line in quotes, or after --", err)
 	})
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		diesOnSignal()
 		request := scaffold.Request{Key: tuner.Key(key)}
 		var err error
 		if request.Command, err = pastedCommand(args, cmd.InOrStdin()); err != nil {

@@ -53,7 +53,6 @@ func newRecipesCommand(a *app) *cobra.Command {
   nightjar recipes 'dsr1-*' --json`,
 		ValidArgsFunction: a.completeKeys,
 		RunE: func(_ *cobra.Command, keys []string) error {
-			diesOnSignal()
 			all, err := a.workingRecipes()
 			if err != nil {
 				return err
