@@ -22,7 +22,7 @@ var errFound = errors.New("found a problem")
 
 // readers are the commands that have nothing to clean up, so that Ctrl-C ends
 // them at once, even while they compute or wait on a pipe.
-var readers = []string{"baseline", "compare", "lint", "next-image", "recipes"}
+var readers = []string{"baseline", "compare", "init", "lint", "next-image", "recipes"}
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

@@ -108,12 +108,9 @@ func (s site) draft(n *yamlfile.Node, at string) (draft, bool) {
 }
 
 func statedModel(n *yamlfile.Node) string {
-	for _, key := range []string{"modelURL", "model", "modelName", "modelId", "modelPath", "LLM_MODEL_ID"} {
-		if name := n.Field(key).Text(); name != "" {
-			return name
-		}
-	}
-	return ""
+	model := n.Get("model")
+	return cmp.Or(n.Field("modelURL").Text(), model.Text(), n.Field("modelName").Text(), n.Field("modelID").Text(), n.Field("modelPath").Text(),
+		n.Get("LLM_MODEL_ID").Text(), model.Field("modelURL").Text(), model.Get("id").Text(), model.Get("path").Text(), model.Get("name").Text())
 }
 
 // read gathers what a container says of its server. Its program and model may
