@@ -245,7 +245,7 @@ func TestANightRaisesGoodputUnderAnOpenLoop(t *testing.T) {
 		t.Fatalf("pull requests: %q", pulls)
 	}
 	text, _ := os.ReadFile(pulls[0])
-	for _, want := range []string{"gain in goodput", "accuracy is unchecked"} {
+	for _, want := range []string{"gain in goodput", "smoke check, which catches only garbage"} {
 		if !strings.Contains(strings.ToLower(string(text)), want) {
 			t.Errorf("no %q in:\n%s", want, text)
 		}

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 )
 
 // smokeOSL is long enough to show garbage, and short enough that rounding
@@ -28,6 +26,8 @@ var smokePrompts = []string{
 // Greedy returns the server's greedy answers to the fixed smoke prompts,
 // reasoning included. They are asked one at a time and outside the cache, since
 // both a batch and a cache change the arithmetic. An empty api means completions.
+// A prompt that the server refuses has an empty answer: whether that is a fault
+// depends on what the other arm says.
 func Greedy(ctx context.Context, server Server, api API) ([]string, error) {
 	s, err := open(ctx, server, cmp.Or(api, Completions))
 	if err != nil {
@@ -39,10 +39,9 @@ func Greedy(ctx context.Context, server Server, api API) ([]string, error) {
 		switch err := s.ask(ctx, request{prompt: s.prompt(prompt), osl: smokeOSL, mayStop: true, salt: "smoke"}, &reply); {
 		case fatal(ctx, err):
 			return nil, err
-		case err != nil && !errors.Is(err, errTokenless): // to say nothing is an answer too
-			return nil, fmt.Errorf("%w: smoke prompt %d: %s", ErrRefused, i+1, s.explain(err, false))
+		case err == nil:
+			answers[i] = reply.text.String()
 		}
-		answers[i] = reply.text.String()
 	}
 	return answers, nil
 }

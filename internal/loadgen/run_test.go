@@ -271,7 +271,7 @@ func TestGreedyTellsGarbageApart(t *testing.T) {
 			t.Errorf("%s: only garbage should differ from %q", api, control)
 		}
 	}
-	if _, err := Greedy(t.Context(), simulate(t, simulated.Options{Faults: simulated.Faults{NeverReady: true}}), Chat); !errors.Is(err, ErrRefused) {
-		t.Errorf("a server that is not ready gave %v", err)
+	if got, err := Greedy(t.Context(), simulate(t, simulated.Options{APIKey: "k"}), Chat); err != nil || !slices.Equal(got, make([]string, len(smokePrompts))) {
+		t.Errorf("a server that refuses gave %q, %v", got, err)
 	}
 }

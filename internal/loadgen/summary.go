@@ -70,7 +70,7 @@ func (l *load) warnings(r *Result) (warnings []string) {
 		"the server had %d of %d input tokens in its cache; it has seen these prompts before, so use another seed", r.CachedTokens, r.InputTokens)
 	warn(w.Dataset != "" && l.session.refused["cache_salt"] && l.session.refused["cache_prompt"],
 		"the server takes no cache salt, so records that it has seen before may have come from its prefix cache")
-	saturated := l.strain.warning(r.Duration, r.Latency[policies.TTFT][policies.Mean])
+	saturated := l.strain.warning(r.Duration, r.Latency[policies.TTFT][policies.Mean], r.Latency[policies.ITL][policies.Mean])
 	warn(saturated != "", "%s", saturated)
 	return warnings
 }

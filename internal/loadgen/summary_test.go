@@ -110,13 +110,14 @@ func TestSaturationWarning(t *testing.T) {
 		"idle":                       {time.Second, ms, 10 * ms, ""},
 		"out of CPU":                 {24 * time.Hour, ms, 10 * ms, "of its"},
 		"late":                       {time.Second, 25 * ms, 100 * ms, "ms late"},
+		"late by a chunk":            {time.Second, 100 * ms, time.Minute, "ms late"},
 		"late by nothing that shows": {time.Second, 20 * ms, 10 * time.Second, ""},
 	} {
 		s := strain{cpu: c.cpu}
 		for range 100 {
 			s.woke(c.late)
 		}
-		if got := s.warning(10*time.Second, c.ttft); !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
+		if got := s.warning(10*time.Second, c.ttft, 100*ms); !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
 			t.Errorf("%s: got %q", name, got)
 		}
 	}
@@ -131,7 +132,7 @@ func TestOnePauseAndLateSendsAreSaturation(t *testing.T) {
 	}
 	paused.woke(time.Second)
 	for want, s := range map[string]strain{"52.4ms late": paused, "20ms late": behind} {
-		if got := s.warning(10*time.Second, 500*ms); !strings.Contains(got, want) {
+		if got := s.warning(10*time.Second, 500*ms, 0); !strings.Contains(got, want) {
 			t.Errorf("got %q, want %s", got, want)
 		}
 	}

@@ -108,8 +108,9 @@ func (s *strain) woke(late time.Duration) {
 // sent records how late a request left.
 func (s *strain) sent(late time.Duration) { s.sends.add(max(late, 0), 1) }
 
-// warning says so if the generator's delays could be mistaken for the server's.
-func (s *strain) warning(duration, ttft time.Duration) string {
+// warning says so if the generator's delays could be mistaken for the server's:
+// if they show beside the TTFT, or would make chunks that came apart be read as one.
+func (s *strain) warning(duration, ttft, gap time.Duration) string {
 	const (
 		remedy    = "; give it idle cores, or lower the load"
 		shortest  = 250 * time.Millisecond // to tell strain from one hiccup
@@ -125,7 +126,11 @@ func (s *strain) warning(duration, ttft time.Duration) string {
 	if busy := s.cpu.Seconds() / duration.Seconds() / float64(cores); busy > ceiling {
 		return fmt.Sprintf("the load generator was saturated: it used %.0f%% of its %d cores, so the server may be faster than this%s", 100*busy, cores, remedy)
 	}
-	if delay := max(s.ticks.mean(), s.sends.mean()); delay > max(floor, time.Duration(tolerance*float64(ttft))) {
+	harmless := time.Duration(tolerance * float64(ttft))
+	if gap > 0 {
+		harmless = min(harmless, gap/2)
+	}
+	if delay := max(s.ticks.mean(), s.sends.mean()); delay > max(floor, harmless) {
 		return fmt.Sprintf("the load generator was saturated: it ran %s late on average, so the server may be faster than this%s", delay.Round(100*time.Microsecond), remedy)
 	}
 	return ""
