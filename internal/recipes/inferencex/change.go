@@ -16,9 +16,9 @@ import (
 )
 
 var (
-	imageName    = regexp.MustCompile(`^[A-Za-z0-9][\w.:/#@+-]{0,511}$`)
-	flagName     = regexp.MustCompile(`^[A-Za-z][\w.-]{0,127}$`)
-	variableName = regexp.MustCompile(`^((prefill|decode)\.)?[A-Za-z_]\w{0,127}$`)
+	imageName    = regexp.MustCompile(`^[A-Za-z0-9][\w.:/#@+-]*$`)
+	flagName     = regexp.MustCompile(`^[A-Za-z][\w.-]*$`)
+	variableName = regexp.MustCompile(`^((prefill|decode)\.)?[A-Za-z_]\w*$`)
 )
 
 // checkChange refuses what could be more than text to a shell or to YAML.
@@ -29,12 +29,12 @@ func checkChange(c tuner.Change) error {
 			errs = append(errs, input.Errorf(format, args...))
 		}
 	}
-	check(c.Image == "" || imageName.MatchString(c.Image) && !isLocalImage(c.Image), "%q is not an image in a registry; write one such as vllm/vllm-openai:v0.24.0", c.Image)
+	check(c.Image == "" || len(c.Image) <= 512 && imageName.MatchString(c.Image) && !isLocalImage(c.Image), "%q is not an image in a registry; write one such as vllm/vllm-openai:v0.24.0", c.Image)
 	for _, name := range slices.Concat(sortedKeys(c.Set), c.Unset, sortedKeys(c.Rename), slices.Sorted(maps.Values(c.Rename))) {
-		check(flagName.MatchString(name) && !strings.Contains(name+".", ".."), "%q is not a flag's name; use letters, digits, -, _ and ., and start with a letter", name)
+		check(len(name) <= 128 && flagName.MatchString(name) && !strings.Contains(name+".", ".."), "%q is not a flag's name; use letters, digits, -, _ and ., and start with a letter", name)
 	}
 	for _, name := range slices.Concat(sortedKeys(c.Env), c.UnsetEnv) {
-		check(variableName.MatchString(name), "%q is not a variable's name; use letters, digits and _", name)
+		check(len(name) <= 128 && variableName.MatchString(name), "%q is not a variable's name; use letters, digits and _", name)
 		_, own := splitRole(name)
 		check(!script.Reserved(own), "%s steers the shell or loads code, and is no setting of the server; change it by hand", name)
 	}

@@ -30,15 +30,18 @@ func readFile(tree fs.FS, name string) (file, error) {
 		return file{}, err
 	}
 	defer source.Close()
-	data, err := io.ReadAll(io.LimitReader(source, maxFileSize+1))
-	if err != nil {
+	var buffer bytes.Buffer
+	if info, err := source.Stat(); err == nil {
+		buffer.Grow(int(min(info.Size(), maxFileSize)) + bytes.MinRead)
+	}
+	if _, err := buffer.ReadFrom(io.LimitReader(source, maxFileSize+1)); err != nil {
 		return file{}, fmt.Errorf("reading %s: %w", name, err)
 	}
-	if len(data) > maxFileSize {
+	if buffer.Len() > maxFileSize {
 		return file{}, &input.Error{File: name, Problem: "the file is over 32 MiB", Remedy: "split it"}
 	}
 	var f file
-	f.text, f.encoding = input.Decode(data)
+	f.text, f.encoding = input.Decode(buffer.Bytes())
 	if n := bytes.Count(f.text, []byte("\r\n")); n > 0 && n == bytes.Count(f.text, []byte("\n")) {
 		f.text, f.crlf = bytes.ReplaceAll(f.text, []byte("\r\n"), []byte("\n")), true
 	}

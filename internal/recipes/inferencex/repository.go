@@ -48,6 +48,7 @@ type repository struct {
 	evalsByDefault func() bool // false where the generator needs --run-evals
 	scripts        memo[*script.Script]
 	documents      memo[*plain.Value]
+	stats          memo[fs.FileInfo]
 	parsed         *parsed
 }
 
@@ -111,7 +112,7 @@ func (r *repository) addMaster(master string, doc *plain.Value) error {
 func (r *repository) keys() []tuner.Key { return slices.Sorted(maps.Keys(r.entries)) }
 
 func (r *repository) exists(name string) bool {
-	_, err := fs.Stat(r.tree, name)
+	_, err := r.stats.get(name, func() (fs.FileInfo, error) { return fs.Stat(r.tree, name) })
 	return err == nil
 }
 

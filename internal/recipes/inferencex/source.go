@@ -55,7 +55,7 @@ func (r *repository) overlaidRecipe(e *entry, row *row, ref string, forEval bool
 	s := source{selector: selector, forEval: forEval, present: true}
 	found := func(local string) bool {
 		s.file = r.path(local)
-		return r.exists(s.file)
+		return r.exists(path.Dir(s.file)) && r.exists(s.file) // most absent files share an absent folder
 	}
 	if strings.HasPrefix(name, "benchmarks/") && found(name) || found(path.Join(multiNodeRecipes, strings.TrimPrefix(name, "recipes/"))) {
 		return s

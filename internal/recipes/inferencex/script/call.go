@@ -104,9 +104,7 @@ func (t *tracer) invoke(f function, args []field) answer {
 		t.jump, status = noJump, t.status
 	}
 	for name, v := range hidden {
-		if t.vars[name] = v; v == nil {
-			delete(t.vars, name)
-		}
+		t.bind(name, v)
 	}
 	if t.doubtedJump {
 		return unsure

@@ -132,7 +132,7 @@ func parseArgs(words []field) (args []arg, positional []string) {
 
 func (t *tracer) readEnvironment(s *Server, wrapper []field) {
 	for name, v := range t.vars {
-		if v.exported && v.own && !v.unset && !v.array {
+		if v != nil && v.exported && v.own && !v.unset && !v.array {
 			s.env[name] = v
 		}
 	}

@@ -78,8 +78,9 @@ type tracer struct {
 	Inputs
 	run       *Run
 	main      *Script
-	in        *Script // the one whose statements are being followed
-	vars      map[string]*variable
+	in        *Script                // the one whose statements are being followed
+	vars      map[string]*variable   // nil stands for none
+	rebound   []binding              // for the open subshells to undo
 	locals    []map[string]*variable // for each call, what its locals hide
 	params    []field
 	functions map[string]function
@@ -90,6 +91,7 @@ type tracer struct {
 	expander  *expand.Config
 
 	steps, depth int
+	subshells    int
 	doubt        int            // how many doubtful branches are open
 	doubtAt      [exits + 1]int // what doubt was where each jump lands
 	doubtedJump  bool           // the current function may have returned already

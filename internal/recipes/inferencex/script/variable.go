@@ -76,6 +76,20 @@ func (t *tracer) store(name string, v *variable) {
 		v = t.doubted(name, old, v)
 	}
 	v.name, v.exported, v.own = name, v.exported || old.exported && !v.unset, t.in == t.main
+	t.bind(name, v)
+}
+
+// binding is what a name stood for before a subshell changed it.
+type binding struct {
+	name string
+	was  *variable
+}
+
+// bind makes a name stand for a variable, or for none.
+func (t *tracer) bind(name string, v *variable) {
+	if t.subshells > 0 {
+		t.rebound = append(t.rebound, binding{name, t.vars[name]})
+	}
 	t.vars[name] = v
 }
 
@@ -225,7 +239,7 @@ func (t *tracer) declareOne(variant, options string, a *syntax.Assign) {
 		defer restore(&t.doubt, t.doubt-t.doubtAt[returns])()
 	}
 	if strings.Contains(options, "A") {
-		t.vars[name] = &variable{table: map[string]string{}}
+		t.bind(name, &variable{table: map[string]string{}})
 	}
 	v := *t.lookup(name)
 	switch {
@@ -239,11 +253,15 @@ func (t *tracer) declareOne(variant, options string, a *syntax.Assign) {
 }
 
 func (t *tracer) subshell(stmts []*syntax.Stmt) answer {
-	defer restore(&t.vars, maps.Clone(t.vars))()
+	defer restore(&t.subshells, t.subshells+1)()
 	defer restore(&t.depth, t.depth+1)()
 	defer restore(&t.doubtAt, [...]int{t.doubt, t.doubt, t.doubt, t.doubt, t.doubt})()
-	t.spend(len(t.vars) / 64)
+	mark := len(t.rebound)
 	status := t.block(stmts)
+	for _, b := range slices.Backward(t.rebound[mark:]) {
+		t.vars[b.name] = b.was
+	}
+	t.rebound = t.rebound[:mark]
 	if t.jump != noJump {
 		t.jump, status = noJump, t.status
 	}

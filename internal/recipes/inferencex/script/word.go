@@ -80,7 +80,7 @@ func (t *tracer) pieces(w *syntax.Word) []piece {
 	if w == nil {
 		return nil
 	}
-	return t.appendParts(nil, w.Parts, bare)
+	return t.appendParts(make([]piece, 0, len(w.Parts)), w.Parts, bare)
 }
 
 func (t *tracer) appendParts(out []piece, parts []syntax.WordPart, q quoting) []piece {
