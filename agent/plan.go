@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -215,7 +216,7 @@ func (p *planner) tune(r tuner.Recipe) {
 		return
 	}
 	if r.ImageOnly {
-		p.skip(r, "its flags cannot be tuned: %s", strings.Join(r.Problems, "; "))
+		p.skip(r, "its flags cannot be tuned: %s", cmp.Or(strings.Join(r.Problems, "; "), "its source names no args"))
 		return
 	}
 	knobs := tuner.Knobs(r, p.p.Knowledge)

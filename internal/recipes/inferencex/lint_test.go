@@ -177,8 +177,9 @@ func TestLintLeavesOldFaultsAlone(t *testing.T) {
 func TestLintPassesNewMultiNodeRecipesButForTheirPlaceholder(t *testing.T) {
 	t.Parallel()
 	head := repo(fixture.Files())
-	master := head["configs/nvidia-master.yaml"]
-	base := head.with("configs/nvidia-master.yaml", master[:strings.Index(master, string(fixture.Disaggregated))]+master[strings.Index(master, string(fixture.External)):])
+	others, _, _ := strings.Cut(head["configs/nvidia-master.yaml"], string(fixture.Disaggregated))
+	_, last, _ := strings.Cut(head["configs/nvidia-master.yaml"], string(fixture.External))
+	base := head.with("configs/nvidia-master.yaml", others+string(fixture.External)+last)
 	maps.DeleteFunc(base, func(name, _ string) bool { return strings.Contains(name, "multi_node") })
 	checkLint(t, base, []lintCase{
 		{"as opened", head.appended(t, entryFor(fixture.Disaggregated, strings.Replace(pull13, "13", "XXX", 1))), []string{"changelog-link|XXX|placeholder"}},

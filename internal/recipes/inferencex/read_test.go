@@ -148,9 +148,25 @@ func TestOneOddRecipeIsOnlyItsOwnProblem(t *testing.T) {
 	}
 }
 
-func TestUnknownFieldsAreKept(t *testing.T) {
+func TestAMovedRecipeKeepsItsPoints(t *testing.T) {
 	t.Parallel()
-	before := repo(fixture.Files()).replace(t, "amd-master.yaml", "  multinode:", "  cooling: {liquid: true}\n  multinode:")
+	files := repo(fixture.Files())
+	old := files.path(t, "latency.yaml")
+	moved := files.replace(t, "nvidia-master.yaml", "dsv4/latency", "other/latency").with(strings.Replace(old, "dsv4", "other", 1), files[old])
+	delete(moved, old)
+	was, now := read(t, files.tree())[fixture.Disaggregated], read(t, moved.tree())[fixture.Disaggregated]
+	if ids(now) != ids(was) || now.Fingerprint != was.Fingerprint {
+		t.Errorf("a move gave %s", ids(now))
+	}
+	if now = read(t, files.replace(t, "nvidia-master.yaml", "  tp: 4", "  tp: 8").tree())[fixture.Disaggregated]; now.Points[0].ID() == was.Points[0].ID() {
+		t.Error("another topology is the same point")
+	}
+}
+
+func TestABumpKeepsEveryOtherByte(t *testing.T) {
+	t.Parallel()
+	before := repo(fixture.Files()).replace(t, "amd-master.yaml", "", "---\n# Ours.\n").
+		replace(t, "amd-master.yaml", "  multinode:", "  cooling: {liquid: true}\n  notes: |\n    image: srv:1.0\n\n      kept\n  multinode:")
 	after, _ := before.edit(t, tuner.Change{Image: "lmsysorg/sglang:v9"}, agent.PullLink{}, fixture.StaleSibling)
 	if got := diff(before, after); got != "amd-master.yaml\n-  image: lmsysorg/sglang:v0.5.12-rocm700-mi30x\n+  image: lmsysorg/sglang:v9\n" {
 		t.Error(got)

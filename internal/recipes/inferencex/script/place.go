@@ -126,7 +126,7 @@ func (e *editor) toCall(call *syntax.CallExpr, launcher span, text string) []dra
 	}
 	for _, word := range slices.Backward(call.Args[1:]) {
 		start := spanOf(word).start
-		if start > launcher.start && e.startsLine(start) && strings.Contains(`-$"`, e.src[start:start+1]) && len(ways) < maxTries-2 {
+		if start > launcher.start && e.startsLine(start) && strings.ContainsAny(e.src[start:start+1], `-$"`) && len(ways) < maxTries-2 {
 			ways = append(ways, draft{insert(e.lineStart(start), e.indent(start)+text+" \\\n")})
 		}
 	}

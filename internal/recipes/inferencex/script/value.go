@@ -123,10 +123,10 @@ func (e *editor) valuePlace(s *site, value string) (span, string, error) {
 func (e *editor) throughVariable(s *site, at span, text string, taken names) draft {
 	name := e.fresh(s.name, taken)
 	old, use := e.text(at), "$"+name
-	switch {
-	case s.quote == hereDoc:
+	switch s.quote {
+	case hereDoc:
 		old = `"` + strings.ReplaceAll(old, `"`, `\"`) + `"`
-	case s.quote == doubleQuoted:
+	case doubleQuoted:
 		old = `"` + old + `"`
 	default:
 		use = `"` + use + `"`
