@@ -53,12 +53,6 @@ func (d *daemon) apply(s setup) {
 	d.setup, d.session.config = s, s.parts.Config
 }
 
-const (
-	digestCheck = 2 * time.Second
-	// A digest that failed waits ever longer, up to this.
-	digestPatience = 30 * time.Minute
-)
-
 func (d *daemon) run(ctx context.Context, hangups <-chan os.Signal) (err error) {
 	if d.session, err = d.connect(ctx, needStore); err != nil {
 		return err
@@ -99,17 +93,37 @@ func (d *daemon) run(ctx context.Context, hangups <-chan os.Signal) (err error) 
 	}
 	s.loop(ctx)
 	d.log.Info("Serving", facts...)
-	for pause := digestCheck; ; {
+	d.watch(ctx, hangups)
+	d.log.Info("Stopping")
+	return nil
+}
+
+const (
+	choreInterval = 2 * time.Second
+	// A digest that failed waits ever longer, up to this.
+	digestPatience = 30 * time.Minute
+)
+
+// watch does the daemon's own chores until ctx ends.
+func (d *daemon) watch(ctx context.Context, hangups <-chan os.Signal) {
+	chores := time.NewTicker(choreInterval)
+	defer chores.Stop()
+	var tried time.Time
+	var pause time.Duration
+	for {
 		select {
 		case <-ctx.Done():
-			d.log.Info("Stopping")
-			return nil
+			return
 		case <-hangups:
 			d.reload(ctx)
-			pause = digestCheck
-		case <-time.After(pause):
-			if pause = min(4*pause, digestPatience); d.sendDigest(ctx) {
-				pause = digestCheck
+			pause = 0
+		case <-chores.C:
+			d.session.store.Shed()
+			if time.Since(tried) < pause {
+				continue
+			}
+			if tried, pause = time.Now(), min(4*max(pause, choreInterval), digestPatience); d.sendDigest(ctx) {
+				pause = 0
 			}
 		}
 	}
