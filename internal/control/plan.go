@@ -88,7 +88,9 @@ func (v PlanView) Text() string {
 			cost = report.GPUHours(*p.GPUHours)
 		}
 		detail("cost", fmt.Sprintf("about %s, %s", report.Count(p.Measurements, "measurement"), cost), report.Count(p.Nights, "night")+" to a verdict")
-		detail("caution", p.Cautions...)
+		for _, caution := range p.Cautions {
+			detail("caution", caution)
+		}
 	}
 	if len(v.Skipped) > 0 {
 		b.WriteString("\nLeft out:\n")

@@ -13,12 +13,12 @@ import (
 
 // verbs words the parts of a change in one language.
 type verbs struct {
-	image, rename, set, add, unset, when, and string
+	image, rename, set, enable, unset, when, and string
 }
 
 var (
-	english = verbs{"move to %s", "rename %s to %s", "set %s to %s", "add %s", "remove %s", " where %s", ", "}
-	chinese = verbs{"镜像更新为 %s", "将 %s 重命名为 %s", "将 %s 设为 %s", "添加 %s", "移除 %s", "（条件：%s）", "，"}
+	english = verbs{"move to %s", "rename %s to %s", "set %s to %s", "turn on %s", "remove %s", " where %s", ", "}
+	chinese = verbs{"镜像更新为 %s", "将 %s 重命名为 %s", "将 %s 设为 %s", "启用 %s", "移除 %s", "（条件：%s）", "，"}
 )
 
 func (v verbs) of(c tuner.Change) string {
@@ -37,7 +37,7 @@ func (v verbs) of(c tuner.Change) string {
 	for _, settings := range []map[string]string{c.Set, c.Env} {
 		for _, name := range slices.Sorted(maps.Keys(settings)) {
 			if settings[name] == tuner.On {
-				add(v.add, name)
+				add(v.enable, name)
 			} else {
 				add(v.set, name, settings[name])
 			}

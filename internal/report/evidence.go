@@ -260,7 +260,7 @@ func (p page) baselineChecks() {
 		b := s.Baseline
 		p.paragraph(string(s.Recipe.Key), b.Why)
 		if b.State == tuner.BaselineNone {
-			p.list(p.capped(items(append([]string{"Source: " + s.Official.Source + ". With nothing to validate it against, the change is judged against its control alone."}, b.Notes...)...)))
+			p.list(p.capped(items(append([]string{"Source: " + s.Official.Source}, b.Notes...)...)))
 			continue
 		}
 		var rows [][]string

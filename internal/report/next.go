@@ -46,6 +46,10 @@ func Next(a *store.Attempt) string {
 		return "A person decides: accept sends it to review as it is, and cancel closes it."
 	case a.State == store.Judged:
 		return "The pull request becomes ready for review once nothing holds it."
+	case a.State == store.Proposed:
+		return "It begins once a night has room for it."
+	case a.State == store.Searching:
+		return "The search picks a candidate, which fresh rounds must then prove."
 	default:
 		return "Rounds go on until the verdict is clear or the attempt's cap is reached."
 	}

@@ -158,10 +158,11 @@ func (s Story) run(e *store.Evidence, recipe tuner.Recipe, cost policies.GPUHour
 		Job: tuner.Job{Key: tuner.JobKey(fmt.Sprint("k3x9-", seq)), Purpose: tuner.ForProof, Recipe: recipe},
 		Seq: seq, Candidate: 1, Created: a.Moved, Ended: a.Moved.Add(roundTime), Status: tuner.JobStatus{State: tuner.Ended, Cost: cost},
 	}
-	for _, arm := range []tuner.Arm{tuner.Control, tuner.Candidate} {
+	for i, arm := range []tuner.Arm{tuner.Control, tuner.Candidate} {
 		result := tuner.LaunchResult{Node: "gpu-07", Log: filepath.Join("/state/jobs", string(j.Key), string(arm)+".log")}
+		gain := float64(i)*s.Gain + 0.004*math.Sin(float64(2*seq+i))
 		for _, p := range s.Points {
-			result.Measurements = append(result.Measurements, tuner.Measurement{Point: p, Metrics: s.metrics(p, 0)})
+			result.Measurements = append(result.Measurements, tuner.Measurement{Point: p, Metrics: s.metrics(p, gain)})
 		}
 		j.Launches, j.Status.Launches = append(j.Launches, tuner.Launch{Arm: arm, Points: s.Points}), append(j.Status.Launches, result)
 	}

@@ -57,7 +57,7 @@ func newAttemptView(e store.Evidence, now time.Time) attemptView {
 		}
 	}
 	for _, r := range v.Outline.Results {
-		v.Results = append(v.Results, newResultView(r))
+		v.Results = append(v.Results, newResultView(r, e))
 	}
 	for _, r := range v.Outline.Runs[v.EarlierRuns:] {
 		v.Runs = append(v.Runs, newRunView(a.ID, r))
@@ -148,8 +148,14 @@ type pointView struct {
 	Bar *bar
 }
 
-func newResultView(r report.Result) resultView {
+func newResultView(r report.Result, e store.Evidence) resultView {
 	v := resultView{Result: r, Curves: curves(r.Judgement.Points)}
+	rounds := slices.DeleteFunc(slices.Clone(e.Jobs), func(j *store.Job) bool {
+		return j.Candidate != len(e.Attempt.Candidates) || j.Recipe.Key != r.Key || j.Purpose != tuner.ForProof || !j.Complete()
+	})
+	if c := roundByRound(rounds); c != nil {
+		v.Curves = append(v.Curves, c)
+	}
 	low, high := -0.01, 0.01
 	for _, p := range r.Rows {
 		if g := p.Gain; g != nil {
@@ -162,6 +168,12 @@ func newResultView(r report.Result) resultView {
 	}
 	x := newAxis(low, high, 4)
 	v.Ticks = x.ticks(func(gain float64) string { return strings.Replace(fmt.Sprintf("%+.5g%%", 100*gain), "+0%", "0", 1) })
+	if all := v.Ticks; len(all) > 4 {
+		v.Ticks = nil
+		for i := slices.IndexFunc(all, func(t tick) bool { return t.Label == "0" }) & 1; i < len(all); i += 2 {
+			v.Ticks = append(v.Ticks, all[i])
+		}
+	}
 	for _, p := range r.Rows {
 		v.Points = append(v.Points, pointView{p, newBar(p.Gain, x.at)})
 	}

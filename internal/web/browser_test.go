@@ -87,7 +87,7 @@ func listen(t *testing.T, s *Server) string {
 // drawn holds if both arms' dots are visible, in different colours, and apart.
 const drawn = `(([a, b]) => a.length == 3 && b.length == 3 && a[0].getBoundingClientRect().width > 4 &&
 	getComputedStyle(a[0]).fill != getComputedStyle(b[0]).fill && b[2].getBoundingClientRect().y > a[2].getBoundingClientRect().y + 5
-	)(["control", "candidate"].map(arm => document.querySelectorAll(".chart circle." + arm)))`
+	)(["control", "candidate"].map(arm => document.querySelectorAll(".chart:first-child circle." + arm)))`
 
 func TestBrowser_OpensAnAttemptSeesItsChartsAndRetriesIt(t *testing.T) {
 	t.Parallel()

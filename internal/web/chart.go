@@ -102,8 +102,8 @@ type chart struct {
 type series string
 
 const (
-	controlSeries   series = "control"
-	candidateSeries series = "candidate"
+	controlSeries          = series(tuner.Control)
+	candidateSeries        = series(tuner.Candidate)
 	pairSeries      series = "pair" // joins the two arms at one point
 	mergeSeries     series = "merge"
 )

@@ -164,6 +164,23 @@ func TestCurvesPutEachArmWhereItsFiguresSay(t *testing.T) {
 	}
 }
 
+func TestRoundByRoundAveragesOnlyThePointsOfEveryRound(t *testing.T) {
+	rounds := storetest.Story{Gain: 0.1}.Evidence().Jobs
+	for i := range rounds[2].Status.Launches {
+		last := &rounds[2].Status.Launches[i]
+		last.Measurements = last.Measurements[:2]
+	}
+	c := roundByRound(rounds)
+	if len(c.Dots) != 6 || !strings.HasSuffix(c.YLabel, "of 2 points") {
+		t.Fatalf("%+v", c)
+	}
+	for i, d := range c.Dots {
+		if same := c.Dots[i%2]; d.Series != same.Series || math.Abs(float64(d.Y-same.Y)) > 5 || c.Dots[1].Y >= c.Dots[0].Y {
+			t.Errorf("dot %d is %+v, and its arm began at %+v", i, d, same)
+		}
+	}
+}
+
 func TestARecipeShowsItsOwnResultOfASharedAttempt(t *testing.T) {
 	e := storetest.Story{Key: "a", State: store.Merged, Gain: 0.05}.Evidence()
 	other := storetest.Story{Key: "b", State: store.Merged, Gain: 0.21}.Evidence().Attempt

@@ -3,6 +3,7 @@ package web
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -113,6 +114,63 @@ func curve(title string, points []tuner.PointResult) *chart {
 		}
 		if len(pair) == 2 {
 			c.Lines = append(c.Lines, line{pair[0], pair[1], pairSeries})
+		}
+	}
+	return c
+}
+
+// roundByRound plots each arm's throughput in each round, to show the scatter
+// behind an interval. It is nil before the second round.
+func roundByRound(rounds []*store.Job) *chart {
+	// Later rounds may leave points out, so only those of every launch are averaged.
+	seen, launches := map[tuner.PointID]int{}, 0
+	for _, j := range rounds {
+		for _, result := range j.Status.Launches {
+			launches++
+			for _, m := range result.Measurements {
+				if m.Metrics[policies.Throughput] > 0 {
+					seen[m.Point.ID()]++
+				}
+			}
+		}
+	}
+	maps.DeleteFunc(seen, func(_ tuner.PointID, n int) bool { return n != launches })
+	if len(rounds) < 2 || len(seen) == 0 {
+		return nil
+	}
+	mean := func(result tuner.LaunchResult) float64 {
+		sum := 0.0
+		for _, m := range result.Measurements {
+			if seen[m.Point.ID()] > 0 {
+				sum += math.Log(m.Metrics[policies.Throughput])
+			}
+		}
+		return math.Exp(sum / float64(len(seen)))
+	}
+	bottom, top := math.Inf(1), 0.0
+	for _, j := range rounds {
+		for _, result := range j.Status.Launches {
+			bottom, top = min(bottom, mean(result)), max(top, mean(result))
+		}
+	}
+	y := newAxis(0.95*bottom, 1.04*top, 5)
+	c := &chart{Title: "Round by round", XLabel: "Round", YLabel: report.MetricName(policies.Throughput), Summary: "Each arm's throughput in each round."}
+	if c.setY(y); len(seen) > 1 {
+		c.YLabel += fmt.Sprintf(", geometric mean of %d points", len(seen))
+	}
+	ends := map[series]place{}
+	for n, j := range rounds {
+		x := 100 * (percent(n) + 0.5) / percent(len(rounds))
+		if n%((len(rounds)+9)/10) == 0 {
+			c.XTicks = append(c.XTicks, tick{x, fmt.Sprint(n + 1)})
+		}
+		for i, result := range j.Status.Launches[:min(len(j.Status.Launches), len(j.Launches))] {
+			d := dot{place: place{x, 100 - y.at(mean(result))}, Series: series(j.Launches[i].Arm)}
+			d.Tip = fmt.Sprintf("%s in round %d: %s", d.Series, n+1, report.Figure(mean(result)))
+			if from, ok := ends[d.Series]; ok {
+				c.Lines = append(c.Lines, line{from, d.place, d.Series})
+			}
+			ends[d.Series], c.Dots = d.place, append(c.Dots, d)
 		}
 	}
 	return c
