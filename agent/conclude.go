@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"nightjar/internal/input"
 	"nightjar/store"
 	"nightjar/tuner"
 )
@@ -37,7 +38,7 @@ func (a *Agent) conclude(ctx context.Context, t *task) error {
 	case o.Judgement.Verdict == tuner.Mixed && bump:
 		return a.hold(ctx, t, "The image gains at some points and loses at others, so it stays a draft until a person accepts it")
 	case o.Judgement.Verdict == tuner.Mixed:
-		narrow(t, o)
+		return a.narrow(ctx, t, o)
 	default:
 		t.lose(reasonFor(o), "%s", o.Judgement.Why)
 	}
@@ -57,20 +58,35 @@ func reasonFor(o *store.Outcome) store.Reason {
 	}
 }
 
-func narrow(t *task, o *store.Outcome) {
+// narrow limits a mixed change to the points that gain, where the recipe can say so.
+func (a *Agent) narrow(ctx context.Context, t *task, o *store.Outcome) error {
 	c := t.Latest()
 	change := c.Change
 	if c.Over > 0 {
 		change = tuner.Change{Set: c.Riders.Set, Env: c.Riders.Env, When: c.Change.When}
 	}
 	earlier := slices.DeleteFunc(slices.Clone(t.Candidates), func(c store.Candidate) bool { return c.Origin != store.FromNarrowing })
-	narrowed, ok := tuner.Narrow(t.Subject(o.Key).Recipe, change, *o.Judgement)
-	if !ok || len(earlier) >= maxNarrowings {
+	r := t.Subject(o.Key).Recipe
+	narrowed, ok := tuner.Narrow(r, change, *o.Judgement)
+	switch {
+	case r.Uniform:
+		t.lose(store.ReasonRegressed, "%s The deployment runs with the same flags at every load, so the change cannot be limited to where it gains.", o.Judgement.Why)
+		return nil
+	case !ok || len(earlier) >= maxNarrowings:
 		t.lose(store.ReasonRegressed, "%s", o.Judgement.Why)
-		return
+		return nil
+	}
+	base, err := a.snapshot(ctx, t.Base)
+	if err != nil {
+		return err
+	}
+	if _, err := base.format.Edit(base.tree, t.Keys, c.Change.With(narrowed), PullLink{}); input.IsError(err) {
+		t.lose(store.ReasonRegressed, "%s It gains at %s, but cannot be limited to that: %v", o.Judgement.Why, narrowed.When, err)
+		return nil
 	}
 	t.next(store.Pending{Change: c.Change.With(narrowed), Origin: store.FromNarrowing, Riders: c.Riders, Over: c.Over,
 		Note: fmt.Sprintf("It gains at some points and loses at others, so it is limited to %s and proved again.", narrowed.When)})
+	return nil
 }
 
 // lose ends the latest candidate. Where that was tuning flags on a proven

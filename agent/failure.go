@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
+	"nightjar/internal/report"
 	"nightjar/store"
 	"nightjar/tuner"
 )
@@ -35,7 +37,7 @@ func (a *Agent) failed(ctx context.Context, t *task, s *store.Subject, j *store.
 		a.fault(t, j, launch)
 		return nil
 	}
-	t.log("The candidate failed: %s", f.Detail)
+	t.log("The candidate failed: %s", explain(f, diagnosis))
 	if diagnosis.Cause == tuner.CauseAmbiguous || diagnosis.Cause == tuner.CauseUnknown {
 		if c.Failures++; c.Failures == 1 {
 			return nil
@@ -45,19 +47,32 @@ func (a *Agent) failed(ctx context.Context, t *task, s *store.Subject, j *store.
 		t.next(repair)
 		return nil
 	}
-	detail := "The candidate does not run: " + f.Detail
-	if diagnosis.Signature != "" {
-		detail += " " + diagnosis.Why
+	detail := "The candidate does not run: " + explain(f, diagnosis)
+	if diagnosis.Cause == tuner.CauseRepairable && t.Kind.Proposes() {
+		detail += fmt.Sprintf(" Nightjar gives up after %s.", report.Count(len(t.repairs()), "repair"))
 	}
 	t.lose(store.ReasonIncompatible, "%s", detail)
 	t.cite(j, launch)
 	return nil
 }
 
+// explain joins what the runner saw to what the log shows.
+func explain(f tuner.Failure, d tuner.Diagnosis) string {
+	seen := strings.TrimSuffix(f.Detail, ".")
+	if d.Why == f.Detail {
+		return seen + "."
+	}
+	return seen + "; the log shows that " + d.Why + "."
+}
+
+func (t *task) repairs() []store.Candidate {
+	return slices.DeleteFunc(slices.Clone(t.Candidates), func(c store.Candidate) bool { return c.Origin != store.FromRepair })
+}
+
 // repair finds the next change to try after a failure, if there is one.
 func (a *Agent) repair(ctx context.Context, t *task, s *store.Subject, d tuner.Diagnosis, f tuner.Failure) (store.Pending, bool) {
 	c := t.Latest()
-	repairs := slices.DeleteFunc(slices.Clone(t.Candidates), func(c store.Candidate) bool { return c.Origin != store.FromRepair })
+	repairs := t.repairs()
 	if !t.Kind.Proposes() || len(repairs) >= a.p.Config.Tuning.MaxRepairs {
 		return store.Pending{}, false
 	}
@@ -68,7 +83,7 @@ func (a *Agent) repair(ctx context.Context, t *task, s *store.Subject, d tuner.D
 		return !change.Empty() && !slices.ContainsFunc(t.Candidates, func(c store.Candidate) bool { return c.Change.String() == change.String() })
 	}
 	if d.Cause == tuner.CauseRepairable && !repeated && fresh(d.Repair) {
-		next.Change, next.Note = d.Repair, d.Why
+		next.Change, next.Note = d.Repair, fmt.Sprintf("The launch failed because %s, so Nightjar %s.", d.Why, d.Remedy)
 		return next, true
 	}
 	if c.Over == 0 && !c.Riders.Empty() {
@@ -100,13 +115,14 @@ func (a *Agent) fault(t *task, j *store.Job, launch int) {
 	if j.Launches[launch].Arm == tuner.Control && f.Kind != tuner.Infrastructure && f.Kind != tuner.Interrupted {
 		what = "The control, which is the recipe as it stands, failed"
 	}
+	detail := explain(*f, tuner.Diagnose(j.Recipe, tuner.Change{}, *f, a.p.Knowledge))
 	if t.Faults++; t.Faults >= maxFaults {
-		t.close(store.ReasonInfrastructure, "%s, and %d jobs in a row are lost: %s", what, t.Faults, f.Detail)
+		t.close(store.ReasonInfrastructure, "%s, and %d jobs in a row are lost: %s", what, t.Faults, detail)
 		t.cite(j, launch)
 		return
 	}
 	t.NotBefore = a.now().Add(a.pace().retry << (2 * t.Faults))
-	t.log("%s, so the job runs again: %s", what, f.Detail)
+	t.log("%s, so the job runs again: %s", what, detail)
 }
 
 // cite attaches a failed launch's log to the attempt's ending.

@@ -100,7 +100,8 @@ func (p *planner) consider(ctx context.Context, r tuner.Recipe) {
 		p.skip(r, "attempt %s holds it (%s)", holder.ID, holder.State)
 		return
 	}
-	if len(r.Points) == 0 || !r.Editable {
+	// A benchmark's problems limit what can be edited; any other recipe's keep it from running.
+	if len(r.Points) == 0 || !r.Editable || len(r.Problems) > 0 && !r.Benchmark {
 		p.skip(r, "%s", strings.Join(r.Problems, "; "))
 		return
 	}

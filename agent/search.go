@@ -21,12 +21,8 @@ const longQueue = 20 * time.Minute
 func (a *Agent) beginSearch(ctx context.Context, t *task, base *snapshot, night *store.Night) error {
 	s := &t.Subjects[0]
 	knobs := tuner.Knobs(s.Recipe, a.p.Knowledge)
-	t.Search = &store.Search{
-		Knobs:  knobs,
-		Budget: searchBudget(costsOf(s), knobs, night.Left(), a.allowance(t)),
-		Wide:   a.p.Config.Runner.Kind == policies.ActionsRunner || s.Timing.Queue > longQueue,
-	}
-	if t.Search.Budget == 0 {
+	t.Search = &store.Search{Knobs: knobs, Wide: a.p.Config.Runner.Kind == policies.ActionsRunner || s.Timing.Queue > longQueue}
+	if t.Search.Budget = searchBudget(costsOf(s), knobs, a.usable(t, s, night), a.allowance(t)); t.Search.Budget == 0 {
 		t.close(store.ReasonBudgetExhausted, "A useful search and its proof do not fit the attempt's cap of %s.", report.GPUHours(a.p.Config.Budget.AttemptGPUHours))
 		return nil
 	}
@@ -41,12 +37,42 @@ func (a *Agent) beginSearch(ctx context.Context, t *task, base *snapshot, night 
 	}
 	advice := a.advise(ctx, t, Question{Recipe: s.Recipe, History: history(memories[s.Recipe.Key])})
 	t.Search.Hints = append(tuner.Hints(s.Recipe, base.Recipes, wins(memories), a.p.Knowledge), advice...)
-	t.move(store.Baseline, "Searching %d knobs with at most %d measurements", len(knobs), t.Search.Budget)
+	t.move(store.Baseline, "Searching %s with at most %s", report.Count(len(knobs), "knob"), report.Count(t.Search.Budget, "measurement"))
+	for _, hint := range t.Search.Hints {
+		t.log("To be tried first: %s", hint)
+	}
 	return nil
 }
 
 func searchBudget(costs tuner.Costs, knobs []tuner.Knob, tonight store.Spend, limit policies.GPUHours) int {
-	return tuner.SearchBudget(costs.Recipe, knobs, min(tonight.Measurements, costs.Affords(tonight.GPUHours)), costs.Affords(limit))
+	return tuner.SearchBudget(costs.Recipe, knobs, min(tonight.Measurements, costs.AffordsSearch(tonight.GPUHours)), costs.AffordsSearch(limit))
+}
+
+// usable is what a search can still spend of a night. Where jobs start at once,
+// the night's time bounds that too.
+func (a *Agent) usable(t *task, s *store.Subject, night *store.Night) store.Spend {
+	left := night.Left()
+	if sweep := costsOf(s).Launch(s.Recipe.Points, false); !t.Search.Wide && sweep.Time > 0 {
+		end := night.Deadline
+		if closes, open := a.p.Config.Runner.Window.Closes(a.now()); open && !closes.IsZero() && closes.Before(end) {
+			end = closes
+		}
+		left.GPUHours = min(left.GPUHours, sweep.GPUHours*policies.GPUHours(max(end.Sub(a.now()), 0).Hours()/sweep.Time.Hours()))
+	}
+	return left
+}
+
+// refit shrinks a search that proves dearer than was thought, so that its proof
+// still fits the attempt's cap and, if it was to end tonight, the night.
+func (a *Agent) refit(t *task, s *store.Subject, night *store.Night, asked int) {
+	costs := costsOf(s)
+	t.Search.Wide = t.Search.Wide || s.Timing.Queue > longQueue
+	limit := asked + costs.AffordsSearch(a.allowance(t))
+	tonight := limit
+	if left := a.usable(t, s, night); t.jobs[0].Night == night.ID {
+		tonight = asked + min(left.Measurements, costs.AffordsSearch(left.GPUHours))
+	}
+	t.Search.Budget = min(t.Search.Budget, tuner.SearchBudget(s.Recipe, t.Search.Knobs, tonight, limit))
 }
 
 // probes lists what the search has tried. A launch that the cluster spoiled
@@ -81,21 +107,16 @@ func (a *Agent) search(ctx context.Context, t *task, s *store.Subject) error {
 	if night == nil {
 		return err
 	}
-	knobs := t.Search.Knobs
-	// What the search may spend is fixed at its start, unless it proves dearer than thought.
+	probes, asked := a.probes(t, s), 0
+	for _, p := range probes {
+		asked += len(p.Points)
+	}
 	if len(t.jobs) > 0 {
-		tonight := a.nightBudget()
-		if t.jobs[0].Night == night.ID {
-			tonight = night.Left()
-		}
-		// Probes pay for more start-ups than sweeps do, so what has been run is counted as run.
-		costs := costsOf(s)
-		affordable := t.Measurements + min(tonight.Measurements, costs.Affords(tonight.GPUHours))
-		t.Search.Budget = min(t.Search.Budget, tuner.SearchBudget(s.Recipe, knobs, affordable, t.Measurements+costs.Affords(a.allowance(t))))
+		a.refit(t, s, night, asked)
 	}
 	step := tuner.Search{
-		Recipe: s.Recipe, Knobs: knobs, Hints: t.Search.Hints, Lost: t.Search.Lost, Policy: a.p.Config.Verdict, Noise: s.Noise,
-		Budget: t.Search.Budget, Wide: t.Search.Wide, StartUp: costsOf(s).StartUp(), Seed: seed(string(s.Recipe.Key) + s.Recipe.Fingerprint), Probes: a.probes(t, s),
+		Recipe: s.Recipe, Knobs: t.Search.Knobs, Hints: t.Search.Hints, Lost: t.Search.Lost, Policy: a.p.Config.Verdict, Noise: s.Noise,
+		Budget: t.Search.Budget, Wide: t.Search.Wide, StartUp: costsOf(s).StartUp(), Seed: seed(string(s.Recipe.Key) + s.Recipe.Fingerprint), Probes: probes,
 	}.Next()
 	if len(step.Probes) == 0 {
 		t.Search.Why = step.Why
@@ -123,7 +144,11 @@ func (a *Agent) search(ctx context.Context, t *task, s *store.Subject) error {
 		t.close(store.ReasonBudgetExhausted, "The attempt's cap ran out during the search.")
 		return nil
 	}
-	return a.submit(t, s, j)
+	if err := a.submit(t, s, j); err != nil || !t.running() {
+		return err
+	}
+	t.log("%s", step.Why)
+	return nil
 }
 
 // wave makes a job of probes, and sets aside those that cannot be made.
@@ -171,7 +196,7 @@ func (a *Agent) settleWave(t *task, s *store.Subject, j *store.Job) {
 		case r.Failure == nil:
 			measured = true
 		case a.blames(s, change, *r.Failure):
-			t.log("%s failed: %s", change, r.Failure.Detail)
+			t.log("%s failed: %s", change, explain(*r.Failure, tuner.Diagnose(s.Recipe, change, *r.Failure, a.p.Knowledge)))
 		case spoiled < 0 && !a.expected(j, *r.Failure):
 			spoiled = i
 		}

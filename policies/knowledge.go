@@ -65,11 +65,12 @@ const (
 	Numerics  RuleKind = "numerics"  // changes kernels, and so the last digits
 	CacheOff  RuleKind = "cache-off" // turns a prefix cache off
 	Fixed     RuleKind = "fixed"     // says what is served, where or to whom: never suggested
+	Topology  RuleKind = "topology"  // is part of a benchmark's points: never proposed there
 )
 
 // UnmarshalText accepts the constants' names.
 func (k *RuleKind) UnmarshalText(text []byte) error {
-	return choose(k, text, Forbidden, Lossy, Numerics, CacheOff, Fixed)
+	return choose(k, text, Forbidden, Lossy, Numerics, CacheOff, Fixed, Topology)
 }
 
 // Rule marks settings. Names and values are shell patterns in any letter case.

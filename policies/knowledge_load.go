@@ -20,7 +20,7 @@ var embedded embed.FS
 
 // knowledgeFile is one YAML file, embedded or a user's.
 type knowledgeFile struct {
-	Engine     Engine              `yaml:"engine"`
+	Engine     writtenEngine       `yaml:"engine"`
 	Keyed      bool                `yaml:"keyed"`
 	Version    Pattern             `yaml:"version"`
 	Aliases    map[Setting]Setting `yaml:"aliases"`
@@ -32,7 +32,7 @@ type knowledgeFile struct {
 
 // Validate checks that what belongs to an engine names one.
 func (f knowledgeFile) Validate() error {
-	if f.Engine == "" && len(f.Knobs)+len(f.Renames)+len(f.Aliases) > 0 {
+	if f.Engine.name == "" && len(f.Knobs)+len(f.Renames)+len(f.Aliases) > 0 {
 		return input.FieldError{Key: "engine", Problem: "is missing; knobs, renames and aliases belong to one engine, such as vllm"}
 	}
 	return nil
@@ -123,10 +123,10 @@ func (k *Knowledge) extend(name string, open opener) error {
 	}
 	k.Signatures = slices.Concat(f.Signatures, k.Signatures)
 	k.Rules = slices.Concat(k.Rules, f.Rules)
-	if f.Engine == "" {
+	if f.Engine.name == "" {
 		return nil
 	}
-	c := k.Catalogues[f.Engine]
+	c := k.Catalogues[f.Engine.name]
 	c.Keyed = c.Keyed || f.Keyed
 	if f.Version.Regexp != nil {
 		c.Version = f.Version
@@ -139,15 +139,15 @@ func (k *Knowledge) extend(name string, open opener) error {
 	c.Aliases = aliases
 	catalogues := map[Engine]Catalogue{}
 	maps.Copy(catalogues, k.Catalogues)
-	catalogues[f.Engine], k.Catalogues = c, catalogues
+	catalogues[f.Engine.name], k.Catalogues = c, catalogues
 
 	kept := slices.DeleteFunc(slices.Clone(c.Knobs), func(old Knob) bool {
 		return slices.ContainsFunc(f.Knobs, func(knob Knob) bool {
-			return k.Canonical(f.Engine, knob.Name) == k.Canonical(f.Engine, old.Name)
+			return k.Canonical(f.Engine.name, knob.Name) == k.Canonical(f.Engine.name, old.Name)
 		})
 	})
 	c.Knobs = slices.Concat(f.Knobs, kept)
 	c.Renames = slices.Concat(f.Renames, c.Renames)
-	k.Catalogues[f.Engine] = c
+	k.Catalogues[f.Engine.name] = c
 	return nil
 }

@@ -1,9 +1,79 @@
 package policies
 
-import "testing"
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
 
-func TestBuiltin(t *testing.T) {
-	if len(Builtin().Catalogues) != 5 {
-		t.Fatal("catalogues are missing")
+	"nightjar/internal/input"
+)
+
+func loadKnowledgeText(t *testing.T, text string) (Knowledge, error) {
+	t.Helper()
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "site.YML"), []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return LoadKnowledge(Tuning{Knowledge: dir})
+}
+
+func knobValues(k Knowledge, engine Engine, name Setting) (values []Formula) {
+	for _, knob := range k.Catalogues[engine].Knobs {
+		if knob.Name.plain() == name {
+			values = append(values, knob.Values...)
+		}
+	}
+	return values
+}
+
+func TestTheManualsKnowledgeExtendsTheBuiltin(t *testing.T) {
+	page, err := os.ReadFile("../docs/tuning.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	example := string(regexp.MustCompile("(?s)```yaml\n(# knowledge/site.yaml.*?)```").FindSubmatch(page)[1])
+	for _, text := range []string{example, "\ufeff" + strings.ReplaceAll(example, "\n", "\r\n"), strings.NewReplacer("name: max-num-seqs", "name: --max_num_seqs", "engine: vllm", "engine: vLLM").Replace(example)} {
+		k, err := loadKnowledgeText(t, text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, forbidden := k.Marks(Forbidden, VLLM, "skip_layers", "2")
+		_, stillForbidden := k.Marks(Forbidden, VLLM, "load-format", "dummy")
+		if !slices.Equal(knobValues(k, VLLM, "max-num-seqs"), []Formula{"=conc", "512"}) || knobValues(k, VLLM, "block-size") != nil ||
+			knobValues(k, VLLM, "kv-cache-dtype") == nil || k.Signatures[0].Name != "site-storage" || !forbidden || !stillForbidden {
+			t.Errorf("got %+v", k.Catalogues[VLLM].Knobs)
+		}
+	}
+	if knobValues(Builtin(), VLLM, "block-size") == nil {
+		t.Error("the built-in catalogue was altered")
+	}
+}
+
+func TestANewEngineIsOneFile(t *testing.T) {
+	k, err := loadKnowledgeText(t, "engine: other/tgi\nknobs: [{name: max-batch-size, values: [32], why: batches more}]")
+	if err != nil || len(k.Catalogues) != 6 || knobValues(k, "tgi", "max-batch-size") == nil {
+		t.Errorf("got %d catalogues, %v", len(k.Catalogues), err)
+	}
+}
+
+func TestBadKnowledgeNamesItsLine(t *testing.T) {
+	for text, want := range map[string]string{
+		"engine: vllm\nknobs: [{name: a, values: [1]}]": "why",
+		"\nengine: vlm": "vllm",
+		"engine: vllm\nknobs: [{name: a, value: [1], why: w}]":          "values",
+		"engine: vllm\nknobs: [{name: a, values: [=2*cnoc], why: w}]":   "conc",
+		"engine: vllm\nrenames: [{old: a, from: soon}]":                 "neither a version nor a date",
+		"\nsignatures: [{name: a, match: 'x(', class: infrastructure}]": "not a regular expression",
+		"\nsignatures: [{name: a, match: '.*', class: infrastructure}]": "any log",
+	} {
+		if _, err := loadKnowledgeText(t, text); !input.IsError(err) || !strings.Contains(err.Error(), "site.YML:2") || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v", text, err)
+		}
+	}
+	if _, err := LoadKnowledge(Tuning{Knowledge: filepath.Join(t.TempDir(), "gone")}); !input.IsError(err) {
+		t.Errorf("for a missing file, got %v", err)
 	}
 }

@@ -19,7 +19,7 @@ func (s setup) validity(entry policies.Knob) (Condition, bool) {
 		})
 	}
 	for _, when := range conditions(s.Points) {
-		if slices.Equal(picked(when, s.Points), valid) {
+		if slices.Equal(picked(when, s.Points), valid) && (len(when) == 0 || !s.Uniform) {
 			return when, true
 		}
 	}

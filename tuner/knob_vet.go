@@ -25,13 +25,12 @@ func Vet(r Recipe, c Change, k policies.Knowledge) (cautions []string, err error
 		}
 	}
 	for _, a := range assignments(c.Set, c.Env) {
-		cautions = append(cautions, after.cautions(a, c.When)...)
+		cautions = append(cautions, s.cautions(a, c.When, after)...)
 	}
 	return slices.Compact(cautions), nil
 }
 
-// cautions is called on the recipe with the change applied.
-func (s setup) cautions(a assignment, when Condition) []string {
+func (s setup) cautions(a assignment, when Condition, after setup) []string {
 	var notes []string
 	note := func(format string, args ...any) {
 		notes = append(notes, spoken(a.name)+fmt.Sprintf(format, args...))
@@ -52,7 +51,7 @@ func (s setup) cautions(a assignment, when Condition) []string {
 	case tuned || lossy:
 	case len(entries) == 0:
 		note(" is not in the catalogue for %s, so nothing is known of its risks", s.Engine)
-	case a.value != Off && !s.suits(entries, when):
+	case a.value != Off && !s.suits(entries, when) && !after.suits(entries, when):
 		note(": the catalogue does not list it as valid at every point that it reaches")
 	}
 	return notes
@@ -79,6 +78,9 @@ func Admit(r Recipe, c Change, k policies.Knowledge) error {
 	if c.Image != "" || len(c.Rename) > 0 {
 		return input.Errorf("a suggestion may only set and unset flags and variables")
 	}
+	if len(c.When) > 0 && (r.Uniform || !slices.ContainsFunc(r.Points, c.When.Holds)) {
+		return input.Errorf("the recipe cannot limit a change to %s", c.When)
+	}
 	s, after := newSetup(r, Change{}, k), newSetup(r, c, k)
 	changes := false
 	for _, a := range c.edits() {
@@ -91,7 +93,8 @@ func Admit(r Recipe, c Change, k policies.Knowledge) error {
 		if err := s.proposable(a); err != nil {
 			return err
 		}
-		if entries := s.entries(a.name); len(entries) > 0 && a.value != Off && !after.suits(entries, c.When) {
+		// One part of a change may be what makes another valid.
+		if entries := s.entries(a.name); len(entries) > 0 && a.value != Off && !s.suits(entries, c.When) && !after.suits(entries, c.When) {
 			return input.Errorf("%s is not valid on this recipe", spoken(a.name))
 		}
 		changes = changes || !slices.Equal(s.values(a.name), after.values(a.name)) && !s.holds(a.name, a.value, "")
@@ -106,6 +109,9 @@ func Admit(r Recipe, c Change, k policies.Knowledge) error {
 func (s setup) proposable(a assignment) error {
 	if why, bad := s.marks(policies.Forbidden, a); bad {
 		return forbidden(a, why)
+	}
+	if why, stated := s.marks(policies.Topology, a); stated && s.Benchmark {
+		return input.Errorf("%s is not a tuning knob of a benchmark: %s", spoken(a.name), why)
 	}
 	if why, lossy := s.lossy(a); lossy && !s.Eval {
 		return input.Errorf("%s=%s is lossy (%s); give the recipe an eval", spoken(a.name), a.value, why)

@@ -90,14 +90,15 @@ func worth(p PointResult) float64 {
 }
 
 // conditional rewrites a change so that a condition limits all of it. Images
-// and removals reach every point, though a native switch can be set to Off.
+// and removals reach every point, though a native switch can be set to Off, and
+// so does whatever is in a deployment's file.
 func conditional(r Recipe, c Change) (Change, bool) {
 	for _, name := range c.Unset {
 		if !r.Benchmark && r.Settings.Args[name] == On {
 			c = c.With(Change{Set: map[string]string{name: Off}})
 		}
 	}
-	return c, c.Image == "" && len(c.Unset)+len(c.UnsetEnv) == 0 && !c.Empty()
+	return c, !r.Uniform && c.Image == "" && len(c.Unset)+len(c.UnsetEnv) == 0 && !c.Empty()
 }
 
 // tightened returns the condition that both hold, less the bounds that another

@@ -32,6 +32,7 @@ type Diagnosis struct {
 	Why       string `json:"why"`
 	// Repair is the whole change to try in place of the one that failed.
 	Repair Change `json:"repair,omitzero"`
+	Remedy string `json:"remedy,omitempty"` // what the repair did, as a phrase
 }
 
 // Diagnose classifies the failure of a launch of r with c applied, by the
@@ -215,6 +216,6 @@ func (s setup) offer(d Diagnosis, failed, repair Change, note string) Diagnosis 
 	if repair.Empty() || repair.String() == failed.String() {
 		return d
 	}
-	d.Cause, d.Repair, d.Why = CauseRepairable, repair, d.Why+"; "+note
+	d.Cause, d.Repair, d.Remedy = CauseRepairable, repair, note
 	return d
 }

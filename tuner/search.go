@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 
 	"nightjar/policies"
 )
@@ -45,7 +46,7 @@ type SearchStep struct {
 	Probes   []Probe
 	Winner   Change // empty if nothing is worth proving
 	Expected policies.Fraction
-	Why      string
+	Why      string // in whole sentences
 }
 
 const (
@@ -62,7 +63,7 @@ const (
 func (s Search) Next() SearchStep {
 	sp := s.space()
 	if len(sp.knobs) == 0 || len(sp.points) == 0 {
-		return SearchStep{Why: "the recipe has nothing to vary"}
+		return SearchStep{Why: "The recipe has nothing to vary."}
 	}
 	w := &wave{Search: s, space: sp, left: s.Budget}
 	for i, p := range s.Probes {
@@ -74,27 +75,36 @@ func (s Search) Next() SearchStep {
 	w.rng = rand.New(rand.NewPCG(s.Seed, uint64(len(s.Probes))))
 	if len(s.Probes) == 0 {
 		w.screen()
-		return w.step("screening %s on a few cheap points", counted(len(sp.knobs), "knob"))
+		return w.step("Screening %s on a few cheap points.", counted(len(sp.knobs), "knob"))
 	}
 	b := s.believe(sp)
 	if !b.states(b.objective) {
-		return SearchStep{Why: fmt.Sprintf("no launch gave a result for %s", b.objective)}
+		return SearchStep{Why: fmt.Sprintf("No launch gave a result for %s.", b.objective)}
 	}
 	leader, otherwise := b.best(steady)
 	rivals := b.rivals(leader, otherwise)
 	w.left -= b.heldBack(leader, s.Budget)
 	room := w.left - w.reserve()
-	if room > 0 && (!s.Wide || w.before < wideWaves) && !b.settled(leader, rivals) {
-		size := w.size(room)
-		d := b.designer(leader, rivals, w.costs(), w.rng)
-		for _, doubt := range b.doubts(leader, rivals, 1+size/5) {
-			w.add(doubt.x, doubt.point)
-			d.commit(doubt)
-		}
-		w.explore(d, size)
-		return w.step("telling the best change so far, at about %s, from %s", signedPercent(b.expected(leader)), counted(len(rivals), "rival"))
+	// Wide waves spend all there is, unless a night's end or a fault cut one short.
+	if room <= 0 || s.Wide && w.before >= wideWaves && room <= s.Budget/4 {
+		return w.finish(b)
 	}
-	return w.finish(b)
+	size := w.size(room)
+	var spots []combo
+	// What they show must leave measurements to follow it up.
+	if 3*room > s.Budget {
+		spots = b.blindSpots(leader, (size+1)/2)
+	}
+	if len(spots) == 0 && b.settled(leader, rivals) {
+		return w.finish(b)
+	}
+	d := b.designer(leader, rivals, w.costs(), w.rng)
+	for _, doubt := range b.doubts(leader, rivals, 1+size/5) {
+		w.add(doubt.x, doubt.point)
+		d.commit(doubt)
+	}
+	w.explore(d, spots, size)
+	return w.step("The best change so far, at about %s, is being tested against %s.", signedPercent(b.expected(leader)), counted(len(rivals), "rival"))
 }
 
 // expected is a choice's gain at the points that it touches.
@@ -113,17 +123,28 @@ func (b *belief) settled(leader choice, rivals []rival) bool {
 		}
 	}
 	// Until there are readings to spare, noise cannot be told from effects.
-	if len(b.readings) < b.options()+len(b.knobs)+len(b.points)+2 {
+	spare := 2 * b.options()
+	if b.gains.typicalNoise() < 0.001 {
+		spare = 0
+	}
+	if len(b.readings) < b.options()+max(len(b.knobs), spare)+len(b.points)+2 {
 		return false
 	}
 	gain, sd := b.lead(leader, choice{b.control, leader.scope})
 	if gain+3*sd+4*regret(rivals) < b.needed(leader) {
 		return true
 	}
-	if b.passable(leader) {
-		gain = b.gain(b.prune(leader))
+	if b.passable(leader, careful) {
+		kept := b.prune(leader, lean)
+		for k, level := range kept.x {
+			if level > 0 && b.evidence[k] < beyondDoubt {
+				return false
+			}
+		}
+		gain = b.gain(kept)
 	}
-	return regret(rivals)+b.gain(leader)-gain < max(enoughOfGain*gain, enoughOfMinimum*b.minGain)
+	// A part too small to keep is no reason to go on.
+	return regret(rivals)+max(b.gain(leader)-(1+2*leastShare)*gain, 0) < max(enoughOfGain*gain, enoughOfMinimum*b.minGain)
 }
 
 // doubts returns the measurements that show whether the leader and its most
@@ -133,13 +154,20 @@ func (b *belief) doubts(leader choice, rivals []rival, most int) []site {
 	if s, ok := b.doubt(leader); ok {
 		sites = append(sites, s)
 	}
-	rivals = slices.SortedStableFunc(slices.Values(rivals), func(a, b rival) int { return cmp.Compare(b.upside, a.upside) })
+	rivals = slices.Clone(rivals)
+	for i, r := range rivals {
+		// A risky rival that is two knobs away is reached through no nearer one.
+		if r.far && b.hazards.risk(r.x, b.exposed(r.choice)...) > steady.risk {
+			rivals[i].upside /= farWeight
+		}
+	}
+	slices.SortStableFunc(rivals, func(a, b rival) int { return cmp.Compare(b.upside, a.upside) })
 	for _, r := range rivals {
 		if len(sites) >= most || r.upside < max(0.3*rivals[0].upside, enoughOfGain*b.gain(leader), enoughOfMinimum*b.minGain) {
 			break
 		}
 		// The design itself reaches those that are likely to run.
-		risky := b.hazards.risk(r.x, b.scopes[r.scope].points...) > steady.risk
+		risky := b.hazards.risk(r.x, b.exposed(r.choice)...) > steady.risk
 		if s, ok := b.doubt(r.choice); ok && (risky || r.gap < 0) {
 			sites = append(sites, s)
 		}
@@ -149,12 +177,13 @@ func (b *belief) doubts(leader choice, rivals []rival, most int) []site {
 
 func (b *belief) doubt(c choice) (site, bool) {
 	const enough = 3 // readings of one site
-	points := b.scopes[c.scope].points
-	heaviest := b.heaviestFirst(points)[0]
-	if b.hazards.risk(c.x, points...) > careful.risk/2 && !ranAt(b.hazards.worked, c.x, heaviest) {
-		return site{c.x, heaviest}, true
+	exposed := b.exposed(c)
+	for _, p := range b.heaviest(exposed) {
+		if b.hazards.risk(c.x, exposed...) > careful.risk/2 && !ranAt(b.hazards.worked, c.x, p) {
+			return site{c.x, p}, true
+		}
 	}
-	breach, worst := b.breach(c.x, points, careful)
+	breach, worst := b.breach(c.x, b.scopes[c.scope].points, careful)
 	made := 0
 	for _, s := range b.hazards.worked {
 		if s.point == worst && slices.Equal(s.x, c.x) {
@@ -168,38 +197,60 @@ func (b *belief) doubt(c choice) (site, bool) {
 // that starts may still fail under load.
 func (w *wave) finish(b *belief) SearchStep {
 	const mostChecks = 6
-	winner, ok := b.winner()
+	mayRun, st := w.left > 0 && (!w.Wide || w.before <= wideWaves), careful
+	if mayRun && w.left > 1 {
+		st = lean
+	}
+	winner, ok := b.winner(st)
 	if !ok {
 		return SearchStep{Why: b.whyNone(winner, w.Policy)}
 	}
-	points := b.heaviestFirst(b.scopes[winner.scope].points)
-	unseen := slices.DeleteFunc(slices.Clone(points), func(p int) bool { return ranAt(b.hazards.worked, winner.x, p) })
-	asked := slices.ContainsFunc(w.Probes, func(p Probe) bool {
-		return slices.Equal(b.combo(p.Change), winner.x) && slices.Contains(p.Points, b.ids[points[0]])
-	})
-	waits := w.Wide && (w.before > wideWaves || w.before == wideWaves && b.hazards.risk(winner.x, points...) < 0.02)
-	if !asked && !waits && w.left > 0 {
-		w.add(winner.x, spread(unseen, min(max(w.left-2, 1), mostChecks))...)
-		return w.step("running the winner under the heaviest load")
+	points := b.heaviestFirst(b.exposed(winner))
+	asked := func(point int) bool {
+		return slices.ContainsFunc(w.Probes, func(p Probe) bool {
+			return slices.Equal(b.combo(p.Change), winner.x) && slices.Contains(p.Points, b.ids[point])
+		})
+	}
+	heavy := slices.DeleteFunc(b.heaviest(points), asked)
+	// Where a wave takes hours, the proof may as well show a small risk.
+	if mayRun && len(heavy) > 0 && (!w.Wide || b.hazards.risk(winner.x, points...) > careful.risk/2) {
+		rest := slices.DeleteFunc(points, func(p int) bool { return asked(p) || slices.Contains(heavy, p) })
+		w.add(winner.x, append(heavy, spread(rest, min(w.left/2, mostChecks)-len(heavy))...)...)
+		return w.step("Running the winner under the heaviest load.")
 	}
 	change, _ := b.spell(winner)
 	return SearchStep{
 		Winner: change, Expected: b.expected(winner),
-		Why: fmt.Sprintf("a search of %s in %s expects %s; only fresh rounds count toward the verdict",
-			counted(len(b.knobs), "knob"), counted(len(b.readings)+len(b.hazards.failed), "measurement"), signedPercent(b.expected(winner))),
+		Why: fmt.Sprintf("A search of %s in %s expects %s.%s",
+			counted(len(b.knobs), "knob"), counted(len(b.readings)+len(b.hazards.failed), "measurement"), signedPercent(b.expected(winner)), b.leftAlone(winner)),
 	}
+}
+
+// leftAlone names the knobs that are no part of the winner, in a sentence.
+func (b *belief) leftAlone(winner choice) string {
+	var names []string
+	for k, d := range b.knobs {
+		if winner.x[k] == 0 {
+			names = append(names, spoken(d.Name))
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return " No other value of " + strings.Join(names, ", ") + " earned a place."
 }
 
 func (b *belief) whyNone(best choice, p policies.Verdict) string {
 	free, _ := b.bestIn(0, stance{risk: careful.risk, leash: 1e6, slack: 1e6})
+	sure, sd := b.lead(free, choice{b.control, 0})
 	switch {
-	case b.gain(best) < b.needed(best) && b.gain(free) > max(b.minGain, 0):
-		return fmt.Sprintf("the best change, %s, gains about %s but is expected to break a guard of the verdict policy",
+	case b.gain(best) < b.needed(best) && b.gain(free) > max(b.minGain, 0) && sure > 2*sd:
+		return fmt.Sprintf("The best change, %s, gains about %s but is expected to break a guard of the verdict policy.",
 			b.change(free.x), signedPercent(b.expected(free)))
 	case b.merit(best, careful, -1) < b.gain(best)-1e-12:
-		return "no change is expected to keep within the guards and limits of the verdict policy"
+		return "No change is expected to keep within the guards and limits of the verdict policy."
 	default:
-		return fmt.Sprintf("in %s of %s, no change clearly reached the minimum gain of %s",
+		return fmt.Sprintf("In %s of %s, no change clearly reached the minimum gain of %s.",
 			counted(len(b.readings)+len(b.hazards.failed), "measurement"), counted(len(b.knobs), "knob"), plainPercent(p.MinGain))
 	}
 }

@@ -15,6 +15,7 @@ type belief struct {
 	objective policies.Metric
 	minGain   float64 // on the objective's axis
 	gains     *surface
+	evidence  []float64 // by knob: that it does anything
 	guards    []searchGuard
 	hazards   *hazards
 	readings  []reading
@@ -44,6 +45,9 @@ func (s Search) believe(sp *space) *belief {
 	b.floorGoodput()
 	b.minGain = axis(b.objective).step(s.Policy.MinGain)
 	b.gains = fitSurface(sp, b.readings, b.objective, true, s.Noise)
+	for k := range sp.knobs {
+		b.evidence = append(b.evidence, b.gains.evidence(k))
+	}
 	b.fitGuards(s)
 	return b
 }
@@ -140,6 +144,9 @@ var (
 	// careful is for the winner. It leaves room inside each guard, since the
 	// judge passes none that it cannot tell from its margin.
 	careful = stance{risk: 0.1, leash: 0.8, slack: -0.01}
+	// lean is for the winner less a doubtful part, while that can still be run
+	// before it is named.
+	lean = stance{risk: 0.999, leash: 0.9}
 	// steady is for the combination around which the search measures.
 	steady = stance{risk: 0.35, leash: 0.9}
 	// hopeful is for one that deserves a launch to see whether it is allowed.

@@ -13,11 +13,15 @@ const (
 	breachCost = 20
 	// earned is how many standard deviations from zero a part's gain must be to
 	// stay in the winner, and leastShare the share of the whole gain.
-	earned     = 2.2
-	leastShare = 0.005
-	// A knob with a difference of obvious between any two values is not idle, and
-	// needs only earnedIfObvious.
-	obvious, earnedIfObvious = 3.2, 1.2
+	earned     = 2.8
+	leastShare = 0.008
+	// earnedIfLive takes the place of earned for a knob that does something.
+	earnedIfLive = 0.4
+	// idlePrice is the share of its gain that a change is made worse by holding
+	// a knob that does nothing.
+	idlePrice = 0.12
+	// beyondDoubt is the evidence from which a part needs no further measurement.
+	beyondDoubt = 6
 	// A condition complicates a recipe, so it must add this share to the gain.
 	conditionShare = 0.08
 )
@@ -89,6 +93,16 @@ func (b *belief) spell(c choice) (Change, bool) {
 	return change, ok
 }
 
+// exposed returns the points at which a choice must run. A condition may spare
+// a server a loss but not a crash, since load rises unasked; only a benchmark
+// is sure of its load.
+func (b *belief) exposed(c choice) []int {
+	if c.scope == 0 || b.recipe.Benchmark {
+		return b.scopes[c.scope].points
+	}
+	return slices.DeleteFunc(slices.Clone(b.scopes[0].points), func(p int) bool { return !b.allows(c.x, p) })
+}
+
 // merit is a choice's gain less the cost of the guards that it breaks. It is
 // minus infinity for a choice that is not allowed, or that cannot beat bar.
 func (b *belief) merit(c choice, st stance, bar float64) float64 {
@@ -98,7 +112,7 @@ func (b *belief) merit(c choice, st stance, bar float64) float64 {
 	}
 	breach, _ := b.breach(c.x, points, st)
 	merit := gain - breachCost*breach
-	if merit <= bar || b.hazards.risk(c.x, points...) > st.risk {
+	if merit <= bar || b.hazards.risk(c.x, b.exposed(c)...) > st.risk {
 		return math.Inf(-1)
 	}
 	if c.scope > 0 || len(b.lost) > 0 {
@@ -198,16 +212,16 @@ func (b *belief) needed(c choice) float64 {
 
 // prune drops the parts of a choice that have not shown their worth, the
 // weakest first. A doubtful part stays only if the choice is refused without it.
-func (b *belief) prune(c choice) choice {
+func (b *belief) prune(c choice, st stance) choice {
 	for {
 		next, weakest := c, 1.0
 		for k, level := range c.x {
 			without := choice{c.x.with(k, 0), c.scope}
-			if level == 0 || !b.passable(without) {
+			if level == 0 || !b.passable(without, st) {
 				continue
 			}
 			mean, sd := b.lead(c, without)
-			if standing := mean / max(b.asked(c, k)*sd, leastShare*b.gain(c)); standing < weakest {
+			if standing := mean / max(b.asked(k, mean/b.gain(c))*sd, leastShare*b.gain(c)); standing < weakest {
 				next, weakest = without, standing
 			}
 		}
@@ -218,34 +232,31 @@ func (b *belief) prune(c choice) choice {
 	}
 }
 
-// asked returns how many standard deviations of gain a part must show. Less is
-// asked of a knob that plainly does something, at any two of its values.
-func (b *belief) asked(c choice, knob int) float64 {
-	for l := range b.knobs[knob].levels() {
-		for m := range l {
-			mean, sd := b.lead(choice{c.x.with(knob, l), c.scope}, choice{c.x.with(knob, m), c.scope})
-			if math.Abs(mean) > obvious*sd {
-				return earnedIfObvious
-			}
-		}
+// asked returns how many standard deviations of gain a part must show, given its
+// share of the whole gain. Little is asked where the odds that its knob does
+// something are worth the price of being wrong: the smaller the share, the
+// better they must be.
+func (b *belief) asked(knob int, share float64) float64 {
+	if b.evidence[knob] > math.Log(idlePrice/min(max(share, leastShare), idlePrice)) {
+		return earnedIfLive
 	}
 	return earned
 }
 
 // passable reports whether the judge is expected to pass a choice.
-func (b *belief) passable(c choice) bool {
+func (b *belief) passable(c choice, st stance) bool {
 	gain := b.gain(c)
-	return gain > 0 && gain >= 0.9*b.needed(c) && b.merit(c, careful, 0) >= gain-1e-12
+	return gain > 0 && gain >= 0.9*b.needed(c) && b.merit(c, st, 0) >= gain-1e-12
 }
 
 // winner returns the smallest change that holds the best gain, if that gain is
 // worth the price of a proof.
-func (b *belief) winner() (choice, bool) {
+func (b *belief) winner(st stance) (choice, bool) {
 	c, _ := b.best(careful)
-	if !b.passable(c) {
+	if !b.passable(c, careful) {
 		return c, false
 	}
-	c = b.prune(c)
+	c = b.prune(c, st)
 	gain, sd := b.lead(c, choice{b.control, c.scope})
 	return c, gain > sd
 }

@@ -18,6 +18,9 @@ const (
 	farWeight     = 0.15
 	// humility widens every doubt, since the model is never quite right.
 	humility = 1.25
+	// suspicion is how many standard deviations are taken off the gain of a part
+	// whose knob may be idle, so that it is measured until that is clear.
+	suspicion = 1.5
 	// thrift is the power of a point's cost by which its worth is divided.
 	thrift = 0.3
 )
@@ -28,6 +31,7 @@ type rival struct {
 	terms  bayes.Vector // its gain over the leader
 	gap    float64      // how far it seems to be behind
 	weight float64
+	far    bool
 	knob   int // in which it differs, or -1
 	// upside is the gain that is expected from learning the truth about it.
 	upside float64
@@ -35,12 +39,11 @@ type rival struct {
 }
 
 func (b *belief) rival(c, leader choice, weight float64) (rival, bool) {
-	points := b.scopes[c.scope].points
 	merit := b.merit(c, hopeful, math.Inf(-1))
 	if math.IsInf(merit, -1) {
 		return rival{}, false
 	}
-	r := rival{choice: choice{slices.Clone(c.x), c.scope}, terms: b.over(c, leader), knob: -1, weight: weight * b.hazards.hope(c.x, points...)}
+	r := rival{choice: choice{slices.Clone(c.x), c.scope}, terms: b.over(c, leader), knob: -1, weight: weight * b.hazards.hope(c.x, b.exposed(c)...)}
 	r.gap, r.sd = b.gain(leader)-merit, humility*b.gains.StdDev(r.terms)
 	z := r.gap / r.sd
 	r.upside = r.weight * (r.sd*distuv.UnitNormal.Prob(z) - r.gap*distuv.UnitNormal.Survival(z))
@@ -63,6 +66,7 @@ func (b *belief) rivals(leader, otherwise choice) []rival {
 	for y, distance := range b.neighbours(leader.x, true) {
 		if c := (choice{y, leader.scope}); distance == 2 && lead-b.gain(c) < 3*widest {
 			if r, ok := b.rival(c, leader, farWeight); ok {
+				r.far = true
 				far = append(far, r)
 			}
 		}
@@ -113,6 +117,9 @@ func (d *designer) weigh() {
 	for i, r := range d.rivals {
 		// The gaps are not known any better until the wave has run.
 		z := r.gap / r.sd
+		if r.knob >= 0 && r.x[r.knob] == 0 && d.evidence[r.knob] < beyondDoubt {
+			z = max(z-suspicion, 0)
+		}
 		sd := math.Sqrt(max(r.terms.Dot(d.covariances[i]), 1e-14))
 		d.stakes[i] = r.weight * (math.Exp(-z*z/2) + 1e-6) / sd
 	}

@@ -10,9 +10,12 @@ import (
 // Why launches fail is learned as regions: up to three bounds that hold
 // together, such as "batch at least 256 and memory fraction at least 0.9 and
 // load at least 64". A region that holds a success is ruled out. Of the rest,
-// those are likeliest that have few bounds and explain many failures.
+// those are likeliest that have few bounds and explain many failures. Since
+// memory grows with products of settings, a bound may also hold two knobs
+// together, so that less of one makes room for more of the other.
 const (
 	boundOdds    = 0.12 // of a region with one more bound
+	jointOdds    = 0.02 // of a bound on two knobs
 	homelyOdds   = 0.4  // of a bound that the recipe itself lies within
 	explainsOdds = 6.0  // of a region that explains one more failure
 	mostRegions  = 48   // kept for each failure
@@ -30,11 +33,17 @@ type bound struct {
 	levels       uint16
 	load, length float64
 	odds         float64
+	// joint, if set, gives levels for each level of the knob other.
+	joint []uint16
+	other int
 }
 
 func (b bound) holds(x combo, load, length float64) bool {
 	if b.knob < 0 {
 		return load >= b.load && length >= b.length
+	}
+	if b.joint != nil {
+		return b.joint[x[b.other]]>>x[b.knob]&1 == 1
 	}
 	return b.levels>>x[b.knob]&1 == 1
 }
@@ -140,6 +149,7 @@ func (h *hazards) boundsAround(f site) []bound {
 			}
 		}
 	}
+	all = append(all, h.jointBounds(f)...)
 	if load := h.load[f.point]; load > slices.Min(h.load) {
 		all = append(all, bound{knob: -1, load: load, length: -1, odds: 2 * boundOdds})
 	}
@@ -147,6 +157,38 @@ func (h *hazards) boundsAround(f site) []bound {
 		all = append(all, bound{knob: -1, load: -1, length: length, odds: boundOdds})
 	}
 	return all
+}
+
+// jointBounds lists the bounds on a weighted sum of two numeric knobs' ranks.
+func (h *hazards) jointBounds(f site) []bound {
+	var all []bound
+	paired := h.knobs[:min(len(h.knobs), mostPairKnobs)]
+	for k, a := range paired {
+		for j, b := range paired[:k] {
+			if !a.ordered() || !b.ordered() || a.levels()+b.levels() == 4 {
+				continue
+			}
+			for i, w := range [][2]float64{{1, 1}, {2, 1}, {1, 2}, {1, -1}, {-1, 1}} {
+				sum := func(la, lb uint8) float64 { return w[0]*a.rank(la) + w[1]*b.rank(lb) }
+				joint := bound{knob: k, other: j, joint: make([]uint16, b.levels()), odds: jointOdds / float64(1+2*min(i, 1))}
+				for lb := range b.levels() {
+					for la := range a.levels() {
+						if sum(la, lb) > sum(f.x[k], f.x[j])-1e-9 {
+							joint.joint[lb] |= 1 << la
+						}
+					}
+				}
+				all = append(all, joint)
+			}
+		}
+	}
+	return all
+}
+
+// goesWith reports whether a region may have both bounds. A joint one goes only
+// with those on the point.
+func (b bound) goesWith(earlier bound) bool {
+	return b.knob < 0 || b.knob != earlier.knob && b.joint == nil && earlier.joint == nil
 }
 
 // siteSet has one bit for each of some sites.
@@ -193,7 +235,7 @@ func (h *hazards) explain(f site) []region {
 			regions, total = append(regions, r), total+r.chance
 		}
 		for i, b := range bounds {
-			if n := len(chosen); n == 0 || n < 3 && i > chosen[n-1] && (b.knob < 0 || b.knob != bounds[chosen[n-1]].knob) {
+			if n := len(chosen); n == 0 || n < 3 && i > chosen[n-1] && b.goesWith(bounds[chosen[n-1]]) {
 				grow(append(chosen, i), odds*b.odds)
 			}
 		}

@@ -141,7 +141,7 @@ func (s *surface) guessVariances(readings []reading, ys []float64, m policies.Me
 		delete(seen, at)
 	}
 	usual := axis(m).usualNoise()
-	guess := variance{usual * usual, 0.5}
+	guess := variance{usual * usual, 1.5}
 	for p, values := range atPoint {
 		spread = spread.pool(varianceOf(values))
 		if sd, ok := past.StdDev(m, s.ids[p]); ok {
@@ -322,6 +322,34 @@ func (s *surface) apart(x combo, point int) float64 {
 		sum += s.effects[point][k][level]
 	}
 	return sum
+}
+
+// surprise returns by how many standard deviations of noise a reading is better
+// than the model has it.
+func (s *surface) surprise(r reading, m policies.Metric) float64 {
+	value, ok := r.metrics.reading(m)
+	if !ok {
+		return 0
+	}
+	return (axis(m).of(value) - s.centre[r.point] - s.terms(r.x, r.point, r.wave).Dot(s.Mean)) / max(math.Sqrt(s.Noise[r.point]), 0.002)
+}
+
+// evidence says, as the logarithm of a ratio of likelihoods, whether a knob
+// does anything at all: at any value, at any point, alone or with another.
+func (s *surface) evidence(knob int) float64 {
+	var features []int
+	span := func(from, to int) {
+		for ; from < to; from++ {
+			features = append(features, from)
+		}
+	}
+	span(s.blocks[knob].levels, s.blocks[knob].quirks+s.buckets*len(s.knobs[knob].Options))
+	for _, p := range s.pairs {
+		if p.a == knob || p.b == knob {
+			span(p.cells, p.twist+1)
+		}
+	}
+	return s.Evidence(features)
 }
 
 // typicalNoise is the standard deviation of a measurement at the median point.

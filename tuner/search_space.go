@@ -13,6 +13,8 @@ const (
 	mostKnobs       = 24
 	mostListedKnobs = 10 // from a catalogue
 	mostOptions     = 15
+	// fewestListedKnobs of a catalogue are searched however small the budget.
+	fewestListedKnobs = 3
 )
 
 // combo gives each knob a level: 0 leaves it as it is, and n picks its nth option.
@@ -35,6 +37,13 @@ type dimension struct {
 }
 
 func (d dimension) levels() uint8 { return uint8(len(d.Options) + 1) }
+
+func (d dimension) ordered() bool { return !slices.ContainsFunc(d.place, math.IsNaN) }
+
+// rank counts the levels below one of an ordered knob.
+func (d dimension) rank(level uint8) float64 {
+	return (d.place[level] + 1) / 2 * float64(len(d.Options))
+}
 
 // scope is a set of points that a condition can pick.
 type scope struct {
@@ -66,13 +75,13 @@ func (s Search) space() *space {
 	}
 	sp.load, sp.length = placed(loads), placed(lengths)
 	for _, knob := range s.searchedKnobs() {
-		if d := newDimension(knob, sp.points); slices.Contains(d.valid, true) {
+		if d := newDimension(knob, sp.points); slices.Contains(d.valid, true) && (len(d.When) == 0 || !s.Recipe.Uniform) {
 			sp.knobs = append(sp.knobs, d)
 		}
 	}
 	for _, when := range conditions(sp.points) {
 		needed := slices.ContainsFunc(sp.knobs, func(d dimension) bool { return slices.Equal(d.valid, picked(when, sp.points)) })
-		if len(when) > 1 && !needed && !slices.Contains(when, Clause{Field: FieldDPAttention}) {
+		if len(when) > 0 && s.Recipe.Uniform || len(when) > 1 && !needed && !slices.Contains(when, Clause{Field: FieldDPAttention}) {
 			continue
 		}
 		sc := scope{when: when}
@@ -109,7 +118,7 @@ func (s Search) searchedKnobs() []Knob {
 		// The budget may have shrunk since a knob was first varied.
 		varied := slices.ContainsFunc(s.Probes, func(p Probe) bool { return k.levelIn(p.Change) > 0 })
 		optional := k.Promise > 0 && !hinted[k.Name] && !varied
-		if kept == mostKnobs || optional && kept >= 3 && (kept >= mostListedKnobs || 2*(options+len(k.Options)) > s.Budget) {
+		if kept == mostKnobs || optional && kept >= fewestListedKnobs && (kept >= mostListedKnobs || 2*(options+len(k.Options)) > s.Budget) {
 			return true
 		}
 		kept, options = kept+1, options+len(k.Options)
@@ -207,7 +216,7 @@ func (sp *space) allows(x combo, points ...int) bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(sp.clashes, func(c [2]levelOf) bool { return x[c[0].knob] == c[0].level && x[c[1].knob] == c[1].level })
+	return !slices.ContainsFunc(sp.clashes, x.holds)
 }
 
 // change spells a combination, limited to where all its knobs are valid.
@@ -241,6 +250,18 @@ func (sp *space) options() int {
 		n += len(d.Options)
 	}
 	return n
+}
+
+// heaviest returns those of the points that no other exceeds in both load and
+// length. What runs at these runs at all.
+func (sp *space) heaviest(points []int) []int {
+	var front []int
+	for _, p := range sp.heaviestFirst(points) {
+		if len(front) == 0 || sp.length[p] > sp.length[front[len(front)-1]] {
+			front = append(front, p)
+		}
+	}
+	return front
 }
 
 // heaviestFirst orders points by how likely each is to exhaust memory.

@@ -33,7 +33,7 @@ func (w *wave) add(x combo, points ...int) {
 
 func (w *wave) step(format string, args ...any) SearchStep {
 	if len(w.probes) == 0 {
-		return SearchStep{Why: "the budget allows no search"}
+		return SearchStep{Why: "The budget allows no search."}
 	}
 	return SearchStep{Probes: w.probes, Why: fmt.Sprintf(format, args...)}
 }
@@ -45,14 +45,10 @@ func (w *wave) reserve() int { return min(len(w.space.points)+2, 8, 1+w.Budget/2
 // what is known, since each measurement then changes less.
 func (w *wave) size(room int) int {
 	if w.Wide {
-		return max(room/(wideWaves-w.before), 1)
+		return max(room/max(wideWaves-w.before, 1), 1)
 	}
 	return min(room, max(2, min((w.Budget-w.left)/7, 20)))
 }
-
-// perLaunch is how many points one launch measures. Each launch can carry an
-// offset of its own, so a second point teaches less than a second launch.
-func (w *wave) perLaunch() int { return min(1+int(max(w.StartUp, 0)/2), 3) }
 
 // costs returns what each point costs, from the time it has taken where known.
 func (w *wave) costs() []float64 {
@@ -92,7 +88,7 @@ func (w *wave) screen() {
 		if len(points) == 0 {
 			points = slices.DeleteFunc(slices.Clone(sp.scopes[0].points), func(p int) bool { return !sp.allows(x, p) })
 		}
-		w.add(x, points[:min(len(points), w.perLaunch())]...)
+		w.add(x, points[:min(len(points), perLaunch(w.StartUp))]...)
 		turn++
 	}
 	for _, hint := range w.Hints {
@@ -125,16 +121,24 @@ func (w *wave) cheapPoints() []int {
 	return spread(w.space.heaviestFirst(slices.DeleteFunc(slices.Clone(all), func(p int) bool { return costs[p] > 1.5*median })), 3)
 }
 
-// explore fills the wave with the measurements that teach most, in random
-// order, so that drift within it favours no knob.
-func (w *wave) explore(d *designer, size int) {
+// explore fills the wave with the spots and the measurements that teach most, in
+// random order, so that drift within it favours no knob.
+func (w *wave) explore(d *designer, spots []combo, size int) {
 	all := w.space.scopes[0].points
 	points := slices.DeleteFunc(slices.Clone(all), func(p int) bool { return !d.gains.measured(p) })
 	for w.taken < size {
-		s := d.next(points)
+		var s site
+		found := false
+		for ; len(spots) > 0 && !found; spots = spots[1:] {
+			s.x = spots[0]
+			s.point, found = d.alongside(s.x, points)
+		}
+		if !found {
+			s = d.next(points)
+		}
 		d.commit(s)
 		chosen := []int{s.point}
-		for len(chosen) < min(w.perLaunch(), size-w.taken) {
+		for len(chosen) < min(perLaunch(w.StartUp), size-w.taken) {
 			p, ok := d.alongside(s.x, slices.DeleteFunc(slices.Clone(points), func(p int) bool { return slices.Contains(chosen, p) }))
 			if !ok {
 				break
@@ -152,7 +156,7 @@ func spread(items []int, n int) []int {
 	if len(items) <= n {
 		return slices.Clone(items)
 	}
-	chosen := make([]int, n)
+	chosen := make([]int, max(n, 0))
 	for i := range chosen {
 		chosen[i] = items[i*(len(items)-1)/max(n-1, 1)]
 	}

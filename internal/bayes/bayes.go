@@ -11,6 +11,7 @@ import (
 	"math"
 
 	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
 )
 
 // Term is one feature's value.
@@ -68,6 +69,7 @@ type Posterior struct {
 	Mean  []float64
 	Noise []float64 // the variance of one more observation, by class
 	cov   [][]float64
+	priors []float64
 }
 
 // Variance returns the variance of a weighted sum of the weights.
@@ -89,6 +91,27 @@ func (p *Posterior) Covariances(v Vector) []float64 {
 		floats.AddScaled(out, t.Value, p.cov[t.Feature])
 	}
 	return out
+}
+
+// Evidence returns the logarithm of how much likelier the observations are with
+// some features than without them: the ratio of the prior's density to the
+// posterior's where their weights are all zero (Savage and Dickey).
+func (p *Posterior) Evidence(features []int) float64 {
+	n := len(features)
+	mean, cov := mat.NewVecDense(n, nil), mat.NewSymDense(n, nil)
+	for i, a := range features {
+		mean.SetVec(i, p.Mean[a]/math.Sqrt(p.priors[a]))
+		for j, b := range features[:i+1] {
+			cov.SetSym(i, j, p.cov[a][b]/math.Sqrt(p.priors[a]*p.priors[b]))
+		}
+		cov.SetSym(i, i, cov.At(i, i)+1e-9)
+	}
+	var factor mat.Cholesky
+	var solved mat.VecDense
+	if !factor.Factorize(cov) || factor.SolveVecTo(&solved, mean) != nil {
+		return 0 // rounding has swamped the answer
+	}
+	return (mat.Dot(mean, &solved) + factor.LogDet()) / 2
 }
 
 // Expect narrows the covariance as one more observation will, whatever it

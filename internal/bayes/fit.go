@@ -13,6 +13,9 @@ const (
 	mostLearned = 200
 	// tails is the degrees of freedom of the noise's Student distribution.
 	tails = 5
+	// trusted is the share of a normal noise's variance that is left once its
+	// larger readings are trusted less.
+	trusted = 0.8
 	// The pseudo-observations that tie a group to its family, a family to its
 	// first guess, and a class's noise to that of all classes.
 	groupTie, familyTie, classTie = 1.5, 1.0, 8.0
@@ -47,7 +50,7 @@ func Fit(m Model) *Posterior {
 		f.learnNoise(s, some)
 	}
 	s := f.solve(all, true)
-	return &Posterior{Mean: s.mean, Noise: f.class, cov: s.cov}
+	return &Posterior{Mean: s.mean, Noise: f.class, cov: s.cov, priors: f.priors()}
 }
 
 func newFitter(m Model) *fitter {
@@ -136,9 +139,10 @@ func (f *fitter) learnNoise(s solution, rows []int) {
 			f.trust[i] = min((tails+1)/(tails+e*e/(2*f.class[o.Class])), 1)
 			continue
 		}
-		squares[o.Class] += f.trust[i] * e * e
+		square := f.trust[i] * e * e / trusted
+		squares[o.Class] += square
 		free[o.Class] += share[i]
-		allSquares, allFree = allSquares+f.trust[i]*e*e, allFree+share[i]
+		allSquares, allFree = allSquares+square, allFree+share[i]
 		f.trust[i] = min((tails+1)/(tails+e*e/f.class[o.Class]+(1-share[i])/f.trust[i]), 1)
 	}
 	for c := range f.class {

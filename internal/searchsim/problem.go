@@ -3,11 +3,13 @@
 package searchsim
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 
 	"nightjar/internal/noisemodel"
 	"nightjar/policies"
@@ -221,4 +223,63 @@ func (p *Problem) Gaussian(each, shared float64) {
 			return tuner.Metrics{policies.Throughput: 100 * float64(p.Recipe.Points[i].Conc) * math.Exp(speed)}
 		}
 	}
+}
+
+// RecipeFile returns the problem as a native recipe. It needs at most six points.
+func (p *Problem) RecipeFile() string {
+	var args, tune, loads []string
+	for k, choice := range p.Recipe.Tune {
+		args = append(args, fmt.Sprintf("  %s: %s\n", choice.Name, choice.Values[p.Start[k]]))
+		tune = append(tune, fmt.Sprintf("  %s: [%s]\n", choice.Name, strings.Join(choice.Values, ", ")))
+	}
+	for _, point := range p.Recipe.Points {
+		loads = append(loads, strconv.Itoa(point.Conc))
+	}
+	return fmt.Sprintf("engine: other\nserve: server --port \"$PORT\"\nargs:\n%sworkloads:\n  - {isl: 1024, osl: 1024, concurrency: [%s]}\ntune:\n%s",
+		strings.Join(args, ""), strings.Join(loads, ", "), strings.Join(tune, ""))
+}
+
+// Locate returns the levels of a server's flags, and the index of its point.
+func (p *Problem) Locate(args map[string]string, point tuner.Point) (levels []int, index int) {
+	for _, choice := range p.Recipe.Tune {
+		levels = append(levels, slices.Index(choice.Values, cmp.Or(args[choice.Name], tuner.Off)))
+	}
+	return levels, slices.IndexFunc(p.Recipe.Points, func(q tuner.Point) bool { return q.Conc == point.Conc })
+}
+
+// Rugged draws a recipe that suits the search's model less than Simulated's do.
+// Its numbers follow no curve, two values that each lose gain together, and it
+// runs out of memory wherever both of the first two knobs are at their top.
+func Rugged(seed uint64, points int, noise noisemodel.Model) *Problem {
+	rng := rand.New(rand.NewPCG(seed, 4))
+	tune, start := randomKnobs(rng, 6+rng.IntN(3))
+	p := New(points, start, tune...)
+	p.Idle = len(tune) - 1
+	effects := make([][][2]float64, p.Idle) // at the lightest load and the heaviest
+	for k := range effects {
+		effects[k] = make([][2]float64, len(tune[k].Values))
+		for level := range effects[k] {
+			if effect := rng.NormFloat64() / 2; level != start[k] {
+				effects[k][level] = [2]float64{effect * rng.Float64(), effect * (1 + rng.Float64())}
+			}
+		}
+	}
+	a, b := 2, 3+rng.IntN(p.Idle-3)
+	la, lb := (start[a]+1)%len(effects[a]), (start[b]+1)%len(effects[b])
+	effects[a][la], effects[b][lb] = [2]float64{-0.2, -0.2}, [2]float64{-0.2, -0.2}
+	scale := 1.0
+	p.Speed = func(levels []int, point int) float64 {
+		load, sum := float64(point)/float64(max(points-1, 1)), 0.0
+		for k, effect := range effects {
+			sum += (1-load)*effect[levels[k]][0] + load*effect[levels[k]][1]
+		}
+		if levels[a] == la && levels[b] == lb {
+			sum += 1.4
+		}
+		return scale * sum
+	}
+	p.Fails = func(levels []int, _ int) bool { return levels[0] >= 2 && levels[1] >= 2 }
+	scale = math.Log1p(0.03+0.17*rng.Float64()) / math.Log1p(p.BestGain())
+	p.Noisy(new(noise.Cluster(rng, points, 0.005)))
+	return p
 }

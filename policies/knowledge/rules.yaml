@@ -60,6 +60,10 @@ rules:
     values: ["false", "0"]
     why: it turns the prefix cache off
 
+  - kind: topology
+    names: [dp-size, data-parallel-*, ep-size, "*expert-parallel-size", enable-expert-parallel, enable-ep-moe, enable-dp-attention, enable-attention-dp, "*context-parallel-size", dcp-size, speculative-algorithm, speculative-algo, speculative-config, num-speculative-tokens]
+    why: each point states its own parallelism and speculation
+
   - kind: fixed
     names: [model, model-*, "*-model", "*-path", "*-dir", "*-file", "*-url", hf-*, tokenizer, revision, served-model-name, alias, "lora*", "*chat-template*", "*-parser", "*generation-config", n-predict, config, extra-llm-api-options]
     why: it says what is served

@@ -71,7 +71,7 @@ signatures:
   - name: headroom
     match: *oom
     class: settings
-    why: the memory fraction leaves too little for activations
+    why: too little GPU memory is left for activations
     repairs: [*less_sglang, *less_vllm, *less_atom, *less_cli, *less_trtllm]
   - name: compute-buffer
     match: 'failed to allocate compute'
