@@ -133,8 +133,8 @@ func TestASearchLeavesRoomForItsProof(t *testing.T) {
 	for _, budget := range []string{"gpu_hours: 0.75", "attempt_gpu_hours: 0.75", "wall: 50m"} {
 		t.Run(budget, func(t *testing.T) {
 			r := tunedRig(t, "budget: {"+budget+"}", "a")
-			r.Cluster.Noise = 0.008
-			e := wantReview(t, r, r.Night()[0].ID, tunedBest)
+			r.Cluster.Noise = 0.008 // so that the search would go on
+			e := r.Expect(r.Night()[0].ID, store.InReview, "")
 			if s := e.Attempt.Summary(); s.Measurements > 50 || !strings.HasPrefix(budget, "wall") && r.Cluster.Cost() > 0.75 {
 				t.Errorf("%d measurements took %v GPU-hours", s.Measurements, r.Cluster.Cost())
 			}

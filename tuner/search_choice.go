@@ -16,7 +16,7 @@ const (
 	earned     = 2.8
 	leastShare = 0.008
 	// earnedIfLive takes the place of earned for a knob that does something.
-	earnedIfLive = 0.4
+	earnedIfLive = 0.6
 	// idlePrice is the share of its gain that a change is made worse by holding
 	// a knob that does nothing.
 	idlePrice = 0.12
@@ -237,10 +237,14 @@ func (b *belief) prune(c choice, st stance) choice {
 // something are worth the price of being wrong: the smaller the share, the
 // better they must be.
 func (b *belief) asked(knob int, share float64) float64 {
-	if b.evidence[knob] > math.Log(idlePrice/min(max(share, leastShare), idlePrice)) {
+	switch evidence := b.evidence[knob]; {
+	case evidence > beyondDoubt:
+		return earnedIfLive / 2
+	case evidence > math.Log(idlePrice/min(max(share, leastShare), idlePrice)):
 		return earnedIfLive
+	default:
+		return earned
 	}
-	return earned
 }
 
 // passable reports whether the judge is expected to pass a choice.
