@@ -39,6 +39,9 @@ const (
 	// usualBumpGain is the median over 72 image changes merged in InferenceX.
 	usualBumpGain   = 0.013
 	preferredWeight = 4
+	// leftByExperts is a guess at the share of a search's usual gain that is left
+	// in a benchmark's recipe, which its vendor has tuned already.
+	leftByExperts = 0.25
 )
 
 // Rank scores proposals and returns them best first. So that no recipe
@@ -100,8 +103,11 @@ func (p Proposal) expectedGain() (float64, string) {
 	}
 	why := counted(len(p.Knobs), "knob") + " to search"
 	if len(p.Hints) > 0 {
-		gain += float64(usualPromise) * math.Sqrt(float64(len(p.Hints)))
+		gain += float64(usualPromise) / 4 * math.Sqrt(float64(len(p.Hints)))
 		why += ", with " + counted(len(p.Hints), "hint") + " from siblings"
+	}
+	if len(p.Recipes) > 0 && p.Recipes[0].Benchmark {
+		gain *= leftByExperts
 	}
 	return gain, why
 }

@@ -24,38 +24,49 @@ const maxHints = 6
 // stays within the recipe's Tune if it has one.
 func Hints(r Recipe, others []Recipe, wins []Win, k policies.Knowledge) []Change {
 	s := newSetup(r, Change{}, k)
-	weights, changes := map[string]float64{}, map[string]Change{}
-	note := func(c Change, weight float64) {
-		if !c.Empty() {
-			weights[c.String()] += weight
-			changes[c.String()] = c
+	var hints []Change
+	take := func(settings ...assignment) {
+		if len(hints) == maxHints {
+			return
+		}
+		if c := s.borrow(settings); !c.Empty() && !slices.ContainsFunc(hints, func(h Change) bool { return h.String() == c.String() }) {
+			hints = append(hints, c)
 		}
 	}
-	for _, win := range wins {
-		if near := kinship(r, win.Recipe); near > 0 && win.Gain > 0 {
-			// A proof outweighs any number of recipes that merely use a flag.
-			note(s.borrow(win.Change.edits()), float64(len(others)+1)*(1+near*float64(win.Gain)))
+	promise := func(w Win) float64 { return kinship(r, w.Recipe) * float64(w.Gain) }
+	for _, win := range slices.SortedStableFunc(slices.Values(wins), func(a, b Win) int { return cmp.Compare(promise(b), promise(a)) }) {
+		if promise(win) > 0 {
+			take(win.Change.edits()...)
 		}
 	}
+	for _, habit := range s.habits(others) {
+		take(habit)
+	}
+	return hints
+}
+
+// habits lists the settings that siblings use, the most used by the nearest first.
+func (s setup) habits(others []Recipe) []assignment {
+	listed := map[policies.Setting]bool{}
+	for _, entry := range s.catalogue().Knobs {
+		listed[s.identity(entry.Name)] = true
+	}
+	weights, byTwin := map[assignment]float64{}, map[assignment]bool{}
 	for _, other := range others {
-		near := kinship(r, other)
-		if near == 0 || other.Key == r.Key {
-			continue
-		}
-		for _, a := range assignments(other.Settings.Args, other.Settings.Env) {
-			// A flag that is no known knob may be something only that model needs.
-			if len(s.entries(a.name)) > 0 || len(r.Tune) > 0 || near == 1 && !s.uses(a.name) && sameMode(r, other) {
-				note(s.borrow([]assignment{a}), near)
+		if near := kinship(s.Recipe, other); near > 0 && other.Key != s.Key {
+			for _, a := range assignments(other.Settings.Args, other.Settings.Env) {
+				weights[a] += near
+				byTwin[a] = byTwin[a] || near == 1 && sameMode(s.Recipe, other)
 			}
 		}
 	}
-	keys := slices.Sorted(maps.Keys(weights))
-	slices.SortStableFunc(keys, func(a, b string) int { return cmp.Compare(weights[b], weights[a]) })
-	var hints []Change
-	for _, key := range keys[:min(len(keys), maxHints)] {
-		hints = append(hints, changes[key])
-	}
-	return hints
+	// A flag that is no known knob may be something only that model needs.
+	maps.DeleteFunc(weights, func(a assignment, _ float64) bool {
+		return len(s.Tune) == 0 && !listed[s.identity(a.name)] && (!byTwin[a] || s.uses(a.name)) || s.holds(a.name, a.value, "")
+	})
+	return slices.SortedFunc(maps.Keys(weights), func(a, b assignment) int {
+		return cmp.Or(cmp.Compare(weights[b], weights[a]), cmp.Compare(a.name, b.name), cmp.Compare(a.value, b.value))
+	})
 }
 
 // borrow keeps those of another recipe's settings that this one may try.
