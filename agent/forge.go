@@ -93,6 +93,8 @@ type Sweeps interface {
 	// CancelSweeps asks every unfinished sweep of a branch to end, and reports
 	// whether all have.
 	CancelSweeps(ctx context.Context, branch string) (ended bool, err error)
+	// Reused reports whether a pull request has a reuse command that the repository heeds.
+	Reused(ctx context.Context, pull int, command string) (bool, error)
 }
 
 // SweepStatus is the state of a repository's own sweep.

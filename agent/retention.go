@@ -30,7 +30,7 @@ func (a *Agent) retain(ctx context.Context) {
 		return
 	}
 	a.retainAt = now.Add(retainEvery)
-	if err := errors.Join(a.sweepLogs(ctx), a.dropAttempts(), a.tidyClone(ctx)); err != nil && ctx.Err() == nil {
+	if err := errors.Join(a.sweepLogs(ctx), a.dropAttempts(), a.tidyClone(ctx), a.tidyRunner(ctx)); err != nil && ctx.Err() == nil {
 		a.p.Log.Warn("Retention failed and will be repeated", "error", err)
 	}
 }

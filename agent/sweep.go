@@ -37,7 +37,8 @@ func sweepCost(t *task) tuner.Cost {
 func (a *Agent) lastMile(ctx context.Context, t *task, label string) (bool, error) {
 	p, conventions := t.Pull, a.base.Conventions
 	if s := p.Sweep; s != nil && (s.Passed || t.Accepts(store.AcceptSweep)) {
-		return true, a.offerReuse(ctx, t, conventions)
+		err := a.offerReuse(ctx, t, conventions)
+		return err == nil, err
 	}
 	if s := p.Sweep; s == nil || !s.Removed && s.Head != p.Head {
 		return false, a.startSweep(ctx, t, label, conventions)
@@ -60,7 +61,8 @@ func (a *Agent) lastMile(ctx context.Context, t *task, label string) (bool, erro
 	}
 	switch {
 	case s.Passed:
-		return true, a.offerReuse(ctx, t, conventions)
+		err := a.offerReuse(ctx, t, conventions)
+		return err == nil, err
 	case s.Problem != "":
 		return false, a.linger(t, "The repository's sweep did not pass: "+s.Problem+" Rerun it, or accept it")
 	case s.Removed:
@@ -247,10 +249,20 @@ func (a *Agent) offerReuse(ctx context.Context, t *task, conventions Conventions
 // The reuse command does that by itself, for as long as its sweep holds.
 func (a *Agent) clearForPush(ctx context.Context, t *task) error {
 	s := t.Pull.Sweep
-	if s == nil || s.Reuse != "" && s.Passed {
+	if s == nil {
 		return nil
 	}
-	if s.Reuse != "" {
+	if s.Passed && s.Labelled && a.p.Sweeps != nil {
+		base, err := a.fetchBase(ctx, idleCheck)
+		if err != nil {
+			return err
+		}
+		// The command, Nightjar's or a person's, works at merge only while the label is on.
+		if reused, err := a.p.Sweeps.Reused(ctx, t.Pull.Number, base.Conventions.ReuseCommand); reused || err != nil {
+			return err
+		}
+	}
+	if !s.Passed && s.Reuse != "" {
 		// Left standing, it would publish the figures of another recipe at merge.
 		withdrawn := Comment{Marker: "reuse-" + s.Run, Body: fmt.Sprintf("Run %s is not to be reused: the recipe has changed since.", s.Run)}
 		if err := a.tell(ctx, t, Desired{Comments: []Comment{withdrawn}}); err != nil {

@@ -65,7 +65,7 @@ func (a *Agent) see(t *task, pull Pull) {
 	case pull.State.Live():
 	case p.Theirs:
 		t.close(store.ReasonCancelled, "Pull request #%d was %s before its check ended.", p.Number, pull.State)
-	case pull.State == tuner.PullMerged && t.Ending != nil:
+	case pull.State == tuner.PullMerged && t.Ending != nil && t.Ending.State != store.Merged:
 		t.Ending.State, t.Ending.Reason, t.Ending.Detail = store.Merged, "", "The pull request was merged before it could be closed."
 	case pull.State == tuner.PullMerged:
 		t.finish(store.Merged, "Pull request #%d was merged.", p.Number)

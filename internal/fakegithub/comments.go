@@ -64,13 +64,21 @@ func (s *Server) commentsOn(number int) []*comment {
 	return slices.DeleteFunc(slices.Clone(s.comments), func(c *comment) bool { return c.number != number })
 }
 
+// association makes everyone a member, whatever they may do, but for the App.
+func association(login string) string {
+	if login == App {
+		return "NONE"
+	}
+	return "MEMBER"
+}
+
 func (s *Server) renderComment(c *comment) object {
 	kind := "pull"
 	if c.number > len(s.pulls) {
 		kind = "issues"
 	}
 	return object{
-		"id": c.ID, "node_id": fmt.Sprint("IC_", c.ID), "body": c.Body, "user": s.user(c.Author), "author_association": "MEMBER",
+		"id": c.ID, "node_id": fmt.Sprint("IC_", c.ID), "body": c.Body, "user": s.user(c.Author), "author_association": association(c.Author),
 		"url": s.api("/issues/comments/%d", c.ID), "issue_url": s.api("/issues/%d", c.number),
 		"html_url":   s.web("/%s/%d#issuecomment-%d", kind, c.number, c.ID),
 		"created_at": c.Created, "updated_at": c.updated,

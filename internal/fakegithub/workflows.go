@@ -25,7 +25,7 @@ type Trigger struct {
 	Pull   Pull
 	Action string // labeled, unlabeled, synchronize or ready_for_review
 	Label  string
-	// Comments are the bodies of those on the pull request.
+	// Comments are the bodies of members' comments on the pull request.
 	Comments []string
 }
 
@@ -157,7 +157,9 @@ func (s *Server) dispatch(c call) reply {
 func (s *Server) notify(p *pull, action, label, actor string) {
 	trigger := Trigger{Pull: p.snapshot(), Action: action, Label: label}
 	for _, c := range s.commentsOn(p.Number) {
-		trigger.Comments = append(trigger.Comments, c.Body)
+		if association(c.Author) == "MEMBER" {
+			trigger.Comments = append(trigger.Comments, c.Body)
+		}
 	}
 	for _, file := range slices.Sorted(maps.Keys(s.Workflows)) {
 		def, _ := s.definition(file)

@@ -73,7 +73,7 @@ const renewBefore = 5 * time.Minute
 type app struct {
 	cfg     policies.GitHubApp
 	where   Location
-	clock   Clock
+	now     func() time.Time // GitHub's
 	network http.RoundTripper
 
 	mu      sync.Mutex
@@ -84,7 +84,7 @@ type app struct {
 func (a *app) token(ctx context.Context) (string, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.current != "" && a.clock.Now().Before(a.renewAt) {
+	if a.current != "" && a.now().Before(a.renewAt) {
 		return a.current, nil
 	}
 	key, err := readSecret("App key", a.cfg.KeyFile, a.cfg.KeyEnv, "put the App's PEM file there, or set forge.app.key_file or forge.app.key_env")

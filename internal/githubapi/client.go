@@ -47,8 +47,9 @@ type Client struct {
 	Location
 	Clock Clock
 
-	token func(context.Context) (string, error)
-	app   *app // nil with a plain token
+	token   func(context.Context) (string, error)
+	manners *manners
+	app     *app // nil with a plain token
 
 	mu   sync.Mutex
 	self Account
@@ -61,10 +62,10 @@ func New(cfg policies.Forge, remoteURL string, clock Clock, transport http.Round
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{Location: where, Clock: clock}
 	network := &manners{next: bounded{transport}, clock: clock, blocked: map[quota]time.Time{}}
+	c := &Client{Location: where, Clock: clock, manners: network}
 	if cfg.App.ID != 0 {
-		c.app = &app{cfg: cfg.App, where: where, clock: clock, network: network}
+		c.app = &app{cfg: cfg.App, where: where, now: func() time.Time { return c.OnGitHub(clock.Now()) }, network: network}
 		c.token = c.app.token
 	} else {
 		c.token = func(context.Context) (string, error) { return readToken(cfg) }

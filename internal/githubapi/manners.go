@@ -73,6 +73,7 @@ type manners struct {
 	mu      sync.Mutex
 	blocked map[quota]time.Time
 	backoff time.Duration
+	ahead   time.Duration // GitHub's clock, of ours
 }
 
 func (m *manners) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -131,6 +132,10 @@ func (m *manners) note(primary quota, resp *http.Response) (limited bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now := m.clock.Now()
+	// A small difference is only the header's resolution, and the reply's time on the way.
+	if m.ahead = serverTime(resp.Header, now.Add(m.ahead)).Sub(now); m.ahead.Abs() < time.Minute {
+		m.ahead = 0
+	}
 	spent := resp.Header.Get("X-RateLimit-Remaining") == "0"
 	if spent {
 		m.blocked[primary] = now.Add(untilReset(resp.Header, now))
@@ -150,6 +155,13 @@ func (m *manners) note(primary quota, resp *http.Response) (limited bool) {
 		return false // a missing permission
 	}
 	return true
+}
+
+// OnGitHub returns what GitHub's clock reads when ours reads t, going by its latest reply.
+func (c *Client) OnGitHub(t time.Time) time.Time {
+	c.manners.mu.Lock()
+	defer c.manners.mu.Unlock()
+	return t.Add(c.manners.ahead)
 }
 
 // serverTime lets waits be counted on GitHub's clock, since ours may be off.

@@ -23,11 +23,11 @@ import (
 )
 
 func TestMovedMainIsMergedAndTheMergeReachesTheLedger(t *testing.T) {
-	for _, reuse := range []bool{false, true} {
-		t.Run(fmt.Sprint("reuse ", reuse), func(t *testing.T) {
+	for _, reuser := range []string{fakegithub.App, fakegithub.Maintainer} {
+		t.Run("reuse by "+reuser, func(t *testing.T) {
 			w := bumping(t)
-			w.Config.PullRequest.Reuse = reuse
 			w.Await(1, store.InReview)
+			w.GitHub.Say(1, reuser, "/reuse-sweep-run")
 			before, dispatches := w.pull(1).Head, w.count("dispatch")
 			moved := w.GitHub.Push(fakegithub.DefaultBranch, map[string]string{changelog: w.logged(inferencextest.Tunable, "7")})
 			w.Strike = everyWrite(githubtest.CrashAfter)
@@ -40,10 +40,13 @@ func TestMovedMainIsMergedAndTheMergeReachesTheLedger(t *testing.T) {
 			equal(w, "the entry comes once, after main's", appended && strings.Count(ours, "/pull/") == 1 && strings.HasSuffix(ours, "/pull/1\n"), true)
 			equal(w, "dispatches", w.count("dispatch"), dispatches)
 			equal(w, "sweeps", w.sweeps(), 1)
+			// The repository does not heed an App, whose push would so have started a sweep.
+			equal(w, "the label is on", len(w.pull(1).Labels) == 1, reuser != fakegithub.App)
 			equal(w, "a person took the label off", w.Attempt(1).Pull.Sweep.Removed, false)
 
 			w.GitHub.Merge(1)
 			a := w.Await(1, store.Merged)
+			equal(w, "the ending", a.Ending.Detail, "Pull request #1 was merged.")
 			w.View(func(tx *store.Tx) {
 				if ledger := tx.Memory(inferencextest.Stale).Ledger; ledger == nil || ledger.Fingerprint != a.Latest().Outcomes[0].Fingerprint || len(ledger.Rows) != 5 {
 					t.Errorf("the ledger has %+v", ledger)
@@ -183,6 +186,24 @@ func TestOutageAndRateLimitCloseNothing(t *testing.T) {
 	w.Await(1, store.InReview)
 	equal(w, "pull requests", len(w.GitHub.Pulls()), 1)
 	w.Audit()
+}
+
+func TestWrongClockLosesNoCommandAndDoublesNoDispatch(t *testing.T) {
+	for _, skew := range []time.Duration{48 * time.Hour, -48 * time.Hour} {
+		t.Run(skew.String(), func(t *testing.T) {
+			w := bumping(t)
+			w.Skew, w.GitHub.Enterprise = skew, true
+			w.Cluster.Behave = func(_ cluster.Trial, r *cluster.Result) { r.Takes = 3 * time.Hour }
+			w.drafted(1)
+			w.For(time.Hour)
+			w.ask(1, fakegithub.Maintainer, "/nightjar cancel")
+			if cost := w.closedAs(1, store.ReasonCancelled).Cost; cost < 4 || cost > 16 {
+				t.Errorf("an hour or two on eight GPUs cost %v", cost)
+			}
+			equal(w, "dispatches", w.count("dispatch"), 1)
+			w.Audit()
+		})
+	}
 }
 
 // multiply gives a world with one attempt in review many more like it.

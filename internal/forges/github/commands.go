@@ -69,7 +69,7 @@ func (f *Forge) commentsSince(ctx context.Context, since time.Time) ([]*gh.Issue
 		if err != nil {
 			return nil, err
 		}
-		if c.GetCreatedAt().Before(since.Truncate(time.Second)) {
+		if c.GetCreatedAt().Before(f.api.OnGitHub(since).Truncate(time.Second)) {
 			break
 		}
 		if !seen[c.GetID()] {

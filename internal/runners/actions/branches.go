@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"time"
 
 	"nightjar/internal/git"
@@ -70,4 +73,33 @@ func (r *Runner) deleteBranches(ctx context.Context, rec *record) error {
 		}
 	}
 	return errors.Join(append(errs, rec.save())...)
+}
+
+// owed is the folder that names the ended jobs whose branches are still there.
+const owed = ".owed"
+
+func (r *Runner) owe(key tuner.JobKey) error {
+	if err := os.MkdirAll(filepath.Join(r.dir, owed), 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(r.dir, owed, string(key)), nil, 0o600)
+}
+
+// Tidy deletes the branches that could not be deleted when their jobs ended.
+func (r *Runner) Tidy(ctx context.Context) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	jobs, _ := os.ReadDir(filepath.Join(r.dir, owed)) // there is no folder until one is owed
+	var errs []error
+	for _, job := range jobs {
+		rec, err := load(r.dir, tuner.JobKey(job.Name()))
+		if err == nil {
+			err = r.deleteBranches(ctx, rec)
+		}
+		if err == nil || rec == nil && errors.Is(err, fs.ErrNotExist) {
+			err = os.Remove(filepath.Join(r.dir, owed, job.Name()))
+		}
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
 }

@@ -21,8 +21,8 @@ const (
 	listedWithin = 10 * time.Minute
 	// acceptedWithin applies instead to a dispatch that it said it had taken.
 	acceptedWithin = time.Hour
-	// clockSkew is how far this machine's clock may be ahead of GitHub's.
-	clockSkew = 6 * time.Hour
+	// clockSkew is how far the reckoning of GitHub's time may be off.
+	clockSkew = time.Hour
 )
 
 // dispatch gets a run its ID, or ends it if it will never have one.

@@ -28,9 +28,8 @@ type record struct {
 	Results  []tuner.LaunchResult // one for each launch
 	Stop     string               // why the job must end early, if it must
 
-	dir     jobdir.Dir
-	saved   []byte
-	warning string
+	dir   jobdir.Dir
+	saved []byte
 }
 
 // run is one workflow run, from the intent to dispatch it to its end.
@@ -126,9 +125,6 @@ func (rec *record) status() tuner.JobStatus {
 	}
 	if rec.ended() {
 		status.State = tuner.Ended
-	}
-	if rec.warning != "" && len(status.Launches) > 0 {
-		status.Launches[0].Warnings = append(status.Launches[0].Warnings, rec.warning)
 	}
 	return status
 }

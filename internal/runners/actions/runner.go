@@ -46,7 +46,8 @@ func New(cfg policies.Actions, dir string, api *githubapi.Client, clone Clone) *
 	return &Runner{cfg: cfg, dir: dir, api: api, clone: clone, stopping: map[string]time.Time{}, swept: map[runAttempt]agent.SweepStatus{}}
 }
 
-func (r *Runner) now() time.Time { return r.api.Clock.Now().Round(0) }
+// now is GitHub's time, which is that of runs and jobs.
+func (r *Runner) now() time.Time { return r.api.OnGitHub(r.api.Clock.Now()).Round(0) }
 
 // Start saves the job and dispatches all its runs together. Once the job is
 // saved it counts as started: Poll finishes what is left, and reports what hinders that.
@@ -123,7 +124,7 @@ func (r *Runner) Forget(ctx context.Context, key tuner.JobKey) error {
 
 // advance takes every run one step on. A run that is stuck holds up no other.
 func (r *Runner) advance(ctx context.Context, rec *record) error {
-	if deadline := rec.Job.Deadline; rec.Stop == "" && !deadline.IsZero() && !r.now().Before(deadline) {
+	if deadline := rec.Job.Deadline; rec.Stop == "" && !deadline.IsZero() && !r.api.Clock.Now().Before(deadline) {
 		rec.Stop = "The job reached its deadline."
 	}
 	if err := r.pushBranches(ctx, rec); err != nil {
@@ -138,11 +139,11 @@ func (r *Runner) advance(ctx context.Context, rec *record) error {
 	if err := errors.Join(append(errs, rec.save())...); err != nil || !rec.ended() {
 		return err
 	}
-	// A branch that cannot be deleted costs no results; Forget tries again.
-	if err := r.deleteBranches(ctx, rec); err != nil {
-		rec.warning = err.Error()
+	// A branch that cannot be deleted costs no results; Tidy tries again, and reports it.
+	if r.deleteBranches(ctx, rec) != nil {
+		return r.owe(rec.Job.Key)
 	}
-	return ctx.Err()
+	return nil
 }
 
 func (r *Runner) step(ctx context.Context, rec *record, run *run) error {

@@ -240,6 +240,25 @@ func TestPushThatIsAlwaysRefusedEndsTheJob(t *testing.T) {
 	s.wrote("dispatch", 0)
 }
 
+func (protected) DeleteBranch(context.Context, string, tuner.Commit) error {
+	return errors.New("a rule forbids it")
+}
+
+func TestBranchThatCouldNotBeDeletedIsDeletedLater(t *testing.T) {
+	s := newSite(t)
+	s.must(s.runner().Start(t.Context(), s.job(tuner.Candidate)))
+	s.hub.Clock.Advance(time.Hour)
+	refused := actions.New(s.cfg, s.state, s.api, protected{s.branches})
+	status, err := refused.Poll(t.Context(), s.job().Key)
+	s.must(err)
+	if s.whole(status.Launches[0]); refused.Tidy(t.Context()) == nil || len(s.branches) != 1 {
+		t.Errorf("the refusal is not reported, or the branches are %v", s.branches)
+	}
+	if s.must(s.runner().Tidy(t.Context())); len(s.branches) != 0 {
+		t.Errorf("%v is left", s.branches)
+	}
+}
+
 func TestJobStopsAtItsDeadline(t *testing.T) {
 	s := newSite(t)
 	job := s.job(tuner.Candidate)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -177,4 +178,18 @@ func (r *Runner) CancelSweeps(ctx context.Context, branch string) (ended bool, e
 		}
 	}
 	return len(runs) == 0, nil
+}
+
+// Reused goes by InferenceX's own rule: the command stands alone on a line, by a member.
+func (r *Runner) Reused(ctx context.Context, pull int, command string) (bool, error) {
+	if command == "" {
+		return false, nil
+	}
+	comments, err := githubapi.All(func(page github.ListOptions) ([]*github.IssueComment, *github.Response, error) {
+		return r.api.Issues.ListComments(ctx, r.api.Owner, r.api.Name, pull, &github.IssueListCommentsOptions{ListOptions: page})
+	})
+	line := regexp.MustCompile(`(?m)^\s*` + regexp.QuoteMeta(command) + `(\s+\d+)?\s*$`)
+	return slices.ContainsFunc(comments, func(c *github.IssueComment) bool {
+		return slices.Contains([]string{"OWNER", "MEMBER", "COLLABORATOR"}, c.GetAuthorAssociation()) && line.MatchString(c.GetBody())
+	}), err
 }
