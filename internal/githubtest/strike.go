@@ -105,12 +105,13 @@ func (t transport) RoundTrip(req *http.Request) (resp *http.Response, err error)
 	}
 	path := strings.TrimPrefix(req.URL.Path, "/api/v3/repos/"+fakegithub.Repository+"/")
 	err = t.rig.write(Write{req.Method + " " + path, string(body)}, func() error {
-		if resp, err = t.next.RoundTrip(req); err != nil {
+		answer, err := t.next.RoundTrip(req)
+		if err != nil {
 			return err
 		}
-		defer resp.Body.Close()
-		reply, err := io.ReadAll(resp.Body)
-		whole := *resp
+		defer answer.Body.Close()
+		reply, err := io.ReadAll(answer.Body)
+		whole := *answer
 		whole.Body, resp = io.NopCloser(bytes.NewReader(reply)), &whole
 		return err
 	})
