@@ -103,6 +103,9 @@ func (m *Metric) UnmarshalText(text []byte) error {
 			return nil
 		}
 	}
+	if slices.Contains(latencies, Latency(name)) {
+		return fmt.Errorf("%q needs a statistic, such as mean, median or p99; did you mean %s?", text, P99.Of(Latency(name)))
+	}
 	return fmt.Errorf("%q is not a metric: use throughput, total-throughput, interactivity, goodput or a latency such as p99_ttft; did you mean %s?",
 		text, input.Nearest(name, metrics))
 }

@@ -15,6 +15,9 @@ import (
 // noise is not known.
 const MinRounds = 3
 
+// mostRounds bounds MaxRounds, far above any use.
+const mostRounds = 1000
+
 // Verdict says what counts as a gain and what counts as harm.
 type Verdict struct {
 	Objective Metric   `yaml:"objective" doc:"What to improve: throughput, total-throughput, interactivity, goodput or a latency such as p99_ttft."`
@@ -115,6 +118,10 @@ func (v Verdict) Validate() error {
 		return blame("max_point_loss", "no number of rounds can rule out a loss of %g%%; use a positive share such as 5%%", 100*v.MaxPointLoss)
 	case v.MaxRounds < MinRounds:
 		return blame("max_rounds", "%d is too few to prove anything; use %d or more", v.MaxRounds, MinRounds)
+	case v.MaxRounds > mostRounds:
+		return blame("max_rounds", "%d is beyond the limit of %d", v.MaxRounds, mostRounds)
+	case v.MaxAccuracyLoss > 1:
+		return blame("max_accuracy_loss", "a score cannot fall by %g%%; use a share such as 1%%", 100*v.MaxAccuracyLoss)
 	}
 	for _, m := range slices.Sorted(maps.Keys(v.Limits)) {
 		if _, _, ok := m.Latency(); !ok || v.Limits[m] <= 0 {

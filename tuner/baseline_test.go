@@ -168,3 +168,45 @@ func BenchmarkBaselineOnRealNights(b *testing.B) {
 	calm, calmAlarms, shifted, shiftedAlarms := nightPairs(b)
 	fmt.Printf("\nReal nights as official and control: alarms on %d of %d calm pairs, and on %d of %d across the MI355X shift.\n", calmAlarms, calm, shiftedAlarms, shifted)
 }
+
+// driftRate is the per cent of simulated attempts that end as a drift, where the
+// official results are one launch and each doubt is answered with another.
+func driftRate(shared, shift float64, launches int) float64 {
+	const trials, points = 500, 6
+	model, drifts := noisemodel.Fitted(), 0
+	for trial := range uint64(trials) {
+		d := world{}.draw(model, points, 1, trial)
+		launch := func(by float64) (ms []tuner.Measurement) {
+			for i, o := range d.launch(by+shared*d.rng.NormFloat64(), tuner.Control) {
+				ms = append(ms, tuner.Measurement{Point: d.points[i], Metrics: o.Metrics(1000)})
+			}
+			return ms
+		}
+		first := launch(0)
+		noise := tuner.Noise{}.Learn("a", nightNumber(0), first)
+		for night := 1; night < launches; night++ {
+			noise = noise.Learn("a", nightNumber(night), launch(0))
+		}
+		var controls [][]tuner.Measurement
+		state := tuner.BaselineDoubtful
+		for state == tuner.BaselineDoubtful {
+			controls = append(controls, launch(math.Log1p(shift)))
+			state = tuner.CheckBaseline(tuner.Recipe{Points: d.points}, publish(first), controls, noise, policies.Default().Official).State
+		}
+		if state == tuner.BaselineDrift {
+			drifts++
+		}
+	}
+	return 100 * float64(drifts) / trials
+}
+
+func BenchmarkBaselineOnNoisyClusters(b *testing.B) {
+	fmt.Println("\nSimulated drifts, per cent of attempts: with no shift, the same after calibration, and with a shift of 40%.")
+	for _, shared := range []float64{0.005, 0.01, 0.03, 0.15} {
+		alarms, found := driftRate(shared, 0, 1), driftRate(shared, 0.4, 1)
+		fmt.Printf("shared %4.1f%%  %5.1f  %5.1f  %5.1f\n", 100*shared, alarms, driftRate(shared, 0, 8), found)
+		if shared <= 0.01 && (alarms > 2 || found < 100) {
+			b.Errorf("at shared %g: %.1f%% false drifts, %.1f%% of shifts found", shared, alarms, found)
+		}
+	}
+}

@@ -366,6 +366,11 @@ func TestJudge_ASteadyLatencyObjective(t *testing.T) {
 	}
 }
 
+func TestJudge_DoesNotRuleOutAGainThatNoiseCouldHide(t *testing.T) {
+	j, _ := drive(newTrial(1, flagChange), speeds(1).except(1, speeds(1.3)).except(2, speeds(1.4)), speeds(1.02).except(1, speeds(0.9)))
+	wantVerdict(t, j, tuner.Inconclusive, "could hide one")
+}
+
 func TestJudge_PointsToAGainThatTheMeanDilutes(t *testing.T) {
 	j, _ := drive(newTrial(9, flagChange), speeds(1), speeds(1, 1, 1, 1, 1, 1, 1, 1, 1.07))
 	wantVerdict(t, j, tuner.Inconclusive, "1k1k/c1024 stands out with +7.0%")
