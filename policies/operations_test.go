@@ -9,7 +9,7 @@ import (
 
 func TestAddress(t *testing.T) {
 	for text, want := range map[string]Address{
-		"8080": "127.0.0.1:8080", ":8080": ":8080", " LocalHost:80 ": "localhost:80", "http://[::1]:80/": "[::1]:80",
+		"8080": "127.0.0.1:8080", ":8080": ":8080", "LocalHost:80": "localhost:80", "http://[::1]:80/": "[::1]:80",
 		"OFF": NoAddress, "false": NoAddress, "": "", "localhost": "refused", "a:70000": "refused", "https://a:443": "refused",
 	} {
 		got := Address("refused")

@@ -59,12 +59,11 @@ func (tx *Tx) downFrom(b bucket, prefix []byte, before int) iter.Seq2[[]byte, []
 			before = -1 // the greatest, once unsigned
 		}
 		c := tx.bucket(b).Cursor()
-		k, data := c.Seek(append(bytes.Clone(prefix), number(before)...))
-		if k == nil {
-			k, data = c.Last()
-		} else {
-			k, data = c.Prev()
+		first := c.Prev
+		if above, _ := c.Seek(append(bytes.Clone(prefix), number(before)...)); above == nil {
+			first = c.Last
 		}
+		k, data := first()
 		for k != nil && bytes.HasPrefix(k, prefix) && yield(k[len(prefix):], data) {
 			k, data = c.Prev()
 		}

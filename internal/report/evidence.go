@@ -384,11 +384,7 @@ func (p page) sweep() []Item {
 	if s.Passed {
 		state = "agrees with the rounds"
 	}
-	it := Item{Text: fmt.Sprintf("The repository's own sweep of %.8s: %s", s.Head, state)}
-	for _, l := range s.Links {
-		it.Links = append(it.Links, l)
-	}
-	return []Item{it}
+	return []Item{{fmt.Sprintf("The repository's own sweep of %.8s: %s", s.Head, state), s.Links}}
 }
 
 func jobState(j *store.Job) string {
