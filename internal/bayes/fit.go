@@ -7,9 +7,10 @@ import (
 
 const (
 	// passes of the fixed-point updates for the variances (MacKay, 1992).
-	passes = 7
-	// mostLearned bounds the observations that variances are learned from where
-	// each pass costs their cube. The last solve uses them all.
+	// Many observations need fewer.
+	passes, passesOfMany = 7, 4
+	// mostLearned bounds the observations that variances are learned from, since
+	// a pass may cost their cube. The last solve uses them all.
 	mostLearned = 200
 	// tails is the degrees of freedom of the noise's Student distribution.
 	tails = 5
@@ -37,14 +38,14 @@ func Fit(m Model) *Posterior {
 	for i := range all {
 		all[i] = i
 	}
-	some := all
-	if len(all) > mostLearned && len(f.priors()) > mostLearned {
-		some = make([]int, mostLearned)
+	some, rounds := all, passes
+	if len(all) > mostLearned {
+		some, rounds = make([]int, mostLearned), passesOfMany
 		for i := range some {
 			some[i] = i * len(all) / mostLearned
 		}
 	}
-	for pass := 0; pass < passes && len(some) > 0; pass++ {
+	for pass := 0; pass < rounds && len(some) > 0; pass++ {
 		s := f.solve(some, false)
 		f.learnGroups(s)
 		f.learnNoise(s, some)

@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	recipeCount = flag.Int("search-recipes", 60, "simulated recipes in each row of BenchmarkSearch")
+	recipeCount = flag.Int("search-recipes", 40, "simulated recipes in each row of BenchmarkSearch")
 	nullCount   = flag.Int("search-nights", 300, "nights of BenchmarkNullNights")
 	firstSeed   = flag.Uint64("search-seed", 1000, "seed of the first simulated recipe")
 )

@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/c-bata/goptuna"
@@ -85,11 +86,11 @@ func tpeSearch(tb testing.TB, p *Problem, rng *rand.Rand, sweeps int) []int {
 	err = study.Optimize(func(trial goptuna.Trial) (float64, error) {
 		var levels []int
 		for _, knob := range p.Recipe.Tune {
-			value, err := trial.SuggestCategorical(knob.Name, knob.Values)
+			level, err := suggest(&trial, knob)
 			if err != nil {
 				return 0, err
 			}
-			levels = append(levels, slices.Index(knob.Values, value))
+			levels = append(levels, level)
 		}
 		got := p.sweep(rng, levels)
 		if got > most {
@@ -101,4 +102,13 @@ func tpeSearch(tb testing.TB, p *Problem, rng *rand.Rand, sweeps int) []int {
 		tb.Fatal(err)
 	}
 	return best
+}
+
+// suggest tells the sampler which knobs' values are in order.
+func suggest(trial *goptuna.Trial, knob tuner.Choice) (int, error) {
+	if _, err := strconv.Atoi(knob.Values[0]); err == nil {
+		return trial.SuggestInt(knob.Name, 0, len(knob.Values)-1)
+	}
+	value, err := trial.SuggestCategorical(knob.Name, knob.Values)
+	return slices.Index(knob.Values, value), err
 }
