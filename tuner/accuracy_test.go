@@ -1,6 +1,7 @@
 package tuner_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -93,6 +94,20 @@ func TestCheckAccuracy_Smoke(t *testing.T) {
 	} {
 		if a := tuner.CheckAccuracy(tuner.Recipe{}, tt.control, tt.candidate, policies.Default().Verdict); a.State != tt.want || !strings.Contains(a.Why, tt.why) {
 			t.Errorf("%s: %s, want %s: %s", tt.name, a.State, tt.want, a.Why)
+		}
+	}
+}
+
+func TestLossyKnobsAreProposedOnlyWithAnEval(t *testing.T) {
+	known, err := policies.LoadKnowledge(policies.Default().Tuning)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, eval := range []bool{false, true} {
+		r := tuner.Recipe{Engine: "vllm", Image: "vllm/vllm-openai:v0.24.0", Hardware: "h100", Points: onGPUs(1, ladder(3)), Eval: eval, Editable: true}
+		knobs := tuner.Knobs(r, known)
+		if got := strings.Contains(fmt.Sprint(knobs), "kv-cache-dtype"); got != eval || len(knobs) == 0 {
+			t.Errorf("with an eval: %t; among %d knobs, a quantised cache: %t", eval, len(knobs), got)
 		}
 	}
 }
