@@ -7,6 +7,7 @@ import (
 	"io"
 	"log"
 	"net/http"
+	"net/http/cgi"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -104,6 +105,16 @@ on:
 	if journal := hub.Journal(); len(journal) > 0 || !slices.Equal(hub.Branches(), []string{"main"}) {
 		t.Errorf("doctor wrote to GitHub: %q, %q", journal, hub.Branches())
 	}
+}
+
+func TestDoctorRehearsesAPush(t *testing.T) {
+	t.Parallel()
+	p := newPatient(t, "")
+	p.expect("", "push permission|ok|")
+	// Git's own server lets anyone fetch, and nobody push without a name.
+	backend := &cgi.Handler{Path: testenv.Program(t, "git"), Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + p.repo, "GIT_HTTP_EXPORT_ALL=1"}, Stderr: io.Discard}
+	p.repo, p.state = serveForDoctor(t, backend.ServeHTTP).URL+"/.git", t.TempDir()
+	p.expect("", "recipes|ok|1 of 1", "push permission|failed|let this user push nightjar/* branches")
 }
 
 func TestDoctorAsksTheRegistry(t *testing.T) {
