@@ -1,8 +1,8 @@
 package native
 
 import (
+	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"nightjar/internal/input"
@@ -21,7 +21,7 @@ const (
 // definition is a recipe's file. What is edited in place is read from its
 // nodes, and stands here only to make its key known.
 type definition struct {
-	Engine    engine `yaml:"engine" doc:"The server's family. By default, what serve or the image shows."`
+	Engine    engine `yaml:"engine" doc:"The server's family: sglang, vllm, trtllm, atom, llama.cpp, other, or other/NAME for a catalogue of your own. By default, what serve or the image shows."`
 	Image     string `yaml:"image" doc:"The container image. Without one, serve runs on the host."`
 	Model     string `yaml:"model" doc:"The model's name or path, given to commands as $MODEL."`
 	Hardware  string `yaml:"hardware" doc:"The GPU, such as h100."`
@@ -128,35 +128,14 @@ func (w workload) Validate() error {
 // engine reads the usual spellings of an engine's name.
 type engine policies.Engine
 
-var (
-	engines      = []policies.Engine{policies.SGLang, policies.VLLM, policies.TensorRTLLM, policies.ATOM, policies.LlamaCpp, policies.OtherEngine}
-	engineAlias  = map[string]policies.Engine{"llamacpp": policies.LlamaCpp, "llamaserver": policies.LlamaCpp, "tensorrtllm": policies.TensorRTLLM, "trt": policies.TensorRTLLM}
-	engineOfOwn  = regexp.MustCompile(`^other/([a-z0-9][a-z0-9._-]*)$`)
-	nameDividers = strings.NewReplacer("-", "", "_", "", ".", "", " ", "")
-)
-
 func (e *engine) UnmarshalText(text []byte) error {
-	word := strings.ToLower(strings.TrimSpace(string(text)))
-	if m := engineOfOwn.FindStringSubmatch(word); m != nil {
-		*e = engine(m[1])
-		return nil
-	}
-	word = nameDividers.Replace(word)
-	refusal := yamlfile.ChoiceError{Text: string(text)}
-	for _, known := range engines {
-		if word == string(known) || engineAlias[word] == known {
-			*e = engine(known)
-			return nil
-		}
-		refusal.Options = append(refusal.Options, string(known))
-	}
-	return refusal
+	parsed, err := policies.ParseEngine(string(text))
+	*e = engine(parsed)
+	return err
 }
 
 func (engine) YAMLSchema() *yamlfile.Schema {
-	known := &yamlfile.Schema{}
-	for _, e := range engines {
-		known.Enum = append(known.Enum, string(e))
-	}
-	return &yamlfile.Schema{AnyOf: []*yamlfile.Schema{known, {Type: []string{"string"}, Pattern: engineOfOwn.String()}}}
+	_, err := policies.ParseEngine("")
+	known, _ := errors.AsType[yamlfile.ChoiceError](err)
+	return &yamlfile.Schema{AnyOf: []*yamlfile.Schema{{Enum: known.Options}, {Type: []string{"string"}, Pattern: `^other/[a-z0-9][a-z0-9._-]*$`}}}
 }
