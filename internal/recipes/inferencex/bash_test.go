@@ -121,7 +121,7 @@ func (s *shell) serve(t testing.TB, name string, text []byte, env map[string]str
 	}
 	out, _ := cmd.CombinedOutput()
 	argv := s.words("argv")
-	if argv == nil {
+	if argv == nil || len(s.words("env")) < 2 {
 		return tuner.Settings{}, fmt.Errorf("no server started:\n%s", out[max(len(out)-400, 0):])
 	}
 	got := tuner.Settings{Args: s.parseArgv(t, argv), Env: map[string]string{}}

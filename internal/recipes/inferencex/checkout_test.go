@@ -47,12 +47,24 @@ print(json.dumps({k: g.generate_test_config_sweep(argparse.Namespace(config_keys
 
 // job is what the tests need of one of the generator's rows.
 type job struct {
-	Image   string                `json:"image"`
-	Conc    json.RawMessage       `json:"conc"`
-	TP      int                   `json:"tp"`
-	Offload string                `json:"kv-offloading"`
-	Backend struct{ Name string } `json:"kv-offload-backend"`
-	DRAM    int                   `json:"total-cpu-dram-gb"`
+	Image   string          `json:"image"`
+	Conc    json.RawMessage `json:"conc"`
+	TP      int             `json:"tp"`
+	Offload string          `json:"kv-offloading"`
+	Backend backend         `json:"kv-offload-backend"`
+	DRAM    int             `json:"total-cpu-dram-gb"`
+}
+
+// backend is the name of an offloading backend, which later generators give with its version.
+type backend string
+
+func (b *backend) UnmarshalJSON(data []byte) error {
+	var named struct{ Name string }
+	if json.Unmarshal(data, &named) != nil {
+		return json.Unmarshal(data, (*string)(b))
+	}
+	*b = backend(named.Name)
+	return nil
 }
 
 func python(t testing.TB, dir string, args ...string) []byte {
@@ -215,7 +227,7 @@ func jobEnv(r tuner.Recipe, p tuner.Point, jobs []job) map[string]string {
 	env := workflowEnv(r, p)
 	for _, j := range jobs {
 		if j.Offload == p.Offload && j.TP == p.Workers.TP && string(j.Conc) == fmt.Sprint(p.Conc) && p.Offload != "" {
-			env["KV_OFFLOAD_BACKEND"], env["TOTAL_CPU_DRAM_GB"] = j.Backend.Name, fmt.Sprint(j.DRAM)
+			env["KV_OFFLOAD_BACKEND"], env["TOTAL_CPU_DRAM_GB"] = string(j.Backend), fmt.Sprint(j.DRAM)
 			break
 		}
 	}
