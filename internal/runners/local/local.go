@@ -102,7 +102,8 @@ func (r *Runner) spawn(dir jobdir.Dir, mark process.Mark) error {
 		return err
 	}
 	cmd := exec.Command(r.executable, "worker", string(dir))
-	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = append(env, mark.Entry()), bytes.NewReader(message), log, log
+	env = append(env, mark.Entry())
+	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = env, bytes.NewReader(message), log, log
 	return lock.Detach(cmd)
 }
 

@@ -106,7 +106,7 @@ func (p info) signal(sig syscall.Signal) {
 	if err != nil {
 		return
 	}
-	defer handle.Release()
+	defer func() { _ = handle.Release() }()
 	if now, ok := lookUp(p.pid); ok && now.born == p.born {
 		_ = handle.Signal(sig) // the next listing tells whether it worked
 	}

@@ -206,7 +206,7 @@ func (w *worker) acquire(ctx context.Context) (release func(), err error) {
 func (w *worker) launchAll(ctx context.Context) error {
 	for i := range w.Job.Launches {
 		if ctx.Err() != nil {
-			break
+			return context.Cause(ctx)
 		}
 		failed, err := w.launch(ctx, i)
 		if err != nil || failed && w.Job.Purpose != tuner.ForSearch {
