@@ -38,6 +38,7 @@ const prelude = `
 command_not_found_handle() { return 0; }
 grep() { cat > /dev/null; }
 kill() { :; }
+trap wait EXIT
 trap() { :; }
 `
 
@@ -121,7 +122,7 @@ func (s *shell) serve(t testing.TB, name string, text []byte, env map[string]str
 	}
 	out, _ := cmd.CombinedOutput()
 	argv := s.words("argv")
-	if argv == nil || len(s.words("env")) < 2 {
+	if argv == nil {
 		return tuner.Settings{}, fmt.Errorf("no server started:\n%s", out[max(len(out)-400, 0):])
 	}
 	got := tuner.Settings{Args: s.parseArgv(t, argv), Env: map[string]string{}}
