@@ -12,6 +12,7 @@ import (
 
 	"nightjar/agent"
 	"nightjar/internal/recipes/deploy"
+	"nightjar/internal/registry"
 	"nightjar/policies"
 	"nightjar/tuner"
 )
@@ -39,14 +40,14 @@ func sample(recipes []tuner.Recipe) []tuner.Recipe {
 	})
 }
 
-func (e *exam) registries(ctx context.Context, registry agent.Registry, recipes []tuner.Recipe) {
+func (e *exam) registries(ctx context.Context, images agent.Registry, recipes []tuner.Recipe) {
 	recipes = sample(recipes)
 	checks := make([]Check, len(recipes))
 	var group errgroup.Group
 	group.SetLimit(4)
 	for i, r := range recipes {
 		group.Go(func() error {
-			checks[i] = within(ctx, func(ctx context.Context) Check { return e.image(ctx, registry, r) })
+			checks[i] = within(ctx, func(ctx context.Context) Check { return e.image(ctx, images, r) })
 			return nil
 		})
 	}
@@ -56,16 +57,19 @@ func (e *exam) registries(ctx context.Context, registry agent.Registry, recipes 
 	}
 }
 
-func (e *exam) image(ctx context.Context, registry agent.Registry, r tuner.Recipe) Check {
+func (e *exam) image(ctx context.Context, images agent.Registry, r tuner.Recipe) Check {
 	const name = "registry"
+	if !registry.Holds(r.Image) {
+		return Check{Name: name, Status: OK, Detail: r.Image + " is a file, so no registry was asked"}
+	}
 	detail := r.Image + " is there"
-	err := registry.Check(ctx, r.Image, r.Arch)
+	err := images.Check(ctx, r.Image, r.Arch)
 	if errors.Is(err, agent.ErrNoImage) {
 		return Check{name, Failed, err.Error(), "correct the image of " + string(r.Key) + "; if it is private, run docker login"}
 	}
 	if err == nil && e.Config.Images.Bump {
 		var next agent.Bump
-		next, err = registry.Next(ctx, r.Image, r.Arch)
+		next, err = images.Next(ctx, r.Image, r.Arch)
 		newer, _, _ := strings.Cut(next.Image, "@")
 		if detail += "; " + next.Reason; newer != "" {
 			detail = r.Image + " is there, and could move to " + newer

@@ -61,6 +61,7 @@ var edits = []struct {
 	{"octal is quoted", "a: 1\n", set("a", "010"), "a: \"010\"\n"},
 	{"a line end is escaped", "a: 1\n", set("a", "x\nb: 2"), "a: \"x\\nb: 2\"\n"},
 	{"a comma in brackets", "{a: 1}\n", set("a", "1,2"), "{a: \"1,2\"}\n"},
+	{"a colon first in brackets", "{a: 1}\n", set("a", ":b"), "{a: \":b\"}\n"},
 	{"a null", "a: # none\nb: 1\n", set("a", "x"), "a: x # none\nb: 1\n"},
 	{"a null in brackets", "{a: , b: 1}\n", set("a", "x"), "{a: x , b: 1}\n"},
 	{"a folded value", "a: >\n  x\n  y\nb: 1\n", set("a", "z"), "a: z\nb: 1\n"},

@@ -159,7 +159,7 @@ func inline(y *yaml.Node, flow bool) string {
 
 // plainIsSafe reports whether text, without quotes, reads back as that text.
 func plainIsSafe(text string, flow bool) bool {
-	if typedInOldYAML.MatchString(text) || flow && strings.ContainsAny(text, ",[]{}?") || strings.HasSuffix(text, ":") {
+	if typedInOldYAML.MatchString(text) || flow && (strings.ContainsAny(text, ",[]{}?") || strings.HasPrefix(text, ":")) || strings.HasSuffix(text, ":") {
 		return false
 	}
 	docs, err := parse([]byte("k: " + text))
