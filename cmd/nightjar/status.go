@@ -19,7 +19,7 @@ func newStatusCommand(a *app) *cobra.Command {
 		Example: "  nightjar status\n  nightjar status 12\n  nightjar status 12 --html > attempt.html",
 		Args:    cobra.MaximumNArgs(1),
 	}
-	limit := cmd.Flags().Uint("limit", 500, "list the newest `N` attempts and all unfinished ones; 0 lists every one")
+	limit := cmd.Flags().Uint("limit", 50, "list the newest `N` attempts and all unfinished ones; 0 lists every one; with --json the default is 500")
 	html := cmd.Flags().Bool("html", false, "print the attempt as one HTML file, with its charts")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *html && (len(args) == 0 || a.json) {
@@ -32,6 +32,9 @@ func newStatusCommand(a *app) *cobra.Command {
 		defer s.close()
 		if len(args) == 1 {
 			return a.showAttempt(s, args[0], *html)
+		}
+		if a.json && !cmd.Flags().Changed("limit") {
+			*limit = 500
 		}
 		attempts, err := s.Attempts(agent.Query{Limit: int(*limit), Unfinished: true})
 		if err != nil {
@@ -48,6 +51,9 @@ func newStatusCommand(a *app) *cobra.Command {
 		}{report.NewAttemptsJSON(attempts), night.Paused}
 		return show(a, result, func(w io.Writer) {
 			printAttempts(w, attempts)
+			if *limit > 0 && len(attempts) >= int(*limit) {
+				fmt.Fprintln(w, "Older attempts may be left out; --limit 0 lists every one.")
+			}
 			if night.Paused {
 				fmt.Fprintln(w, "Nightjar is paused; 'nightjar resume' lets nights run again.")
 			}

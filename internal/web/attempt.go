@@ -77,12 +77,15 @@ func steps(e store.Evidence) (list []step) {
 	a := e.Attempt
 	for _, event := range append(slices.Clone(e.Events), store.Event{State: a.State, At: a.Moved}) {
 		if i := slices.IndexFunc(list, func(s step) bool { return s.State == event.State }); i >= 0 {
-			list = list[:i+1]
+			// A search's winner goes back to preflight, but the search is not undone.
+			list = append(list[:i+1], slices.DeleteFunc(list[i+1:], func(s step) bool { return s.State != store.Searching })...)
 		} else if event.State != store.Cleanup || a.State == store.Cleanup {
 			list = append(list, step{State: event.State, At: event.At})
 		}
 	}
-	list[len(list)-1].Now = true
+	for i := range list {
+		list[i].Now = list[i].State == a.State
+	}
 	usual := []store.State{store.Preflight, store.Measuring, store.Judged, store.InReview, store.Merged}
 	if !a.Kind.Proposes() {
 		usual = []store.State{store.Preflight, store.Measuring, store.Judged, store.Checked}

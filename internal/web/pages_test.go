@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -112,6 +113,20 @@ func TestEveryLinkLeadsToASoundPage(t *testing.T) {
 	var file strings.Builder
 	if err := WriteAttempt(&file, attempts[0], policies.Default()); err != nil || link.MatchString(file.String()) || strings.Contains(file.String(), "<script") || strings.Contains(file.String(), "<form") {
 		t.Errorf("the attempt's own file needs a server (%v):\n%s", err, file.String())
+	}
+}
+
+func TestStepsKeepASearchAndDropWhatARepairUndid(t *testing.T) {
+	e := store.Evidence{Attempt: &store.Attempt{Kind: store.KindSearch, State: store.Preflight}}
+	for _, state := range []store.State{store.Proposed, store.Preflight, store.Searching, store.Preflight, store.Measuring, store.Preflight} {
+		e.Events = append(e.Events, store.Event{State: state, At: morning})
+	}
+	want := []step{
+		{store.Proposed, morning, false}, {store.Preflight, morning, true}, {store.Searching, morning, false},
+		{State: store.Measuring}, {State: store.Judged}, {State: store.InReview}, {State: store.Merged},
+	}
+	if got := steps(e); !slices.Equal(got, want) {
+		t.Errorf("got %v", got)
 	}
 }
 
