@@ -60,8 +60,8 @@ func (w *world) brew() trouble {
 		w.Restart()
 		w.GitHub.Clock.Advance(until.Sub(from))
 	case clockJump:
-		//SKEW w.Skew = time.Duration(w.pick(61)-30) * time.Hour
-		//SKEW defer func() { w.Skew = 0 }()
+		w.Skew = time.Duration(w.pick(61)-30) * time.Hour
+		defer func() { w.Skew = 0 }()
 	default:
 	}
 	w.runUntil(until)
