@@ -81,7 +81,7 @@ func (a *Agent) prove(t *task, s *store.Subject) error {
 	}
 	var j *store.Job
 	switch {
-	case t.Kind != store.KindCalibration && len(t.completed(o.Key, tuner.ForCanary)) == 0:
+	case t.Kind != store.KindCalibration && len(t.completed(o.Key, tuner.ForCanary)) == 0 && !t.sparesCanary():
 		j = canary(t, s, o)
 	case o.Judgement == nil && !a.planProof(t, s, o):
 		return nil

@@ -182,6 +182,12 @@ func (a *Agent) wave(ctx context.Context, t *task, s *store.Subject, probes []tu
 	return j, nil
 }
 
+// sparesCanary reports whether the latest candidate won a search whose jobs queue
+// for long. Its probes have shown more than a canary would, which costs a wait.
+func (t *task) sparesCanary() bool {
+	return t.Search != nil && t.Search.Wide && t.Latest().Origin == store.FromSearch && len(t.Subjects) == 1
+}
+
 // commit writes an edit of the attempt's base into the clone.
 func (a *Agent) commit(ctx context.Context, t *task, edit Edit, message string) (tuner.Commit, error) {
 	return a.p.Clone.Commit(ctx, git.Draft{From: t.Base, Files: edit.Files, Parents: []tuner.Commit{t.Base}, Message: message, At: t.Created, Owner: t.Token})

@@ -158,7 +158,7 @@ func TestALongQueueMakesFewWideWaves(t *testing.T) {
 	r := tunedRig(t, "budget: {measurements: 72, wall: 100h}", "a")
 	r.Cluster.Queue = 5 * time.Hour
 	wantReview(t, r, r.Night()[0].ID, tunedBest)
-	if len(r.Cluster.Runs) > 8 {
+	if len(r.Cluster.Runs) > 8 || len(jobsFor(r.Cluster, tuner.ForCanary)) > 0 {
 		t.Errorf("%d jobs, one after another", len(r.Cluster.Runs))
 	}
 }

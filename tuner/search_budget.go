@@ -78,7 +78,7 @@ func proofSize(r Recipe, rounds int) int { return 1 + rounds*2*len(r.Points) }
 // is too noisy to clear in the usual rounds.
 func (b *belief) heldBack(leader choice, budget int) int {
 	// A proof passes, nine times in ten, at about this many standard errors.
-	const stdErrs = 4.2
+	const stdErrs = 5.5
 	points := b.scopes[leader.scope].points
 	n := float64(len(points))
 	// The leader leads partly by luck.

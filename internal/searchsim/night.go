@@ -40,13 +40,15 @@ func (p *Problem) Night(seed uint64, budget int, adjust func(*tuner.Search)) Nig
 		n.Waves++
 	}
 	if n.Probes = s.Probes; !n.Winner.Empty() {
+		if !s.Wide {
+			n.Measurements, n.Waves = n.Measurements+1, n.Waves+1 // the canary
+		}
 		p.prove(rng, &n, budget)
 	}
 	return n
 }
 
 func (p *Problem) prove(rng *rand.Rand, n *Night, budget int) {
-	n.Measurements, n.Waves = n.Measurements+1, n.Waves+1 // the canary
 	trial := tuner.Trial{Goal: tuner.MustGain, Policy: p.Policy}
 	trial.Points = slices.DeleteFunc(slices.Clone(p.Recipe.Points), func(point tuner.Point) bool { return !n.Winner.When.Holds(point) })
 	j := tuner.Judge(trial)
