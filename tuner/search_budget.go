@@ -95,6 +95,7 @@ func (b *belief) heldBack(leader choice, budget int) int {
 		}
 	}
 	noise = math.Sqrt(noise) * max(launchShare, 1/math.Sqrt(n))
-	rounds := int(min(math.Ceil(2*math.Pow(stdErrs*noise/gain, 2)), plannedRounds))
+	ratio := stdErrs * noise / gain
+	rounds := int(min(math.Ceil(2*ratio*ratio), plannedRounds))
 	return min(max(max(rounds, usualRounds)*2*len(points)-usualRounds*2*len(b.points), extra), budget/4)
 }

@@ -224,7 +224,7 @@ func (h *hazards) explain(f site) []region {
 		worked, failed = append(worked, h.within(b, h.worked)), append(failed, h.within(b, h.failed))
 	}
 	var regions []region
-	total := math.Pow(boundOdds, 3) // that it is none of these
+	total := boundOdds * boundOdds * boundOdds // that it is none of these
 	var grow func(chosen []int, odds float64)
 	grow = func(chosen []int, odds float64) {
 		if len(chosen) > 0 && inAll(worked, chosen) == 0 {

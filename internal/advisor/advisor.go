@@ -116,7 +116,7 @@ func (c *Client) request(prompt string, room int) openai.ChatCompletionRequest {
 	}}
 	// The library refuses the older field by the model's name, on any server.
 	if c.cfg.TokenField == policies.MaxCompletionTokens || openai.NewReasoningValidator().Validate(request) != nil {
-		request.MaxTokens, request.MaxCompletionTokens = 0, room
+		request.MaxTokens, request.MaxCompletionTokens = 0, room //nolint:staticcheck // many servers know only the older field
 	}
 	switch c.cfg.Format {
 	case policies.TextAnswer:

@@ -89,7 +89,7 @@ func script(t *testing.T, cfg policies.Advisor, replies ...http.HandlerFunc) *sc
 func sends(status int, body string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		w.WriteHeader(status)
-		io.WriteString(w, body)
+		_, _ = io.WriteString(w, body)
 	}
 }
 
@@ -241,7 +241,7 @@ func TestReleaseNotes(t *testing.T) {
 			http.NotFound(w, r)
 			return
 		}
-		io.WriteString(w, `[{"tag_name":"v0.25.0","body":"adds --fast","url":"x"}]`)
+		_, _ = io.WriteString(w, `[{"tag_name":"v0.25.0","body":"adds --fast","url":"x"}]`)
 	}))
 	defer pages.Close()
 	for source, want := range map[string]string{

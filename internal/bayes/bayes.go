@@ -66,9 +66,9 @@ type Model struct {
 
 // Posterior is what the observations say of the weights.
 type Posterior struct {
-	Mean  []float64
-	Noise []float64 // the variance of one more observation, by class
-	cov   [][]float64
+	Mean   []float64
+	Noise  []float64 // the variance of one more observation, by class
+	cov    [][]float64
 	priors []float64
 }
 

@@ -17,7 +17,7 @@ import (
 
 var (
 	recipeCount = flag.Int("search-recipes", 40, "simulated recipes in each row of BenchmarkSearch")
-	nullCount   = flag.Int("search-nights", 300, "nights of BenchmarkNullNights")
+	nullCount   = flag.Int("search-nights", 200, "nights of BenchmarkNullNights")
 	firstSeed   = flag.Uint64("search-seed", 1000, "seed of the first simulated recipe")
 )
 
