@@ -1,0 +1,131 @@
+package store_test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"flag"
+	"io"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"nightjar/internal/agenttest"
+	"nightjar/internal/testenv"
+	"nightjar/store"
+	"nightjar/tuner"
+)
+
+// versionOne is never made again once it has been released.
+const versionOne = "testdata/version-1.db.gz"
+
+var sample = flag.String("write-sample", "", "write a store of the current format to this file, gzipped")
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// writeSample saves a store with a merged search, a closed change and a bump under way.
+func writeSample(t *testing.T, path string) {
+	r := agenttest.New(t, "", map[string]string{"recipes/a.yaml": agenttest.Recipe + "image: registry.test/server:1\ntune:\n  slots: [4, 16]\n"})
+	r.Cluster.Speed = func(s agenttest.Server) float64 { return 1 + map[string]float64{"16": 0.1, "4": -0.1}[s.Args["slots"]] }
+	testenv.Git(t, r.Repo, "merge", "--quiet", r.Night()[0].Pull.Branch)
+	r.Pass(time.Hour)
+	r.Try(agenttest.Set("slots", "4"), "a")
+	jobs := len(r.Cluster.Runs)
+	r.Start(tuner.Change{Image: "registry.test/server:2"}, "a")
+	r.Until(func() bool { return len(r.Cluster.Runs) == jobs+3 })
+	plain := filepath.Join(t.TempDir(), "sample.db")
+	check(t, r.Store.Backup(plain))
+	data, err := os.ReadFile(plain)
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	_, _ = w.Write(data) // Close reports its errors
+	check(t, errors.Join(err, w.Close(), os.WriteFile(path, packed.Bytes(), 0o644)))
+}
+
+func unpack(t *testing.T, name string) string {
+	t.Helper()
+	packed, err := os.ReadFile(name)
+	check(t, err)
+	r, err := gzip.NewReader(bytes.NewReader(packed))
+	check(t, err)
+	data, err := io.ReadAll(r)
+	path := filepath.Join(t.TempDir(), "nightjar.db")
+	check(t, errors.Join(err, os.WriteFile(path, data, 0o600)))
+	return path
+}
+
+// within reports whether all that one JSON value holds is in another too.
+func within(part, whole any) bool {
+	switch part := part.(type) {
+	case map[string]any:
+		whole, ok := whole.(map[string]any)
+		for key, value := range part {
+			ok = ok && within(value, whole[key])
+		}
+		return ok
+	case []any:
+		whole, ok := whole.([]any)
+		return ok && slices.EqualFunc(part, whole, within)
+	default:
+		return reflect.DeepEqual(part, whole)
+	}
+}
+
+func TestAStoreOfVersionOneOpensWhole(t *testing.T) {
+	if *sample != "" {
+		writeSample(t, *sample)
+	}
+	number := func(key []byte) int { return int(binary.BigEndian.Uint64(key)) }
+	readers := map[string]func(tx *store.Tx, key []byte) any{
+		"attempts":  func(tx *store.Tx, key []byte) any { return tx.Attempt(store.ID(number(key))) },
+		"summaries": func(tx *store.Tx, key []byte) any { s, _ := tx.Summary(store.ID(number(key))); return s },
+		"live":      func(tx *store.Tx, _ []byte) any { return tx.Live()[0] },
+		"jobs":      func(tx *store.Tx, key []byte) any { return tx.Jobs(store.ID(number(key)))[number(key[8:])-1] },
+		"events":    func(tx *store.Tx, key []byte) any { return tx.Events(store.ID(number(key)), number(key[8:])-1)[0] },
+		"nights":    func(tx *store.Tx, key []byte) any { return tx.Night(store.NightID(number(key))) },
+		"memory":    func(tx *store.Tx, key []byte) any { return tx.Memory(tuner.Key(key)) },
+	}
+	raw, err := bolt.Open(unpack(t, versionOne), 0o600, nil)
+	check(t, err)
+	defer raw.Close()
+	s, err := store.Open(unpack(t, versionOne))
+	check(t, err)
+	defer s.Close()
+	for bucket, read := range readers {
+		records := 0
+		check(t, raw.View(func(old *bolt.Tx) error {
+			return old.Bucket([]byte(bucket)).ForEach(func(key, saved []byte) error {
+				records++
+				return s.View(func(tx *store.Tx) error {
+					var was, is any
+					now, err := json.Marshal(read(tx, key))
+					if err = errors.Join(err, json.Unmarshal(saved, &was), json.Unmarshal(now, &is)); err == nil && !within(was, is) {
+						t.Errorf("a record of %s was\n%s\nand now reads\n%s", bucket, saved, now)
+					}
+					return err
+				})
+			})
+		}))
+		if records == 0 {
+			t.Errorf("the sample has no %s", bucket)
+		}
+	}
+	check(t, s.View(func(tx *store.Tx) error {
+		if on, night := tx.AttemptsOn("a"), tx.Control().Night; !slices.Equal(on, []store.ID{3, 2, 1}) || night != 3 {
+			t.Errorf("the recipe has attempts %v, and night %d is under way", on, night)
+		}
+		return nil
+	}))
+}
