@@ -1,6 +1,7 @@
 package agent_test
 
 import (
+	"fmt"
 	"math"
 	"os"
 	"strings"
@@ -180,5 +181,47 @@ func TestARecipeThatChangesDuringTheRoundsIsMeasuredAgain(t *testing.T) {
 	a := r.Expect(id, store.InReview, "").Attempt
 	if c := a.Latest(); len(a.Candidates) != 2 || string(c.Control) != base {
 		t.Errorf("%d candidates, the last against %s; want a second against %s", len(a.Candidates), c.Control, base)
+	}
+}
+
+func TestASearchDoesNotBringBackWhatAMaintainerRefused(t *testing.T) {
+	t.Parallel()
+	r := agenttest.New(t, "", map[string]string{"recipes/a.yaml": agenttest.Recipe + "tune:\n  slots: [4, 16]\n"})
+	r.Cluster.Speed = func(s agenttest.Server) float64 { return 1 + map[string]float64{"16": 0.1}[s.Args["slots"]] }
+	testenv.Git(t, r.Repo, "branch", "--quiet", "-D", r.Try(winning, "a").Attempt.Pull.Branch)
+	r.Pass(2 * time.Minute)
+	if night := r.Night(); len(night) != 1 || night[0].Pull != nil {
+		t.Errorf("the next night: %+v", night)
+	}
+}
+
+func TestADuplicateIsMeasuredOnceItsRecipeIsFree(t *testing.T) {
+	r := slotsRig(t, "", "a")
+	holder, yielded := r.Try(winning, "a").Attempt.ID, r.Try(losing, "a").Attempt.ID
+	r.Expect(yielded, store.Closed, store.ReasonDuplicate)
+	r.Ask(store.ActionCancel, holder)
+	r.Pass(time.Minute)
+	r.Expect(r.Try(losing, "a").Attempt.ID, store.Closed, store.ReasonRegressed)
+}
+
+func TestTheBaseIsTheMainLineWhateverIsCheckedOut(t *testing.T) {
+	r := slotsRig(t, "", "a")
+	testenv.Git(t, r.Repo, "switch", "--quiet", "--create", "idea")
+	a := r.Try(winning, "a").Attempt
+	testenv.Git(t, r.Repo, "switch", "--quiet", "main")
+	testenv.Git(t, r.Repo, "merge", "--quiet", a.Pull.Branch)
+	if plan, err := r.Agent.Plan(t.Context(), nil); err != nil || plan.Branch != "main" || strings.Contains(fmt.Sprint(plan.Skipped), "holds it") {
+		t.Errorf("after the merge, the plan is %+v (%v)", plan, err)
+	}
+	r.Pass(2 * time.Minute)
+	r.Expect(a.ID, store.Merged, "")
+}
+
+func TestARecipeWithoutItsScriptCostsNoJob(t *testing.T) {
+	t.Parallel()
+	r := agenttest.New(t, "", map[string]string{"recipes/a.yaml": strings.Replace(agenttest.Recipe, `serve: server --port "$PORT"`, "script: ./gone.sh", 1)})
+	e := r.Expect(r.Try(winning, "a").Attempt.ID, store.Closed, store.ReasonEditRefused)
+	if len(r.Cluster.Runs) > 0 || !strings.Contains(e.Attempt.Ending.Detail, "gone.sh") {
+		t.Errorf("after %d jobs: %s", len(r.Cluster.Runs), e.Attempt.Ending.Detail)
 	}
 }

@@ -56,12 +56,15 @@ func (a *Agent) fetchBase(ctx context.Context, maxAge time.Duration) (*base, err
 	return a.base, nil
 }
 
-// defaultBranch returns the repository's own. A checkout has none but the
+// defaultBranch returns the repository's own. A checkout may have none but the
 // branch that it is on, so while a reviewer is on another, attempts under way decide.
 func (a *Agent) defaultBranch(ctx context.Context) (string, error) {
 	for _, t := range slices.Backward(a.tasks) {
-		if t.BaseBranch != "" && t.Kind.Proposes() {
-			return t.BaseBranch, nil
+		if t.BaseBranch == "" || !t.Kind.Proposes() {
+			continue
+		}
+		if head, err := a.p.Clone.Head(ctx, t.BaseBranch); head != "" || err != nil {
+			return t.BaseBranch, err
 		}
 	}
 	branch, err := a.p.Clone.DefaultBranch(ctx)
@@ -101,9 +104,9 @@ func (s *snapshot) find(keys []tuner.Key) ([]tuner.Recipe, error) {
 			continue
 		}
 		if len(s.Recipes) == 0 {
-			return nil, input.Errorf("no recipe %q: the base commit has none; commit one as recipes/%s.yaml", key, key)
+			return nil, input.Errorf("no recipe %q: the base commit has none; commit one to the base branch, as recipes/%s.yaml at the top of the repository", key, key)
 		}
-		return nil, input.Errorf("no recipe %q in the base commit; the nearest is %q, and a new one must be committed first", key, input.Nearest(string(key), keysOf(s.Recipes)))
+		return nil, input.Errorf("no recipe %q in the base commit; the nearest is %q, and a new one must first be committed to the base branch", key, input.Nearest(string(key), keysOf(s.Recipes)))
 	}
 	return recipes, nil
 }

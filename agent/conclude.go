@@ -173,7 +173,7 @@ func (a *Agent) hold(ctx context.Context, t *task, why string) error {
 // open gives a judged attempt its pull request, if there is room and its proof still holds.
 func (a *Agent) open(ctx context.Context, t *task) (bool, error) {
 	if a.crowded(t) {
-		t.wait("Waiting for room: %d pull requests are open already", a.p.Config.PullRequest.MaxOpen)
+		t.wait("Waiting for room: pull_request.max_open, %d, is reached", a.p.Config.PullRequest.MaxOpen)
 		return false, nil
 	}
 	base, err := a.fetchBase(ctx, 0)

@@ -96,12 +96,11 @@ func (p *planner) skip(r tuner.Recipe, format string, args ...any) {
 // consider proposes a bump or, since flags are best tuned on the image that
 // will stay, a search only where there is no bump.
 func (p *planner) consider(ctx context.Context, r tuner.Recipe) {
-	if holder := p.holder(r.Key); holder != nil {
+	if holder := p.holder(r.Key); holder != nil && !holder.landed(r) {
 		p.skip(r, "attempt %s holds it (%s)", holder.ID, holder.State)
 		return
 	}
-	// A benchmark's problems limit what can be edited; any other recipe's keep it from running.
-	if len(r.Points) == 0 || !r.Editable || len(r.Problems) > 0 && !r.Benchmark {
+	if !runnable(r) || !r.Editable {
 		p.skip(r, "%s", strings.Join(r.Problems, "; "))
 		return
 	}
@@ -123,6 +122,15 @@ func (a *Agent) holder(key tuner.Key) *task {
 		}
 	}
 	return nil
+}
+
+// landed reports whether the base has the attempt's change, which the next pass will record.
+func (t *task) landed(r tuner.Recipe) bool {
+	if t.State != store.InReview {
+		return false
+	}
+	o := t.Latest().Outcome(r.Key)
+	return o != nil && o.Fingerprint == r.Fingerprint
 }
 
 func (p *planner) bump(ctx context.Context, r tuner.Recipe) bool {
@@ -239,7 +247,7 @@ func (p *planner) tune(r tuner.Recipe) {
 	}
 	if !single {
 		costs := p.costs[r.Key]
-		budget := searchBudget(costs, knobs, p.nightBudget(), p.p.Config.Budget.AttemptGPUHours)
+		budget := p.searchBudget(costs, knobs, p.nightBudget(), p.p.Config.Budget.AttemptGPUHours)
 		if budget == 0 {
 			p.skip(r, "a useful search and its proof do not fit budget.attempt_gpu_hours")
 			return

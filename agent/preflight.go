@@ -84,7 +84,7 @@ func (a *Agent) enrol(ctx context.Context, t *task, base *snapshot, keys []tuner
 		if !ok || t.Subject(key) != nil {
 			continue
 		}
-		if len(r.Points) == 0 {
+		if !runnable(r) {
 			t.close(store.ReasonEditRefused, "%s cannot be measured: %s", key, strings.Join(r.Problems, "; "))
 			return false, nil
 		}
@@ -110,6 +110,10 @@ func (a *Agent) enrol(ctx context.Context, t *task, base *snapshot, keys []tuner
 	}
 	return a.unclaimed(ctx, t)
 }
+
+// runnable reports whether a recipe can be measured. A benchmark's problems
+// limit what can be edited; any other recipe's keep it from running.
+func runnable(r tuner.Recipe) bool { return len(r.Points) > 0 && (r.Benchmark || len(r.Problems) == 0) }
 
 func (a *Agent) beginCalibration(ctx context.Context, t *task, base *snapshot) error {
 	if ok, err := a.enrol(ctx, t, base, t.Keys); !ok {

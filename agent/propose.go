@@ -42,7 +42,7 @@ func (a *Agent) propose(ctx context.Context, night *store.Night) (pending bool, 
 		}
 	}
 	if limit := a.p.Config.PullRequest.MaxOpen; claims >= limit {
-		return false, a.note(night, fmt.Sprintf("%d attempts are open or under way, as many as pull_request.max_open allows.", limit))
+		return false, a.note(night, fmt.Sprintf("As many attempts are open or under way as pull_request.max_open allows: %d.", limit))
 	}
 	// An attempt that closes frees its recipe for whatever comes next on it.
 	if a.agenda.night != night.ID || len(a.agenda.proposals) == 0 && a.agenda.attempts != finished {

@@ -117,6 +117,7 @@ func (a *Agent) earlier(base *base, recipes []tuner.Recipe, change tuner.Change)
 				continue
 			}
 			switch {
+			case old.State == store.Closed && old.Ending.Reason == store.ReasonDuplicate && a.holder(keys[0]) == nil:
 			case old.State == store.Merged && !inForce && !maps.Equal(merged(old), fingerprints(recipes)):
 			case old.State == store.Closed && !inForce && !maps.Equal(old.Fingerprints, fingerprints(recipes)):
 			default:

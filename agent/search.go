@@ -20,15 +20,21 @@ const longQueue = 20 * time.Minute
 // beginSearch sets a search's budget and its first guesses.
 func (a *Agent) beginSearch(ctx context.Context, t *task, base *snapshot, night *store.Night) error {
 	s := &t.Subjects[0]
-	knobs := tuner.Knobs(s.Recipe, a.p.Knowledge)
-	t.Search = &store.Search{Knobs: knobs, Wide: a.p.Config.Runner.Kind == policies.ActionsRunner || s.Timing.Queue > longQueue}
-	if t.Search.Budget = searchBudget(costsOf(s), knobs, a.usable(t, s, night), a.allowance(t)); t.Search.Budget == 0 {
-		t.close(store.ReasonBudgetExhausted, "A useful search and its proof do not fit the attempt's cap of %s.", report.GPUHours(a.p.Config.Budget.AttemptGPUHours))
-		return nil
-	}
 	memories, err := a.memories(keysOf(base.Recipes))
 	if err != nil {
 		return err
+	}
+	knobs := tuner.Knobs(s.Recipe, a.p.Knowledge)
+	if t.By == "" {
+		if knobs = unrefused(knobs, memories[s.Recipe.Key], s.Recipe); len(knobs) == 0 {
+			t.close(store.ReasonNoGain, "A maintainer has refused every value that there is to try.")
+			return nil
+		}
+	}
+	t.Search = &store.Search{Knobs: knobs, Wide: a.p.Config.Runner.Kind == policies.ActionsRunner || s.Timing.Queue > longQueue}
+	if t.Search.Budget = a.searchBudget(costsOf(s), knobs, a.usable(t, s, night), a.allowance(t)); t.Search.Budget == 0 {
+		t.close(store.ReasonBudgetExhausted, "A useful search and its proof do not fit the attempt's cap of %s.", report.GPUHours(a.p.Config.Budget.AttemptGPUHours))
+		return nil
 	}
 	for _, loss := range memories[s.Recipe.Key].Losses {
 		if loss.Fingerprint == s.Recipe.Fingerprint && loss.Judged && loss.Change.Image == "" && t.By == "" {
@@ -44,8 +50,23 @@ func (a *Agent) beginSearch(ctx context.Context, t *task, base *snapshot, night 
 	return nil
 }
 
-func searchBudget(costs tuner.Costs, knobs []tuner.Knob, tonight store.Spend, limit policies.GPUHours) int {
-	return tuner.SearchBudget(costs.Recipe, knobs, min(tonight.Measurements, costs.AffordsSearch(tonight.GPUHours)), costs.AffordsSearch(limit))
+// unrefused leaves out the values in any pull request that a maintainer closed,
+// which would otherwise come back under a condition or beside another flag.
+func unrefused(knobs []tuner.Knob, m store.Memory, r tuner.Recipe) []tuner.Knob {
+	refused := func(o tuner.Option) bool {
+		return slices.ContainsFunc(m.Losses, func(l store.Loss) bool {
+			return l.Reason == store.ReasonClosedByMaintainer && l.Fingerprint == r.Fingerprint && l.Change.With(o.Change).String() == l.Change.String()
+		})
+	}
+	for i := range knobs {
+		knobs[i].Options = slices.DeleteFunc(slices.Clone(knobs[i].Options), refused)
+	}
+	return slices.DeleteFunc(knobs, func(k tuner.Knob) bool { return len(k.Options) == 0 })
+}
+
+func (a *Agent) searchBudget(costs tuner.Costs, knobs []tuner.Knob, tonight store.Spend, limit policies.GPUHours) int {
+	affordable := tuner.SearchBudget(costs.Recipe, knobs, min(tonight.Measurements, costs.AffordsSearch(tonight.GPUHours)), costs.AffordsSearch(limit))
+	return min(affordable, a.p.Config.Tuning.MaxMeasurements)
 }
 
 // usable is what a search can still spend of a night. Where jobs start at once,

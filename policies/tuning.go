@@ -1,10 +1,21 @@
 package policies
 
+import "nightjar/internal/input"
+
 // Tuning configures the search for flags and the repair of failed launches.
 type Tuning struct {
-	Search     bool   `yaml:"search" doc:"Whether nights propose searches."`
-	MaxRepairs int    `yaml:"max_repairs" doc:"The most repairs of failed launches in one attempt."`
-	Knowledge  string `yaml:"knowledge" path:"true" doc:"A YAML file, or a folder of them, that extends the built-in knobs, renames, signatures and rules."`
+	Search          bool   `yaml:"search" doc:"Whether nights propose searches."`
+	MaxMeasurements int    `yaml:"max_measurements" doc:"The most measurements of one search, its proof aside."`
+	MaxRepairs      int    `yaml:"max_repairs" doc:"The most repairs of failed launches in one attempt."`
+	Knowledge       string `yaml:"knowledge" path:"true" doc:"A YAML file, or a folder of them, that extends the built-in knobs, renames, signatures and rules."`
 }
 
-func defaultTuning() Tuning { return Tuning{Search: true, MaxRepairs: 3} }
+func defaultTuning() Tuning { return Tuning{Search: true, MaxMeasurements: 500, MaxRepairs: 3} }
+
+// Validate refuses a search that could not measure.
+func (t Tuning) Validate() error {
+	if t.MaxMeasurements < 1 {
+		return input.FieldError{Key: "max_measurements", Problem: "0 would let no search measure anything; write 1 or more, or set search to false"}
+	}
+	return nil
+}

@@ -103,8 +103,8 @@ func (t *TaskAccuracy) judge(r Recipe, p policies.Verdict, sigmas float64) {
 	before, after := t.Control.Value, t.Candidate.Value
 	t.Margin = max(float64(p.MaxAccuracyLoss), sigmas*math.Hypot(t.Control.StdErr, t.Candidate.StdErr))
 	// InferenceX's floors are for frontier models. They bind a team's own
-	// recipe only if its control reaches them.
-	if floor, chosen := p.AccuracyFloor(t.Task, r.Family, r.Model); chosen || r.Benchmark || before >= float64(floor) {
+	// recipe only if its control is clear of them.
+	if floor, chosen := p.AccuracyFloor(t.Task, r.Family, r.Model); chosen || r.Benchmark || before-t.Margin >= float64(floor) {
 		t.Floor = float64(floor)
 	}
 	const rounding = 1e-9

@@ -5,14 +5,17 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"nightjar/internal/input"
+	"nightjar/internal/recipes/inferencex"
 	"nightjar/policies"
 )
 
 // config returns the settings in force. Repo is an absolute path or a URL.
 func (a *app) config() (cfg policies.Config, err error) {
 	cfg = policies.Default()
+	cfg.Repo = home()
 	if file := a.configPath(); file != "" {
 		if cfg, err = policies.Load(file); err != nil {
 			return cfg, err
@@ -27,14 +30,44 @@ func (a *app) config() (cfg policies.Config, err error) {
 	return cfg, err
 }
 
-// configPath returns the settings file: --config, else the one in the current
-// folder, else the one in --repo; "" if there is none.
+// home returns the folder that a command is about: the current one or, from
+// within a checkout, the nearest above it that has settings or recipes.
+func home() string {
+	has := func(dir string, names ...string) bool {
+		return slices.ContainsFunc(names, func(name string) bool {
+			_, err := os.Lstat(filepath.Join(dir, name))
+			return err == nil
+		})
+	}
+	nearest := ""
+	for dir := "."; ; dir = filepath.Join(dir, "..") {
+		top := has(dir, ".git")
+		if nearest == "" && (top || has(dir, settingsNames...) || has(dir, "recipes") || inferencex.Is(os.DirFS(dir))) {
+			nearest = dir
+		}
+		if top {
+			return nearest
+		}
+		if abs, err := filepath.Abs(dir); err != nil || abs == filepath.Dir(abs) {
+			return "."
+		}
+	}
+}
+
+var settingsNames = []string{policies.FileName, "nightjar.yml"}
+
+// configPath returns the settings file: --config, else the one at home or, with
+// --repo, in the current folder or that one; "" if there is none.
 func (a *app) configPath() string {
 	if a.configFile != "" {
 		return a.configFile
 	}
-	for _, dir := range []string{".", a.repoDir} {
-		for _, name := range []string{policies.FileName, "nightjar.yml"} {
+	dirs := []string{home()}
+	if a.repoDir != "" {
+		dirs = []string{".", a.repoDir}
+	}
+	for _, dir := range dirs {
+		for _, name := range settingsNames {
 			file := filepath.Join(dir, name)
 			if info, err := os.Lstat(file); err == nil && !info.IsDir() {
 				return file
@@ -60,6 +93,9 @@ func openWorkTree(repo string) (*os.Root, error) {
 	}
 	if info, err := os.Stat(repo); errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir() {
 		return nil, input.Errorf("the repository %s is not a folder; name one with --repo", repo)
+	}
+	if _, err := os.Stat(filepath.Join(repo, "objects", "pack")); err == nil {
+		return nil, input.Errorf("this command needs a working tree, and %s is a bare repository; name a checkout with --repo", repo)
 	}
 	return os.OpenRoot(repo)
 }

@@ -61,6 +61,6 @@ func (a *app) printNextSteps(w io.Writer, d demo.Demo, attempts []store.Summary)
 			step("see its branch", report.Quote("git", "-C", d.Repo(), "diff", "main..."+s.Pull.Branch))
 		}
 	}
-	step("put a change of your own to the test", nightjar+" run placebo --set parallel=1")
+	step("put a change of your own to the test", nightjar+" run placebo --set flash-attn=off")
 	step("see the night in a browser", nightjar+" serve --no-schedule")
 }

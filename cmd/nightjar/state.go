@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"net/url"
 	"os"
 	"path"
 	"path/filepath"
@@ -44,6 +45,25 @@ func (a *app) state(ctx context.Context, cfg policies.Config) (stateDir, error) 
 		return "", err
 	}
 	return stateDir(dir), os.MkdirAll(dir, 0o700)
+}
+
+// claim refuses a folder that holds another repository's state, where that
+// one's pull requests would seem to have been closed. A checkout may move.
+func (d stateDir) claim(remote string) error {
+	file := d.path("repository")
+	if u, err := url.Parse(remote); err == nil && u.User != nil {
+		u.User = nil
+		remote = u.String()
+	}
+	text, _ := os.ReadFile(file) // a new folder has none
+	owner := strings.TrimSpace(string(text))
+	if owner == remote {
+		return nil
+	}
+	if _, err := os.Stat(owner); err == nil || policies.IsURL(owner) {
+		return input.Errorf("%s holds the state of %s, not of %s; name another --state or, if the two are one repository, delete %s", d, owner, remote, file)
+	}
+	return os.WriteFile(file, []byte(remote+"\n"), 0o600)
 }
 
 // remoteOf returns the repository as git reaches it: a URL, or a checkout's top folder.

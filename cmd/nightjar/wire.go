@@ -28,6 +28,9 @@ func wire(ctx context.Context, cfg policies.Config, dir stateDir) (p agent.Parts
 	if err != nil {
 		return p, err
 	}
+	if err := dir.claim(remote); err != nil {
+		return p, err
+	}
 	executable, err := os.Executable()
 	if err != nil {
 		return p, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -45,8 +46,14 @@ func (c *Clone) reach(ctx context.Context, args ...string) (string, error) {
 	return c.inside(ctx, cl)
 }
 
-// DefaultBranch returns the branch that the remote's HEAD names.
+// DefaultBranch returns the remote's own: a checkout's main line, or else the
+// branch that HEAD names.
 func (c *Clone) DefaultBranch(ctx context.Context) (string, error) {
+	if filepath.IsAbs(c.remote) {
+		if branch := WorkTree(c.remote).mainLine(ctx); branch != "" {
+			return branch, nil
+		}
+	}
 	out, err := c.reach(ctx, "ls-remote", "--symref", "--", c.remote, "HEAD")
 	if err != nil {
 		return "", err

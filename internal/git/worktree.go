@@ -4,6 +4,7 @@ import (
 	"context"
 	"io/fs"
 	"slices"
+	"strings"
 	"time"
 
 	"nightjar/internal/input"
@@ -34,6 +35,21 @@ func (w WorkTree) Root(ctx context.Context) (string, error) {
 		return string(w), err
 	}
 	return w.git(ctx, "rev-parse", "--show-toplevel")
+}
+
+// mainLine returns the branch that a checkout's work goes to, whichever it is on
+// for now, or "" if there is no telling. A bare repository's HEAD says it.
+func (w WorkTree) mainLine(ctx context.Context) string {
+	if bare, err := w.git(ctx, "rev-parse", "--is-bare-repository"); err != nil || bare == "true" {
+		return ""
+	}
+	upstream, _ := w.git(ctx, "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD") // it may have no origin
+	for _, branch := range []string{strings.TrimPrefix(upstream, "refs/remotes/origin/"), "main", "master"} {
+		if _, err := w.git(ctx, "show-ref", "--verify", "--quiet", "refs/heads/"+branch); err == nil {
+			return branch
+		}
+	}
+	return ""
 }
 
 // Origin returns the URL of the remote "origin", or "" if there is none.

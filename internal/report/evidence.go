@@ -190,6 +190,9 @@ func guards(r tuner.PointResult) string {
 func (p page) caveats(c *store.Candidate, o *store.Outcome) []string {
 	j, recipe := o.Judgement, p.subject(o.Key).Recipe
 	notes := []string{"Cells are control → candidate, typical over the rounds. Throughput is per GPU, never the aggregate; latencies are medians where known, else means."}
+	if j.Rounds > 1 {
+		notes = append(notes, "A point's interval is for reading the table. The verdict's is stricter, since it must hold wherever the rounds stop.")
+	}
 	if slices.ContainsFunc(o.Points, tuner.Point.Disaggregated) {
 		notes = append(notes, "At disaggregated points, output is divided by the decode GPUs and total by all GPUs.")
 	}

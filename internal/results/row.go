@@ -101,7 +101,7 @@ func Serving(data []byte, p tuner.Point) (tuner.Metrics, error) {
 		return nil, rec.err
 	}
 	if row.whole[policies.Throughput] == 0 {
-		return nil, rec.errorf("see the benchmark's log", "the benchmark failed: output_throughput is %s", cmp.Or(rec.cells[colOutput].text, "null"))
+		return nil, rec.errorf("see the benchmark's log", "the benchmark failed: no request completed, or no token came (output_throughput is %s)", cmp.Or(rec.cells[colOutput].text, "null"))
 	}
 	return row.at(p).Metrics, nil
 }

@@ -5,9 +5,9 @@ gpus: 1
 serve: {{quote .Serve}}
 args:
   threads: 1
-  ctx-size: 8192
-  parallel: 32
+  ctx-size: 4096
+  parallel: 8
 workloads:
-  - {isl: 32, osl: 16, concurrency: [32], requests: 32}
+  - {isl: 128, osl: 4, concurrency: [8], requests: 8}
 tune:
   metrics: [true]
