@@ -24,12 +24,11 @@ func (a *Agent) beginSearch(ctx context.Context, t *task, base *snapshot, night 
 	if err != nil {
 		return err
 	}
-	knobs := tuner.Knobs(s.Recipe, a.p.Knowledge)
-	if t.By == "" {
-		if knobs = unrefused(knobs, memories[s.Recipe.Key], s.Recipe); len(knobs) == 0 {
-			t.close(store.ReasonNoGain, "A maintainer has refused every value that there is to try.")
-			return nil
-		}
+	refused := refusedBy(memories[s.Recipe.Key], s.Recipe)
+	knobs := without(tuner.Knobs(s.Recipe, a.p.Knowledge), refused)
+	if len(knobs) == 0 {
+		t.close(store.ReasonNoGain, "No value is left to try that a maintainer has not refused.")
+		return nil
 	}
 	t.Search = &store.Search{Knobs: knobs, Wide: a.p.Config.Runner.Kind == policies.ActionsRunner || s.Timing.Queue > longQueue}
 	if t.Search.Budget = a.searchBudget(costsOf(s), knobs, a.usable(t, s, night), a.allowance(t)); t.Search.Budget == 0 {
@@ -42,7 +41,7 @@ func (a *Agent) beginSearch(ctx context.Context, t *task, base *snapshot, night 
 		}
 	}
 	advice := a.advise(ctx, t, Question{Recipe: s.Recipe, History: history(memories[s.Recipe.Key])})
-	t.Search.Hints = append(tuner.Hints(s.Recipe, base.Recipes, wins(memories), a.p.Knowledge), advice...)
+	t.Search.Hints = slices.DeleteFunc(append(tuner.Hints(s.Recipe, base.Recipes, wins(memories), a.p.Knowledge), advice...), refused)
 	t.move(store.Baseline, "Searching %s with at most %s", report.Count(len(knobs), "knob"), report.Count(t.Search.Budget, "measurement"))
 	for _, hint := range t.Search.Hints {
 		t.log("To be tried first: %s", hint)
@@ -50,16 +49,21 @@ func (a *Agent) beginSearch(ctx context.Context, t *task, base *snapshot, night 
 	return nil
 }
 
-// unrefused leaves out the values in any pull request that a maintainer closed,
-// which would otherwise come back under a condition or beside another flag.
-func unrefused(knobs []tuner.Knob, m store.Memory, r tuner.Recipe) []tuner.Knob {
-	refused := func(o tuner.Option) bool {
+// refusedBy returns a test for changes that are part of a pull request which a
+// maintainer closed. They stay out of a search altogether, or they would come
+// back under a condition or beside another flag.
+func refusedBy(m store.Memory, r tuner.Recipe) func(tuner.Change) bool {
+	return func(c tuner.Change) bool {
+		c.When = nil
 		return slices.ContainsFunc(m.Losses, func(l store.Loss) bool {
-			return l.Reason == store.ReasonClosedByMaintainer && l.Fingerprint == r.Fingerprint && l.Change.With(o.Change).String() == l.Change.String()
+			return l.Reason == store.ReasonClosedByMaintainer && l.Fingerprint == r.Fingerprint && l.Change.With(c).String() == l.Change.String()
 		})
 	}
+}
+
+func without(knobs []tuner.Knob, refused func(tuner.Change) bool) []tuner.Knob {
 	for i := range knobs {
-		knobs[i].Options = slices.DeleteFunc(slices.Clone(knobs[i].Options), refused)
+		knobs[i].Options = slices.DeleteFunc(slices.Clone(knobs[i].Options), func(o tuner.Option) bool { return refused(o.Change) })
 	}
 	return slices.DeleteFunc(knobs, func(k tuner.Knob) bool { return len(k.Options) == 0 })
 }
