@@ -141,6 +141,7 @@ func inline(y *yaml.Node, flow bool) string {
 		return "{" + strings.Join(flowEntries(y.Kind, y.Content), ", ") + "}"
 	case yaml.SequenceNode:
 		return "[" + strings.Join(flowEntries(y.Kind, y.Content), ", ") + "]"
+	default: // a scalar
 	}
 	printable := !strings.ContainsFunc(y.Value, func(r rune) bool { return !unicode.IsPrint(r) })
 	switch {
