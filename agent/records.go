@@ -16,9 +16,6 @@ type Records struct {
 	store Store
 }
 
-// NewRecords returns the records in a store.
-func NewRecords(s Store) Records { return Records{s} }
-
 // Query picks attempts.
 type Query struct {
 	Recipe tuner.Key    `json:"recipe,omitempty"`

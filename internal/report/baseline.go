@@ -1,0 +1,61 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+
+	"nightjar/tuner"
+)
+
+func (p page) baselines() {
+	if len(p.Subjects) == 0 {
+		return
+	}
+	p.heading("Baseline check")
+	p.baselineChecks()
+}
+
+func (p page) baselineChecks() {
+	for _, s := range p.Subjects {
+		b := s.Baseline
+		p.paragraph(string(s.Recipe.Key), b.Why)
+		if b.State == tuner.BaselineNone {
+			p.list(p.capped(items(append([]string{"Source: " + s.Official.Source}, b.Notes...)...)))
+			continue
+		}
+		var rows [][]string
+		for _, r := range b.Rows {
+			if r.Gap != nil && len(rows) < p.rows/4/len(p.Subjects) {
+				rows = append(rows, []string{string(r.Point.ID()), MetricName(r.Metric), Figure(r.Official), Figure(r.Measured), Percent(*r.Gap)})
+			}
+		}
+		if len(rows) > 0 {
+			p.table([]string{"Point", "Figure", "Official", "Control", "Gap"}, rows)
+		}
+		list := []Item{source(s.Official)}
+		if len(b.Retired) > 0 {
+			list = append(list, Item{Text: fmt.Sprintf("Published, but no longer in the recipe: %s.", pointList(b.Retired))})
+		}
+		if len(b.Unpublished) > 0 {
+			list = append(list, Item{Text: fmt.Sprintf("In the recipe, but not published: %s.", pointList(b.Unpublished))})
+		}
+		p.list(p.capped(append(list, items(b.Notes...)...)))
+	}
+}
+
+func source(o tuner.Official) Item {
+	it := Item{Text: "Source: " + o.Source}
+	if len(o.Rows) > 0 {
+		row := slices.MaxFunc(o.Rows, func(a, b tuner.OfficialRow) int { return a.Date.Compare(b.Date) })
+		if !row.Date.IsZero() {
+			it.Text += ", " + row.Date.Format("2006-01-02")
+		}
+		if row.Image != "" {
+			it.Text += ", on " + row.Image
+		}
+		if safeURL.MatchString(row.Run) {
+			it.Links = []tuner.Link{{Title: "run", URL: row.Run}}
+		}
+	}
+	return it
+}

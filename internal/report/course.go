@@ -1,0 +1,121 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"nightjar/store"
+	"nightjar/tuner"
+)
+
+// course lists repairs, narrowings, overrides and whatever else befell the attempt.
+func (p page) course() []Item {
+	var lines []string
+	for i, c := range p.Candidates {
+		if c.Origin != store.FromRequest {
+			lines = append(lines, fmt.Sprintf("Candidate %d (%s): %s. %s", i+1, c.Origin, english.of(c.Change), c.Note))
+		} else if len(p.Candidates) > 1 {
+			lines = append(lines, fmt.Sprintf("Candidate %d: %s.", i+1, english.of(c.Change)))
+		}
+		if o := c.Decisive(); o != nil && o.Settled() && i < len(p.Candidates)-1 {
+			lines[len(lines)-1] += fmt.Sprintf(" Verdict: %s, %s.", o.Judgement.Verdict, Estimate(o.Judgement.Gain))
+		}
+	}
+	if p.Search != nil && p.Latest() != nil {
+		lines = append(lines, "The search only chose the candidate. The verdict rests on fresh rounds alone.")
+	}
+	if c := p.Latest(); c != nil {
+		if c.Failures > 0 && p.Ending == nil {
+			lines = append(lines, fmt.Sprintf("The candidate failed in %s for no known cause, and ran when launched again.", Count(c.Failures, "job")))
+		}
+		lines = append(lines, c.Cautions...)
+	}
+	for _, ok := range p.Accepted {
+		lines = append(lines, fmt.Sprintf("%s accepted this on %s, overriding: %s.", ok.By, ok.At.Format("2006-01-02"), ok.What))
+	}
+	if pull := p.Pull; pull != nil && pull.Foreign != "" {
+		lines = append(lines, fmt.Sprintf("Someone else pushed %.8s. The evidence here is for %.8s and does not cover that.", pull.Foreign, pull.Pushed))
+	}
+	if p.RetryOf != 0 {
+		lines = append(lines, fmt.Sprintf("This attempt follows attempt %s.", p.RetryOf))
+	}
+	return p.capped(items(lines...))
+}
+
+func (p page) cost() {
+	text := fmt.Sprintf("%s allocated, in %s and %s", GPUHours(p.Cost), Count(len(p.jobs), "job"), Count(p.Measurements, "measurement"))
+	p.paragraph("Cost", text+"; loading, failures and any search included.")
+}
+
+// jobNames names each job, with the number that it has among its rounds.
+func jobNames(jobs []*store.Job) []string {
+	names := make([]string, len(jobs))
+	rounds := map[string]int{}
+	for i, j := range jobs {
+		series := fmt.Sprint(j.Candidate, j.Recipe.Key)
+		names[i] = JobName(j, rounds[series]+1)
+		if j.Purpose == tuner.ForProof && j.Complete() {
+			rounds[series]++
+		}
+	}
+	return names
+}
+
+// runs lists the newest jobs, and the repository's own sweep.
+func (p page) runs() []Item {
+	var list []Item
+	for n, name := range jobNames(p.jobs) {
+		j := p.jobs[n]
+		it := Item{Text: name + ": " + jobState(j)}
+		for i, r := range j.Status.Launches {
+			for _, l := range r.Links {
+				if i < len(j.Launches) && len(it.Links) < 8 {
+					it.Links = append(it.Links, tuner.Link{Title: string(j.Launches[i].Arm) + " " + l.Title, URL: l.URL})
+				}
+			}
+		}
+		list = append(list, it)
+	}
+	list = append(list, p.sweep()...)
+	if limit := max(p.rows/8, 3); len(list) > limit {
+		list = append(items(Count(len(list)-limit, "earlier job")), list[len(list)-limit:]...)
+	}
+	return list
+}
+
+func (p page) sweep() []Item {
+	if p.Pull == nil || p.Pull.Sweep == nil {
+		return nil
+	}
+	s := p.Pull.Sweep
+	state := cmp.Or(s.Problem, string(s.State), "not started")
+	if s.Passed {
+		state = "agrees with the rounds"
+	}
+	return []Item{{fmt.Sprintf("The repository's own sweep of %.8s: %s", s.Head, state), s.Links}}
+}
+
+func jobState(j *store.Job) string {
+	switch {
+	case j.Open() && j.Status.State == tuner.Absent:
+		return "starting"
+	case j.Open():
+		return string(j.Status.State)
+	case j.Complete() || j.Purpose == tuner.ForSearch:
+		var nodes []string
+		for _, r := range j.Status.Launches {
+			if r.Node != "" && !slices.Contains(nodes, r.Node) {
+				nodes = append(nodes, r.Node)
+			}
+		}
+		if len(nodes) == 0 {
+			return "done"
+		}
+		return "done on " + strings.Join(nodes, " and ")
+	default:
+		i := j.Failed()
+		return fmt.Sprintf("the %s failed. %s", j.Launches[i].Arm, j.Status.Launches[i].Failure.Detail)
+	}
+}
