@@ -22,11 +22,12 @@ func (a *Agent) restore(ctx context.Context) error {
 }
 
 // giveBack asks only once: the runner itself keeps at a restore that fails.
+// A stop, such as follows the night of a run, does not cut it short.
 func (a *Agent) giveBack(ctx context.Context) error {
 	if a.restored = true; a.p.Restore == nil {
 		return nil
 	}
-	if err := a.p.Restore(ctx); err != nil {
+	if err := a.p.Restore(context.WithoutCancel(ctx)); err != nil {
 		return fmt.Errorf("giving the GPUs back: %w", err)
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -45,7 +46,7 @@ func TestDockersOwnClient(t *testing.T) {
 	e := Engine{Containers: policies.Containers{Engine: policies.Docker, Mounts: []policies.Mount{"/models:ro"}, Env: []string{"HF_TOKEN"}}, Job: 1}
 	for vendor, want := range map[policies.GPUVendor]string{
 		policies.NVIDIA: "[HF_TOKEN=made-up MODE=a b] [] [] [{[2 3]}]",
-		policies.AMD:    "[HF_TOKEN=made-up MODE=a b CUDA_VISIBLE_DEVICES=2,3 HIP_VISIBLE_DEVICES=2,3] [video] [{/dev/kfd} {/dev/dri}] []",
+		policies.AMD:    "[CUDA_VISIBLE_DEVICES=2,3 HF_TOKEN=made-up HIP_VISIBLE_DEVICES=2,3 MODE=a b] [video] [{/dev/kfd} {/dev/dri}] []",
 	} {
 		words := e.Command(Run{
 			Image: "example/server:1", Checkout: "/the checkout", GPUs: gpu.Set{Vendor: vendor, Devices: []string{"2", "3"}},
@@ -58,6 +59,7 @@ func TestDockersOwnClient(t *testing.T) {
 			t.Fatalf("%s: %v\n%s", vendor, err, out)
 		}
 		c := <-asked
+		slices.Sort(c.Env) // the client keeps no order
 		host := c.HostConfig
 		const common = "example/server:1 /nightjar [/bin/sh] [-c serve --rm] map[nightjar.job:0000000000000001] host host "
 		if got := fmt.Sprintln(c.Image, c.WorkingDir, c.Entrypoint, c.Cmd, c.Labels, host.NetworkMode, host.IpcMode, c.Env, host.GroupAdd, host.Devices, host.DeviceRequests); got != common+want+"\n" {
