@@ -68,9 +68,7 @@ func Write(ctx context.Context, dir string, engine Engine) (Demo, error) {
 	if err := errors.Join(gguf.Write(&model), os.WriteFile(path, model.Bytes(), 0o644)); err != nil {
 		return d, err
 	}
-	// The thread count is not left to the search: what a second thread gains
-	// depends on what else the machine is doing.
-	if err := d.render(values{Serve: server + ` --model "$MODEL" --port "$PORT" --threads 1`, Model: path, Simulated: engine == Simulated}); err != nil {
+	if err := d.render(values{Serve: server + ` --model "$MODEL" --port "$PORT"`, Model: path, Simulated: engine == Simulated}); err != nil {
 		return d, err
 	}
 	return d, git.WorkTree(d.Repo()).Init(ctx, "Add the sample recipes")

@@ -4,6 +4,7 @@ model: {{quote .Model}}
 gpus: 1
 serve: {{quote .Serve}}
 args:
+  threads: 1
   ctx-size: 4096
   parallel: 1
   ubatch-size: 2
