@@ -62,3 +62,14 @@ func TestAnInfrastructureFailureComesBackAfterAPause(t *testing.T) {
 		t.Errorf("three days later: %+v", later)
 	}
 }
+
+func TestASearchOfARecipeThatDoesNotRunFindsNoVerdict(t *testing.T) {
+	t.Parallel()
+	r := agenttest.New(t, "", map[string]string{"recipes/a.yaml": agenttest.Recipe + "tune:\n  slots: [4, 16]\n"})
+	r.Cluster.Fail = func(agenttest.Server) *tuner.Failure {
+		return &tuner.Failure{Kind: tuner.NoStart, Detail: "The server exited.", Excerpt: "the last words"}
+	}
+	if a := r.Expect(r.Night()[0].ID, store.Closed, store.ReasonInfrastructure).Attempt; a.Ending.Log == "" {
+		t.Errorf("the ending lacks the log: %+v", a.Ending)
+	}
+}

@@ -105,7 +105,7 @@ func (a *Agent) refit(t *task, s *store.Subject, night *store.Night, asked int) 
 func (a *Agent) probes(t *task, s *store.Subject) []tuner.Probe {
 	probes := slices.Clone(t.Search.Refused)
 	for _, j := range t.jobs {
-		if j.Open() {
+		if j.Open() || void(j) {
 			continue
 		}
 		for i, p := range j.Probes {
@@ -118,6 +118,13 @@ func (a *Agent) probes(t *task, s *store.Subject) []tuner.Probe {
 	}
 	slices.SortStableFunc(probes, func(x, y tuner.Probe) int { return cmp.Compare(x.Wave, y.Wave) })
 	return probes
+}
+
+// void reports whether nothing ran in a wave, not even the control, so that its
+// failures say nothing of its changes.
+func void(j *store.Job) bool {
+	return slices.ContainsFunc(j.Launches, func(l tuner.Launch) bool { return l.Arm == tuner.Control }) &&
+		!slices.ContainsFunc(j.Status.Launches, func(r tuner.LaunchResult) bool { return len(r.Measurements) > 0 })
 }
 
 func (a *Agent) blames(s *store.Subject, change tuner.Change, f tuner.Failure) bool {
@@ -227,7 +234,9 @@ func (a *Agent) settleWave(t *task, s *store.Subject, j *store.Job) {
 		case r.Failure == nil:
 			measured = true
 		case a.blames(s, change, *r.Failure):
-			t.log("%s failed: %s", change, explain(*r.Failure, tuner.Diagnose(s.Recipe, change, *r.Failure, a.p.Knowledge)))
+			if !void(j) {
+				t.log("%s failed: %s", change, explain(*r.Failure, tuner.Diagnose(s.Recipe, change, *r.Failure, a.p.Knowledge)))
+			}
 		case spoiled < 0 && !a.expected(j, *r.Failure):
 			spoiled = i
 		}
