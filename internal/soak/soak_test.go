@@ -1,3 +1,5 @@
+//go:build !race
+
 package soak
 
 import (
@@ -18,9 +20,6 @@ var (
 )
 
 func TestSoak(t *testing.T) {
-	if testing.Short() {
-		t.Skip("skipped: -short")
-	}
 	w := newWorld(t, *recipes, *seed)
 	var most footprint
 	for night := range *nights {
