@@ -86,7 +86,7 @@ func findServer(engine Engine) (Engine, string, error) {
 		return "", "", errors.New("llama-server is not on PATH; install llama.cpp, or use --engine simulated")
 	}
 	self, err := os.Executable()
-	return Simulated, report.Quote(self, "simulate"), err
+	return Simulated, report.Quote(self, "simulate", "--sim-speed", "2"), err
 }
 
 // claim returns an empty folder. It clears only what an earlier demo wrote.
