@@ -27,8 +27,9 @@ llama:
 test:
 	PATH="$$PATH:$(LLAMA_DIR)/bin" go test $(TESTFLAGS) ./...
 
+# A cache shared between checkouts names their files, and fails once one is gone.
 lint:
-	golangci-lint run ./...
+	GOLANGCI_LINT_CACHE="$(CURDIR)/.tools/lint-cache" golangci-lint run ./...
 
 # One package at a time, so that none is timed against another.
 bench:
