@@ -19,8 +19,8 @@ import (
 )
 
 // oldestGit is the first release that takes settings from the environment,
-// which is how a credential reaches it.
-var oldestGit = []int{2, 31}
+// which is how a credential reaches it, and can be told to ignore the user's own.
+var oldestGit = []int{2, 32}
 
 var gitRelease = regexp.MustCompile(`(\d+)\.(\d+)\S*`)
 
