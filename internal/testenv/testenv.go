@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 )
@@ -30,10 +29,18 @@ func Program(t testing.TB, name string) string {
 	return path
 }
 
+// packageDir is where go test starts a package's tests, whichever folder they move to.
+var packageDir, _ = os.Getwd()
+
 // Root returns the top folder of the source tree.
 func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..")
+	dir := packageDir
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			break
+		}
+	}
+	return dir
 }
 
 // DataPath returns the path of a file of the public data set, which is not
