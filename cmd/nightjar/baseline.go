@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -45,7 +46,7 @@ The exit status is 1 if nothing pairs, or if the measured results are off.`,
 			if cmd.Flags().Changed("official") {
 				cfg.Official.Kind, cfg.Official.File = policies.FileOfficial, file
 			}
-			source := official.New(cfg.Official, "")
+			source := official.New(cfg.Official, "", time.Now)
 			if source == nil {
 				if source, err = a.ledger(cmd.Context(), picked[0].Key); err != nil {
 					return err

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -35,7 +36,7 @@ pinned by digest. With --tags it asks no registry, and so checks no platform.`,
 			case cmd.Flags().Changed("tags"):
 				bump, err = registry.NextInFile(image, tags, cfg.Images)
 			default:
-				bump, err = registry.New(cfg.Images).Next(cmd.Context(), image, arch)
+				bump, err = registry.New(cfg.Images, time.Now).Next(cmd.Context(), image, arch)
 			}
 			if err != nil {
 				return err

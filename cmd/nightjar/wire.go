@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"os"
+	"time"
 
 	"nightjar/agent"
 	"nightjar/internal/advisor"
@@ -20,7 +21,7 @@ import (
 
 // wire builds the parts that the settings name. It reaches no network.
 func wire(ctx context.Context, cfg policies.Config, dir stateDir) (p agent.Parts, err error) {
-	p = agent.Parts{Config: cfg, Format: recipes.Detect, Registry: registry.New(cfg.Images)}
+	p = agent.Parts{Config: cfg, Format: recipes.Detect, Registry: registry.New(cfg.Images, time.Now)}
 	if p.Knowledge, err = policies.LoadKnowledge(cfg.Tuning); err != nil {
 		return p, err
 	}
@@ -66,9 +67,7 @@ func wire(ctx context.Context, cfg policies.Config, dir stateDir) (p agent.Parts
 		runner := local.New(cfg, dir.path("jobs"), clone, executable)
 		p.Runner, p.Restore = runner, runner.Restore
 	}
-	if cfg.Official.Kind != policies.LedgerOfficial {
-		p.Officials = official.New(cfg.Official, dir.path("official"))
-	}
+	p.Officials = official.New(cfg.Official, dir.path("official"), time.Now)
 	if cfg.Advisor.Model != "" {
 		p.Advisor = advisor.New(cfg.Advisor)
 	}

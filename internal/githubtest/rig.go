@@ -31,16 +31,15 @@ import (
 )
 
 // Rig is one daemon on one repository. The agent starts at its first use, and
-// takes up changes to Config, Registry and Officials when it is restarted.
+// takes up changes to Config and Registry when it is restarted.
 type Rig struct {
 	GitHub  *fakegithub.Server
 	Cluster *cluster.Cluster
 	State   string // the daemon's folder
 
 	// Config starts with the GitHub forge, the Actions runner and no search.
-	Config    policies.Config
-	Registry  agent.Registry
-	Officials agent.Officials // if nil, as Config says
+	Config   policies.Config
+	Registry agent.Registry
 
 	// Stride is the least time between ticks that wait. Most only poll, so a
 	// long one makes a test quick; zero ticks just when the agent asks.
@@ -86,7 +85,7 @@ func (r *Rig) Agent() *agent.Agent {
 		return r.agent
 	}
 	p := agent.Parts{
-		Config: r.Config, Format: recipes.Detect, Registry: r.Registry, Officials: r.Officials,
+		Config: r.Config, Format: recipes.Detect, Registry: r.Registry,
 		Now: r.Now, Log: r.logger(&r.log), Scheduled: true,
 	}
 	var err error
@@ -99,9 +98,7 @@ func (r *Rig) Agent() *agent.Agent {
 	forge := github.On(api)
 	runner := actions.New(r.Config.Runner.Actions, filepath.Join(r.State, "actions"), api, r.clone)
 	p.Store, p.Clone, p.Forge, p.Community, p.Runner, p.Sweeps = struckStore{r.store, r}, r.clone, forge, forge, runner, runner
-	if p.Officials == nil && r.Config.Official.Kind != policies.LedgerOfficial {
-		p.Officials = official.New(r.Config.Official, "")
-	}
+	p.Officials = official.New(r.Config.Official, filepath.Join(r.State, "official"), r.Now)
 	r.agent = agent.New(p)
 	return r.agent
 }

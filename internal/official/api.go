@@ -51,9 +51,9 @@ type response struct {
 	skipped  error // why the first of the rows that were left out cannot be read
 }
 
-func newAPI(cfg policies.Official, e evidence) *api {
+func newAPI(cfg policies.Official, e evidence, now func() time.Time) *api {
 	cfg.URL = strings.TrimRight(cfg.URL, "/")
-	return &api{cfg: cfg, evidence: e, now: time.Now, transport: lookup.NewTransport(8*time.Second, 30*time.Second),
+	return &api{cfg: cfg, evidence: e, now: now, transport: lookup.NewTransport(8*time.Second, 30*time.Second),
 		responses: lookup.Cache[response]{Fresh: freshFor, Pause: outagePause}}
 }
 

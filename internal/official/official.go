@@ -28,12 +28,12 @@ import (
 // New returns the source that the settings name, or nil for the ledger, which
 // is in the store. What a source is given is kept under evidenceDir, unless
 // that is empty.
-func New(cfg policies.Official, evidenceDir string) agent.Officials {
+func New(cfg policies.Official, evidenceDir string, now func() time.Time) agent.Officials {
 	switch cfg.Kind {
 	case policies.FileOfficial:
-		return &files{cfg: cfg, evidence: evidence(evidenceDir), read: lookup.Cache[response]{Fresh: time.Minute}}
+		return &files{cfg: cfg, evidence: evidence(evidenceDir), now: now, read: lookup.Cache[response]{Fresh: time.Minute}}
 	case policies.InferenceXOfficial:
-		return newAPI(cfg, evidence(evidenceDir))
+		return newAPI(cfg, evidence(evidenceDir), now)
 	default:
 		return nil
 	}
@@ -60,6 +60,7 @@ func (l Ledger) Results(_ context.Context, r tuner.Recipe) (tuner.Official, erro
 type files struct {
 	cfg      policies.Official
 	evidence evidence
+	now      func() time.Time
 	read     lookup.Cache[response]
 }
 
@@ -78,7 +79,7 @@ func (f *files) Results(ctx context.Context, r tuner.Recipe) (tuner.Official, er
 	if err == nil {
 		version = fmt.Sprint(path, info.Size(), info.ModTime())
 	}
-	got, err := f.read.Get(ctx, version, time.Now(), func() (response, error) { return f.load(path) })
+	got, err := f.read.Get(ctx, version, f.now(), func() (response, error) { return f.load(path) })
 	if err != nil {
 		return o, err
 	}

@@ -13,11 +13,23 @@ import (
 
 	"nightjar/agent"
 	"nightjar/internal/input"
+	"nightjar/internal/official/officialtest"
 	"nightjar/internal/results"
 	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"
 )
+
+type row = officialtest.Row
+
+// client has no real waits, and a clock that skip moves.
+func client(t *testing.T, f *officialtest.API, cfg policies.Official) (a *api, skip func(time.Duration)) {
+	cfg.Kind, cfg.URL = policies.InferenceXOfficial, f.URL
+	now := time.Now()
+	a = New(cfg, t.TempDir(), func() time.Time { return now }).(*api)
+	a.transport.Backoff = time.Millisecond
+	return a, func(d time.Duration) { now = now.Add(d) }
+}
 
 func recipe(concs ...int) tuner.Recipe {
 	r := tuner.Recipe{Key: "dsr1-fp8-b200-sglang", Family: "dsr1", Hardware: "b200", Framework: "sglang", Precision: "fp8", Image: "nvcr.io#org/srv:v2"}
@@ -37,7 +49,7 @@ var base = row{"model": "dsr1", "hardware": "b200", "framework": "sglang", "prec
 func rows(more row, output float64, concs ...int) (all []row) {
 	for _, conc := range concs {
 		metrics := row{"output_tput_per_gpu": output, "tput_per_gpu": 9 * output, "median_ttft": 0.4, "kv_offloading": "none", "router_name": "round-robin"}
-		all = append(all, base.with(row{"conc": conc, "metrics": metrics}).with(more))
+		all = append(all, base.With(row{"conc": conc, "metrics": metrics}).With(more))
 	}
 	return all
 }
@@ -76,11 +88,11 @@ func save(t *testing.T, name, text string) string {
 }
 
 func TestNames(t *testing.T) {
-	f := newFakeAPI(t)
-	f.publish(1, "2026-05-01", slices.Concat(rows(nil, 1, 4), rows(row{"hardware": "h200"}, 2, 4), rows(row{"spec_method": "mtp"}, 3, 4),
+	f := officialtest.New(t)
+	f.Publish(1, "2026-05-01", slices.Concat(rows(nil, 1, 4), rows(row{"hardware": "h200"}, 2, 4), rows(row{"spec_method": "mtp"}, 3, 4),
 		rows(row{"model": "gptoss120b", "hardware": "b300", "framework": "trtllm", "precision": "fp4"}, 4, 4),
 		rows(row{"model": "glm5"}, 5, 4), rows(row{"model": "glm5.1"}, 6, 4), rows(row{"framework": "mori-sglang"}, 7, 4), rows(row{"model": "newmodel"}, 8, 4))...)
-	a, _ := f.client(t, policies.Official{Models: map[string]string{"newmodel": "New-Model", "typo": "Nwe-Model"},
+	a, _ := client(t, f, policies.Official{Models: map[string]string{"newmodel": "New-Model", "typo": "Nwe-Model"},
 		Aliases: map[string]string{"nm": "newmodel", "Org/Model-X": "newmodel", "hopper-pool": "h200"}})
 	for _, tc := range []struct {
 		edit           func(*tuner.Recipe)
@@ -108,33 +120,33 @@ func TestNames(t *testing.T) {
 }
 
 func TestLatestMixesRunsAndImages(t *testing.T) {
-	f := newFakeAPI(t)
-	f.perPoint = true
-	f.publish(1, "2026-04-01", rows(row{"image": "org/srv:v1"}, 90, 4, 8, 16, 32, 64)...)
-	f.publish(2, "2026-05-01", rows(nil, 100, 8, 16)...)
-	a, _ := f.client(t, policies.Official{})
+	f := officialtest.New(t)
+	f.PerPoint = true
+	f.Publish(1, "2026-04-01", rows(row{"image": "org/srv:v1"}, 90, 4, 8, 16, 32, 64)...)
+	f.Publish(2, "2026-05-01", rows(nil, 100, 8, 16)...)
+	a, _ := client(t, f, policies.Official{})
 	want(t, check(t, a, recipe(4, 8, 16, 32, 64)), "90 100 100 90 90", 0, 0, "run 2 of 2026-05-01", "mix 2 runs", "another image (org/srv:v1)")
 }
 
 func TestPartialRunHidesPoints(t *testing.T) {
-	f := newFakeAPI(t)
-	f.publish(1, "2026-06-01", rows(row{"image": "org/srv:v1"}, 80, 4, 8, 16, 32)...)
-	f.publish(2, "2026-07-01", rows(nil, 90, 4, 8, 16)...)
-	f.publish(3, "2026-08-01", rows(nil, 100, 4)...)
-	a, _ := f.client(t, policies.Official{})
+	f := officialtest.New(t)
+	f.Publish(1, "2026-06-01", rows(row{"image": "org/srv:v1"}, 80, 4, 8, 16, 32)...)
+	f.Publish(2, "2026-07-01", rows(nil, 90, 4, 8, 16)...)
+	f.Publish(3, "2026-08-01", rows(nil, 100, 4)...)
+	a, _ := client(t, f, policies.Official{})
 	want(t, check(t, a, recipe(4, 8, 16, 32)), "100 90 90", 0, 1, "earlier runs of the same image: 2", "earlier runs are kept in", "mix 2 runs")
 
-	asOf, _ := f.client(t, policies.Official{Date: "2026-06-15"})
+	asOf, _ := client(t, f, policies.Official{Date: "2026-06-15"})
 	want(t, check(t, asOf, recipe(4, 8, 64)), "80 80", 2, 1, "run 1 of")
 }
 
 func TestHistoryRepeatsInheritedRows(t *testing.T) {
-	f := newFakeAPI(t)
-	f.publish(1, "2026-07-01", rows(nil, 90, 4, 8)...)
-	f.inherit("2026-07-15")
-	f.inherit("2026-07-20")
-	f.publish(2, "2026-08-01", rows(nil, 100, 4)...)
-	a, _ := f.client(t, policies.Official{})
+	f := officialtest.New(t)
+	f.Publish(1, "2026-07-01", rows(nil, 90, 4, 8)...)
+	f.Inherit("2026-07-15")
+	f.Inherit("2026-07-20")
+	f.Publish(2, "2026-08-01", rows(nil, 100, 4)...)
+	a, _ := client(t, f, policies.Official{})
 	want(t, check(t, a, recipe(4, 8)), "100 90", 0, 0, "earlier runs of the same image: 1")
 }
 
@@ -145,7 +157,7 @@ func TestLedger(t *testing.T) {
 	want(t, check(t, entry, r), "100", 0, 1, "ok: ", "source: the ledger")
 	entry.Fingerprint = "before"
 	want(t, check(t, entry, r), "", 0, 2, "baseline-unavailable: ", "has changed since")
-	if source := New(policies.Default().Official, ""); source != nil {
+	if source := New(policies.Default().Official, "", time.Now); source != nil {
 		t.Errorf("the default settings give the source %T", source)
 	}
 }
@@ -153,7 +165,7 @@ func TestLedger(t *testing.T) {
 // FuzzResponse checks that whatever the API answers, each point of the recipe
 // is either matched or unpublished.
 func FuzzResponse(f *testing.F) {
-	seed, _ := json.Marshal(rows(row{"date": "2026-05-01", "run_url": runPage(1)}, 100, 4, 4, 16))
+	seed, _ := json.Marshal(rows(row{"date": "2026-05-01", "run_url": officialtest.RunPage(1)}, 100, 4, 4, 16))
 	f.Add(seed)
 	f.Add([]byte(`{"runConfigs": [{"github_run_id": 1, "head_sha": "c0ffee1"}]}`))
 	f.Fuzz(func(t *testing.T, body []byte) {
@@ -178,26 +190,26 @@ func FuzzResponse(f *testing.F) {
 }
 
 func TestSingleNodeGPUCount(t *testing.T) {
-	f := newFakeAPI(t)
-	f.publish(1, "2026-05-01", rows(nil, 100, 4)...)
-	a, _ := f.client(t, policies.Official{})
+	f := officialtest.New(t)
+	f.Publish(1, "2026-05-01", rows(nil, 100, 4)...)
+	a, _ := client(t, f, policies.Official{})
 	r := check(t, a, recipe(4), save(t, "m.csv", "isl,osl,gpus,conc,output_throughput\n8192,1024,8,4,808"))
 	want(t, r, "100", 0, 0, "ok: ", "+1.0%")
 }
 
 func TestEvaluationsJoin(t *testing.T) {
-	f := newFakeAPI(t)
-	f.publish(2, "2026-05-01", rows(nil, 100, 4, 64)...)
+	f := officialtest.New(t)
+	f.Publish(2, "2026-05-01", rows(nil, 100, 4, 64)...)
 	eval := func(conc, run int, date string, score float64, more row) row {
-		r := base.with(row{"task": "gsm8k", "conc": conc, "date": date, "run_url": runPage(run), "disagg": true, "prefill_num_workers": 1, "decode_num_workers": 1,
-			"metrics": row{"em_flexible": 0.1, "em_strict": score, "em_strict_se": 0.006}}).with(more)
+		r := base.With(row{"task": "gsm8k", "conc": conc, "date": date, "run_url": officialtest.RunPage(run), "disagg": true, "prefill_num_workers": 1, "decode_num_workers": 1,
+			"metrics": row{"em_flexible": 0.1, "em_strict": score, "em_strict_se": 0.006}}).With(more)
 		delete(r, "isl")
 		delete(r, "osl")
 		return r
 	}
-	f.evals = []row{eval(64, 9, "2026-06-01", 0.91, nil), eval(64, 2, "2026-05-01", 0.2, row{"hardware": "h200"}), eval(64, 2, "2026-05-01", 0.3, row{"spec_method": "mtp"}),
+	f.Evals = []row{eval(64, 9, "2026-06-01", 0.91, nil), eval(64, 2, "2026-05-01", 0.2, row{"hardware": "h200"}), eval(64, 2, "2026-05-01", 0.3, row{"spec_method": "mtp"}),
 		eval(64, 2, "2026-05-01", 0.95, nil), eval(4, 1, "2026-03-01", 0.92, nil), eval(4, 5, "2026-04-01", 0.93, nil), eval(8, 2, "2026-05-01", 0.4, nil)}
-	a, _ := f.client(t, policies.Official{})
+	a, _ := client(t, f, policies.Official{})
 	scores := []ReportScore{{"gsm8k", 0.95, 0.006, "8k1k/tp8-ep8/c64"}, {"gsm8k", 0.93, 0.006, "8k1k/tp8-ep8/c4"}}
 	if got := check(t, a, recipe(4, 64)).Scores; !slices.Equal(got, scores) {
 		t.Errorf("got %v, want %v", got, scores)
@@ -205,22 +217,22 @@ func TestEvaluationsJoin(t *testing.T) {
 }
 
 func TestSameImageIsNotSameRecipe(t *testing.T) {
-	f := newFakeAPI(t)
-	f.publish(1, "2026-05-01", rows(row{"hardware": "h200"}, 50, 4)...)
-	f.publish(2, "2026-05-01", rows(nil, 100, 4)...)
-	a, _ := f.client(t, policies.Official{})
+	f := officialtest.New(t)
+	f.Publish(1, "2026-05-01", rows(row{"hardware": "h200"}, 50, 4)...)
+	f.Publish(2, "2026-05-01", rows(nil, 100, 4)...)
+	a, _ := client(t, f, policies.Official{})
 	want(t, check(t, a, recipe(4)), "100", 0, 0, "record no flags", "run 2 measured commit c0ffee2")
 }
 
 func TestRetiredPointsAndEvidence(t *testing.T) {
-	f := newFakeAPI(t)
-	f.publish(1, "2026-05-01", slices.Concat(rows(nil, 100, 4, 8), rows(row{"isl": 1024}, 200, 4, 8), rows(row{"prefill_ep": 1}, 70, 16))...)
-	a, skip := f.client(t, policies.Official{})
+	f := officialtest.New(t)
+	f.Publish(1, "2026-05-01", slices.Concat(rows(nil, 100, 4, 8), rows(row{"isl": 1024}, 200, 4, 8), rows(row{"prefill_ep": 1}, 70, 16))...)
+	a, skip := client(t, f, policies.Official{})
 	want(t, check(t, a, recipe(4, 8, 16)), "100 100", 3, 1, "ok: ")
 	want(t, check(t, a, recipe(32)), "", 5, 1, "baseline-point-mismatch: ")
 
 	first, err := a.Results(t.Context(), recipe(4))
-	f.publish(1, "2026-05-02", rows(nil, 105, 4)...)
+	f.Publish(1, "2026-05-02", rows(nil, 105, 4)...)
 	skip(freshFor)
 	want(t, check(t, a, recipe(4)), "105", 2, 0)
 	kept, readErr := results.Read(first.Evidence)
@@ -230,9 +242,9 @@ func TestRetiredPointsAndEvidence(t *testing.T) {
 }
 
 func TestDuplicatesAreRefused(t *testing.T) {
-	f := newFakeAPI(t)
-	f.publish(1, "2026-08-01", slices.Concat(rows(row{"recipe_fingerprint": "aa"}, 100, 4, 8), rows(row{"recipe_fingerprint": "bb"}, 120, 4))...)
-	a, _ := f.client(t, policies.Official{})
+	f := officialtest.New(t)
+	f.Publish(1, "2026-08-01", slices.Concat(rows(row{"recipe_fingerprint": "aa"}, 100, 4, 8), rows(row{"recipe_fingerprint": "bb"}, 120, 4))...)
+	a, _ := client(t, f, policies.Official{})
 	want(t, check(t, a, recipe(4, 8)), "100", 0, 1, "c4 are ambiguous")
 	twins := recipe(8, 8)
 	twins.Points[1].Shape = "alt2"
@@ -240,17 +252,17 @@ func TestDuplicatesAreRefused(t *testing.T) {
 }
 
 func TestAgenticAndDisaggregatedRows(t *testing.T) {
-	f := newFakeAPI(t)
+	f := officialtest.New(t)
 	agentic := row{"benchmark_type": "agentic_traces", "isl": nil, "osl": nil, "offload_mode": "off", "disagg": true, "is_multinode": true,
 		"prefill_num_workers": 1, "decode_num_workers": 2}
-	f.publish(1, "2026-08-01", slices.Concat(rows(nil, 1, 4), rows(agentic, 300, 4),
-		rows(agentic.with(row{"offload_mode": "on", "metrics": row{"output_tput_per_gpu": 330}}), 0, 4))...)
+	f.Publish(1, "2026-08-01", slices.Concat(rows(nil, 1, 4), rows(agentic, 300, 4),
+		rows(agentic.With(row{"offload_mode": "on", "metrics": row{"output_tput_per_gpu": 330}}), 0, 4))...)
 	r := recipe()
 	for _, offload := range []string{"", "dram"} {
 		r.Points = append(r.Points, tuner.Point{Dataset: tuner.Agentic, Conc: 4, MultiNode: true, Offload: offload,
 			Workers: tuner.Workers{TP: 8, EP: 8, PP: 2}, Decode: tuner.Workers{Count: 2, TP: 8, EP: 8}})
 	}
-	a, _ := f.client(t, policies.Official{})
+	a, _ := client(t, f, policies.Official{})
 	// The artifact divides by all 32 GPUs, and the API by the 16 that decode.
 	artifact := save(t, "agg.json", `{"hw": "cluster:b200-nv", "scenario_type": "agentic-coding", "conc": 4, "is_multinode": true, "kv_offloading": "dram",
 		"prefill_num_workers": 1, "prefill_tp": 8, "prefill_pp": 2, "decode_num_workers": 2, "decode_tp": 8, "request_metrics": {"throughput": {"per_gpu": {"output_tput_tps": 165}}}}`)
@@ -281,10 +293,10 @@ func TestFaults(t *testing.T) {
 		"a row is garbled": {[]http.HandlerFunc{answer(http.StatusOK, "Age", "1", `[{"tput_per_gpu": "x"}]`)}, "cannot be read", outagePause},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := newFakeAPI(t)
-			f.publish(1, "2026-05-01", rows(nil, 100, 4)...)
-			f.faults = tc.faults
-			a, skip := f.client(t, policies.Official{})
+			f := officialtest.New(t)
+			f.Publish(1, "2026-05-01", rows(nil, 100, 4)...)
+			f.Faults = tc.faults
+			a, skip := client(t, f, policies.Official{})
 			if tc.err != "" {
 				if _, err := a.Results(t.Context(), recipe(4)); err == nil || input.IsError(err) {
 					t.Fatalf("got %v, want an error that means ask again", err)
@@ -299,46 +311,46 @@ func TestFaults(t *testing.T) {
 }
 
 func TestOneOddRowCostsOnlyItsPoint(t *testing.T) {
-	f := newFakeAPI(t)
-	f.publish(1, "2026-05-01", slices.Concat(rows(nil, -1, 8), rows(nil, 100, 4))...)
-	f.evals = []row{base.with(row{"task": "other", "conc": 4, "metrics": row{"score": 95}}), base.with(row{"task": "gsm8k", "conc": 4, "metrics": row{"score": 0.95}})}
-	a, _ := f.client(t, policies.Official{})
+	f := officialtest.New(t)
+	f.Publish(1, "2026-05-01", slices.Concat(rows(nil, -1, 8), rows(nil, 100, 4))...)
+	f.Evals = []row{base.With(row{"task": "other", "conc": 4, "metrics": row{"score": 95}}), base.With(row{"task": "gsm8k", "conc": 4, "metrics": row{"score": 0.95}})}
+	a, _ := client(t, f, policies.Official{})
 	want(t, check(t, a, recipe(4, 8)), "100", 0, 1, "ok: ", "cannot be read are left out", "Official gsm8k")
 }
 
 func TestSideQuestionsMayFail(t *testing.T) {
-	for path, phrase := range map[string]string{"evaluations": "no official accuracy scores", "benchmarks/history": "were not searched", "workflow-info": "on the page of " + runPage(1)} {
-		f := newFakeAPI(t)
-		f.publish(1, "2026-05-01", rows(nil, 100, 4)...)
-		f.down = path
-		a, _ := f.client(t, policies.Official{})
+	for path, phrase := range map[string]string{"evaluations": "no official accuracy scores", "benchmarks/history": "were not searched", "workflow-info": "on the page of " + officialtest.RunPage(1)} {
+		f := officialtest.New(t)
+		f.Publish(1, "2026-05-01", rows(nil, 100, 4)...)
+		f.Down = path
+		a, _ := client(t, f, policies.Official{})
 		want(t, check(t, a, recipe(4, 8)), "100", 0, 1, "ok: ", phrase)
 	}
 }
 
 func TestManyRecipesCostFewRequests(t *testing.T) {
-	f := newFakeAPI(t)
-	f.publish(1, "2026-05-01", rows(nil, 100, 4)...)
-	a, _ := f.client(t, policies.Official{})
+	f := officialtest.New(t)
+	f.Publish(1, "2026-05-01", rows(nil, 100, 4)...)
+	a, _ := client(t, f, policies.Official{})
 	for conc := range 200 {
 		if _, err := a.Results(t.Context(), recipe(4, 5+conc)); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if f.count() != 3 {
-		t.Errorf("asked for %v", f.requests)
+	if f.Count() != 3 {
+		t.Errorf("asked for %v", f.Requests)
 	}
 }
 
 func fileSource(path, evidence string) agent.Officials {
-	return New(policies.Official{Kind: policies.FileOfficial, File: path}, evidence)
+	return New(policies.Official{Kind: policies.FileOfficial, File: path}, evidence, time.Now)
 }
 
 func TestFilePinsOneRun(t *testing.T) {
 	const table = "date,run_url,isl,osl,conc,output_throughput\n"
 	run := func(date string, rate int, concs ...int) (lines string) {
 		for _, conc := range concs {
-			lines += fmt.Sprintf("%s,%s,8192,1024,%d,%d\n", date, runPage(rate), conc, rate)
+			lines += fmt.Sprintf("%s,%s,8192,1024,%d,%d\n", date, officialtest.RunPage(rate), conc, rate)
 		}
 		return lines
 	}

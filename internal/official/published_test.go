@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"nightjar/internal/recipes/inferencex"
 	"nightjar/internal/results"
@@ -68,7 +69,7 @@ func rawIndex(t *testing.T, dir string) map[string]int {
 			if r["decode_num_workers"] != 0.0 {
 				fields += " decode_tp decode_ep decode_dp_attention decode_num_workers"
 			}
-			index[r.key(strings.Fields(fields)...)]++
+			index[r.Key(strings.Fields(fields)...)]++
 		}
 	}
 	return index
@@ -108,7 +109,7 @@ func TestEveryPublishedRecipe(t *testing.T) {
 	defer server.Close()
 	cfg := policies.Default().Official
 	cfg.Kind, cfg.URL = policies.InferenceXOfficial, server.URL
-	source, index, counts := New(cfg, ""), rawIndex(t, dir), map[string]int{}
+	source, index, counts := New(cfg, "", time.Now), rawIndex(t, dir), map[string]int{}
 	for _, r := range publishedRecipes(t, "2026-05-08-c227f764a") {
 		o, err := source.Results(t.Context(), r)
 		if err != nil {

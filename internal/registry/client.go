@@ -39,9 +39,9 @@ type Client struct {
 }
 
 // New returns a client that has asked nothing yet.
-func New(cfg policies.Images) *Client {
+func New(cfg policies.Images, now func() time.Time) *Client {
 	cfg.Timeout = cmp.Or(cfg.Timeout, policies.Default().Images.Timeout)
-	c := &Client{cfg: cfg, transport: lookup.NewTransport(cfg.Timeout, cfg.Timeout), now: time.Now, outages: map[string]outage{}}
+	c := &Client{cfg: cfg, transport: lookup.NewTransport(cfg.Timeout, cfg.Timeout), now: now, outages: map[string]outage{}}
 	c.tags.Fresh, c.manifests.Fresh, c.platforms.Fresh = freshFor, freshFor, 7*24*time.Hour
 	return c
 }

@@ -69,8 +69,9 @@ func testClient(t *testing.T, cfg policies.Images) (c *Client, skip func(time.Du
 	if cfg.Timeout == 0 {
 		cfg.Timeout = time.Minute
 	}
-	c, now := New(cfg), time.Now()
-	c.transport.Backoff, c.now = time.Millisecond, func() time.Time { return now }
+	now := time.Now()
+	c = New(cfg, func() time.Time { return now })
+	c.transport.Backoff = time.Millisecond
 	return c, func(d time.Duration) { now = now.Add(d) }
 }
 
