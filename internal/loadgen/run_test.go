@@ -140,6 +140,49 @@ func TestStrictServerWithoutUsage(t *testing.T) {
 	}
 }
 
+func TestFieldsQuotedInARefusalAreStillSent(t *testing.T) {
+	f := &fake{
+		others: func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprint(w, `{"tokens": [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16]}`)
+		},
+		answer: func(w http.ResponseWriter, a asked, _ int) bool {
+			ids := a.Prompt[0] == '['
+			if ids {
+				http.Error(w, fmt.Sprintf(`{"error": %q}`, "the prompt must be text, input: "+a.body), http.StatusBadRequest)
+			}
+			return ids
+		},
+	}
+	mustRun(t, Config{Server: f.start(t), Workload: small, Concurrency: 1})
+	if a := f.requests()[0]; !a.IgnoreEOS || !strings.Contains(a.body, "include_usage") {
+		t.Errorf("asked %s", a.body)
+	}
+}
+
+// The generator is made slow, which no speed of the machine can undo.
+func TestAGeneratorThatFallsBehindSaysSo(t *testing.T) {
+	cfg := Config{Server: new(fake).start(t), Workload: small, Rate: 1000}
+	s, requests, err := prepare(t.Context(), cfg, Dataset{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	next := requests(diceFor(cfg, measuring), small.Requests)
+	l := newLoad(cfg, s, measuring, small.Requests, func(i int) request {
+		time.Sleep(40 * ms)
+		return next(i)
+	})
+	l.due = make([]time.Duration, l.total)
+	if err := l.run(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	var r Result
+	l.count(&r)
+	l.measure(&r)
+	if r.Completed != small.Requests || !warned(r, "the load generator was saturated") {
+		t.Errorf("%d completed, with the warnings %q", r.Completed, r.Warnings)
+	}
+}
+
 func TestServerThatOverruns(t *testing.T) {
 	f := &fake{answer: func(w http.ResponseWriter, _ asked, nth int) bool {
 		switch nth {

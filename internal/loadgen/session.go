@@ -86,10 +86,11 @@ func (s *session) prompt(text string) json.RawMessage {
 }
 
 // ask makes one unmeasured request. If the server refuses an optional field by
-// name, it asks again without, and leaves the field out from then on.
+// name, it asks again without and, if that helps, leaves the field out from then on.
 func (s *session) ask(ctx context.Context, r request, reply *stream) error {
 	l := line{client: s.client}
 	defer l.close()
+	before := maps.Clone(s.refused)
 	for {
 		err := l.exchange(ctx, s.wire(r), reply, min(s.Stall, s.Timeout))
 		s.counts = s.counts || reply.counted()
@@ -104,6 +105,8 @@ func (s *session) ask(ctx context.Context, r request, reply *stream) error {
 			}
 		}
 		if len(s.refused) == known {
+			// FastAPI names every field when it quotes a request that it refuses.
+			s.refused = before
 			return err
 		}
 	}

@@ -53,7 +53,7 @@ type chunk struct {
 }
 
 type choice struct {
-	Text  string `json:"text"`
+	Text  *string `json:"text"` // nil in a chat
 	Delta struct {
 		Content          string     `json:"content"`
 		Reasoning        string     `json:"reasoning"`
@@ -64,7 +64,11 @@ type choice struct {
 }
 
 func (c choice) text() string {
-	return cmp.Or(c.Delta.Reasoning, c.Delta.ReasoningContent) + c.Delta.Content + c.Text
+	text := cmp.Or(c.Delta.Reasoning, c.Delta.ReasoningContent) + c.Delta.Content
+	if c.Text != nil {
+		text += *c.Text
+	}
+	return text
 }
 
 // stream is what has come back for one request.
@@ -72,6 +76,7 @@ type stream struct {
 	sent        instant   // or when it was due
 	asked       int       // tokens
 	outputs     []instant // when each chunk with output came
+	leading     []instant // the chunks of a completion that came before any text
 	unprintable instant   // the last chunk amid the output that had no text
 	end         instant   // of the last line
 	usage       *usage
@@ -147,6 +152,9 @@ func (s *stream) read(body io.Reader, buffer []byte, from *socket) error {
 	case len(s.outputs) == 0:
 		return errTokenless
 	}
+	// Where the server's total shows that tokens went unseen, the first were special ones.
+	unseen := min(max(s.tokens()-len(s.outputs), 0), len(s.leading))
+	s.outputs = slices.Insert(s.outputs, 0, s.leading[len(s.leading)-unseen:]...)
 	return nil
 }
 
@@ -232,6 +240,8 @@ func (s *stream) chunk(c chunk, data []byte, at instant) error {
 		}
 	case s.finish == "" && len(s.outputs) > 0:
 		s.unprintable = at
+	case s.finish == "" && first.Text != nil:
+		s.leading = append(s.leading, at)
 	}
 	return nil
 }
