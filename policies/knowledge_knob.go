@@ -64,6 +64,9 @@ type Need struct {
 	DPAttention bool     `yaml:"dp_attention"`
 	Speculation *bool    `yaml:"speculation"`
 	Benchmark   *bool    `yaml:"benchmark"` // whether the recipe exists only to be benchmarked
+	// ConfigFile asks whether settings can go into a configuration file, which
+	// a recipe shows by having a dotted key.
+	ConfigFile *bool `yaml:"config_file"`
 	// Has maps settings to a pattern on their values; Lacks must not match.
 	Has   map[Setting]string `yaml:"has"`
 	Lacks map[Setting]string `yaml:"lacks"`

@@ -2,6 +2,7 @@ package tuner
 
 import (
 	"slices"
+	"strings"
 
 	"nightjar/policies"
 )
@@ -37,6 +38,10 @@ func (s setup) recipeMeets(n policies.Need) bool {
 	if reached, known := s.release.Reached(n.Until); n.Until != (policies.Release{}) && (reached || !known) {
 		return false
 	}
+	dotted := func(a assignment) bool { return strings.Contains(string(a.name), ".") }
+	if n.ConfigFile != nil && *n.ConfigFile != slices.ContainsFunc(s.inForce(), dotted) {
+		return false
+	}
 	return fits(n.Hardware, s.Hardware, s.Image) && fits(n.Models, s.Model, s.Family) && fits(n.Precision, s.Precision) &&
 		(n.Benchmark == nil || *n.Benchmark == s.Benchmark)
 }
@@ -58,7 +63,8 @@ func (s setup) pointMeets(n policies.Need, i int) bool {
 		}
 	}
 	// A native recipe says these in its flags, not in its points.
-	dpAttention := p.Workers.DPAttention || p.Decode.DPAttention || has("enable-dp-attention", "*") || has("enable-attention-dp", "*")
-	speculates := p.Speculation != "" || has("speculative-algorithm", "*") || has("speculative-config", "*")
+	dpAttention := p.Workers.DPAttention || p.Decode.DPAttention || has("enable-dp-attention", "*") || has("enable-attention-dp", "*") ||
+		has("attn-dp-size", "*") && !has("attn-dp-size", "1")
+	speculates := p.Speculation != "" || has("speculative-algorithm", "*") || has("speculative-config", "*") || has("spec-tokens", "*")
 	return p.GPUs() >= n.MinGPUs && (dpAttention || !n.DPAttention) && (n.Speculation == nil || *n.Speculation == speculates)
 }

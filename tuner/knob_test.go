@@ -103,6 +103,44 @@ func TestEveryCatalogueOffersOnlyWhatItWouldAdmit(t *testing.T) {
 	}
 }
 
+func TestTensorRTGetsKeysOnlyWithAConfigurationFile(t *testing.T) {
+	flags := strings.Fields(`kv_cache_dtype max_batch_size max_num_tokens kv_cache_free_gpu_memory_fraction
+		num_postprocess_workers enable_chunked_prefill enable_attention_dp`)
+	for _, benchmark := range []bool{false, true} {
+		r := served(policies.TensorRTLLM, "", "deepseek-ai/DeepSeek-R1")
+		r.Hardware, r.Benchmark, r.Eval, r.Precision = "gb200", benchmark, true, "fp4"
+		for _, knob := range tuner.Knobs(r, policies.Builtin()) {
+			if !slices.Contains(flags, string(knob.Name)) {
+				t.Errorf("trtllm-serve has no flag --%s", knob.Name)
+			}
+		}
+		if _, offered := knobNamed(r, "max_num_tokens"); offered != benchmark {
+			t.Errorf("benchmark %v: a bound on prompts is offered: %v", benchmark, offered)
+		}
+		r.Settings.Args = map[string]string{"kv_cache_config.dtype": "fp8"}
+		if _, offered := knobNamed(r, "moe_config.backend"); !offered {
+			t.Error("a recipe with a configuration file is offered no key")
+		}
+	}
+}
+
+func TestSGLangKnobsHeedTheOtherFlags(t *testing.T) {
+	for _, c := range []struct {
+		flag    string
+		knob    policies.Setting
+		offered bool
+	}{
+		{"api-key=k", "tokenizer-worker-num", false},
+		{"attn-dp-size=1", "tokenizer-worker-num", true},
+		{"attn-dp-size=1", "enable-prefill-delayer", false},
+		{"attn-dp-size=8", "enable-prefill-delayer", true},
+	} {
+		if _, offered := knobNamed(deepseek(c.flag), c.knob); offered != c.offered {
+			t.Errorf("with %s, %s is offered: %v", c.flag, c.knob, offered)
+		}
+	}
+}
+
 func TestWhatMayBeProposed(t *testing.T) {
 	withEval, benchmark, traffic := deepseek(), deepseek(), deepseek()
 	withEval.Eval, benchmark.Benchmark = true, true

@@ -27,7 +27,7 @@ rules:
     except: [auto, f16, f32, bf16, fp16, float16, bfloat16]
     why: it quantises the KV cache
   - kind: lossy
-    names: [quantization, torchao-config, online-quant-config, speculative-draft-model-quantization]
+    names: [quantization, quantization-config*, torchao-config, online-quant-config, speculative-draft-model-quantization]
     except: [none, unquant]
     why: it quantises weights
   - kind: lossy
@@ -61,7 +61,7 @@ rules:
     why: it turns the prefix cache off
 
   - kind: topology
-    names: [dp-size, data-parallel-*, ep-size, "*expert-parallel-size", enable-expert-parallel, enable-ep-moe, enable-dp-attention, enable-attention-dp, "*context-parallel-size", dcp-size, speculative-algorithm, speculative-algo, speculative-config, num-speculative-tokens]
+    names: [dp-size, attn-dp-size, data-parallel-*, ep-size, "*expert-parallel-size", enable-expert-parallel, enable-ep-moe, enable-dp-attention, enable-attention-dp, "*context-parallel-size", dcp-size, speculative-algorithm, speculative-algo, speculative-config, num-speculative-tokens, spec-method, spec-tokens]
     why: each point states its own parallelism and speculation
 
   - kind: fixed

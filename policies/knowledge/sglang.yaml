@@ -108,6 +108,7 @@ knobs:
     values: [true]
     # A benchmark's points state their own topology.
     needs: [{models: *moe, min_gpus: 4, has: {ep-size: "*"}, benchmark: false}]
+    conflicts: [attn-dp-size]
     with: {dp-size: =tp}
     risk: numerics
     gain: 2%
@@ -146,6 +147,7 @@ knobs:
     values: [4]
     default: 1
     needs: [{since: 0.5.3 2025-10-06}]
+    conflicts: [api-key, admin-api-key] # several workers cannot check a key
     gain: 1%
     why: tokenises on spare cores
   - name: num-continuous-decode-steps

@@ -53,9 +53,10 @@ signatures:
       - {name: gpu-memory-utilization, engine: vllm, from: 0.92, add: 0.05, max: 0.97}
       - {name: gpu-memory-utilization, engine: atom, from: 0.9, add: 0.05, max: 0.97}
       - {name: kv_cache_config.free_gpu_memory_fraction, add: 0.05, max: 0.95}
+      - {name: kv_cache_free_gpu_memory_fraction, add: 0.05, max: 0.95}
       - {name: $VLLM_MEMORY_PROFILER_ESTIMATE_CUDAGRAPHS, engine: vllm, since: 0.20.2, set: "0"}
   - name: graph-memory
-    match: &oom '(CUDA|HIP)( error:)? out of memory|OutOfMemoryError|HSA_STATUS_ERROR_OUT_OF_RESOURCES|hipErrorOutOfMemory'
+    match: &oom '(CUDA|HIP)( error:)? out of memory|CUDA runtime error.*: out of memory|OutOfMemoryError|HSA_STATUS_ERROR_OUT_OF_RESOURCES|hipErrorOutOfMemory'
     also: 'capture_end|Capture cuda graph failed'
     class: settings
     why: capturing graphs ran out of memory
@@ -66,13 +67,13 @@ signatures:
       - &less_sglang {name: mem-fraction-static, engine: sglang, from: 0.85, add: -0.05, min: 0.5}
       - &less_vllm {name: gpu-memory-utilization, engine: vllm, from: 0.92, add: -0.05, min: 0.5}
       - &less_atom {name: gpu-memory-utilization, engine: atom, from: 0.9, add: -0.05, min: 0.5}
-      - &less_cli {name: kv_cache_free_gpu_memory_fraction, add: -0.05, min: 0.3}
-      - &less_trtllm {name: kv_cache_config.free_gpu_memory_fraction, engine: trtllm, from: 0.9, add: -0.05, min: 0.3}
+      - &less_key {name: kv_cache_config.free_gpu_memory_fraction, add: -0.05, min: 0.3}
+      - &less_trtllm {name: kv_cache_free_gpu_memory_fraction, engine: trtllm, from: 0.9, add: -0.05, min: 0.3}
   - name: headroom
     match: *oom
     class: settings
     why: too little GPU memory is left for activations
-    repairs: [*less_sglang, *less_vllm, *less_atom, *less_cli, *less_trtllm]
+    repairs: [*less_sglang, *less_vllm, *less_atom, *less_key, *less_trtllm]
   - name: compute-buffer
     match: 'failed to allocate compute'
     class: settings

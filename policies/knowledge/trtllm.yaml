@@ -2,28 +2,41 @@ engine: trtllm
 keyed: true
 # Dynamo's runtime images bear Dynamo's version, so they do not match.
 version: 'tensorrt-llm/release:(\d+\.\d+\.\d+(?:rc\d+)?)'
+aliases:
+  free_gpu_memory_fraction: kv_cache_free_gpu_memory_fraction
 
+# Few settings are flags of trtllm-serve. The rest need its configuration file.
+# Its two newest flags are taken to start at 1.3.0.
 knobs:
+  - name: kv_cache_dtype
+    values: [fp8]
+    default: auto
+    needs: [{config_file: false, since: 1.3.0}]
+    risk: lossy
+    gain: 5%
+    why: halves the KV cache, so more requests fit and attention reads less
   - name: kv_cache_config.dtype
     values: [fp8]
     default: auto
+    needs: &file [{config_file: true}]
     risk: lossy
     gain: 5%
     why: halves the KV cache, so more requests fit and attention reads less
   - name: cuda_graph_config.enable_padding
     values: [true]
     default: false
+    needs: *file
     gain: 4%
     why: pads a batch to the next captured graph, so that none runs without one
   - name: moe_config.backend
     values: [TRTLLM, CUTLASS]
-    needs: [{hardware: &blackwell ["b[123]00*", "gb[23]00*"], models: &moe ["*deepseek*", "ds*", "*-a[0-9]*b*", "qwen3.5*", "*kimi*", "*glm*", "*minimax*", "*gpt-oss*", "*mixtral*"], precision: ["*fp4"]}]
+    needs: [{config_file: true, hardware: &blackwell ["b[123]00*", "gb[23]00*"], models: &moe ["*deepseek*", "ds*", "*-a[0-9]*b*", "qwen3.5*", "*kimi*", "*glm*", "*minimax*", "*gpt-oss*", "*mixtral*"], precision: ["*fp4"]}]
     risk: numerics
     gain: 4%
     why: the fastest expert kernel depends on the GPU, the precision and the batch
   - name: moe_config.backend
     values: [TRTLLM, DEEPGEMM]
-    needs: [{hardware: *blackwell, models: *moe, precision: [fp8]}]
+    needs: [{config_file: true, hardware: *blackwell, models: *moe, precision: [fp8]}]
     risk: numerics
     gain: 4%
     why: the fastest expert kernel depends on the GPU, the precision and the batch
@@ -35,10 +48,13 @@ knobs:
   - name: max_num_tokens
     values: [=2*seq, =4*seq]
     default: 8192
+    # Without chunks, it also bounds the prompts that the server accepts.
+    needs: [{benchmark: true}, {has: {enable_chunked_prefill: "*"}}]
     gain: 3%
     why: bounds the tokens of one step, and must hold a whole prompt
   - name: cuda_graph_config.max_batch_size
     values: [=conc]
+    needs: *file
     conflicts: [cuda_graph_config.batch_sizes]
     gain: 3%
     why: larger batches run without a graph
@@ -46,7 +62,9 @@ knobs:
     values: [true]
     default: false
     # A benchmark's points state their own topology.
-    needs: [{models: *moe, min_gpus: 4, benchmark: false}]
+    needs:
+      - {models: *moe, min_gpus: 4, benchmark: false, config_file: true}
+      - {models: *moe, min_gpus: 4, benchmark: false, since: 1.3.0}
     risk: numerics
     gain: 3%
     why: stops the KV cache from being copied to every rank
@@ -54,27 +72,35 @@ knobs:
   - name: kv_cache_config.free_gpu_memory_fraction
     values: [0.7, 0.8, 0.9]
     default: 0.9
-    conflicts: [kv_cache_free_gpu_memory_fraction, free_gpu_memory_fraction]
+    needs: *file
+    conflicts: [kv_cache_free_gpu_memory_fraction]
+    gain: 2%
+    why: trades KV cache against headroom
+  - name: kv_cache_free_gpu_memory_fraction
+    values: [0.7, 0.8, 0.9]
+    default: 0.9
+    needs: [{config_file: false}, {has: {kv_cache_free_gpu_memory_fraction: "*"}}]
+    conflicts: [kv_cache_config.free_gpu_memory_fraction]
     gain: 2%
     why: trades KV cache against headroom
   - name: attention_dp_config.enable_balance
     values: [true]
     default: false
-    needs: [{dp_attention: true}]
+    needs: [{config_file: true, dp_attention: true}]
     gain: 2%
     why: lines prefills up across data-parallel ranks
     caution: it can lengthen the time to first token
   - name: moe_config.use_low_precision_moe_combine
     values: [true]
     default: false
-    needs: [{models: *moe, hardware: *blackwell, precision: [fp4, nvfp4], min_gpus: 2}]
+    needs: [{config_file: true, models: *moe, hardware: *blackwell, precision: [fp4, nvfp4], min_gpus: 2}]
     risk: lossy
     gain: 2%
     why: compresses the experts' results between GPUs
   - name: allreduce_strategy
     values: [MNNVL]
     default: AUTO
-    needs: [{hardware: ["gb[23]00*"], min_gpus: 2}]
+    needs: [{config_file: true, hardware: ["gb[23]00*"], min_gpus: 2}]
     risk: numerics
     gain: 2%
     why: reduces over the rack's NVLink fabric
@@ -86,7 +112,7 @@ knobs:
   - name: stream_interval
     values: [10, 50]
     default: 1
-    needs: [{benchmark: true}]
+    needs: [{config_file: true, benchmark: true}]
     gain: 1.5%
     why: sends several tokens in each chunk, which spares the CPU
     caution: it distorts inter-token latency
@@ -98,6 +124,7 @@ knobs:
   - name: kv_cache_config.enable_block_reuse
     values: [false]
     default: true
+    needs: *file
     gain: 1%
     why: spares the upkeep of a cache that the traffic never hits
 

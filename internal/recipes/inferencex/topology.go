@@ -76,7 +76,7 @@ func (f flags) mismatches(engine policies.Engine, w tuner.Workers) []string {
 	case policies.SGLang, policies.TensorRTLLM:
 		size("tp", tp, w.TP)
 		size("ep", f.size("expert-parallel-size", "moe-expert-parallel-size", "ep-size", "ep"), w.EP)
-		state("DP attention", f.on("enable-dp-attention") || f.on("enable-attention-dp"), w.DPAttention)
+		state("DP attention", f.on("enable-dp-attention") || f.on("enable-attention-dp") || f.size("attn-dp-size") > 1, w.DPAttention)
 	default:
 	}
 	size("pp", f.size("pipeline-parallel-size", "pp-size", "pp"), w.PP)
