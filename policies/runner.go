@@ -241,6 +241,9 @@ const NoGRES = "none"
 // gresCount does not match a type that is all digits, as in gpu:4090.
 var gresCount = regexp.MustCompile(`:\d{1,2}$`)
 
+// hidingOption allows for a value that is joined to a short option, as in -Mfar.
+var hidingOption = regexp.MustCompile(`^(-[JWaM]|--(job-name|wait|wrap|array|requeue|clusters?|test-only)$)`)
+
 // Validate refuses what would hide a job from Nightjar or hold up its start.
 func (s Slurm) Validate() error {
 	if gresCount.MatchString(s.GRES) {
@@ -248,7 +251,7 @@ func (s Slurm) Validate() error {
 	}
 	for _, option := range s.Options {
 		name, _, _ := strings.Cut(option, "=")
-		if slices.Contains([]string{"-J", "--job-name", "-W", "--wait", "--wrap", "-a", "--array", "--requeue", "-M", "--clusters"}, name) {
+		if hidingOption.MatchString(name) {
 			return input.FieldError{Key: "options", Problem: fmt.Sprintf("%s would keep Nightjar from following its jobs; remove it", name)}
 		}
 	}

@@ -24,6 +24,7 @@ func TestRunnerSettings(t *testing.T) {
 		"containers: {mounts: [models]}":            "absolute",
 		"containers: {env: [HF_TOKEN=hunter2]}":     "just a variable's name",
 		"slurm: {gres: 'gpu:8'}":                    "count",
+		"slurm: {options: [-Mfar]}":                 "-Mfar",
 		"slurm: {options: [--job-name=mine]}":       "--job-name",
 	} {
 		path := filepath.Join(t.TempDir(), "nightjar.yaml")

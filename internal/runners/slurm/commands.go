@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -25,6 +26,8 @@ type state string
 
 const (
 	pending     state = "PENDING"
+	suspended   state = "SUSPENDED"
+	stopped     state = "STOPPED"
 	completing  state = "COMPLETING"
 	completed   state = "COMPLETED"
 	cancelled   state = "CANCELLED"
@@ -56,22 +59,45 @@ type allocation struct {
 	reason string
 }
 
-// hopeless reports whether the job waits for something that will never come.
-func (a allocation) hopeless() bool {
-	never := []string{"PartitionConfig", "PartitionTimeLimit", "PartitionNodeLimit", "BadConstraints", "InvalidAccount", "InvalidQOS", "DependencyNeverSatisfied"}
-	return a.state == pending && (slices.Contains(never, a.reason) || strings.Contains(a.reason, "Max") && strings.Contains(a.reason, "PerJob"))
+// hopeless matches the reasons for a wait that will never end. InvalidAccount is
+// not one: Slurm also says it while it cannot read its accounts, and sbatch has
+// refused an account that is really wrong.
+var hopeless = regexp.MustCompile(`^(Partition(Config|TimeLimit|NodeLimit)|BadConstraints|InvalidQOS|(QOS|Account)NotAllowed|DependencyNeverSatisfied|` +
+	`MaxMemPerLimit|Reservation(Deleted|Invalid)|JobHoldMaxRequeue)$|^QOSMin|Max.*Per(Job|Node)|requeued.held`)
+
+// doom says why the job is not worth waiting for, or returns "".
+func (a allocation) doom() string {
+	switch {
+	case a.state == pending && hopeless.MatchString(a.reason):
+		return fmt.Sprintf("could never start (%s); check runner.slurm", a.reason)
+	case a.state == suspended, a.state == stopped:
+		return "was suspended, which would have counted against one arm"
+	}
+	return ""
 }
 
 func jobName(key tuner.JobKey) string { return "nightjar-" + string(key) }
 
-// slurm runs one of Slurm's commands. Variables that would filter its answer
-// are left out, and so are the secrets, which sbatch would pass on.
+// slurm runs one of Slurm's commands, without the secrets, which sbatch would pass on.
 func (r *Runner) slurm(ctx context.Context, name string, args ...string) (string, error) {
 	env, _ := secrets.Withhold(os.Environ(), r.cfg.SecretVariables())
-	env = slices.DeleteFunc(env, func(entry string) bool {
-		return slices.ContainsFunc([]string{"SQUEUE_", "SINFO_", "SCANCEL_", "SBATCH_WAIT=", "SBATCH_ARRAY_INX="}, func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
+	return process.Output(ctx, 2*time.Minute, withoutMeddlers(env), name, args...)
+}
+
+var (
+	// meddling variables filter an answer, hide a job or its log, or name this host's GPUs.
+	meddling = regexp.MustCompile(`^(SQUEUE_|SINFO_|SCANCEL_|SACCT_|SBATCH_(WAIT|ARRAY_INX|CLUSTERS|ERROR)=|(CUDA|HIP|ROCR)_VISIBLE_DEVICES=)`)
+	// reaching variables say which Slurm to ask, and as whom.
+	reaching = regexp.MustCompile(`^SLURM_(CONF|CONF_SERVER|CLUSTERS|JWT)=`)
+)
+
+// withoutMeddlers also drops what Slurm has told a Nightjar that is itself a
+// job. Its jobs would inherit that, and srun would take it for their own request.
+func withoutMeddlers(env []string) []string {
+	inJob := slices.ContainsFunc(env, func(entry string) bool { return strings.HasPrefix(entry, "SLURM_JOB_ID=") })
+	return slices.DeleteFunc(env, func(entry string) bool {
+		return meddling.MatchString(entry) || inJob && strings.HasPrefix(entry, "SLURM_") && !reaching.MatchString(entry)
 	})
-	return process.Output(ctx, 2*time.Minute, env, name, args...)
 }
 
 // queue lists this user's jobs by name. One listing serves all jobs for as
@@ -132,7 +158,7 @@ func (r *Runner) partition(ctx context.Context) (partition, error) {
 	for line := range strings.Lines(out) {
 		f := strings.SplitN(strings.TrimSpace(line), "|", 3)
 		name, isDefault := strings.CutSuffix(f[0], "*")
-		wanted := r.cfg.Runner.Slurm.Partition
+		wanted := cmp.Or(r.cfg.Runner.Slurm.Partition, os.Getenv("SBATCH_PARTITION"))
 		if len(f) == 3 && (wanted == "" && isDefault || slices.Contains(strings.Split(wanted, ","), name)) {
 			p.countsGPUs = p.countsGPUs || strings.Contains(","+f[2], ",gpu:")
 			if limit := parseDuration(f[1]); limit > 0 && (p.maxTime == 0 || limit < p.maxTime) {
@@ -187,4 +213,4 @@ func request(cfg policies.Slurm, dir jobdir.Dir, spec jobdir.Spec, p partition) 
 }
 
 // passing matches the refusals of sbatch that waiting can cure.
-var passing = regexp.MustCompile(`(?i)unable to contact|timed out|temporarily|try again|connection|socket|zero bytes|standby|MaxSubmit|munge|authentication|context (canceled|deadline)|signal:`)
+var passing = regexp.MustCompile(`(?i)unable to contact|timed out|temporarily|try again|retry|MaxJobCount|connection|socket|zero bytes|standby|MaxSubmit|GrpSubmit|munge|authentication|context (canceled|deadline)|signal:`)

@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -36,6 +37,51 @@ func TestParseQueue(t *testing.T) {
 	a, b, c := jobs["a"][0], jobs["b"][0], jobs["c"][0]
 	if a.used != 26*time.Hour+184*time.Second || a.state.over() || b.used != 65*time.Second || b.state != cancelled || c.state.over() || len(jobs) != 3 {
 		t.Errorf("got %+v", jobs)
+	}
+}
+
+func TestOnlyAWaitThatCannotEndIsGivenUp(t *testing.T) {
+	for want, reasons := range map[bool][]string{
+		true: {"PartitionTimeLimit", "QOSMaxWallDurationPerJobLimit", "AssocMaxGRESPerNode", "QOSMinGRES", "QOSNotAllowed", "launch failed requeued held"},
+		false: {
+			"Priority", "InvalidAccount", "JobHeldAdmin", "PartitionDown", "QOSMaxNodePerUserLimit", "QOSMaxSubmitJobPerUserLimit",
+			"AssocMaxJobsLimit", "ReqNodeNotAvail, Reserved for maintenance",
+		},
+	} {
+		for _, reason := range reasons {
+			if doom := (allocation{state: pending, reason: reason}).doom(); (doom != "") != want {
+				t.Errorf("%s: %q", reason, doom)
+			}
+		}
+	}
+}
+
+func TestVariablesThatWouldMisleadSlurmAreLeftOut(t *testing.T) {
+	const kept = "HOME=/h SBATCH_ACCOUNT=a SLURM_CONF=/c"
+	for env, want := range map[string]string{
+		" SBATCH_CLUSTERS=far SQUEUE_STATES=R CUDA_VISIBLE_DEVICES=3 SLURM_HINT=x": " SLURM_HINT=x",
+		" SLURM_JOB_ID=7 SLURM_CPU_BIND=mask_cpu:0x1":                              "",
+	} {
+		if got := strings.Join(withoutMeddlers(strings.Fields(kept+env)), " "); got != kept+want {
+			t.Errorf("of%s, kept %s", env, got)
+		}
+	}
+}
+
+// The queue has forgotten the job, and there are no accounts to ask.
+func TestAForgottenJobsLastWritesAreAwaited(t *testing.T) {
+	r, dir := New(policies.Default(), t.TempDir(), nil, ""), jobdir.Dir(t.TempDir())
+	spec := jobdir.Spec{Job: tuner.Job{Launches: make([]tuner.Launch, 1)}}
+	if status, err := r.settle(dir, spec, allocation{id: "7"}); err != nil || status.State != tuner.Running {
+		t.Fatalf("at first: %+v, %v", status, err)
+	}
+	past := time.Now().Add(-diskLag)
+	if err := os.Chtimes(dir.Path("overdue"), past, past); err != nil {
+		t.Fatal(err)
+	}
+	status, err := r.settle(dir, spec, allocation{id: "7"})
+	if err != nil || status.State != tuner.Ended || !strings.Contains(status.Launches[0].Failure.Detail, "gone from the queue") {
+		t.Errorf("in the end: %+v, %v", status, err)
 	}
 }
 

@@ -22,7 +22,8 @@ func (r *Runner) settle(dir jobdir.Dir, spec jobdir.Spec, a allocation) (tuner.J
 	if err != nil {
 		return tuner.JobStatus{}, err
 	}
-	if outcome.State != tuner.Ended && a.state == completed {
+	// With a short MinJobAge and no accounts, a job that went well is just gone.
+	if outcome.State != tuner.Ended && (a.state == completed || a.state == "") {
 		const overdue jobdir.Flag = "overdue"
 		if _, err := dir.Raise(overdue); err != nil || time.Since(dir.Raised(overdue)) < diskLag {
 			return tuner.JobStatus{State: tuner.Running, Cost: cost(spec, a)}, err
@@ -30,9 +31,9 @@ func (r *Runner) settle(dir jobdir.Dir, spec jobdir.Spec, a allocation) (tuner.J
 	}
 	job := "Slurm job " + a.id
 	var why string
-	switch reason, _ := jobdir.Read[string](hopelessFile(dir)); {
-	case reason != "":
-		why = fmt.Sprintf("%s could never start (%s); check runner.slurm", job, reason)
+	switch doom := doomOf(dir); {
+	case doom != "":
+		why = job + " " + doom
 	case takenAway[a.state] != "":
 		why = job + " " + takenAway[a.state]
 	case a.state == "":
@@ -48,8 +49,8 @@ func (r *Runner) settle(dir jobdir.Dir, spec jobdir.Spec, a allocation) (tuner.J
 // conclude records the final status. Why explains whatever the worker left undone.
 func (r *Runner) conclude(dir jobdir.Dir, spec jobdir.Spec, a allocation, why string) (tuner.JobStatus, error) {
 	cause := tuner.Failure{Kind: tuner.Infrastructure, Detail: why, Excerpt: jobdir.Excerpt(dir.WorkerLog())}
-	if stopped := dir.Stopped(spec.Job, time.Now()); stopped != nil && a.state == cancelled {
-		cause = *stopped
+	if stop := dir.Stopped(spec.Job, time.Now()); stop != nil && a.state == cancelled {
+		cause = *stop
 	}
 	status, err := dir.Outcome()
 	if err == nil && status.State != tuner.Ended {

@@ -156,12 +156,12 @@ func (r *Runner) poll(ctx context.Context, dir jobdir.Dir, key tuner.JobKey) (tu
 
 // follow reports on a job that Slurm still has, and cancels it if it must not go on.
 func (r *Runner) follow(ctx context.Context, dir jobdir.Dir, spec jobdir.Spec, a allocation) (tuner.JobStatus, error) {
-	if a.hopeless() {
-		if err := jobdir.Write(hopelessFile(dir), a.reason); err != nil {
+	if doom := a.doom(); doom != "" {
+		if err := jobdir.Write(doomFile(dir), doom); err != nil {
 			return tuner.JobStatus{}, err
 		}
 	}
-	if a.state != completing && (a.hopeless() || dir.Stopped(spec.Job, time.Now()) != nil) {
+	if a.state != completing && (doomOf(dir) != "" || dir.Stopped(spec.Job, time.Now()) != nil) {
 		if err := r.cancel(ctx, spec.Job.Key); err != nil {
 			return tuner.JobStatus{}, err
 		}
@@ -174,7 +174,13 @@ func (r *Runner) follow(ctx context.Context, dir jobdir.Dir, spec jobdir.Spec, a
 	return status, errors.Join(err, r.redact(status))
 }
 
-func hopelessFile(dir jobdir.Dir) string { return dir.Path("slurm-reason.json") }
+func doomFile(dir jobdir.Dir) string { return dir.Path("slurm-reason.json") }
+
+// doomOf returns why Nightjar gave a job up, or "".
+func doomOf(dir jobdir.Dir) string {
+	doom, _ := jobdir.Read[string](doomFile(dir))
+	return doom
+}
 
 func cost(spec jobdir.Spec, a allocation) policies.GPUHours {
 	return policies.GPUHours(float64(spec.Count) * a.used.Hours())

@@ -58,6 +58,7 @@ func TestOnARealSlurm(t *testing.T) {
 	}
 	run := func(name string, test func(*testing.T, rig)) { t.Run(name, func(t *testing.T) { test(t, newRig(t)) }) }
 	run("pre-emption", testPreemption)
+	run("suspension", testSuspension)
 	run("node failure", testNodeFailure)
 	run("a round is one allocation", testRound)
 	run("jobs run at once, queue and cancel", testQueue)
@@ -141,6 +142,10 @@ func testStep(t *testing.T, r rig) {
 for word; do shift; case $word in --container-*) echo "$word" >> @OUT@/options;; *) set -- "$@" "$word";; esac; done
 PATH=${PATH#*:} exec srun "$@"`)
 	t.Setenv("PATH", r.Out+":"+os.Getenv("PATH"))
+	// Nightjar is itself a job, whose request srun would find at odds with this one's.
+	t.Setenv("SLURM_JOB_ID", "999")
+	t.Setenv("SLURM_MEM_PER_CPU", "1")
+	t.Setenv("SLURM_MEM_PER_GPU", "1")
 	r.Config.Runner.Containers.Engine = policies.Pyxis
 	launch := r.Arm(tuner.Control, map[string]string{
 		"recipes/r.yaml": "engine: other\nmodel: m\nimage: nvcr.io/a/b:1\nserve: ./serve.sh\nworkloads: [{isl: 8, osl: 4, concurrency: [1], requests: 2}]\n",
@@ -172,6 +177,12 @@ func testPreemption(_ *testing.T, r rig) {
 	job, _ := r.blocked()
 	r.cluster.Run("sbatch", "--partition=urgent", "--exclusive", "--output=/dev/null", "--wrap=true")
 	r.expectFault(job, "was pre-empted")
+}
+
+func testSuspension(_ *testing.T, r rig) {
+	job, id := r.blocked()
+	r.cluster.Run("scontrol", "suspend", id)
+	r.expectFault(job, "was suspended")
 }
 
 func testNodeFailure(_ *testing.T, r rig) {
