@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -57,7 +58,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		switch {
 		case err == nil && passing(resp.StatusCode):
 			resp.Body.Close()
-			asked := retryAfter(resp.Header.Get("Retry-After"))
+			asked := min(max(retryAfter(resp.Header.Get("Retry-After")), nextPull(resp.Header), 0), longestBusy)
 			err, wait = &BusyError{resp.Status, asked}, max(wait, asked)
 		case err == nil:
 			return resp, nil
@@ -92,5 +93,16 @@ func retryAfter(header string) time.Duration {
 	} else if at, err := http.ParseTime(header); err == nil {
 		wait = time.Until(at).Round(time.Second)
 	}
-	return min(max(wait, 0), longestBusy)
+	return wait
+}
+
+// nextPull is how long Docker Hub takes on average to allow another pull once
+// none is left. It need not send Retry-After.
+func nextPull(header http.Header) time.Duration {
+	var limit, window int32
+	_, err := fmt.Sscanf(header.Get("RateLimit-Limit"), "%d;w=%d", &limit, &window)
+	if err != nil || limit <= 0 || !strings.HasPrefix(header.Get("RateLimit-Remaining"), "0;") {
+		return 0
+	}
+	return time.Duration(window/limit) * time.Second
 }

@@ -285,6 +285,24 @@ func TestThrottledRegistryIsLeftAlone(t *testing.T) {
 	wantBump(t, c, h.repo+":v1.1", "amd64", images["v1.2"], "")
 }
 
+func TestASpentQuotaIsLeftAloneWithoutRetryAfter(t *testing.T) {
+	h, _ := newHub(t, "v1.1", "v1.2")
+	h.set(func(w http.ResponseWriter, r *http.Request) bool {
+		pull := r.Method == http.MethodGet && strings.Contains(r.URL.Path, "/manifests/")
+		if pull {
+			w.Header().Set("RateLimit-Limit", "100;w=21600")
+			w.Header().Set("RateLimit-Remaining", "0;w=21600")
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
+		return pull
+	})
+	c, _ := testClient(t, policies.Images{})
+	wantAskAgain(t, c, h.repo+":v1.1", "pause of 3m36s")
+	if n := h.count("GET /v2/team/srv/manifests"); n != 1 {
+		t.Errorf("%d pulls", n)
+	}
+}
+
 func TestSilentRegistryIsAskedOnce(t *testing.T) {
 	silent := must(net.Listen("tcp", "127.0.0.1:0"))
 	defer silent.Close()
@@ -353,6 +371,45 @@ func TestTokens(t *testing.T) {
 			skip(outagePause)
 			wantBump(t, c, h.repo+":v1.1", "amd64", images["v1.3"], "")
 		})
+	}
+}
+
+func TestAnAPIKeyFromDockerLoginBuysAToken(t *testing.T) {
+	h, images := newHub(t, "v1.1", "v1.2")
+	h.set(func(w http.ResponseWriter, r *http.Request) bool {
+		switch user, key, _ := r.BasicAuth(); {
+		case r.Header.Get("Authorization") == "Bearer bought":
+			return false
+		case r.URL.Path == "/token" && user == "$oauthtoken" && key == "key":
+			fmt.Fprint(w, `{"token": "bought"}`)
+		default:
+			w.Header().Set("WWW-Authenticate", fmt.Sprintf(`Bearer realm="http://%s/token"`, r.Host))
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+		return true
+	})
+	c, skip := testClient(t, policies.Images{})
+	wantAskAgain(t, c, h.repo+":v1.1", "run docker login")
+	host, _, _ := strings.Cut(h.repo, "/")
+	login := fmt.Appendf(nil, `{"auths": {%q: {"username": "$oauthtoken", "password": "key"}}}`, host)
+	if err := os.WriteFile(filepath.Join(os.Getenv("DOCKER_CONFIG"), "config.json"), login, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	skip(outagePause)
+	wantBump(t, c, h.repo+":v1.1", "amd64", images["v1.2"], "")
+}
+
+func TestAnIndexThatStatesNoPlatform(t *testing.T) {
+	h, _ := newHub(t)
+	image := must(mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: "arm64"}))
+	if err := remote.Push(must(name.NewTag(h.repo+":v1")), mutate.AppendManifests(empty.Index, mutate.IndexAddendum{Add: image})); err != nil {
+		t.Fatal(err)
+	}
+	c, _ := testClient(t, policies.Images{})
+	for arch, want := range map[string]error{"arm64": nil, "amd64": agent.ErrNoImage} {
+		if err := c.Check(t.Context(), h.repo+":v1", arch); !errors.Is(err, want) {
+			t.Errorf("%s: %v", arch, err)
+		}
 	}
 }
 

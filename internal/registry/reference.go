@@ -49,6 +49,12 @@ func parseReference(image string) (reference, error) {
 	return ref, nil
 }
 
+// Holds reports whether an image belongs in a registry, and is not a file.
+func Holds(image string) bool {
+	_, err := parseReference(image)
+	return !errors.Is(err, errLocal)
+}
+
 // plain is the repository as Docker spells it.
 func (r reference) plain() string {
 	return strings.Replace(strings.TrimPrefix(r.spelling, "docker://"), "#", "/", 1)

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -229,36 +230,51 @@ func (s *session) fetch(ctx context.Context, ref name.Reference) (manifest, erro
 	if err != nil {
 		return manifest{}, err
 	}
-	platforms, err := platformsOf(desc)
 	m := manifest{digest: desc.Digest.String()}
+	platforms, err := s.platformsOf(ctx, desc, true)
 	for _, p := range platforms {
 		// Attestations stand in an index as unknown/unknown.
-		if p != nil && cmp.Or(p.OS, "linux") == "linux" && !slices.Contains(m.archs, p.Architecture) {
-			m.archs = append(m.archs, p.Architecture)
+		if p != nil && cmp.Or(p.OS, "linux") == "linux" && !slices.Contains(m.archs, archName(p.Architecture)) {
+			m.archs = append(m.archs, archName(p.Architecture))
 		}
 	}
 	return m, err
 }
 
-func platformsOf(desc *remote.Descriptor) ([]*v1.Platform, error) {
-	if desc.MediaType.IsIndex() {
-		index, err := v1.ParseIndexManifest(strings.NewReader(string(desc.Manifest)))
+// platformsOf reads an image's configuration or an index's entries. An entry
+// need not state its platform, and the first few that do not are fetched.
+func (s *session) platformsOf(ctx context.Context, desc *remote.Descriptor, top bool) ([]*v1.Platform, error) {
+	if !desc.MediaType.IsIndex() {
+		image, err := desc.Image()
 		if err != nil {
 			return nil, err
 		}
-		platforms := make([]*v1.Platform, len(index.Manifests))
-		for i, entry := range index.Manifests {
-			platforms[i] = entry.Platform
+		config, err := image.ConfigFile()
+		if err != nil {
+			return nil, err
 		}
-		return platforms, nil
+		return []*v1.Platform{config.Platform()}, nil
 	}
-	image, err := desc.Image()
+	index, err := v1.ParseIndexManifest(bytes.NewReader(desc.Manifest))
 	if err != nil {
 		return nil, err
 	}
-	config, err := image.ConfigFile()
-	if err != nil {
-		return nil, err
+	var platforms []*v1.Platform
+	for i, entry := range index.Manifests {
+		runnable := entry.MediaType.IsIndex() || entry.MediaType.IsImage()
+		if entry.Platform != nil || !runnable || !top || i >= maxChecked {
+			platforms = append(platforms, entry.Platform)
+			continue
+		}
+		child, err := s.puller.Get(ctx, s.repo.Digest(entry.Digest.String()))
+		if err != nil {
+			return nil, err
+		}
+		inner, err := s.platformsOf(ctx, child, false)
+		if err != nil {
+			return nil, err
+		}
+		platforms = append(platforms, inner...)
 	}
-	return []*v1.Platform{config.Platform()}, nil
+	return platforms, nil
 }
