@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"syscall"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -60,16 +61,25 @@ func openFile(path string, readOnly bool) (*Store, error) {
 		s.db, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait, ReadOnly: readOnly})
 		return err
 	})
-	_, fromSystem := errors.AsType[*fs.PathError](err)
+	if err != nil {
+		return nil, unopened(path, err)
+	}
+	return s, nil
+}
+
+// unopened calls a file damaged only if the fault is not the system's.
+func unopened(path string, err error) error {
+	_, named := errors.AsType[*fs.PathError](err)
+	_, bare := errors.AsType[syscall.Errno](err)
 	switch {
-	case err == nil:
-		return s, nil
 	case errors.Is(err, bolterrors.ErrTimeout):
-		return nil, fmt.Errorf("%s: %w", path, ErrLocked)
-	case fromSystem, errors.Is(err, errDamaged):
-		return nil, err
+		return fmt.Errorf("%s: %w", path, ErrLocked)
+	case named, errors.Is(err, errDamaged):
+		return err
+	case bare: // from flock or mmap
+		return fmt.Errorf("cannot lock or map %s: %w; keep the state on a local disk, and check ulimit -v", path, err)
 	default:
-		return nil, damaged(path, err)
+		return damaged(path, err)
 	}
 }
 

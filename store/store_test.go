@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"nightjar/tuner"
@@ -104,6 +105,12 @@ func TestALockedStoreGivesAMessage(t *testing.T) {
 	mustOpen(t, path)
 	if _, err := Open(path); !errors.Is(err, ErrLocked) || !strings.Contains(err.Error(), path) {
 		t.Errorf("the second Open: %v", err)
+	}
+}
+
+func TestADiskWithoutLocksIsNoDamage(t *testing.T) {
+	if err := unopened("store", syscall.ENOLCK); errors.Is(err, errDamaged) || !strings.Contains(err.Error(), "local disk") {
+		t.Error(err)
 	}
 }
 
