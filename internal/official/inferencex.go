@@ -1,6 +1,7 @@
 package official
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +31,14 @@ var displayNames = map[string]string{
 	"minimaxm2.5": "MiniMax-M2.5", "minimaxm2.7": "MiniMax-M2.5",
 	"minimaxm3": "MiniMax-M3",
 	"glm5":      "GLM-5", "glm5.1": "GLM-5",
-	"glm5.2": "GLM-5.2",
+	"glm5.2": "GLM-5.2", "glm5.3": "GLM-5.2",
+	"glm5.3flash":     "GLM-5.3-Flash",
+	"kimik3.1":        "Kimi-K3.1-Pro",
+	"minimaxm31flash": "MiniMax-M3.1-Flash",
+	"musespark":       "Muse-Spark-Open",
+	"qwen3.8next":     "Qwen3.8-Flash-Next",
+	"qwen3.827b":      "Qwen3.8-27B",
+	"qwen3.827beager": "Qwen3.8-27B-Eager",
 }
 
 // displayName also takes a model that the repository spells its own way.
@@ -48,12 +56,15 @@ func (a *api) displayName(family string) string {
 func (a *api) Results(ctx context.Context, r tuner.Recipe) (tuner.Official, error) {
 	o := tuner.Official{Source: "InferenceX API"}
 	names := results.NamesOf(r)
+	key := names.Canonical(a.cfg.Aliases).Family
 	if names.Family == "" {
 		// A native recipe has only its model, which an alias can give a key.
 		names.Family, r.Family = r.Model, r.Model
 	}
 	family := names.Canonical(a.cfg.Aliases).Family
-	model := a.displayName(family)
+	// Newer versions of the API also take a key, which serves for a model that
+	// is newer than the table. The name of a team's own model is not sent.
+	model := cmp.Or(a.displayName(family), key)
 	if model == "" {
 		o.Notes = []string{fmt.Sprintf("The API's name for the model %q is not known; add it to official.models, or its key to official.aliases.", family)}
 		return o, nil
@@ -64,7 +75,7 @@ func (a *api) Results(ctx context.Context, r tuner.Recipe) (tuner.Official, erro
 	}
 	latest, err := a.get(ctx, "benchmarks", query, readRows)
 	if refused, ok := errors.AsType[*refusal](err); ok && refused.status == http.StatusBadRequest {
-		o.Notes = []string{fmt.Sprintf("The API does not know the model %s: %v. Correct it in official.models.", model, refused)}
+		o.Notes = []string{fmt.Sprintf("The API does not know the model %s: %v. Give its name in official.models.", model, refused)}
 		return o, nil
 	} else if err != nil {
 		return o, err

@@ -91,7 +91,9 @@ func TestNames(t *testing.T) {
 	f := officialtest.New(t)
 	f.Publish(1, "2026-05-01", slices.Concat(rows(nil, 1, 4), rows(row{"hardware": "h200"}, 2, 4), rows(row{"spec_method": "mtp"}, 3, 4),
 		rows(row{"model": "gptoss120b", "hardware": "b300", "framework": "trtllm", "precision": "fp4"}, 4, 4),
-		rows(row{"model": "glm5"}, 5, 4), rows(row{"model": "glm5.1"}, 6, 4), rows(row{"framework": "mori-sglang"}, 7, 4), rows(row{"model": "newmodel"}, 8, 4))...)
+		rows(row{"model": "glm5"}, 5, 4), rows(row{"model": "glm5.1"}, 6, 4), rows(row{"framework": "mori-sglang"}, 7, 4), rows(row{"model": "newmodel"}, 8, 4),
+		rows(row{"model": "newest"}, 9, 4))...)
+	f.Models["newest"] = []any{"newest"} // newer versions of the API take a key
 	a, _ := client(t, f, policies.Official{Models: map[string]string{"newmodel": "New-Model", "typo": "Nwe-Model"},
 		Aliases: map[string]string{"nm": "newmodel", "Org/Model-X": "newmodel", "hopper-pool": "h200"}})
 	for _, tc := range []struct {
@@ -110,7 +112,9 @@ func TestNames(t *testing.T) {
 		{func(r *tuner.Recipe) { r.Family, r.Model = "", "org/model-x" }, "8", ""},
 		{func(r *tuner.Recipe) { r.Hardware = "mi355x" }, "", "baseline-unavailable: There are no official results for the recipe. No row is for dsr1-fp8-mi355x-sglang."},
 		{func(r *tuner.Recipe) { r.Points[0].Speculation = "draft_model" }, "", "only fixed-length rows with mtp and fixed-length rows without speculation"},
-		{func(r *tuner.Recipe) { r.Family = "unheard" }, "", "add it to official.models"},
+		{func(r *tuner.Recipe) { r.Family = "newest-fp4-v2" }, "9", ""},
+		{func(r *tuner.Recipe) { r.Family = "unheard" }, "", "Give its name in official.models"},
+		{func(r *tuner.Recipe) { r.Family, r.Model = "", "team/private" }, "", "add it to official.models"},
 		{func(r *tuner.Recipe) { r.Family = "typo" }, "", `does not know the model Nwe-Model: the server answers 400 Bad Request ("Unknown model")`},
 	} {
 		r := recipe(4)

@@ -35,7 +35,7 @@ var apiSpellings = map[string]string{
 	"nvfp4": "fp4", "mxfp4": "fp4",
 }
 
-var precisionSuffix = regexp.MustCompile(`[-_](bf16|(nv|mx)?fp\d+|int\d+)$`)
+var precisionSuffix = regexp.MustCompile(`[-_](bf16|(nv|mx)?fp\d+|int\d+)(-.*)?$`)
 
 // Canonical spells the names as the API does. Aliases come before the built-in
 // spellings. It suits rows too, since stored ones may keep an old spelling.
