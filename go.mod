@@ -3,11 +3,10 @@ module nightjar
 go 1.26.0
 
 require (
-	github.com/bradleyfalzon/ghinstallation/v2 v2.11.0
 	github.com/c-bata/goptuna v0.9.0
 	github.com/chromedp/chromedp v0.24.8
 	github.com/getkin/kin-openapi v0.154.0
-	github.com/golang-jwt/jwt/v4 v4.5.0
+	github.com/golang-jwt/jwt/v4 v4.5.2
 	github.com/google/go-containerregistry v0.22.1
 	github.com/google/go-github/v62 v62.0.0
 	github.com/prometheus/client_golang v1.25.0

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"hash/crc32"
 	"net/http"
+	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -28,6 +30,9 @@ const (
 	WritePulls    Permission = "pull_requests"
 	WriteActions  Permission = "actions"
 	ReadMetadata  Permission = "metadata"
+	ReadChecks    Permission = "checks"
+	// WriteIssues is needed to make a label, and the repository starts with none.
+	WriteIssues Permission = "issues"
 
 	asApp Permission = "app" // the request is signed with the App's key
 )
@@ -82,6 +87,13 @@ func (s *Server) Grant(login, role string) {
 	s.roles[login] = role
 }
 
+// ActAs makes the token that Config names another account's.
+func (s *Server) ActAs(login string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tokens[botToken] = &account{login: login}
+}
+
 // RevokeTokens ends every token that has been issued.
 func (s *Server) RevokeTokens() {
 	s.mu.Lock()
@@ -112,8 +124,10 @@ func (s *Server) authenticate(req *http.Request, signed bool) *account {
 	}
 	if signed {
 		var claims jwt.RegisteredClaims
-		_, err := jwt.ParseWithClaims(token, &claims, func(*jwt.Token) (any, error) { return &appKey().PublicKey, nil }, jwt.WithValidMethods([]string{"RS256"}))
-		if err != nil || claims.Issuer != strconv.Itoa(appID) {
+		_, err := jwt.ParseWithClaims(token, &claims, func(*jwt.Token) (any, error) { return &appKey().PublicKey, nil }, jwt.WithValidMethods([]string{"RS256"}), jwt.WithoutClaimsValidation())
+		now := s.now()
+		timely := claims.VerifyIssuedAt(now, true) && claims.VerifyExpiresAt(now, true) && claims.ExpiresAt.Sub(now) <= 10*time.Minute
+		if err != nil || claims.Issuer != strconv.Itoa(appID) || !timely {
 			return nil
 		}
 		return &account{login: App}
@@ -136,7 +150,7 @@ func (s *Server) user(login string) object {
 }
 
 func (s *Server) getUser(c call) reply {
-	if c.actor.login == App {
+	if strings.HasSuffix(c.actor.login, "[bot]") {
 		return refuse(http.StatusForbidden, "Resource not accessible by integration")
 	}
 	return ok(with(s.user(c.actor.login), object{
@@ -166,6 +180,10 @@ func (s *Server) getInstallation(call) reply {
 func (s *Server) createToken(c call) reply {
 	if c.number("installation_id") != installationID {
 		return notFound
+	}
+	var in struct{ Repositories []string }
+	if c.decode(&in); slices.ContainsFunc(in.Repositories, func(name string) bool { return !strings.EqualFold(name, path.Base(Repository)) }) {
+		return refuse(http.StatusUnprocessableEntity, "There is at least one repository that does not exist or is not accessible to the parent installation.")
 	}
 	token, expires := fmt.Sprint("token-of-the-app-", s.nextID()), s.now().Add(time.Hour)
 	s.tokens[token] = &account{login: App, expires: expires}

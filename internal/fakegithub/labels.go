@@ -61,6 +61,9 @@ func (s *Server) addLabels(c call) reply {
 	if p == nil {
 		return notFound
 	}
+	if s.denied[WriteIssues] {
+		return refuse(http.StatusForbidden, "You do not have permission to create labels on this repository.")
+	}
 	var in struct{ Labels []string }
 	c.decode(&in)
 	c.decode(&in.Labels)

@@ -253,6 +253,8 @@ func (s *Server) createPull(c call) reply {
 	switch {
 	case p.Head == "" || s.Head(p.Base) == "" || p.Title == "":
 		return invalid("PullRequest", "The head, base or title is invalid")
+	case in.Draft && s.NoDrafts:
+		return refuse(http.StatusUnprocessableEntity, "Draft pull requests are not supported in this repository.")
 	case tooLong(p.Title, p.Body):
 		return invalid("PullRequest", "The title or body is too long")
 	case slices.ContainsFunc(s.pulls, func(o *pull) bool { return o.State.Live() && !o.Fork && o.Branch == p.Branch }):

@@ -29,7 +29,8 @@ import (
 // The repository, and the accounts that every server starts with.
 const (
 	Repository = "octo-org/recipes"
-	Bot        = "nightjar-bot" // a user with write permission, whose token Config names
+	FormerName = "old-org/old-recipes" // redirects to Repository
+	Bot        = "nightjar-bot"        // a user with write permission, whose token Config names
 	Maintainer = "maintainer"
 	Visitor    = "visitor" // may only read
 )
@@ -50,6 +51,8 @@ type Server struct {
 	Workflows map[string]Workflow
 	// Enterprise refuses return_run_details, as Enterprise Server 3.19 does.
 	Enterprise bool
+	// NoDrafts refuses drafts, as some plans do in a private repository.
+	NoDrafts bool
 	// ListDelay is how long a new run takes to show, and CancelDelay a cancelled one to end.
 	ListDelay, CancelDelay time.Duration
 	// RerunsDropArtifacts deletes a run's artifacts when it is run again.
@@ -193,6 +196,16 @@ func invalid(resource, message string) reply {
 }
 
 func (s *Server) serve(w http.ResponseWriter, req *http.Request, r route) {
+	if req.PathValue("owner")+"/"+req.PathValue("repo") == FormerName {
+		status := http.StatusTemporaryRedirect
+		if req.Method == http.MethodGet {
+			status = http.StatusMovedPermanently
+		}
+		w.Header().Set("Date", s.now().Format(http.TimeFormat))
+		w.Header().Set("Location", s.URL+strings.Replace(req.URL.RequestURI(), FormerName, Repository, 1))
+		w.WriteHeader(status)
+		return
+	}
 	body, _ := io.ReadAll(req.Body)
 	fault := s.faultFor(req, body)
 	if fault.LoseRequest {

@@ -2,14 +2,16 @@ package githubapi
 
 import (
 	"context"
+	"crypto/rsa"
 	"fmt"
 	"net/http"
 	"os"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/bradleyfalzon/ghinstallation/v2"
+	"github.com/golang-jwt/jwt/v4"
 	"github.com/google/go-github/v62/github"
 
 	"nightjar/internal/input"
@@ -21,7 +23,7 @@ type authorized struct {
 	next    http.RoundTripper
 	host    string
 	token   func(context.Context) (string, error)
-	refused func()
+	refused func() // if set, hears of a 401
 }
 
 func (a *authorized) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -35,7 +37,7 @@ func (a *authorized) RoundTrip(req *http.Request) (*http.Response, error) {
 	req = req.Clone(req.Context())
 	req.Header.Set("Authorization", "Bearer "+token)
 	resp, err := a.next.RoundTrip(req)
-	if err == nil && resp.StatusCode == http.StatusUnauthorized {
+	if err == nil && resp.StatusCode == http.StatusUnauthorized && a.refused != nil {
 		a.refused()
 	}
 	return resp, err
@@ -87,37 +89,56 @@ func (a *app) token(ctx context.Context) (string, error) {
 	if a.current != "" && a.now().Before(a.renewAt) {
 		return a.current, nil
 	}
-	key, err := readSecret("App key", a.cfg.KeyFile, a.cfg.KeyEnv, "put the App's PEM file there, or set forge.app.key_file or forge.app.key_env")
+	text, err := readSecret("App key", a.cfg.KeyFile, a.cfg.KeyEnv, "put the App's PEM file there, or set forge.app.key_file or forge.app.key_env")
 	if err != nil {
 		return "", err
 	}
 	// Environment files often spell a key's line ends as \n.
-	signed, err := ghinstallation.NewAppsTransport(a.network, int64(a.cfg.ID), []byte(strings.ReplaceAll(key, `\n`, "\n")))
+	key, err := jwt.ParseRSAPrivateKeyFromPEM([]byte(strings.ReplaceAll(text, `\n`, "\n")))
 	if err != nil {
 		return "", input.Errorf("the key of GitHub App %d is no RSA private key in PEM form; use the file from the App's settings page", a.cfg.ID)
 	}
-	apps := a.where.client(signed).Apps
-	id := int64(a.cfg.InstallationID)
-	if id == 0 {
-		installation, _, err := apps.FindRepositoryInstallation(ctx, a.where.Owner, a.where.Name)
-		if err != nil {
-			return "", fmt.Errorf("finding where GitHub App %d is installed on %s: %w", a.cfg.ID, a.where.FullName(), err)
-		}
-		id = installation.GetID()
+	minted, err := a.mint(ctx, key)
+	if Status(err) == http.StatusUnauthorized {
+		// The signature may have had the wrong time, and the refusal has told the right one.
+		minted, err = a.mint(ctx, key)
 	}
-	minted, _, err := apps.CreateInstallationToken(ctx, id, &github.InstallationTokenOptions{Repositories: []string{a.where.Name}})
 	if err != nil {
-		return "", fmt.Errorf("getting a token for GitHub App %d: %w", a.cfg.ID, err)
+		return "", err
 	}
 	a.current, a.renewAt = minted.GetToken(), minted.GetExpiresAt().Add(-renewBefore)
 	return a.current, nil
 }
 
-// forget drops a token that GitHub no longer takes. A nil app has none.
-func (a *app) forget() {
-	if a == nil {
-		return
+func (a *app) mint(ctx context.Context, key *rsa.PrivateKey) (*github.InstallationToken, error) {
+	// GitHub refuses a signature from the future, or one that lasts over ten minutes.
+	sign := func(context.Context) (string, error) {
+		now := a.now()
+		return jwt.NewWithClaims(jwt.SigningMethodRS256, jwt.RegisteredClaims{
+			Issuer: strconv.Itoa(a.cfg.ID), IssuedAt: jwt.NewNumericDate(now.Add(-2 * time.Minute)), ExpiresAt: jwt.NewNumericDate(now.Add(5 * time.Minute)),
+		}).SignedString(key)
 	}
+	apps := a.where.client(&authorized{next: a.network, host: a.where.api.Host, token: sign}).Apps
+	id := int64(a.cfg.InstallationID)
+	if id == 0 {
+		installation, _, err := apps.FindRepositoryInstallation(ctx, a.where.Owner, a.where.Name)
+		if err != nil {
+			return nil, fmt.Errorf("finding where GitHub App %d is installed on %s: %w", a.cfg.ID, a.where.FullName(), err)
+		}
+		id = installation.GetID()
+	}
+	minted, _, err := apps.CreateInstallationToken(ctx, id, &github.InstallationTokenOptions{Repositories: []string{a.where.Name}})
+	if Status(err) == http.StatusUnprocessableEntity {
+		return nil, input.Errorf("GitHub App %d has no repository named %s; install it there or, after a rename, correct the remote or forge.repository", a.cfg.ID, a.where.Name)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("getting a token for GitHub App %d: %w", a.cfg.ID, err)
+	}
+	return minted, nil
+}
+
+// forget drops a token that GitHub no longer takes.
+func (a *app) forget() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.current = ""

@@ -1,7 +1,7 @@
 // Package githubapi is a go-github client for one repository, with the manners
 // that GitHub asks for: conditional reads, spaced writes, both rate limits and
-// a deadline on every request. It repeats no request by itself, and reports a
-// rate limit as an agent.RetryError instead of waiting it out.
+// a deadline on every request. It repeats no write to the repository by itself, and
+// reports a rate limit as an agent.RetryError instead of waiting it out.
 package githubapi
 
 import (
@@ -49,7 +49,6 @@ type Client struct {
 
 	token   func(context.Context) (string, error)
 	manners *manners
-	app     *app // nil with a plain token
 
 	mu   sync.Mutex
 	self Account
@@ -64,13 +63,12 @@ func New(cfg policies.Forge, remoteURL string, clock Clock, transport http.Round
 	}
 	network := &manners{next: bounded{transport}, clock: clock, blocked: map[quota]time.Time{}}
 	c := &Client{Location: where, Clock: clock, manners: network}
+	auth := &authorized{next: newCache(network), host: where.api.Host, token: func(context.Context) (string, error) { return readToken(cfg) }}
 	if cfg.App.ID != 0 {
-		c.app = &app{cfg: cfg.App, where: where, now: func() time.Time { return c.OnGitHub(clock.Now()) }, network: network}
-		c.token = c.app.token
-	} else {
-		c.token = func(context.Context) (string, error) { return readToken(cfg) }
+		a := &app{cfg: cfg.App, where: where, now: func() time.Time { return c.OnGitHub(clock.Now()) }, network: network}
+		auth.token, auth.refused = a.token, a.forget
 	}
-	c.Client = where.client(&authorized{next: newCache(network), host: where.api.Host, token: c.token, refused: c.app.forget})
+	c.Client, c.token = where.client(auth), auth.token
 	return c, nil
 }
 

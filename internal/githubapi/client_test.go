@@ -319,3 +319,45 @@ func TestLocate(t *testing.T) {
 		}
 	}
 }
+
+type skewed struct {
+	Clock
+	by time.Duration
+}
+
+func (s skewed) Now() time.Time { return s.Clock.Now().Add(s.by) }
+
+func TestAppSignsByGitHubsClock(t *testing.T) {
+	s := newServer(t)
+	for _, by := range []time.Duration{50 * time.Second, -50 * time.Second, 3 * time.Minute, -48 * time.Hour} {
+		c, err := New(s.AppConfig(), s.CloneURL(), skewed{s.Clock, by}, http.DefaultTransport)
+		if err == nil {
+			err = c.read()
+		}
+		if err != nil {
+			t.Errorf("with a clock that is %s ahead: %v", by, err)
+		}
+	}
+}
+
+func TestRedirectNeverTurnsAWriteIntoARead(t *testing.T) {
+	s := newServer(t)
+	c, number := connect(t, s, s.Config()), s.OpenPull(fakegithub.Maintainer, "notes", map[string]string{"a": "a"})
+	s.Intercept(func(r *http.Request) fakegithub.Fault {
+		s.Intercept(nil)
+		return fakegithub.Fault{Status: http.StatusMovedPermanently, Header: http.Header{"Location": {s.URL + r.URL.Path}}}
+	})
+	_, _, err := c.PullRequests.Edit(t.Context(), c.Owner, c.Name, number, &github.PullRequest{State: new("closed")})
+	if !NoEffect(err) || !strings.Contains(err.Error(), "has moved") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAppNamesTheRemedyForARenamedRepository(t *testing.T) {
+	s := newServer(t)
+	cfg := s.AppConfig()
+	cfg.Repository = fakegithub.FormerName
+	if err := connect(t, s, cfg).read(); !input.IsError(err) || !strings.Contains(err.Error(), "after a rename") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -2,6 +2,7 @@ package githubapi
 
 import (
 	"cmp"
+	"fmt"
 	"net"
 	"net/http"
 	"net/url"
@@ -27,9 +28,19 @@ type Location struct {
 func (l Location) FullName() string { return l.Owner + "/" + l.Name }
 
 func (l Location) client(transport http.RoundTripper) *github.Client {
-	c := github.NewClient(&http.Client{Transport: transport})
+	c := github.NewClient(&http.Client{Transport: transport, CheckRedirect: l.follow})
 	c.BaseURL, c.UserAgent = l.api, "nightjar"
 	return c
+}
+
+// follow allows the redirects of a renamed repository. After a 301, net/http
+// would repeat a write as a read, whose success would pass for the write's.
+func (l Location) follow(req *http.Request, via []*http.Request) error {
+	const most = 5
+	if req.Method != via[0].Method || len(via) > most {
+		return &UnsentError{fmt.Errorf("%s has moved; put its new name in the remote's URL, or in forge.repository", l.FullName())}
+	}
+	return nil
 }
 
 // graphQL returns the endpoint, which on Enterprise Server stands beside /api/v3.

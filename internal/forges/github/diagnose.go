@@ -44,7 +44,7 @@ func (f *Forge) checkRepository(ctx context.Context) githubapi.Check {
 	case repo.GetArchived():
 		err = fmt.Errorf("%s is archived and takes no pull requests; unarchive it", f.api.FullName())
 	}
-	return githubapi.Check{Name: "GitHub repository", Detail: f.api.FullName(), Err: err}
+	return githubapi.Check{Name: "GitHub repository", Detail: repo.GetFullName(), Err: err}
 }
 
 func (f *Forge) checkCollaborators(ctx context.Context) githubapi.Check {

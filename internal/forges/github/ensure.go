@@ -3,11 +3,13 @@ package github
 import (
 	"context"
 	"errors"
+	"net/http"
 	"strings"
 
 	gh "github.com/google/go-github/v62/github"
 
 	"nightjar/agent"
+	"nightjar/internal/githubapi"
 	"nightjar/tuner"
 )
 
@@ -43,6 +45,10 @@ func (f *Forge) open(ctx context.Context, want agent.Desired) (*gh.PullRequest, 
 		Title: &want.Title, Body: &want.Body, Head: &want.Branch, Base: &want.Base,
 		Draft: new(want.State == tuner.PullDraft),
 	})
+	// Opened as ready instead, it would ask for a review of what is unproven.
+	if githubapi.Status(err) == http.StatusUnprocessableEntity && strings.Contains(err.Error(), "Draft pull requests are not supported") {
+		return nil, errors.New("the repository takes no drafts; set pull_request.images and pull_request.flags to on-proof")
+	}
 	return pr, err
 }
 

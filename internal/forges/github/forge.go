@@ -91,7 +91,12 @@ func (f *Forge) find(ctx context.Context, ref agent.PullRef) (*gh.PullRequest, e
 
 // findByBranch prefers an open pull request, then the newest.
 func (f *Forge) findByBranch(ctx context.Context, branch string) (*gh.PullRequest, error) {
-	prs, err := f.list(ctx, gh.PullRequestListOptions{State: "all", Head: f.api.Owner + ":" + branch})
+	// The redirect of a transferred repository leaves its old owner in the filter.
+	repo, _, err := f.api.Repositories.Get(ctx, f.api.Owner, f.api.Name)
+	if err != nil {
+		return nil, err
+	}
+	prs, err := f.list(ctx, gh.PullRequestListOptions{State: "all", Head: repo.GetOwner().GetLogin() + ":" + branch})
 	if err != nil {
 		return nil, err
 	}

@@ -245,3 +245,32 @@ func TestDiagnoseNamesEachMissingPermissionAndChangesNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestPullRequestOfATransferredRepositoryIsFoundByItsBranch(t *testing.T) {
+	h := newHub(t, false)
+	h.forge.Client().Owner, h.forge.Client().Name, _ = strings.Cut(fakegithub.FormerName, "/")
+	h.open()
+	if pull := h.ensure(agent.Desired{State: tuner.PullClosed, Comments: status("Closed")}); pull.Number != 1 || h.Pulls()[0].State != tuner.PullClosed {
+		t.Errorf("got %+v", pull)
+	}
+}
+
+func TestRefusalThatOnlyAPersonCanMendNamesItsRemedy(t *testing.T) {
+	h := newHub(t, false)
+	h.NoDrafts = true
+	if _, err := h.try(agent.Desired{Title: "Bump", State: tuner.PullDraft}); !strings.Contains(fmt.Sprint(err), "on-proof") || len(h.Pulls()) > 0 {
+		t.Errorf("a refused draft gave %v", err)
+	}
+	h.Deny(fakegithub.WriteIssues)
+	if _, err := h.try(agent.Desired{Title: "Bump", State: tuner.PullOpen, AddLabels: []string{"sweep"}}); !strings.Contains(fmt.Sprint(err), "has no label sweep") {
+		t.Errorf("a missing label gave %v", err)
+	}
+}
+
+func TestWorkflowsOwnTokenIsDiagnosed(t *testing.T) {
+	h := newHub(t, false)
+	h.ActAs("github-actions[bot]")
+	if checks := h.forge.Diagnose(t.Context()); !strings.Contains(fmt.Sprint(checks[0].Err), "start no sweep") {
+		t.Errorf("got %+v", checks)
+	}
+}

@@ -70,6 +70,9 @@ func (f *Forge) addLabels(ctx context.Context, pr *gh.PullRequest, want agent.De
 		if err == nil && !withheld {
 			pr.Labels, _, err = f.api.Issues.AddLabelsToIssue(ctx, f.api.Owner, f.api.Name, pr.GetNumber(), []string{label})
 		}
+		if githubapi.Status(err) == http.StatusForbidden && strings.Contains(err.Error(), "create labels") {
+			return fmt.Errorf("the repository has no label %s, and the credential may not make one; create it on the Labels page", label)
+		}
 		if err != nil {
 			return err
 		}

@@ -24,6 +24,8 @@ const (
 	downloadTimeout = 5 * time.Minute
 	maxArtifact     = 64 << 20 // packed, and again unpacked
 	maxFiles        = 10_000
+	// redirects allows for that of a renamed repository, before the one to the storage.
+	redirects = 1
 )
 
 const artifactGone = "it has expired or been deleted"
@@ -60,7 +62,7 @@ func matching(artifacts []*github.Artifact, pattern string) []*github.Artifact {
 // download returns an artifact's zip archive. An input.Error means that asking
 // again would not help.
 func (r *Runner) download(ctx context.Context, a *github.Artifact) ([]byte, error) {
-	link, resp, err := r.api.Actions.DownloadArtifact(ctx, r.api.Owner, r.api.Name, a.GetID(), 0)
+	link, resp, err := r.api.Actions.DownloadArtifact(ctx, r.api.Owner, r.api.Name, a.GetID(), redirects)
 	if gone(resp) {
 		return nil, input.Errorf(artifactGone)
 	}

@@ -150,7 +150,7 @@ var (
 
 // keepLog saves a task's log, whose secrets GitHub has masked. It returns "" if there is none.
 func (r *Runner) keepLog(ctx context.Context, t task, dir string) (string, error) {
-	link, resp, err := r.api.Actions.GetWorkflowJobLogs(ctx, r.api.Owner, r.api.Name, t.GetID(), 0)
+	link, resp, err := r.api.Actions.GetWorkflowJobLogs(ctx, r.api.Owner, r.api.Name, t.GetID(), redirects)
 	if gone(resp) {
 		return "", nil
 	}
