@@ -59,6 +59,7 @@ var routes = []route{
 	{"GET", oneRun + "/artifacts", "", (*Server).listArtifacts, ""},
 	{"GET", repo + "/actions/artifacts/{artifact_id}/{archive_format}", "", (*Server).downloadArtifact, ""},
 	{"GET", repo + "/actions/jobs/{job_id}/logs", "", (*Server).downloadLog, ""},
+	{"GET", repo + "/check-runs/{check_run_id}/annotations", ReadChecks, (*Server).listAnnotations, ""},
 }
 
 func (c call) number(name string) int64 {

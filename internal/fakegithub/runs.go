@@ -138,6 +138,8 @@ func (s *Server) cancelRun(c call) reply {
 		return notFound
 	case r.conclusion(s.now()) != "":
 		return refuse(http.StatusConflict, "Cannot cancel a workflow run that is completed.")
+	case r.plan.Stalls:
+		return refuse(http.StatusConflict, "Cannot cancel a workflow run that has not been queued yet.")
 	case strings.HasSuffix(c.URL.Path, "force-cancel"):
 		r.stop(s.now())
 		s.record("force-cancel %d", r.ID)
@@ -200,4 +202,21 @@ func (s *Server) renderJob(r *run, j *job) object {
 		}
 	}
 	return o
+}
+
+func (s *Server) listAnnotations(c call) reply {
+	var notes []string
+	for _, r := range s.runs {
+		for _, j := range r.jobs {
+			if j.id == c.number("check_run_id") && j.Overran {
+				notes = append(notes, fmt.Sprint("The job has exceeded the maximum execution time of ", j.Takes))
+			}
+		}
+	}
+	return paged(c, "", notes, func(message string) object {
+		return object{
+			"path": ".github", "start_line": 1, "end_line": 1, "start_column": nil, "end_column": nil,
+			"annotation_level": "failure", "title": "", "message": message, "raw_details": "", "blob_href": s.web("/blob"),
+		}
+	})
 }

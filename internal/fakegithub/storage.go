@@ -75,6 +75,8 @@ func (s *Server) downloadArtifact(c call) reply {
 			case a.id != c.number("artifact_id"):
 			case s.expired(a):
 				return refuse(http.StatusGone, "Artifact has expired")
+			case a.Bare:
+				return s.redirect([]byte(a.Files[a.Name]))
 			default:
 				return s.redirect(s.zip(a.Files))
 			}

@@ -65,6 +65,8 @@ func (s *Server) runJob(r *run, planned Job, at time.Time, uploaded []Artifact) 
 	switch {
 	case out.Queue > longestQueue:
 		j.conclusion, j.ends, j.Artifacts = "cancelled", at.Add(longestQueue), nil
+	case out.Overran:
+		j.conclusion, j.Artifacts = "cancelled", nil
 	case out.Failed || out.Lost:
 		j.conclusion = "failure"
 	}
@@ -104,9 +106,9 @@ func (r *run) uploaded() []Artifact {
 // conclusion is empty until the run has ended.
 func (r *run) conclusion(now time.Time) string {
 	switch {
-	case now.Before(r.ends):
+	case now.Before(r.ends) || r.plan.Stalls:
 		return ""
-	case r.cancelled:
+	case r.cancelled || slices.ContainsFunc(r.latest(), func(j *job) bool { return j.Overran }):
 		return "cancelled"
 	case len(r.plan.Stages) == 0:
 		return "skipped"
@@ -118,7 +120,7 @@ func (r *run) conclusion(now time.Time) string {
 
 func (r *run) status(now time.Time) string {
 	switch {
-	case !now.Before(r.ends):
+	case r.conclusion(now) != "":
 		return "completed"
 	case slices.ContainsFunc(r.latest(), func(j *job) bool { return j.hadRunner(now) && now.Before(j.ends) }):
 		return "in_progress"

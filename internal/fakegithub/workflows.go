@@ -35,6 +35,8 @@ type Plan struct {
 	Stages [][]Job
 	// Group, if set, cancels every unfinished run of the same group.
 	Group string
+	// Stalls keeps the run from ever completing, or being cancelled.
+	Stalls bool
 }
 
 // Job is one job of a run.
@@ -51,6 +53,7 @@ type Outcome struct {
 	Runner       string
 	Failed       bool // in a step
 	Lost         bool // with its runner, so that it leaves no log
+	Overran      bool // its time limit, which GitHub calls cancelled
 	Log          string
 	Artifacts    []Artifact
 }
@@ -59,6 +62,7 @@ type Outcome struct {
 type Artifact struct {
 	Name  string
 	Files map[string]string
+	Bare  bool // its one file is served as it is, and not in a zip archive
 }
 
 // definition is what the server reads of a workflow's file.

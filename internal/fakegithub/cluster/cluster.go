@@ -46,6 +46,8 @@ type Result struct {
 	Speed float64 // 1 is Throughput
 	Score float64
 	Image string // as its row states it
+	// Errors is how many of a hundred requests fail. With any, even a failed job leaves its row.
+	Errors int
 }
 
 // Cluster runs trials.
@@ -183,7 +185,8 @@ func (c *Cluster) plan(trials []Trial) fakegithub.Plan {
 }
 
 func (t Trial) name() string {
-	name := fmt.Sprintf("single-node / p1 | %s %s %s sgl TP%d %s c%d", t.Recipe.Family, t.Recipe.Precision, t.Recipe.Pool, t.Point.Workers.TP, t.Point.Speculation, t.Point.Conc)
+	name := fmt.Sprintf("single-node / (%.80s...) / p1.000 | %s %s %s sgl TP%d %s   c%d",
+		t.Recipe.Image+", "+t.Recipe.Model, t.Recipe.Family, t.Recipe.Precision, t.Recipe.Pool, t.Point.Workers.TP, t.Point.Speculation, t.Point.Conc)
 	if t.Eval {
 		name += " | eval-only"
 	}
@@ -195,7 +198,7 @@ func (c *Cluster) run(t Trial) fakegithub.Outcome {
 	if c.Behave != nil {
 		c.Behave(t, &r)
 	}
-	if r.Failed || r.Lost {
+	if r.Failed && r.Errors == 0 || r.Lost {
 		return r.Outcome
 	}
 	r.Speed *= 1 + c.noise(t)

@@ -43,6 +43,9 @@ func benchmarkRow(t Trial, result Result) row {
 		"hw": t.Recipe.Pool, "infmax_model_prefix": t.Recipe.Family, "image": result.Image, "disagg": false,
 		"tput_per_gpu": input + output, "input_tput_per_gpu": input, "output_tput_per_gpu": output,
 	})
+	if result.Errors > 0 {
+		r["benchmark_outcome"] = row{"requested": 100, "completed": 100 - result.Errors, "failed": result.Errors}
+	}
 	for stat, scale := range map[string]float64{"mean": 1, "median": 1, "p99": 1.2} {
 		r[stat+"_ttft"], r[stat+"_tpot"], r[stat+"_intvty"] = ttft*scale, tpot*scale, 1/(tpot*scale)
 		r[stat+"_e2el"] = (ttft + tpot*float64(p.OSL)) * scale

@@ -59,7 +59,7 @@ func matching(artifacts []*github.Artifact, pattern string) []*github.Artifact {
 	})
 }
 
-// download returns an artifact's zip archive. An input.Error means that asking
+// download returns an artifact's contents. An input.Error means that asking
 // again would not help.
 func (r *Runner) download(ctx context.Context, a *github.Artifact) ([]byte, error) {
 	link, resp, err := r.api.Actions.DownloadArtifact(ctx, r.api.Owner, r.api.Name, a.GetID(), redirects)

@@ -1,6 +1,7 @@
 package actions
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -96,7 +97,11 @@ func (h *harvest) readRows(archive []byte) error {
 }
 
 func (h *harvest) readScores(archive []byte) error {
-	files, err := unzip(archive)
+	files, err := map[string][]byte{"scores.json": archive}, error(nil)
+	// A single file can be uploaded as it is.
+	if bytes.HasPrefix(archive, []byte("PK")) {
+		files, err = unzip(archive)
+	}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if path.Ext(name) != ".json" {
 			continue

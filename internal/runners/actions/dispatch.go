@@ -130,10 +130,13 @@ func (r *Runner) cancelLatecomers(ctx context.Context, rec *record, run *run) (b
 		return false, err
 	}
 	found = slices.DeleteFunc(found, func(w *github.WorkflowRun) bool { return w.GetID() == run.ID || completed(w) })
+	alone := true
 	for _, late := range found {
-		if err := r.cancel(ctx, late.GetID(), late.GetCreatedAt().Time); err != nil {
+		stalled, err := r.stop(ctx, late, late.GetCreatedAt().Time)
+		if err != nil {
 			return false, err
 		}
+		alone = alone && stalled
 	}
-	return len(found) == 0, nil
+	return alone, nil
 }

@@ -1,17 +1,24 @@
 package actions
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/google/go-github/v62/github"
+
+	"nightjar/internal/githubapi"
 	"nightjar/internal/runners/jobdir"
+	"nightjar/policies"
 	"nightjar/tuner"
 )
 
@@ -19,22 +26,30 @@ import (
 type gap struct {
 	points []tuner.Point
 	scores bool
+	// spoilt is set if a failed task left a row. A rerun would report that beside the new one.
+	spoilt bool
 }
 
 func (g gap) none() bool { return len(g.points) == 0 && !g.scores }
 
-// gapOf holds results against a launch. Workflows evaluate only some points,
-// so scores are owed only where every point ran.
-func gapOf(recipe tuner.Recipe, launch tuner.Launch, result tuner.LaunchResult) gap {
-	return gap{
-		points: slices.DeleteFunc(slices.Clone(launch.Points), func(p tuner.Point) bool { return measured(result, p.ID()) }),
-		scores: wantsScores(recipe, launch) && len(result.Scores) == 0 && len(launch.Points) >= len(recipe.Points),
-	}
+// curable reports whether something is lacking, and a rerun may bring it.
+func curable(gaps []gap) bool {
+	return slices.ContainsFunc(gaps, func(g gap) bool { return !g.none() }) && !slices.ContainsFunc(gaps, func(g gap) bool { return g.spoilt })
 }
 
-// shortfall adds to gapOf the evaluations that failed while others gave scores.
+// shortfall holds results against a launch.
 func (v view) shortfall(recipe tuner.Recipe, launch tuner.Launch, result tuner.LaunchResult) gap {
-	g := gapOf(recipe, launch, result)
+	g := gap{
+		points: slices.DeleteFunc(slices.Clone(launch.Points), func(p tuner.Point) bool { return measured(result, p.ID()) }),
+		// Workflows evaluate only some points, so scores are owed only where every point ran.
+		scores: wantsScores(recipe, launch) && len(result.Scores) == 0 && len(launch.Points) >= len(recipe.Points),
+	}
+	// InferenceX fails an agentic job in which too many requests failed, and uploads its row all the same.
+	for _, m := range result.Measurements {
+		if m.Metrics[policies.ErrorRate] > 0 && v.rejected(m.Point.ID()) {
+			g.points, g.spoilt = append(g.points, m.Point), true
+		}
+	}
 	scored := func(p tuner.Point) bool {
 		return slices.ContainsFunc(result.Scores, func(s tuner.Score) bool { return s.Point == p.ID() })
 	}
@@ -46,11 +61,15 @@ func (v view) shortfall(recipe tuner.Recipe, launch tuner.Launch, result tuner.L
 	return g
 }
 
-// lacks reports whether a run owes something, and has not said why.
-func (rec *record) lacks(run *run, v view) bool {
-	return slices.ContainsFunc(run.Launches, func(i int) bool {
-		return rec.Results[i].Failure == nil && !v.shortfall(rec.Job.Recipe, rec.Job.Launches[i], rec.Results[i]).none()
-	})
+// gaps lists what a run's launches owe, of those that have not said why.
+func (rec *record) gaps(run *run, v view) []gap {
+	var gaps []gap
+	for _, i := range run.Launches {
+		if rec.Results[i].Failure == nil {
+			gaps = append(gaps, v.shortfall(rec.Job.Recipe, rec.Job.Launches[i], rec.Results[i]))
+		}
+	}
+	return gaps
 }
 
 // finish ends a run, with a failure for each launch that lacks something.
@@ -67,7 +86,7 @@ func (r *Runner) finish(ctx context.Context, rec *record, run *run, v view) erro
 				return err
 			}
 			// A benchmark's failure would be in the report, so this one is the workflow's.
-			if rec.Whole && result.Failure.Kind == tuner.Crashed {
+			if rec.Whole && (result.Failure.Kind == tuner.Crashed || result.Failure.Kind == tuner.TimedOut) {
 				result.Failure.Kind = tuner.Infrastructure
 			}
 		}
@@ -83,6 +102,9 @@ func (r *Runner) explain(ctx context.Context, v view, g gap, result *tuner.Launc
 		f.Point = g.points[0].ID()
 		f.Detail = fmt.Sprintf("Run %d gave no result for %s.", v.GetID(), f.Point)
 	}
+	if err := r.markOverrun(ctx, v); err != nil {
+		return err
+	}
 	switch t, found := v.culprit(g); {
 	case found:
 		f.Kind, f.Detail = t.blame(v.GetID())
@@ -97,7 +119,8 @@ func (r *Runner) explain(ctx context.Context, v view, g gap, result *tuner.Launc
 	case v.GetConclusion() == "cancelled":
 		f.Kind, f.Detail = tuner.Interrupted, fmt.Sprintf("Run %d was cancelled on GitHub, or a job reached its time limit.", v.GetID())
 	case v.GetConclusion() != "success":
-		f.Kind, f.Detail = tuner.Infrastructure, fmt.Sprintf("Run %d ended as %s.", v.GetID(), v.GetConclusion())
+		f.Kind = tuner.Infrastructure
+		f.Detail += fmt.Sprintf(" Its state is %s, though no job failed; see its page.", cmp.Or(v.GetConclusion(), v.GetStatus()))
 	case slices.ContainsFunc(result.Warnings, func(w string) bool { return strings.Contains(w, artifactGone) }):
 		f.Kind, f.Detail = tuner.Infrastructure, fmt.Sprintf("The artifacts of run %d have expired or been deleted.", v.GetID())
 	case len(result.Warnings) > 0:
@@ -105,6 +128,29 @@ func (r *Runner) explain(ctx context.Context, v view, g gap, result *tuner.Launc
 	}
 	result.Failure = f
 	return nil
+}
+
+// markOverrun finds out whether the longest of the cancelled tasks reached its
+// time limit. GitHub calls such a job cancelled, and only an annotation says why.
+func (r *Runner) markOverrun(ctx context.Context, v view) error {
+	cancelled := slices.DeleteFunc(slices.Clone(v.latest), func(t task) bool { return !t.ran() || t.GetConclusion() != "cancelled" })
+	if len(cancelled) == 0 {
+		return nil
+	}
+	t := slices.MaxFunc(cancelled, func(a, b task) int { return cmp.Compare(a.held, b.held) })
+	check, _ := strconv.ParseInt(path.Base(t.GetCheckRunURL()), 10, 64)
+	notes, err := githubapi.All(func(page github.ListOptions) ([]*github.CheckRunAnnotation, *github.Response, error) {
+		return r.api.Checks.ListCheckRunAnnotations(ctx, r.api.Owner, r.api.Name, check, &page)
+	})
+	if githubapi.Status(err)/100 == 4 {
+		return nil // the permission is optional
+	}
+	for _, note := range notes {
+		if strings.Contains(note.GetMessage(), "exceeded the maximum execution time") {
+			t.Conclusion = new("timed_out")
+		}
+	}
+	return err
 }
 
 // culprit picks the failed task that best explains a gap.

@@ -32,11 +32,12 @@ func (r *Runner) follow(ctx context.Context, rec *record, run *run) error {
 	if err != nil {
 		return err
 	}
+	stalled := false
 	if rec.Stop != "" && !completed(w) {
 		if run.Cancelled.IsZero() {
 			run.Cancelled = r.now()
 		}
-		if err := r.cancel(ctx, run.ID, run.Cancelled); err != nil {
+		if stalled, err = r.stop(ctx, w, run.Cancelled); err != nil {
 			return err
 		}
 	}
@@ -51,8 +52,12 @@ func (r *Runner) follow(ctx context.Context, rec *record, run *run) error {
 			v.place(&rec.Results[i])
 		}
 	}
-	if !completed(w) {
+	if !v.ended && !stalled {
 		return nil
+	}
+	if !completed(w) && rec.Stop == "" {
+		// Should it come to life again, it must take no GPUs. GitHub mostly refuses this.
+		_ = r.cancel(ctx, run.ID, time.Time{})
 	}
 	// Artifacts can vanish when a run is repeated, so they are saved first.
 	if run.Collected < w.GetRunAttempt() {
@@ -88,7 +93,7 @@ func (r *Runner) rerunIfFlaky(ctx context.Context, rec *record, run *run, v view
 	if !run.Rerun.IsZero() && r.now().Sub(run.Rerun) < listedWithin {
 		return true, nil
 	}
-	if rec.Stop != "" || !rec.lacks(run, v) || !r.mayRerun(v) {
+	if rec.Stop != "" || !curable(rec.gaps(run, v)) || !r.mayRerun(v) {
 		return false, nil
 	}
 	run.Rerun = r.now()
@@ -102,7 +107,9 @@ func (r *Runner) rerunIfFlaky(ctx context.Context, rec *record, run *run, v view
 	return pending, err
 }
 
-func (r *Runner) mayRerun(v view) bool { return v.GetRunAttempt() <= r.cfg.Reruns && v.flaky() }
+func (r *Runner) mayRerun(v view) bool {
+	return completed(v.WorkflowRun) && v.GetRunAttempt() <= r.cfg.Reruns && v.flaky()
+}
 
 // rerun reports whether the run is going again. A refusal is no error.
 func (r *Runner) rerun(ctx context.Context, id int64) (bool, error) {
@@ -113,6 +120,18 @@ func (r *Runner) rerun(ctx context.Context, id int64) (bool, error) {
 	// It is too old, or someone was quicker.
 	w, _, err := r.api.Actions.GetWorkflowRunByID(ctx, r.api.Owner, r.api.Name, id)
 	return err == nil && !completed(w), err
+}
+
+// stop cancels a run, and reports whether it has stalled: it has long been
+// asked to end, and has no task left that could take GPUs.
+func (r *Runner) stop(ctx context.Context, w *github.WorkflowRun, asked time.Time) (stalled bool, err error) {
+	err = r.cancel(ctx, w.GetID(), asked)
+	if r.now().Sub(asked) >= stalledAfter {
+		if v, unknown := r.view(ctx, w, scope{}); unknown == nil && !v.busy() {
+			return true, nil
+		}
+	}
+	return false, err
 }
 
 // cancel asks a run to end, and insists once it has had long enough since it was first asked.
@@ -126,7 +145,7 @@ func (r *Runner) cancel(ctx context.Context, id int64, asked time.Time) error {
 		return err
 	}
 	_, err = r.api.Do(ctx, req, nil)
-	// To go-github a 202 is an error; 409 means that the run has just ended.
+	// To go-github a 202 is an error; 409 means that the run has just ended, or stalled.
 	if _, accepted := errors.AsType[*github.AcceptedError](err); accepted || githubapi.Status(err) == http.StatusConflict {
 		return nil
 	}

@@ -34,6 +34,10 @@ func (r *Runner) plan(ctx context.Context, job tuner.Job) (*record, error) {
 		Results: make([]tuner.LaunchResult, len(job.Launches)), dir: dir,
 	}
 	for i, launch := range job.Launches {
+		singleNode := slices.ContainsFunc(launch.Points, func(p tuner.Point) bool { return !p.MultiNode })
+		if w.dropsEvals && singleNode && wantsScores(job.Recipe, launch) {
+			return nil, w.errDropsEvals()
+		}
 		rec.branchOf(launch.Commit)
 		switch {
 		case !rec.Whole:

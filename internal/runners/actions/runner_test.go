@@ -166,10 +166,12 @@ func TestWhatARunOwesAndLacksIsAFailure(t *testing.T) {
 		detail string
 		reruns int
 	}{
-		"another image":    {func(_ cluster.Trial, r *cluster.Result) { r.Image = "lmsysorg/sglang:v0.4.0" }, tuner.BadResult, "v0.4.0 were left out", 0},
-		"everything fails": {func(_ cluster.Trial, r *cluster.Result) { r.Failed = true }, tuner.Crashed, "failed", 0},
-		"no evaluation":    {func(t cluster.Trial, r *cluster.Result) { r.Failed = t.Eval }, tuner.Crashed, "eval-only", 1},
-		"runners die":      {func(_ cluster.Trial, r *cluster.Result) { r.Lost = true }, tuner.Infrastructure, "lost its runner", 1},
+		"another image":      {func(_ cluster.Trial, r *cluster.Result) { r.Image = "lmsysorg/sglang:v0.4.0" }, tuner.BadResult, "v0.4.0 were left out", 0},
+		"everything fails":   {func(_ cluster.Trial, r *cluster.Result) { r.Failed = true }, tuner.Crashed, "failed", 0},
+		"no evaluation":      {func(t cluster.Trial, r *cluster.Result) { r.Failed = t.Eval }, tuner.Crashed, "eval-only", 1},
+		"a hang":             {func(_ cluster.Trial, r *cluster.Result) { r.Overran = true }, tuner.TimedOut, "reached its time limit", 0},
+		"a failed job's row": {func(t cluster.Trial, r *cluster.Result) { r.Failed, r.Errors = t.Point.Conc == 8, 30 }, tuner.Crashed, "c8", 0},
+		"runners die":        {func(_ cluster.Trial, r *cluster.Result) { r.Lost = true }, tuner.Infrastructure, "lost its runner", 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
@@ -380,4 +382,129 @@ func TestSweepIsThatOfTheExactHeadAndNotOfAnotherLabel(t *testing.T) {
 	}
 	s.hub.Unlabel(number, fakegithub.Maintainer, "full-sweep-fail-fast")
 	expect(s.hub.Push("bump", map[string]string{"NOTES.md": "Notes\n"}), tuner.Absent)
+}
+
+func TestWithoutThePermissionAHangIsTakenForACancellation(t *testing.T) {
+	s := newSite(t)
+	s.hub.Deny(fakegithub.ReadChecks)
+	s.cluster.Behave = func(_ cluster.Trial, r *cluster.Result) { r.Overran = true }
+	s.failed(s.candidate(), tuner.Interrupted, "or a job reached its time limit")
+}
+
+// alter changes the plans of a workflow.
+func (s *site) alter(file string, change func(*fakegithub.Plan)) {
+	usual := s.hub.Workflows[file]
+	s.hub.Workflows[file] = func(t fakegithub.Trigger) fakegithub.Plan {
+		plan := usual(t)
+		change(&plan)
+		return plan
+	}
+}
+
+func TestRunThatStallsAfterItsJobsStillGivesItsResults(t *testing.T) {
+	s := newSite(t)
+	s.alter("e2e-tests.yml", func(p *fakegithub.Plan) { p.Stalls = true })
+	s.whole(s.candidate())
+}
+
+func TestRunThatCannotBeCancelledBlocksNoCleanup(t *testing.T) {
+	s := newSite(t)
+	for _, file := range []string{"e2e-tests.yml", "run-sweep.yml"} {
+		s.alter(file, func(p *fakegithub.Plan) { *p = fakegithub.Plan{Stalls: true} })
+	}
+	s.hub.Label(s.hub.OpenPull(fakegithub.Maintainer, "bump", map[string]string{"a": "a"}), fakegithub.Maintainer, "full-sweep-fail-fast")
+	runner := s.runner()
+	s.must(runner.Start(t.Context(), s.job(tuner.Candidate)))
+	if state := s.pollAfter(5 * time.Hour).State; state != tuner.Queued {
+		t.Errorf("a run that may only be waiting its turn is %s", state)
+	}
+	s.must(runner.Cancel(t.Context(), s.job().Key))
+	for _, want := range []bool{false, true} {
+		ended, err := runner.CancelSweeps(t.Context(), "bump")
+		if s.must(err); ended != want || (s.pollAfter(0).State == tuner.Ended) != want {
+			t.Errorf("the sweep has ended: %t, and the job is %s", ended, s.pollAfter(0).State)
+		}
+		s.hub.Clock.Advance(time.Hour)
+	}
+}
+
+func TestRenamedRepositoryStillGivesResultsAndLogs(t *testing.T) {
+	s := newSite(t)
+	s.api.Owner, s.api.Name, _ = strings.Cut(fakegithub.FormerName, "/")
+	s.cluster.Behave = func(t cluster.Trial, r *cluster.Result) { r.Failed, r.Log = t.Eval, "Error: no weights\n" }
+	r := s.candidate()
+	if s.failed(r, tuner.Crashed, "eval-only"); len(r.Measurements) != 5 || !strings.Contains(r.Failure.Excerpt, "no weights") {
+		t.Errorf("%d measurements, and the log has %q", len(r.Measurements), r.Failure.Excerpt)
+	}
+}
+
+func TestArtifactsThatAreNoArchives(t *testing.T) {
+	s := newSite(t)
+	s.cfg.Results, s.cfg.Evals = []string{"rows.json"}, []string{"eval.json"}
+	bare := func(name, text string) fakegithub.Artifact {
+		return fakegithub.Artifact{Name: name, Files: map[string]string{name: text}, Bare: true}
+	}
+	s.alter("e2e-tests.yml", func(p *fakegithub.Plan) {
+		p.Stages = [][]fakegithub.Job{{{Name: "bench", Run: func(int, []fakegithub.Artifact) fakegithub.Outcome {
+			return fakegithub.Outcome{Artifacts: []fakegithub.Artifact{
+				bare("rows.json", string(cluster.Published(s.recipe, s.recipe.Points))),
+				bare("eval.json", `{"results": {"gsm8k": {"exact_match,strict-match": 0.95}}}`),
+			}}
+		}}}}
+	})
+	s.whole(s.candidate())
+}
+
+func TestWorkflowThatRunsNoEvaluationCostsNoRound(t *testing.T) {
+	s := newSite(t)
+	const file = ".github/workflows/e2e-tests.yml"
+	broken := s.hub.File(s.hub.Head(fakegithub.DefaultBranch), file) + "\n# ALL_EVALS: x\n# echo \"eval-config=$EVALS\"\n"
+	s.hub.Push("mended", map[string]string{file: broken + "# EVALS=$(list)\n"})
+	s.hub.Push(fakegithub.DefaultBranch, map[string]string{file: broken})
+	err := s.runner().Start(t.Context(), s.job(tuner.Candidate))
+	if checks := s.runner().Diagnose(t.Context()); !input.IsError(err) || !strings.Contains(fmt.Sprint(checks[1].Err), "never sets EVALS") {
+		t.Errorf("got %v and %+v", err, checks)
+	}
+	s.wrote("dispatch", 0)
+	s.cfg.Ref = "mended"
+	s.whole(s.candidate())
+}
+
+func TestCancelOfARunThatHasJustEndedIsNoError(t *testing.T) {
+	s := newSite(t)
+	s.must(s.runner().Start(t.Context(), s.job(tuner.Candidate)))
+	s.pollAfter(10 * time.Minute)
+	s.hub.Intercept(func(r *http.Request) fakegithub.Fault {
+		if strings.HasSuffix(r.URL.Path, "/cancel") {
+			s.hub.Clock.Advance(time.Hour)
+		}
+		return fakegithub.Fault{}
+	})
+	s.must(s.runner().Cancel(t.Context(), s.job().Key))
+	s.whole(s.finish().Launches[0])
+	s.wrote("cancel", 0)
+}
+
+func TestRefusedRerunEndsTheJobWithItsFailure(t *testing.T) {
+	s := newSite(t)
+	s.cluster.Behave = func(t cluster.Trial, r *cluster.Result) { r.Failed = t.Point.Conc == 8 }
+	s.strikeOnce("/rerun-failed-jobs", fakegithub.Fault{Status: http.StatusForbidden, Message: "Unable to retry this workflow run because it was created over a month ago"})
+	s.failed(s.candidate(), tuner.Crashed, "c8")
+	s.wrote("rerun", 0)
+}
+
+func TestRerunTakesNoAggregateOfTheAttemptBefore(t *testing.T) {
+	s := newSite(t)
+	s.cluster.Behave = func(t cluster.Trial, r *cluster.Result) { r.Failed = t.Point.Conc == 8 && t.Attempt == 1 }
+	s.alter("e2e-tests.yml", func(p *fakegithub.Plan) {
+		collector := &p.Stages[2][0]
+		usual := collector.Run
+		collector.Run = func(attempt int, uploaded []fakegithub.Artifact) fakegithub.Outcome {
+			if attempt > 1 {
+				return fakegithub.Outcome{Failed: true}
+			}
+			return usual(attempt, uploaded)
+		}
+	})
+	s.whole(s.candidate())
 }

@@ -50,7 +50,7 @@ func (r *Runner) Sweep(ctx context.Context, branch string, head tuner.Commit, re
 	}
 	_, stopping := r.stopping[branch]
 	status, err := r.sweepStatus(ctx, *v, recipes, !stopping)
-	if status.State == tuner.Ended {
+	if status.State == tuner.Ended && completed(v.WorkflowRun) {
 		if len(r.swept) == sweepsKept {
 			clear(r.swept)
 		}
@@ -97,11 +97,11 @@ func (r *Runner) newestSweep(ctx context.Context, runs []*github.WorkflowRun, s 
 // idle reports whether a run ended with nothing to sweep. Every label starts a
 // run, and so does a push after the reuse command.
 func (v view) idle() bool {
-	return (v.GetConclusion() == "skipped" || v.GetConclusion() == "success") && !v.running()
+	return v.ended && slices.Contains([]string{"skipped", "success", ""}, v.GetConclusion()) && !v.running()
 }
 
 func (v view) starting() bool {
-	return !completed(v.WorkflowRun) && !slices.ContainsFunc(v.all, func(t task) bool { return t.gpus > 0 })
+	return !v.ended && !slices.ContainsFunc(v.all, func(t task) bool { return t.gpus > 0 })
 }
 
 // sweeps lists the sweeps of a branch of the repository itself, the newest
@@ -128,7 +128,7 @@ func (r *Runner) sweepStatus(ctx context.Context, v view, recipes []tuner.Recipe
 	if v.running() {
 		status.State = tuner.Running
 	}
-	if !completed(v.WorkflowRun) {
+	if !v.ended {
 		return status, nil
 	}
 	h, err := r.harvest(ctx, v)
@@ -142,7 +142,7 @@ func (r *Runner) sweepStatus(ctx context.Context, v view, recipes []tuner.Recipe
 		gaps[i] = v.shortfall(recipe, launch, status.Launches[i])
 	}
 	// The attempt's number bounds the reruns, and GitHub refuses one while another runs.
-	if mayRerun && r.mayRerun(v) && slices.ContainsFunc(gaps, func(g gap) bool { return !g.none() }) {
+	if mayRerun && r.mayRerun(v) && curable(gaps) {
 		if pending, err := r.rerun(ctx, v.GetID()); pending || err != nil {
 			return status, err
 		}
@@ -171,13 +171,15 @@ func (r *Runner) CancelSweeps(ctx context.Context, branch string) (ended bool, e
 	if err != nil {
 		return false, err
 	}
-	runs = slices.DeleteFunc(runs, completed)
-	for _, w := range runs {
-		if err := r.cancel(ctx, w.GetID(), r.stopping[branch]); err != nil {
+	ended = true
+	for _, w := range slices.DeleteFunc(runs, completed) {
+		stalled, err := r.stop(ctx, w, r.stopping[branch])
+		if err != nil {
 			return false, err
 		}
+		ended = ended && stalled
 	}
-	return len(runs) == 0, nil
+	return ended, nil
 }
 
 // Reused goes by InferenceX's own rule: the command stands alone on a line, by a member.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -15,8 +14,13 @@ import (
 	"nightjar/tuner"
 )
 
-// queueLimit is just under the day after which GitHub cancels a job that has no runner.
-const queueLimit = 23 * time.Hour
+const (
+	// queueLimit is just under the day after which GitHub cancels a job that has no runner.
+	queueLimit = 23 * time.Hour
+	// stalledAfter is how long a run may stay open with nothing to do. Now and
+	// then GitHub leaves one so for good, and refuses to cancel it.
+	stalledAfter = time.Hour
+)
 
 // view is a workflow run with its jobs. Those are called tasks here, since a
 // job is something else to Nightjar.
@@ -24,6 +28,7 @@ type view struct {
 	*github.WorkflowRun
 	all    []task // of every attempt, each once
 	latest []task // of the latest attempt, with those that it carried over
+	ended  bool   // it has completed, or stalled after its last task
 }
 
 type task struct {
@@ -81,7 +86,15 @@ func (r *Runner) view(ctx context.Context, w *github.WorkflowRun, s scope) (view
 			v.all = append(v.all, t)
 		}
 	}
+	recent := func(t task) bool { return r.now().Sub(t.GetCompletedAt().Time) < stalledAfter }
+	v.ended = completed(w) || len(v.latest) > 0 && !v.busy() && !slices.ContainsFunc(v.latest, recent) &&
+		r.now().Sub(w.GetRunStartedAt().Time) >= stalledAfter
 	return v, err
+}
+
+// busy reports whether a task has a runner, or may yet get one.
+func (v view) busy() bool {
+	return slices.ContainsFunc(v.latest, func(t task) bool { return t.GetStatus() != "completed" })
 }
 
 func (t task) copyOf(o task) bool {
@@ -118,26 +131,6 @@ func newTask(job *github.WorkflowJob, s scope, now time.Time) task {
 	return t
 }
 
-var (
-	concInName    = regexp.MustCompile(`(?:\bc|\bconc-)(\d+(?:x\d+)*)\b`)
-	tpInName      = regexp.MustCompile(`(?i)\btp=?(\d+)`)
-	lengthsInName = regexp.MustCompile(`(\d+)k(\d+)k`)
-)
-
-// named returns the points that a task's name fits, as InferenceX names its jobs.
-func named(name string, points []tuner.Point) []tuner.Point {
-	concs := concInName.FindStringSubmatch(name)
-	if concs == nil {
-		return nil
-	}
-	tp, lengths := tpInName.FindStringSubmatch(name), lengthsInName.FindStringSubmatch(name)
-	return slices.DeleteFunc(slices.Clone(points), func(p tuner.Point) bool {
-		return !slices.Contains(strings.Split(concs[1], "x"), strconv.Itoa(p.Conc)) ||
-			tp != nil && tp[1] != strconv.Itoa(p.Workers.TP) ||
-			lengths != nil && (lengths[1] != strconv.Itoa(p.ISL/1024) || lengths[2] != strconv.Itoa(p.OSL/1024))
-	})
-}
-
 func (t task) ran() bool       { return t.gpus > 0 && t.GetRunnerName() != "" }
 func (t task) succeeded() bool { return t.GetConclusion() == "success" }
 func (t task) failed() bool {
@@ -153,6 +146,12 @@ func (t task) starved() bool {
 // lost reports whether a task failed although none of its steps did, as when its runner dies.
 func (t task) lost() bool {
 	return t.GetConclusion() == "failure" && !slices.ContainsFunc(t.Steps, func(s *github.TaskStep) bool { return s.GetConclusion() == "failure" })
+}
+
+// rejected reports whether every task that could have measured a point failed.
+func (v view) rejected(id tuner.PointID) bool {
+	own := slices.DeleteFunc(slices.Clone(v.latest), func(t task) bool { return t.evalOnly() || !holds(t.points, id) })
+	return len(own) > 0 && !slices.ContainsFunc(own, func(t task) bool { return !t.failed() })
 }
 
 func (v view) running() bool { return slices.ContainsFunc(v.all, task.ran) }
@@ -172,7 +171,8 @@ func (v view) flaky() bool {
 	if slices.ContainsFunc(v.latest, task.starved) {
 		return true
 	}
-	return v.GetConclusion() == "failure" && slices.ContainsFunc(v.latest, func(t task) bool { return t.lost() || t.ran() && t.succeeded() })
+	return v.GetConclusion() == "failure" && slices.ContainsFunc(v.latest, task.failed) &&
+		slices.ContainsFunc(v.latest, func(t task) bool { return t.lost() || t.ran() && t.succeeded() })
 }
 
 // place records where and when the run had its GPUs.
@@ -187,7 +187,7 @@ func (v view) place(result *tuner.LaunchResult) {
 		if at := t.GetStartedAt().Time; first.IsZero() || at.Before(first) {
 			first = at
 		}
-		if at := t.GetCompletedAt().Time; completed(v.WorkflowRun) && at.After(last) {
+		if at := t.GetCompletedAt().Time; v.ended && at.After(last) {
 			last = at
 		}
 	}

@@ -25,10 +25,22 @@ var knownInputs = map[string]map[string]string{
 	"nightjar-job":         {"nightjar-job": "$JOB", "name": "$NAME"},
 }
 
+var setsEvals = regexp.MustCompile(`\bEVALS[=:]`)
+
 // workflow is the one that is dispatched, checked against its own file.
 type workflow struct {
 	file, ref string
 	inputs    map[string]string // with their variables unexpanded
+	// dropsEvals is set for a copy of InferenceX's from August 2026, which never
+	// fills in its list of single-node evaluations, and so runs none.
+	dropsEvals bool
+}
+
+func (w workflow) errDropsEvals() error {
+	return &input.Error{
+		File: ".github/workflows/" + w.file, Problem: "it never sets EVALS, so single-node recipes get no accuracy score",
+		Remedy: "update it, or set runner.actions.ref to a branch where it is mended",
+	}
 }
 
 func (w workflow) uses(variable string) bool { return len(w.carriers(variable)) > 0 }
@@ -66,6 +78,7 @@ func (r *Runner) workflow(ctx context.Context) (workflow, error) {
 	if err != nil {
 		return w, err
 	}
+	w.dropsEvals = strings.Contains(text, "eval-config=$EVALS") && !setsEvals.MatchString(text)
 	declared := file.Root().Get("on", "workflow_dispatch", "inputs")
 	for _, mark := range slices.Sorted(maps.Keys(knownInputs)) {
 		if declared.Get(mark).Exists() {
@@ -118,6 +131,9 @@ func (r *Runner) Diagnose(ctx context.Context) []githubapi.Check {
 	checks := []githubapi.Check{{Name: "Actions workflow", Detail: w.file + " on " + w.ref, Err: err}}
 	if err != nil && githubapi.Status(err) != http.StatusForbidden {
 		return checks
+	}
+	if w.dropsEvals {
+		checks = append(checks, githubapi.Check{Name: "Actions evaluations", Err: w.errDropsEvals()})
 	}
 	return append(checks, r.api.MayWrite(ctx, "Actions", "actions/workflows/"+w.file+"/dispatches"))
 }
