@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"net/http"
 	"os"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"nightjar/internal/forges/github"
 	localforge "nightjar/internal/forges/local"
 	"nightjar/internal/git"
+	"nightjar/internal/githubapi"
 	"nightjar/internal/official"
 	"nightjar/internal/recipes"
 	"nightjar/internal/registry"
@@ -37,16 +39,16 @@ func wire(ctx context.Context, cfg policies.Config, dir stateDir) (p agent.Parts
 		return p, err
 	}
 
-	var hub *github.Forge
+	var hub *githubapi.Client
 	var credentials git.Credentials
 	if cfg.Forge.Kind == policies.GitHubForge {
 		if !policies.IsURL(remote) {
 			remote = git.WorkTree(remote).Origin(ctx)
 		}
-		if hub, err = github.New(cfg.Forge, remote); err != nil {
+		if hub, err = githubapi.New(cfg.Forge, remote, githubapi.SystemClock{}, http.DefaultTransport); err != nil {
 			return p, err
 		}
-		remote, credentials = hub.CloneURL(), hub.Credentials
+		remote, credentials = hub.CloneURL, hub.Credentials
 	}
 	clone, err := git.Open(ctx, dir.path("clone"), remote, credentials)
 	if err != nil {
@@ -54,12 +56,13 @@ func wire(ctx context.Context, cfg policies.Config, dir stateDir) (p agent.Parts
 	}
 	p.Clone, p.Forge = clone, localforge.New(dir.path("pulls"), clone)
 	if hub != nil {
-		p.Forge, p.Community = hub, hub
+		forge := github.New(hub)
+		p.Forge, p.Community = forge, forge
 	}
 
 	switch cfg.Runner.Kind {
 	case policies.ActionsRunner:
-		runner := actions.New(cfg.Runner.Actions, dir.path("actions"), hub.Client(), clone)
+		runner := actions.New(cfg.Runner.Actions, dir.path("actions"), hub, clone)
 		p.Runner, p.Sweeps = runner, runner
 	case policies.SlurmRunner:
 		p.Runner = slurm.New(cfg, dir.path("jobs"), clone, executable)

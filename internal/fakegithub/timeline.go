@@ -110,6 +110,8 @@ func (r *run) conclusion(now time.Time) string {
 		return ""
 	case r.cancelled || slices.ContainsFunc(r.latest(), func(j *job) bool { return j.Overran }):
 		return "cancelled"
+	case r.plan.Invalid:
+		return "failure"
 	case len(r.plan.Stages) == 0:
 		return "skipped"
 	case slices.ContainsFunc(r.latest(), func(j *job) bool { return j.conclusion != "success" }):

@@ -35,6 +35,8 @@ type Plan struct {
 	Stages [][]Job
 	// Group, if set, cancels every unfinished run of the same group.
 	Group string
+	// Invalid fails the run though no job fails, as a matrix does that is malformed or too large.
+	Invalid bool
 	// Stalls keeps the run from ever completing, or being cancelled.
 	Stalls bool
 }

@@ -81,6 +81,20 @@ func (c *Client) Credentials(ctx context.Context) (string, error) {
 	return "Basic " + base64.StdEncoding.EncodeToString([]byte("x-access-token:"+token)), nil
 }
 
+// Repository reads the repository. A credential that has lost a private one
+// gets 404 for all that is in it, so a 404 means absence only if this succeeds.
+func (c *Client) Repository(ctx context.Context) (*github.Repository, error) {
+	repo, _, err := c.Repositories.Get(ctx, c.Owner, c.Name)
+	return repo, err
+}
+
+// Comments lists a pull request's conversation, the oldest comment first.
+func (c *Client) Comments(ctx context.Context, number int) ([]*github.IssueComment, error) {
+	return All(func(page github.ListOptions) ([]*github.IssueComment, *github.Response, error) {
+		return c.Issues.ListComments(ctx, c.Owner, c.Name, number, &github.IssueListCommentsOptions{ListOptions: page})
+	})
+}
+
 // Account is who the credential acts as.
 type Account struct {
 	Login string

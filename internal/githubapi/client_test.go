@@ -87,11 +87,7 @@ func TestCacheDropsWhatWasUsedLongestAgo(t *testing.T) {
 func TestListThatGrowsPastACachedFullPageIsReadWhole(t *testing.T) {
 	s := newServer(t)
 	c, number := connect(t, s, s.Config()), s.OpenPull(fakegithub.Maintainer, "notes", map[string]string{"a": "a"})
-	list := func() ([]*github.IssueComment, error) {
-		return All(func(page github.ListOptions) ([]*github.IssueComment, *github.Response, error) {
-			return c.Issues.ListComments(t.Context(), c.Owner, c.Name, number, &github.IssueListCommentsOptions{ListOptions: page})
-		})
-	}
+	list := func() ([]*github.IssueComment, error) { return c.Comments(t.Context(), number) }
 	for _, want := range []int{100, 101} {
 		for len(s.Comments(number)) < want {
 			s.Say(number, fakegithub.Maintainer, "Hello")

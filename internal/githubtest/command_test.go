@@ -3,6 +3,7 @@
 package githubtest_test
 
 import (
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -84,6 +85,21 @@ func TestCheckReportsLintAndARegressionAndLeavesThePullRequestOpen(t *testing.T)
 	w.contains("the status", w.status(number), "regressed", "changelog-missing")
 	equal(w, "state", w.pull(number).State, tuner.PullOpen)
 	equal(w, "writes to the pull request", w.count("edit")+w.count("push")+w.count("label"), 0)
+}
+
+func TestCheckOfARepairIsHeldAgainstTheBaseAndNotTheCommitBefore(t *testing.T) {
+	const repaired = "lmsysorg/sglang:v0.5.22-rocm720-mi30x"
+	w := quiet(t)
+	w.listening()
+	w.Cluster.Behave = func(t cluster.Trial, r *cluster.Result) {
+		r.Speed = map[string]float64{oldImage: 1, newImage: 0.85, repaired: 0.86}[t.Recipe.Image]
+	}
+	number := w.GitHub.OpenPull(fakegithub.Maintainer, "bump", map[string]string{master: w.edited(master, oldImage, newImage)})
+	w.GitHub.Push("bump", map[string]string{master: w.edited(master, oldImage, repaired)})
+	w.ask(number, fakegithub.Maintainer, "/nightjar check")
+	if j := w.Await(1, store.Checked).Latest().Decisive().Judgement; j.Verdict != tuner.Regressed || math.Abs(float64(j.Gain.Value)+0.14) > 0.005 {
+		t.Errorf("it is %s, by %+v", j.Verdict, j.Gain)
+	}
 }
 
 func TestCheckOfNoRecipeCostsNothing(t *testing.T) {

@@ -95,7 +95,7 @@ func (r *Rig) Agent() *agent.Agent {
 	r.must(err)
 	api, err := githubapi.New(r.Config.Forge, r.GitHub.Dir, r, transport{r, http.DefaultTransport})
 	r.must(err)
-	forge := github.On(api)
+	forge := github.New(api)
 	runner := actions.New(r.Config.Runner.Actions, filepath.Join(r.State, "actions"), api, r.clone)
 	p.Store, p.Clone, p.Forge, p.Community, p.Runner, p.Sweeps = struckStore{r.store, r}, r.clone, forge, forge, runner, runner
 	p.Officials = official.New(r.Config.Official, filepath.Join(r.State, "official"), r.Now)

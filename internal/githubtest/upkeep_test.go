@@ -218,7 +218,7 @@ func (w world) multiply(n int) {
 			a, p := *model, *model.Pull
 			a.ID, a.Pull, p.Branch, p.Sweep = 0, &p, fmt.Sprint("nightjar/copy-", i), nil
 			testenv.Git(w, w.GitHub.Dir, "branch", p.Branch, string(p.Head))
-			pull, err := github.On(api).Ensure(context.Background(), agent.Desired{PullRef: agent.PullRef{Branch: p.Branch}, Base: a.BaseBranch, Title: "A copy", State: tuner.PullOpen})
+			pull, err := github.New(api).Ensure(context.Background(), agent.Desired{PullRef: agent.PullRef{Branch: p.Branch}, Base: a.BaseBranch, Title: "A copy", State: tuner.PullOpen})
 			if err != nil {
 				w.Fatal(err)
 			}

@@ -65,9 +65,7 @@ func (f *Forge) ownComments(ctx context.Context, number int) (map[string]*gh.Iss
 	if err != nil {
 		return nil, err
 	}
-	comments, err := githubapi.All(func(page gh.ListOptions) ([]*gh.IssueComment, *gh.Response, error) {
-		return f.api.Issues.ListComments(ctx, f.api.Owner, f.api.Name, number, &gh.IssueListCommentsOptions{ListOptions: page})
-	})
+	comments, err := f.api.Comments(ctx, number)
 	own := map[string]*gh.IssueComment{}
 	for _, c := range comments {
 		if marker := markerOf(c, self); marker != "" && own[marker] == nil {

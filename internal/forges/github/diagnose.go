@@ -37,7 +37,7 @@ func (f *Forge) checkCredential(ctx context.Context) githubapi.Check {
 }
 
 func (f *Forge) checkRepository(ctx context.Context) githubapi.Check {
-	repo, _, err := f.api.Repositories.Get(ctx, f.api.Owner, f.api.Name)
+	repo, err := f.api.Repository(ctx)
 	switch {
 	case githubapi.Status(err) == http.StatusNotFound:
 		err = fmt.Errorf("%s does not exist or is hidden from the credential; grant it access, or set forge.repository", f.api.FullName())

@@ -15,34 +15,14 @@ import (
 
 	"nightjar/agent"
 	"nightjar/internal/githubapi"
-	"nightjar/policies"
 	"nightjar/tuner"
 )
 
 // Forge is an agent.Forge and an agent.Community.
 type Forge struct{ api *githubapi.Client }
 
-// New returns the forge of the repository that cfg and the remote's URL name.
-// It sends nothing until it is used.
-func New(cfg policies.Forge, remoteURL string) (*Forge, error) {
-	api, err := githubapi.New(cfg, remoteURL, githubapi.SystemClock{}, http.DefaultTransport)
-	if err != nil {
-		return nil, err
-	}
-	return On(api), nil
-}
-
-// On returns the forge that a client reaches.
-func On(api *githubapi.Client) *Forge { return &Forge{api} }
-
-// Client returns the forge's client, for others that must share its limits.
-func (f *Forge) Client() *githubapi.Client { return f.api }
-
-// CloneURL returns the address at which git reaches the repository.
-func (f *Forge) CloneURL() string { return f.api.CloneURL }
-
-// Credentials returns the Authorization header for CloneURL.
-func (f *Forge) Credentials(ctx context.Context) (string, error) { return f.api.Credentials(ctx) }
+// New returns the forge of the repository that a client reaches.
+func New(api *githubapi.Client) *Forge { return &Forge{api} }
 
 // Observe reports a pull request as it is.
 func (f *Forge) Observe(ctx context.Context, ref agent.PullRef) (agent.Pull, error) {
@@ -82,8 +62,7 @@ func (f *Forge) find(ctx context.Context, ref agent.PullRef) (*gh.PullRequest, e
 	if githubapi.Status(err) != http.StatusNotFound {
 		return pr, err
 	}
-	// A credential that has lost a private repository gets 404 too.
-	if _, _, err := f.api.Repositories.Get(ctx, f.api.Owner, f.api.Name); err != nil {
+	if _, err := f.api.Repository(ctx); err != nil {
 		return nil, err
 	}
 	return nil, agent.ErrNoPull
@@ -92,7 +71,7 @@ func (f *Forge) find(ctx context.Context, ref agent.PullRef) (*gh.PullRequest, e
 // findByBranch prefers an open pull request, then the newest.
 func (f *Forge) findByBranch(ctx context.Context, branch string) (*gh.PullRequest, error) {
 	// The redirect of a transferred repository leaves its old owner in the filter.
-	repo, _, err := f.api.Repositories.Get(ctx, f.api.Owner, f.api.Name)
+	repo, err := f.api.Repository(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -22,6 +22,7 @@ const branch = "nightjar/bump"
 type hub struct {
 	*fakegithub.Server
 	*testing.T
+	api   *githubapi.Client
 	forge *github.Forge
 }
 
@@ -38,7 +39,7 @@ func newHub(t *testing.T, app bool) hub {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return hub{s, t, github.On(api)}
+	return hub{s, t, api, github.New(api)}
 }
 
 func asUserAndApp(t *testing.T, test func(h hub, login string)) {
@@ -72,7 +73,7 @@ func status(body string) []agent.Comment { return []agent.Comment{{Marker: "stat
 
 func TestEnsureWritesOnlyWhatDiffersThoughEveryReplyIsLost(t *testing.T) {
 	h := newHub(t, true)
-	if _, err := h.forge.Client().Self(t.Context()); err != nil {
+	if _, err := h.api.Self(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	h.Intercept(func(r *http.Request) fakegithub.Fault { return fakegithub.Fault{LoseReply: r.Method != http.MethodGet} })
@@ -248,7 +249,7 @@ func TestDiagnoseNamesEachMissingPermissionAndChangesNothing(t *testing.T) {
 
 func TestPullRequestOfATransferredRepositoryIsFoundByItsBranch(t *testing.T) {
 	h := newHub(t, false)
-	h.forge.Client().Owner, h.forge.Client().Name, _ = strings.Cut(fakegithub.FormerName, "/")
+	h.api.Owner, h.api.Name, _ = strings.Cut(fakegithub.FormerName, "/")
 	h.open()
 	if pull := h.ensure(agent.Desired{State: tuner.PullClosed, Comments: status("Closed")}); pull.Number != 1 || h.Pulls()[0].State != tuner.PullClosed {
 		t.Errorf("got %+v", pull)

@@ -81,7 +81,7 @@ func (r *Runner) vanished(ctx context.Context, rec *record, run *run) error {
 	if r.now().Sub(run.Sent) < listedWithin {
 		return nil
 	}
-	if _, _, err := r.api.Repositories.Get(ctx, r.api.Owner, r.api.Name); err != nil {
+	if _, err := r.api.Repository(ctx); err != nil {
 		return err
 	}
 	rec.fail(run, tuner.Infrastructure, fmt.Sprintf("Run %d has been deleted.", run.ID))

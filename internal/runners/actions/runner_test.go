@@ -508,3 +508,19 @@ func TestRerunTakesNoAggregateOfTheAttemptBefore(t *testing.T) {
 	})
 	s.whole(s.candidate())
 }
+
+func TestRunThatFailsWithoutAFailedJobIsNotRunAgain(t *testing.T) {
+	s := newSite(t)
+	s.alter("e2e-tests.yml", func(p *fakegithub.Plan) { p.Invalid, p.Stages[1] = true, p.Stages[1][:5] })
+	s.failed(s.candidate(), tuner.Infrastructure, "gave no accuracy score. Its state is failure, though no job failed")
+	s.wrote("rerun", 0)
+}
+
+func TestWorkflowThatTheDefaultBranchLacksIsDiagnosed(t *testing.T) {
+	s := newSite(t)
+	s.hub.Push("trial", map[string]string{".github/workflows/bench.yml": ownWorkflow})
+	s.cfg.Workflow, s.cfg.Ref, s.cfg.Inputs = "bench.yml", "trial", map[string]string{"title": "$NAME", "sha": "$COMMIT"}
+	if checks := s.runner().Diagnose(t.Context()); !strings.Contains(fmt.Sprint(checks[0].Err), "default branch") {
+		t.Errorf("got %+v", checks)
+	}
+}

@@ -110,7 +110,7 @@ func (r *Runner) sweeps(ctx context.Context, branch string, head tuner.Commit) (
 	runs, err := r.runs(ctx, path.Base(r.cfg.SweepWorkflow), github.ListWorkflowRunsOptions{Event: "pull_request", Branch: branch, HeadSHA: string(head)})
 	if githubapi.Status(err) == http.StatusNotFound {
 		// Without the workflow there are none, unless it is the repository that is hidden.
-		_, _, err = r.api.Repositories.Get(ctx, r.api.Owner, r.api.Name)
+		_, err = r.api.Repository(ctx)
 	}
 	return slices.DeleteFunc(runs, func(w *github.WorkflowRun) bool {
 		return head != "" && w.GetHeadSHA() != string(head) || w.GetHeadBranch() != branch ||
@@ -187,9 +187,7 @@ func (r *Runner) Reused(ctx context.Context, pull int, command string) (bool, er
 	if command == "" {
 		return false, nil
 	}
-	comments, err := githubapi.All(func(page github.ListOptions) ([]*github.IssueComment, *github.Response, error) {
-		return r.api.Issues.ListComments(ctx, r.api.Owner, r.api.Name, pull, &github.IssueListCommentsOptions{ListOptions: page})
-	})
+	comments, err := r.api.Comments(ctx, pull)
 	line := regexp.MustCompile(`(?m)^\s*` + regexp.QuoteMeta(command) + `(\s+\d+)?\s*$`)
 	return slices.ContainsFunc(comments, func(c *github.IssueComment) bool {
 		return slices.Contains([]string{"OWNER", "MEMBER", "COLLABORATOR"}, c.GetAuthorAssociation()) && line.MatchString(c.GetBody())

@@ -56,7 +56,7 @@ func (w workflow) carriers(variable string) []string {
 func (r *Runner) workflow(ctx context.Context) (workflow, error) {
 	w := workflow{file: path.Base(r.cfg.Workflow), ref: r.cfg.Ref, inputs: map[string]string{}}
 	if w.ref == "" {
-		repo, _, err := r.api.Repositories.Get(ctx, r.api.Owner, r.api.Name)
+		repo, err := r.api.Repository(ctx)
 		if err != nil {
 			return w, err
 		}
@@ -124,7 +124,9 @@ func (r *Runner) Diagnose(ctx context.Context) []githubapi.Check {
 	if err == nil {
 		var known *github.Workflow
 		known, _, err = r.api.Actions.GetWorkflowByFileName(ctx, r.api.Owner, r.api.Name, w.file)
-		if err == nil && known.GetState() != "active" {
+		if githubapi.Status(err) == http.StatusNotFound {
+			err = fmt.Errorf("GitHub does not know %s; commit it to the default branch too", w.file)
+		} else if err == nil && known.GetState() != "active" {
 			err = fmt.Errorf("%s is %s; enable it on the repository's Actions tab", w.file, known.GetState())
 		}
 	}
