@@ -51,11 +51,6 @@ func (c *Clone) MergeBase(ctx context.Context, a, b tuner.Commit) (tuner.Commit,
 	return tuner.Commit(out), err
 }
 
-// Diff returns the patch from one commit to another.
-func (c *Clone) Diff(ctx context.Context, from, to tuner.Commit) (string, error) {
-	return c.git(ctx, "diff-tree", "-p", "--no-color", "--no-ext-diff", string(from), string(to))
-}
-
 // Changed lists the paths that differ between two commits.
 func (c *Clone) Changed(ctx context.Context, from, to tuner.Commit) ([]string, error) {
 	out, err := c.git(ctx, "diff-tree", "-r", "-z", "--name-only", string(from), string(to))

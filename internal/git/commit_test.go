@@ -122,6 +122,19 @@ func TestModesAndLineEnds(t *testing.T) {
 	}
 }
 
+func TestDiffShowsUTF16AsText(t *testing.T) {
+	t.Parallel()
+	wide := func(text string) string { return "\xff\xfe" + strings.Join(strings.Split(text, ""), "\x00") + "\x00" }
+	f := newFixture(t, map[string]string{"a.yaml": wide("x: 1\ny: 2\n"), "logo": "\x89\x01\x00\x01"})
+	head := f.commit(f.base, map[string]string{"a.yaml": wide("x: 1\ny: 3\n"), "b.yaml": wide("z: 4\n"), "logo": "\x89\x01\x00\x02"})
+	diff := must(f.Diff(t.Context(), f.base, head))
+	for _, want := range []string{"+++ b/a.yaml\n@@ -1,2 +1,2 @@\n x: 1\n-y: 2\n+y: 3\n", "\n+z: 4\n", "Binary files a/logo and b/logo differ"} {
+		if !strings.Contains(diff, want) {
+			t.Errorf("no %q in\n%s", want, diff)
+		}
+	}
+}
+
 func linkedRepo(t *testing.T, links map[string]string) string {
 	repo := testenv.Repo(t, map[string]string{"real/a.yaml": "a", "real/sub/b.sh": "#!b"})
 	for name, target := range links {

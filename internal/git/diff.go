@@ -1,0 +1,59 @@
+package git
+
+import (
+	"bytes"
+	"context"
+	"io/fs"
+	"strings"
+
+	"nightjar/internal/input"
+	"nightjar/tuner"
+)
+
+// maxText is the size of the largest file that any format reads.
+const maxText = 32 << 20
+
+// Diff returns the changes from one commit to another, for people to read: a
+// file in UTF-16, which git takes for binary, is shown as its text.
+func (c *Clone) Diff(ctx context.Context, from, to tuner.Commit) (string, error) {
+	diff := func(a, b string) (string, error) {
+		return c.git(ctx, "diff-tree", "-p", "--no-color", "--no-ext-diff", a, b)
+	}
+	patch, err := diff(string(from), string(to))
+	if err != nil || !strings.Contains(patch, "\nBinary files ") {
+		return patch, err
+	}
+	paths, err := c.Changed(ctx, from, to)
+	if err != nil {
+		return "", err
+	}
+	var trees [2]string
+	for i, commit := range []tuner.Commit{from, to} {
+		if trees[i], err = c.decoded(ctx, commit, paths); err != nil {
+			return "", err
+		}
+	}
+	return diff(trees[0], trees[1])
+}
+
+// decoded returns a commit's tree with those of the paths that are UTF-16 in UTF-8.
+func (c *Clone) decoded(ctx context.Context, commit tuner.Commit, paths []string) (string, error) {
+	files, err := c.Tree(ctx, commit)
+	if err != nil {
+		return "", err
+	}
+	d := Draft{From: commit, Files: map[string][]byte{}}
+	for _, name := range paths {
+		if info, err := fs.Lstat(files, name); err != nil || !info.Mode().IsRegular() || info.Size() > maxText {
+			continue
+		}
+		data, err := fs.ReadFile(files, name)
+		if err != nil {
+			return "", err
+		}
+		if text, _ := input.Decode(data); bytes.Contains(data, []byte{0}) && !bytes.Contains(text, []byte{0}) {
+			d.Files[name] = text
+		}
+	}
+	return c.writeTree(ctx, d)
+}
