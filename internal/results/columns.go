@@ -107,9 +107,9 @@ var otherNames = map[column]string{
 	colRun:         "",
 	colFingerprint: "",
 
-	colOutput:       "output_token_throughput output_tput_tps output_tput output_tok_s request_metrics_throughput_output_tokens_per_second",
+	colOutput:       "output_token_throughput output_tput_tps output_tput output_tok_s output_tokens_s output_tokens_per_second request_metrics_throughput_output_tokens_per_second",
 	colInput:        "input_token_throughput input_tput_tps input_tput request_metrics_throughput_input_tokens_per_second",
-	colTotal:        "total_throughput total_tput_tps total_tput total_tok_s request_metrics_throughput_total_tokens_per_second",
+	colTotal:        "total_throughput total_tput_tps total_tput total_tok_s total_tokens_s total_tokens_per_second request_metrics_throughput_total_tokens_per_second",
 	colGoodput:      "",
 	colOutputPerGPU: "request_metrics_throughput_per_gpu_output_tput_tps output_throughput_per_gpu output_per_gpu",
 	colInputPerGPU:  "request_metrics_throughput_per_gpu_input_tput_tps input_throughput_per_gpu input_per_gpu",
@@ -163,9 +163,9 @@ const (
 var (
 	separators   = regexp.MustCompile(`[^a-z0-9µμ]+`)
 	perGPUUnit   = regexp.MustCompile(`(_per_gpu)?_tok(en)?s?_(per_)?s(ec)?_(per_)?gpu$`)
-	otherUnit    = regexp.MustCompile(`_(tok(en)?s?|req)(_(per_)?s(ec)?(_user)?)?$`)
-	latencyName  = regexp.MustCompile(`^(?:` + statisticPattern + `_?)?` + latencyPattern + `(?:_` + statisticPattern + `)?(?:_?(ms|s|sec|seconds|us|µs|μs))?$`)
-	timeUnits    = map[string]float64{"ms": 1e-3, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "s": 1, "sec": 1, "seconds": 1, "": 1}
+	otherUnit    = regexp.MustCompile(`_(tok(en)?s?|req)(_(per_)?s(ec(ond)?)?(_user)?)?$`)
+	latencyName  = regexp.MustCompile(`^(?:` + statisticPattern + `_?)?` + latencyPattern + `(?:_` + statisticPattern + `)?(?:(?:_in)?_?([a-zµμ]+))?$`)
+	timeUnits    = map[string]float64{"ms": 1e-3, "msec": 1e-3, "milliseconds": 1e-3, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "s": 1, "sec": 1, "secs": 1, "seconds": 1, "": 1}
 	latencyWords = strings.NewReplacer("avg", "mean", "p50", "median", "e2e_latency", "e2el", "e2elatency", "e2el")
 )
 
@@ -183,7 +183,7 @@ func understand(name string) (heading, bool) {
 		}
 	}
 	m := latencyName.FindStringSubmatch(bare)
-	if m == nil {
+	if m == nil || timeUnits[m[4]] == 0 {
 		return heading{}, false
 	}
 	h := heading{name: name, scale: timeUnits[m[4]]}

@@ -158,7 +158,13 @@ func TestTableSpellings(t *testing.T) {
 		"grouped":     "isl,osl,tp,conc,output_throughput,p99_ttft_ms\n\"8,192\",\"1,024\",8,4,400.4,\"1,250\"\n8192.000,1024,8.0,\"1,024\",\"2,648.00\",9.85E+01\n",
 		"titles": "[Draft] conc, by \"night\"\n\n,,,\n,ISL, OSL ,TP,Max Concurrency,Output token throughput (tok/s),P99 TTFT (ms),Notes\n" +
 			",8k,1K,8,4,400.4,1.25 s,\"two\nlines\"\n,,,\n# again\n,8k,1k,8,'1024,2648,98.5ms\nAverage,,,,,1524.2,674\nSource: run 7, node 2\n",
-		"per GPU":  "conc,isl,osl,tp,Output (tok/s/GPU),ttft_p99\n4,8192,1024,8,50.05,1.25\nconc,isl,osl,tp,Output (tok/s/GPU),ttft_p99\n1024,8192,1024,8,331,0.0985\n",
+		"per GPU":     "conc,isl,osl,tp,Output (tok/s/GPU),ttft_p99\n4,8192,1024,8,50.05,1.25\nconc,isl,osl,tp,Output (tok/s/GPU),ttft_p99\n1024,8192,1024,8,331,0.0985\n",
+		"units below": "isl,osl,tp,conc,Output throughput,P99 TTFT\ntokens,tokens,,,tok/s/GPU,ms\n8192,1024,8,4,50.05,1250\n8192,1024,8,1024,331,98.5\n",
+		"two tables": "isl,osl,tp,conc,Output tokens/s,p99 TTFT in milliseconds\n8192,1024,8,4,400.4,1250\n\nHigh load\n" +
+			"conc,tp,isl,osl,p99_ttft,output_throughput,median_ttft\n1024,8,8192,1024,0.0985,2648,0.01\n",
+		"summed":   "run,isl,osl,tp,conc,output_throughput,p99_ttft_ms\na,8192,1024,8,4,400.4,1250\nb,8192,1024,8,1024,2648,98.5\nTotal,16384,2048,16,1028,3048.4,1348.5\nMean:,,,,514,1524.2,674\n",
+		"means":    "of,isl,osl,tp,conc,output_throughput,p99_ttft_ms\nmean,8192,1024,8,4,400.4,1250\nmean,8192,1024,8,1024,2648,98.5\n",
+		"emphasis": "|isl|osl|tp|conc|**output_throughput**|p99_ttft_ms|\n|8192|1024|8|`4`|400.4|1250|\n|8192|1024|8|1024|**2648**|98.5|\n|**Total**||||3048.4||\n",
 		"Markdown": "## Sweep\n| isl | osl | tp | conc | outputThroughput | p99TtftMs |\n|---|--:|:-:|--|--|--|\n| 8192 | 1024 | 8 | 4 | 400.4 | 1250 |\n| 8192 | 1024 | 8 | 1024 | 2648 | 98.5 |\n",
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -192,6 +198,8 @@ func TestRefusals(t *testing.T) {
 		header + "1,1,4,417,6":             "the row has 5 cells",
 		header + `1,1,4,"1,234"`:           `"1,234" is ambiguous`,
 		header + "1,1,4,\"1,5\"\n1,1,8,1.5\n1,1,9,1.234":               "f:4: output_throughput: 1.234 is ambiguous",
+		"conc;tput_per_gpu\n4;990\n8;1.010":                            "f:3: tput_per_gpu: 1.010 is ambiguous",
+		"conc\ttput_per_gpu\tnote\n4\t9\t\"cold\" start\n8\t12\t\n":    "f:2: a quotation mark opens here",
 		"conc,tp,gpus,tput_per_gpu\n4,8,4,1":                           "4 GPUs cannot hold workers of 8",
 		sglangResult + "\n" + sglangResult[:90]:                        "f:2: this is not valid JSON",
 		sglangResult + "\n\n{oops}\n":                                  "f:3: this is not valid JSON",

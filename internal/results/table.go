@@ -33,6 +33,35 @@ func (h header) has(cols ...column) bool {
 	return slices.ContainsFunc(h.headings, func(one heading) bool { return slices.Contains(cols, one.column) })
 }
 
+// measures reports whether the headings name both a load and a metric.
+func (h header) measures() bool {
+	return h.has(colConc, colRate) && slices.ContainsFunc(h.headings, heading.isMetric)
+}
+
+func headingOf(text string) (heading, bool) {
+	return understand(plainCell(text[:min(len(text), maxHeading)]))
+}
+
+func headerOf(fields []string, at origin, delimiter rune) header {
+	h := header{origin: at, delimiter: delimiter}
+	for _, field := range fields[:min(len(fields), maxColumns)] {
+		one, ok := headingOf(field)
+		if h.headings = append(h.headings, one); ok {
+			h.known++
+		}
+	}
+	return h
+}
+
+// addUnits reads a row such as "tok/s, ms" as the headings' second line.
+func (h header) addUnits(fields []string) {
+	for i, field := range fields[:min(len(fields), len(h.headings))] {
+		if one, ok := headingOf(strings.TrimSpace(h.headings[i].name + " " + field)); ok && h.headings[i].isMetric() {
+			h.headings[i] = one
+		}
+	}
+}
+
 // findHeader returns the line, and the delimiter, that give the most known
 // headings. Titles and notes above it give fewer.
 func findHeader(file, text string) header {
@@ -45,14 +74,7 @@ func findHeader(file, text string) header {
 				break
 			}
 			line, _ := r.FieldPos(0)
-			h := header{origin: origin{file, line}, delimiter: delimiter}
-			for _, field := range fields[:min(len(fields), maxColumns)] {
-				one, ok := understand(plainCell(field[:min(len(field), maxHeading)]))
-				if h.headings = append(h.headings, one); ok {
-					h.known++
-				}
-			}
-			if h.known > best.known {
+			if h := headerOf(fields, origin{file, line}, delimiter); h.known > best.known {
 				best = h
 			}
 		}
@@ -85,137 +107,120 @@ func (h header) check() error {
 	return nil
 }
 
-// parseTable reads CSV, TSV or a Markdown table. If optional is set, a table
-// without both a load and a metric has no records and is no mistake.
+// parseTable reads CSV, TSV or Markdown tables, each under its own header. If
+// optional is set, a file without both a load and a metric has no records and
+// is no mistake.
 func parseTable(file string, data []byte, optional bool) ([]*record, error) {
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
-	h := findHeader(file, text)
-	if optional && (!h.has(colConc, colRate) || !slices.ContainsFunc(h.headings, heading.isMetric)) {
+	best := findHeader(file, text)
+	if optional && !best.measures() {
 		return nil, nil
 	}
-	if err := h.check(); err != nil {
+	if err := best.check(); err != nil {
 		return nil, err
 	}
-	var records []*record
-	for r := newCSV(text, h.delimiter); len(records) <= maxRows; {
+	t := table{header: header{delimiter: best.delimiter}}
+	for r := newCSV(text, best.delimiter); len(t.records) <= maxRows; {
 		fields, err := r.Read()
 		if errors.Is(err, io.EOF) {
-			return records, plainNumbers(records)
+			return t.records, plainNumbers(t.records, best.delimiter)
 		}
 		if err != nil {
 			return nil, origin{file: file}.errorf("save it again as CSV", "%v", err)
 		}
 		line, _ := r.FieldPos(0)
-		if line <= h.line {
-			continue
-		}
-		rec, err := h.record(fields, origin{file, line})
-		if err != nil {
+		if err := t.add(fields, origin{file, line}); err != nil {
 			return nil, err
-		}
-		if rec != nil {
-			records = append(records, rec)
 		}
 	}
 	return nil, tooLarge(file)
 }
 
-var summaryLabel = regexp.MustCompile(`(?i)^(#|(grand |sub)?total|sum\b|mean|average|avg|geomean|median|notes?\b|source)`)
+// table collects records under the latest header.
+type table struct {
+	header
+	records  []*record
+	begun    bool // the header has a record
+	labelled bool // its first starts with a word such as "mean", which thus marks no summary
+}
 
-// record returns nil for a line that is no measurement: an empty one, a rule,
-// a note, a total, or the header again.
-func (h header) record(fields []string, at origin) (*record, error) {
+const summaryWords = `(grand |sub)?totals?|sum|mean|average|avg|geomean|median`
+
+var (
+	summaryLabel = regexp.MustCompile(`(?i)^(` + summaryWords + `):?$`)
+	remark       = regexp.MustCompile(`(?i)^(` + summaryWords + `|notes?|sources?)\b`)
+)
+
+// add takes one line. It passes over those that are no measurement: a title, an
+// empty one, a rule, a note or a total.
+func (t *table) add(fields []string, at origin) error {
 	rec := newRecord(at)
 	rec.table = true
 	var filled []string
 	for i, field := range fields {
-		if field = strings.TrimSpace(field); strings.Trim(field, "-:=") != "" {
+		if _, rest, _ := strings.Cut(field, "\n"); len(t.headings) > 1 && t.isRow(rest) {
+			return at.errorf("close it, or remove it", "a quotation mark opens here, and takes the next rows into its cell")
+		}
+		if field = strings.TrimSpace(field); t.delimiter == '|' {
+			field = strings.Trim(field, "*`") // Markdown's emphasis
+		}
+		if strings.Trim(field, "-:=") != "" {
 			filled = append(filled, field)
 		}
-		if i < len(h.headings) && h.headings[i].column != "" {
+		if i < len(t.headings) && t.headings[i].column != "" {
 			// A leading apostrophe is a spreadsheet's mark for text.
-			rec.set(h.headings[i], strings.TrimPrefix(field, "'"))
+			rec.set(t.headings[i], strings.TrimPrefix(field, "'"))
 		}
 	}
-	load := cmp.Or(rec.text(colConc), rec.text(colRate))
-	if len(filled) == 0 || strings.HasPrefix(filled[0], "#") ||
-		!startsWithDigit(load) && (summaryLabel.MatchString(filled[0]) || !slices.ContainsFunc(filled, startsWithDigit)) {
-		return nil, nil
+	if len(filled) == 0 {
+		return nil
 	}
+	if !startsWithDigit(rec.load()) {
+		if next := headerOf(fields, at, t.delimiter); next.measures() {
+			t.header, t.begun = next, false
+			return next.check()
+		}
+		figures := slices.ContainsFunc(filled, startsWithDigit)
+		if !figures && !t.begun {
+			t.addUnits(fields)
+		}
+		if !figures || t.headings == nil || remark.MatchString(filled[0]) {
+			return nil
+		}
+	}
+	label := summaryLabel.MatchString(filled[0])
+	if strings.HasPrefix(filled[0], "#") || label && t.begun && !t.labelled {
+		return nil
+	}
+	if !t.begun {
+		t.begun, t.labelled = true, label
+	}
+	t.records = append(t.records, rec)
+	return t.checkRow(rec, fields)
+}
+
+// isRow reports whether text starts with a line that has the table's shape and a figure.
+func (h header) isRow(text string) bool {
+	line, _, _ := strings.Cut(strings.TrimLeft(text, "\n"), "\n")
+	return strings.Count(line, string(h.delimiter)) >= h.known-1 &&
+		slices.ContainsFunc(strings.Split(line, string(h.delimiter)), func(cell string) bool { return startsWithDigit(strings.TrimSpace(cell)) })
+}
+
+func (r *record) load() string { return cmp.Or(r.text(colConc), r.text(colRate)) }
+
+func (h header) checkRow(rec *record, fields []string) error {
 	if len(fields) > len(h.headings) && strings.TrimSpace(strings.Join(fields[len(h.headings):], "")) != "" {
-		return nil, at.errorf("quote a number that holds a comma", "the row has %d cells but the header has %d", len(fields), len(h.headings))
+		return rec.errorf("quote a number that holds a comma", "the row has %d cells but the header has %d", len(fields), len(h.headings))
 	}
-	if load == "" && rec.cells[colRate].text == "" {
-		return nil, at.errorf("fill in conc or request_rate", "the row has no load")
+	if rec.load() == "" && rec.cells[colRate].text == "" {
+		return rec.errorf("fill in conc or request_rate", "the row has no load")
 	}
 	for _, col := range []column{colISL, colOSL} {
 		if rec.has(col) && rec.text(col) == "" && !rec.agentic() && rec.text(colDataset) == "" {
-			return nil, at.errorf("fill it in on every row", "%s is empty", rec.cells[col].name)
+			return rec.errorf("fill it in on every row", "%s is empty", rec.cells[col].name)
 		}
 	}
-	return rec, nil
+	return nil
 }
 
 func startsWithDigit(s string) bool { return s != "" && s[0] >= '0' && s[0] <= '9' }
-
-var (
-	spacing      = strings.NewReplacer(" ", "", "\u00a0", "", "\u202f", "", "'", "", "’", "")
-	leadingDigit = regexp.MustCompile(`^[\d.,]+`)
-	eitherWay    = regexp.MustCompile(`^[1-9]\d{0,2}[.,]\d{3}$`)
-	withPoint    = regexp.MustCompile(`^([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d*)(\.\d*)?$`)
-	withComma    = regexp.MustCompile(`^([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?$`)
-)
-
-// plainNumbers rewrites a table's figures without grouping and with a decimal
-// point. A figure such as 1,234 follows the table's other figures; where they
-// do not tell, it is left for its reader to refuse.
-func plainNumbers(records []*record) error {
-	var points, commas *record // a row that proves each decimal mark
-	eachFigure(records, func(rec *record, _ cell, digits string) string {
-		if point, comma := withPoint.MatchString(digits), withComma.MatchString(digits); point && !comma {
-			points = rec
-		} else if comma && !point {
-			commas = rec
-		}
-		return digits
-	})
-	var err error
-	eachFigure(records, func(rec *record, c cell, digits string) string {
-		point, comma := withPoint.MatchString(digits), withComma.MatchString(digits)
-		if eitherWay.MatchString(digits) {
-			if !c.isMetric() && c.column != colRate && !strings.HasSuffix(digits, ".000") {
-				return digits[:len(digits)-4] + digits[len(digits)-3:]
-			}
-			if points != nil && commas != nil && err == nil {
-				err = rec.errorf("write all figures one way", "%s: %s is ambiguous, since line %d has a decimal point and line %d a decimal comma",
-					c.name, digits, points.line, commas.line)
-			}
-			point, comma = points != nil, commas != nil
-		}
-		switch {
-		case point:
-			return strings.ReplaceAll(digits, ",", "")
-		case comma:
-			return strings.Replace(strings.ReplaceAll(digits, ".", ""), ",", ".", 1)
-		}
-		return digits
-	})
-	return err
-}
-
-// eachFigure replaces the digits that each numeric cell starts with.
-func eachFigure(records []*record, replace func(*record, cell, string) string) {
-	counts := []column{colISL, colOSL, colConc, colRate, colRequested, colCompleted, colFailed, colInputTokens, colOutputTokens}
-	for _, rec := range records {
-		for col, c := range rec.cells {
-			if !c.isMetric() && !slices.Contains(counts, col) {
-				continue
-			}
-			text := spacing.Replace(c.text)
-			if digits := leadingDigit.FindString(text); digits != "" {
-				c.text = replace(rec, c, digits) + text[len(digits):]
-				rec.cells[col] = c
-			}
-		}
-	}
-}
