@@ -112,7 +112,7 @@ func (f *File) load(text []byte) error {
 	}
 	docs, err := parse(parsed)
 	if err != nil {
-		return f.syntaxError(parsed, err)
+		return SyntaxError(f.name, parsed, err)
 	}
 	check := checker{file: f, legacy: legacy, sizes: map[*yaml.Node]size{}}
 	if _, err := check.measure(&yaml.Node{Content: docs}, 0); err != nil {

@@ -28,9 +28,10 @@ var knownSlips = []struct {
 	{regexp.MustCompile(`^[ -]*\x{a0}|:\x{a0}`), oddSpaceRemedy},
 }
 
-// syntaxError turns the parser's complaint into a line and a remedy. It quotes
-// nothing from the file, which may hold a secret.
-func (f *File) syntaxError(text []byte, err error) error {
+// SyntaxError turns the parser's complaint about a text into a line and a
+// remedy. It quotes nothing from the file, which may hold a secret.
+func SyntaxError(name string, text []byte, err error) error {
+	f := File{name: name}
 	line, problem := complaint(err)
 	lines := oneLine.FindAll(text, -1)
 	remedy := "check the indentation, and put quotes around text that holds ': ' or ' #'"

@@ -12,8 +12,13 @@ import (
 	"nightjar/tuner"
 )
 
-// maxPoints bounds one entry. The largest real one has about 150.
-const maxPoints = 10_000
+// Limits on one entry. The largest real one has about 150 points.
+const (
+	maxPoints = 10_000
+	maxSize   = 4096 // of any kind of parallelism, and of a pool of workers
+	maxConc   = 1 << 20
+	maxLength = 16 << 20 // tokens
+)
 
 // unsupported starts a fault that is Nightjar's own, and none to upstream.
 const unsupported = "Nightjar cannot measure"
@@ -89,6 +94,7 @@ func readEntry(master string, v *plain.Value) *entry {
 		e.blame(v, "the entry is not a map; give it an image, a model and scenarios")
 		return e
 	}
+	e.checkKeys(v)
 	if v.Repeated {
 		e.blame(v, "the key is defined twice; keep one entry")
 	}
@@ -121,6 +127,9 @@ func (e *entry) readScenarios(list *plain.Value, agentic bool) {
 		for _, v := range scenario.Get("search-space").Each() {
 			before := len(e.faults)
 			r := &row{Value: v, scenario: scenario}
+			for _, part := range []*plain.Value{v, v.Get("worker"), v.Get("prefill"), v.Get("decode")} {
+				e.checkKeys(part)
+			}
 			p := e.shape(r, agentic)
 			for _, p.Conc = range e.concurrencies(v) {
 				r.points = append(r.points, p)
@@ -137,13 +146,26 @@ func (e *entry) readScenarios(list *plain.Value, agentic bool) {
 	}
 }
 
+// pointKeys are the keys without which a point would still be read, but as another.
+var pointKeys = strings.Fields("multinode spec-decoding kv-offloading worker prefill decode num-worker ep pp dcp-size pcp-size dp-attn")
+
+// checkKeys reports a key that is one of pointKeys but for its spelling, which
+// upstream would not take for that key.
+func (e *entry) checkKeys(v *plain.Value) {
+	for _, field := range v.Fields() {
+		if key := strings.ReplaceAll(strings.ToLower(field.Key), "_", "-"); key != field.Key && slices.Contains(pointKeys, key) {
+			e.blame(field, "%s is not how InferenceX spells this key; write %s", field.Key, key)
+		}
+	}
+}
+
 // shape returns all that a row's points have in common.
 func (e *entry) shape(r *row, agentic bool) tuner.Point {
 	p := tuner.Point{MultiNode: e.multiNode(), Speculation: unlessNone(r.Get("spec-decoding")), Offload: unlessNone(r.Get("kv-offloading"))}
 	if agentic {
 		p.Dataset = tuner.Agentic
 	} else {
-		p.ISL, p.OSL = e.count(r.scenario, "isl"), e.count(r.scenario, "osl")
+		p.ISL, p.OSL = e.count(r.scenario, "isl", maxLength), e.count(r.scenario, "osl", maxLength)
 	}
 	switch {
 	case r.Get("worker").Set():
@@ -172,7 +194,7 @@ func (e *entry) workers(v *plain.Value) tuner.Workers {
 		if !v.Get(name).Set() {
 			return 0
 		}
-		if n := e.count(v, name); n > 1 {
+		if n := e.count(v, name, maxSize); n > 1 {
 			return n
 		}
 		return 0
@@ -182,7 +204,7 @@ func (e *entry) workers(v *plain.Value) tuner.Workers {
 		e.blame(dp, "dp-attn is %q; write true or false", dp)
 	}
 	w := tuner.Workers{
-		Count: optional("num-worker"), TP: e.count(v, "tp"), EP: optional("ep"), PP: optional("pp"),
+		Count: optional("num-worker"), TP: e.count(v, "tp", maxSize), EP: optional("ep"), PP: optional("pp"),
 		DCP: optional("dcp-size"), PCP: optional("pcp-size"), DPAttention: dp.Bool(),
 	}
 	if gpus := w.TP * max(w.PP, 1) * max(w.PCP, 1); gpus > 0 && (optional("dwdp-size") > 0 || v.Get("gpus-per-worker").Int(gpus) != gpus) {
@@ -191,19 +213,19 @@ func (e *entry) workers(v *plain.Value) tuner.Workers {
 	return w
 }
 
-func (e *entry) count(parent *plain.Value, name string) int {
+func (e *entry) count(parent *plain.Value, name string, limit int) int {
 	v := parent.Get(name)
 	if !v.Set() {
 		e.blame(parent, "%s is missing; add it", name)
 		return 0
 	}
-	return e.positive(v, name)
+	return e.positive(v, name, limit)
 }
 
-func (e *entry) positive(v *plain.Value, name string) int {
+func (e *entry) positive(v *plain.Value, name string, limit int) int {
 	n := v.Int(0)
-	if n <= 0 || n > 1<<30 {
-		e.blame(v, "%s is %q; write a whole number above 0", name, v)
+	if n <= 0 || n > limit {
+		e.blame(v, "%s is %q; write a whole number from 1 to %d", name, v, limit)
 		return 0
 	}
 	return n
@@ -213,12 +235,12 @@ func (e *entry) positive(v *plain.Value, name string) int {
 func (e *entry) concurrencies(v *plain.Value) []int {
 	var all []int
 	for _, item := range v.Get("conc-list").Each() {
-		all = append(all, e.positive(item, "conc-list"))
+		all = append(all, e.positive(item, "conc-list", maxConc))
 	}
 	if len(all) > 0 {
 		return all
 	}
-	start, end := e.count(v, "conc-start"), e.count(v, "conc-end")
+	start, end := e.count(v, "conc-start", maxConc), e.count(v, "conc-end", maxConc)
 	if start > end && end > 0 {
 		e.blame(v, "conc-start %d is above conc-end %d; swap them", start, end)
 	}

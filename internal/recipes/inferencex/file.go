@@ -2,16 +2,15 @@ package inferencex
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"regexp"
-	"strconv"
-	"strings"
 	"time"
 
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/inferencex/plain"
+	"nightjar/internal/yamlfile"
 )
 
 // maxFileSize bounds every file that is read. The largest real one is under 1 MiB.
@@ -21,19 +20,25 @@ const maxFileSize = 32 << 20
 type file struct {
 	text     []byte
 	encoding input.Encoding
-	crlf     bool
+	newline  string // if it is not LF
 }
 
 func readFile(tree fs.FS, name string) (file, error) {
+	// To open a named pipe is to wait for ever.
+	info, err := fs.Stat(tree, name)
+	if err != nil {
+		return file{}, err
+	}
+	if !info.Mode().IsRegular() {
+		return file{}, &input.Error{File: name, Problem: "this is not an ordinary file", Remedy: "put the file in its place"}
+	}
 	source, err := tree.Open(name)
 	if err != nil {
 		return file{}, err
 	}
 	defer source.Close()
 	var buffer bytes.Buffer
-	if info, err := source.Stat(); err == nil {
-		buffer.Grow(int(min(info.Size(), maxFileSize)) + bytes.MinRead)
-	}
+	buffer.Grow(int(min(info.Size(), maxFileSize)) + bytes.MinRead)
 	if _, err := buffer.ReadFrom(io.LimitReader(source, maxFileSize+1)); err != nil {
 		return file{}, fmt.Errorf("reading %s: %w", name, err)
 	}
@@ -42,33 +47,34 @@ func readFile(tree fs.FS, name string) (file, error) {
 	}
 	var f file
 	f.text, f.encoding = input.Decode(buffer.Bytes())
-	if n := bytes.Count(f.text, []byte("\r\n")); n > 0 && n == bytes.Count(f.text, []byte("\n")) {
-		f.text, f.crlf = bytes.ReplaceAll(f.text, []byte("\r\n"), []byte("\n")), true
+	switch n := bytes.Count(f.text, []byte("\n")); {
+	case n > 0 && n == bytes.Count(f.text, []byte("\r\n")):
+		f.newline = "\r\n"
+	case n == 0 && bytes.ContainsRune(f.text, '\r'):
+		f.newline = "\r"
+	default:
+		return f, nil
 	}
+	f.text = bytes.ReplaceAll(f.text, []byte(f.newline), []byte("\n"))
 	return f, nil
 }
 
 // encode saves a new text the way that the file was saved.
 func (f file) encode(text []byte) []byte {
-	if f.crlf {
-		text = bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n"))
+	if f.newline != "" {
+		text = bytes.ReplaceAll(text, []byte("\n"), []byte(f.newline))
 	}
 	return f.encoding.Encode(text)
 }
 
-var yamlLine = regexp.MustCompile(`^line (\d+): `)
-
 func parseYAML(name string, text []byte) (*plain.Value, error) {
 	doc, err := plain.Parse(text)
-	if err == nil {
-		return doc, nil
+	if refusal, ok := errors.AsType[*input.Error](err); ok {
+		refusal.File = name
+	} else if err != nil {
+		err = yamlfile.SyntaxError(name, text, err)
 	}
-	problem, line := strings.TrimPrefix(err.Error(), "yaml: "), 0
-	if m := yamlLine.FindStringSubmatch(problem); m != nil {
-		line, _ = strconv.Atoi(m[1])
-		problem = problem[len(m[0]):]
-	}
-	return nil, &input.Error{File: name, Line: line, Problem: "this is not valid YAML: " + problem, Remedy: "check its indentation and quotes"}
+	return doc, err
 }
 
 // overlay is a tree with new contents for some of its files.
@@ -82,6 +88,13 @@ func (o overlay) Open(name string) (fs.File, error) {
 		return memoryFile{bytes.NewReader(data), name}, nil
 	}
 	return o.FS.Open(name)
+}
+
+func (o overlay) Stat(name string) (fs.FileInfo, error) {
+	if data, ok := o.files[name]; ok {
+		return memoryFile{bytes.NewReader(data), name}, nil
+	}
+	return fs.Stat(o.FS, name)
 }
 
 // memoryFile is an open file, and its own fs.FileInfo.

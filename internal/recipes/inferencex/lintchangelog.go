@@ -41,7 +41,7 @@ func lintChangelog(before, after *repository, changed []*entry, link agent.PullL
 		return nil, err
 	}
 	l := &changelogLint{repository: after, base: base.text, head: head.text, link: link}
-	if len(base.text) > 0 && len(head.text) > 0 && (base.crlf != head.crlf || base.encoding != head.encoding) {
+	if len(base.text) > 0 && len(head.text) > 0 && (base.newline != head.newline || base.encoding != head.encoding) {
 		l.report(ruleChangelogHistory, 1, "the file's line ends or encoding have changed; restore them, since earlier entries must stay byte for byte")
 	}
 	var named []string

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"nightjar/agent"
 	"nightjar/internal/input"
@@ -118,6 +119,18 @@ func TestTreesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func TestAnUnreadableMasterNamesTheCause(t *testing.T) {
+	for want, master := range map[string]*fstest.MapFile{
+		"a-master.yaml: this is not an ordinary file":                                                               {Mode: fs.ModeNamedPipe},
+		"a-master.yaml:1: it nests over 200 deep; flatten it":                                                       {Data: []byte(strings.Repeat("[", 300) + strings.Repeat("]", 300))},
+		"a-master.yaml:2: this is not valid YAML (found character that cannot start any token); indent with spaces": {Data: []byte("a:\n\tb: 1\n")},
+	} {
+		if _, err := (inferencex.Format{}).Read(fstest.MapFS{"configs/a-master.yaml": master}); !input.IsError(err) || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
 func TestOneOddRecipeIsOnlyItsOwnProblem(t *testing.T) {
 	t.Parallel()
 	files := repo(fixture.Files())
@@ -127,6 +140,9 @@ func TestOneOddRecipeIsOnlyItsOwnProblem(t *testing.T) {
 		`tp is "four"`:                 files.replace(t, master, "tp: 4,", "tp: four,"),
 		"conc-end is missing":          files.replace(t, master, "conc-list: [32, 64]", "conc-start: 32"),
 		"is above conc-end":            files.replace(t, master, "conc-list: [32, 64]", "conc-start: 64, conc-end: 8"),
+		"from 1 to 1048576":            files.replace(t, master, "conc-list: [32, 64]", "conc-start: 1, conc-end: 1000000000"),
+		"from 1 to 4096":               files.replace(t, master, "tp: 4,", "tp: 4, pp: 1073741824,"),
+		"write dp-attn":                files.replace(t, master, "tp: 4,", "tp: 4, DP-Attn: true,"),
 		"GPUs are not tp":              files.replace(t, master, "tp: 4,", "tp: 4, dwdp-size: 2,"),
 		"has no image":                 files.replace(t, master, "  image: lmsysorg/sglang:v0.5.9-rocm700-mi35x\n", ""),
 		`the scenario "video"`:         files.replace(t, master, "    fixed-seq-len:\n    - isl: 1024", "    video: []\n    fixed-seq-len:\n    - isl: 1024"),

@@ -4,7 +4,6 @@
 package plain
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -48,7 +47,8 @@ type Value struct {
 	size, depth  int
 }
 
-// Parse reads the first document of a text.
+// Parse reads the first document of a text. An error is the parser's, or an
+// input.Error that lacks its file.
 func Parse(text []byte) (*Value, error) {
 	var root yaml.Node
 	if err := yaml.Unmarshal(text, &root); err != nil {
@@ -66,7 +66,7 @@ func (seen anchors) convert(n *yaml.Node) (*Value, error) {
 	if n.Kind == yaml.AliasNode {
 		target := seen[n.Alias]
 		if target == nil {
-			return nil, fmt.Errorf("line %d: the alias *%s refers to itself or to a key", n.Line, n.Value)
+			return nil, &input.Error{Line: n.Line, Problem: fmt.Sprintf("the alias *%s refers to itself or to a key", n.Value), Remedy: "write the value out"}
 		}
 		alias := *target
 		return &alias, nil
@@ -94,10 +94,10 @@ func (seen anchors) convert(n *yaml.Node) (*Value, error) {
 		v.depth = max(v.depth, item.depth+1)
 	}
 	if v.depth >= maxDepth {
-		return nil, fmt.Errorf("line %d: it nests over %d deep", n.Line, maxDepth)
+		return nil, &input.Error{Line: n.Line, Problem: fmt.Sprintf("it nests over %d deep", maxDepth), Remedy: "flatten it"}
 	}
 	if v.size > maxValues {
-		return nil, errors.New("its aliases expand to over 5 million values")
+		return nil, &input.Error{Line: n.Line, Problem: "its aliases expand to over 5 million values", Remedy: "use fewer aliases"}
 	}
 	if n.Anchor != "" {
 		seen[n] = v
