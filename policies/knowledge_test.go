@@ -3,10 +3,12 @@ package policies
 import (
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"nightjar/internal/input"
 )
@@ -76,4 +78,17 @@ func TestBadKnowledgeNamesItsLine(t *testing.T) {
 	if _, err := LoadKnowledge(Tuning{Knowledge: filepath.Join(t.TempDir(), "gone")}); !input.IsError(err) {
 		t.Errorf("for a missing file, got %v", err)
 	}
+}
+
+// FuzzKnowledge checks that a file is refused with a message, or allows nothing that was forbidden.
+func FuzzKnowledge(f *testing.F) {
+	f.Add("engine: vllm\naliases: {s: seqs}\nknobs: [{name: seqs, values: ['=2*conc'], why: x}]\nrenames: [{old: a, new: b, from: 0.5.1 2026-05-01}]\n")
+	f.Add("signatures: [{name: a, class: infrastructure, match: 'a+'}]\nrules: [{kind: forbidden, names: [a], why: x}]\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		k := Builtin()
+		err := k.extend("k.yaml", fstest.MapFS{"k.yaml": {Data: []byte(text)}}.Open)
+		if rules := Builtin().Rules; err != nil && !input.IsError(err) || !reflect.DeepEqual(k.Rules[:len(rules)], rules) {
+			t.Errorf("error %v, rules %+v", err, k.Rules)
+		}
+	})
 }

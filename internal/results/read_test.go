@@ -7,9 +7,12 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
+	"unicode/utf8"
 
 	"nightjar/internal/input"
 	"nightjar/internal/testenv"
@@ -288,6 +291,32 @@ func TestPublishedFiles(t *testing.T) {
 		}
 		wantMetrics(t, rows[0].Metrics, tuner.Metrics{policies.Throughput: want.throughput})
 	}
+}
+
+// FuzzSaved checks that a file reads the same however it is saved or packed.
+func FuzzSaved(f *testing.F) {
+	for _, seed := range []string{sglangResult, "Run 7\nconc;tp;tput_per_gpu;ttft\n;;tok/s;ms\n4;8;1.234,5;\"9\"\nTotal;;1;\n", "|conc|output_throughput|\n|-|-|\n|4|**9**|", zipped("a.csv.gz", gzipped("conc,tput_per_gpu\n4,9"))} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		read := func(data string) ([]Row, bool) {
+			var r reader
+			err := r.file(fstest.MapFS{"f": {Data: []byte(data)}}, "f", "f")
+			if err != nil && !input.IsError(err) {
+				t.Errorf("not an input error: %v", err)
+			}
+			return r.rows, err == nil
+		}
+		want, ok := read(text)
+		if !ok || !utf8.ValidString(text) || strings.ContainsAny(text, "\x00\x03\r\ufeff") {
+			return
+		}
+		for _, saved := range []string{"\ufeff" + text, utf16(strings.ReplaceAll(text, "\n", "\r\n")), text + "\n"} {
+			if got, ok := read(saved); !ok || !reflect.DeepEqual(got, want) {
+				t.Errorf("%q reads as %+v, want %+v", saved, got, want)
+			}
+		}
+	})
 }
 
 func FuzzRead(f *testing.F) {

@@ -1,6 +1,7 @@
 package yamlfile_test
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -181,11 +182,31 @@ func places(n *y.Node) []*y.Node {
 	return all
 }
 
-// FuzzEdit checks that an edit of any place either takes effect or is refused.
+// around returns the lines above and below the entry of the top map that holds n.
+// They are empty where entries may share a line, or a key may be written twice.
+func around(text string, n *y.Node) (above, below string) {
+	top := n.File().Root()
+	if top.Kind() != y.Mapping || top.IsFlow() || top.Unique(strings.TrimSpace) != nil || strings.ContainsAny(text, "\x00\u0085\u2028\u2029<?") {
+		return "", ""
+	}
+	for n.Parent().Parent() != n.Parent() {
+		n = n.Parent()
+	}
+	lines := regexp.MustCompile(`[^\r\n]*(\r\n?|\n|$)`).FindAllString(text, -1)
+	for _, entry := range slices.Backward(top.Entries()) {
+		if entry.Line() > n.Line() {
+			below = strings.Join(lines[entry.Line()-1:], "")
+		}
+	}
+	return strings.TrimRight(strings.Join(lines[:n.Line()-1], ""), "\r\n"), strings.TrimLeft(below, " ")
+}
+
+// FuzzEdit checks that an edit of any place takes effect and leaves the lines
+// of other entries alone, or is refused and changes no byte.
 func FuzzEdit(f *testing.F) {
 	for i, tt := range edits {
-		for op := range 4 {
-			f.Add(tt.before, uint(i), uint(op), "a: 'b' #c")
+		for op := range 6 {
+			f.Add(strings.ReplaceAll(tt.before, "\n", []string{"\n", "\r\n"}[(i+op)%2]), uint(i), uint(op), "a: 'b' #c")
 		}
 	}
 	f.Fuzz(func(t *testing.T, text string, pick, op uint, value string) {
@@ -197,26 +218,44 @@ func FuzzEdit(f *testing.F) {
 		if len(all) == 0 {
 			return
 		}
-		n := all[pick%uint(len(all))]
-		switch op % 4 {
+		n, saved := all[pick%uint(len(all))], string(file.Bytes())
+		above, below := around(text, n)
+		var done bool
+		switch old, items := n.Text(), len(n.Items()); op % 6 {
 		case 0:
-			if err = n.Set(y.String(value)); err == nil && n.Text() != value {
-				t.Errorf("set %q, read %q", value, n.Text())
-			}
+			err = n.Set(y.String(value))
+			done = n.Text() == value
 		case 1:
-			if err = n.Delete(); err == nil && len(places(file.Root())) >= len(all) {
-				t.Errorf("%s is still there", n.Path())
-			}
+			err = n.Delete()
+			done = len(places(file.Root())) < len(all)
 		case 2:
 			err = n.Append(y.Auto(value))
+			done = len(n.Items()) == items+1 && n.Index(items).Text() == value
 		case 3:
-			if n.Kind() == y.Scalar {
-				err = n.Splice(len(n.Text())/2, len(n.Text()), value)
+			if n.Kind() != y.Scalar {
+				return
 			}
+			err = n.Splice(len(old)/2, len(old), value)
+			done = strings.TrimSuffix(n.Text(), "\n") == strings.TrimSuffix(old[:len(old)/2]+value, "\n")
+		case 4:
+			err = n.Get(value).Set(y.List(y.String(value)))
+			done = n.Get(value).Index(0).Text() == value
+		case 5:
+			err = n.Rename(value)
+			done = n.Parent().Get(value).Exists()
 		}
-		if err != nil && !input.IsError(err) {
-			t.Errorf("refused with %T", err)
+		after := string(file.Bytes())
+		crlf := func(s string) bool {
+			return strings.Count(s, "\n") == strings.Count(s, "\r\n") && strings.Count(s, "\n") == strings.Count(s, "\r")
 		}
-		parse(t, string(file.Bytes()))
+		switch {
+		case err != nil && (!input.IsError(err) || after != saved):
+			t.Errorf("refused with %v, and left %q", err, after)
+		case err == nil && (!done || !strings.HasPrefix(after, above) || !strings.HasSuffix(after, below)):
+			t.Errorf("edit %d of %s with %q made %q of %q", op%6, n.Path(), value, after, text)
+		case strings.Contains(text, "\r\n") && crlf(text) && !crlf(after):
+			t.Errorf("the line ends of %q became %q", text, after)
+		}
+		parse(t, after)
 	})
 }

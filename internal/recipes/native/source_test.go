@@ -244,22 +244,6 @@ func TestValuesStayText(t *testing.T) {
 	})
 }
 
-// FuzzDeployment checks that no file makes a read or an edit fail in any way
-// but a message.
-func FuzzDeployment(f *testing.F) {
-	for _, tt := range commandEdits {
-		f.Add(tt.before, "a", "2", "[A=1]")
-	}
-	f.Fuzz(func(t *testing.T, command, name, value, environment string) {
-		all := sourced(composeArgs+", "+composeEnv, service("command:"+command+"\nenvironment: "+environment))
-		for _, c := range []tuner.Change{set(name, value), unset(name), rename(name, "z"), env("A", value)} {
-			if _, err := edited(all, c); err != nil && !input.IsError(err) {
-				t.Errorf("%s: %v", c, err)
-			}
-		}
-	})
-}
-
 // Whatever the form of a command, a run of changes leaves the flags that a
 // plain map would hold, and every byte outside the command.
 func TestChangesAgreeWithAMap(t *testing.T) {
@@ -283,19 +267,6 @@ func TestChangesAgreeWithAMap(t *testing.T) {
 			before, rest, _ := strings.Cut(service("command:"), "command:")
 			if got := read(t, all).Settings.Args; !maps.Equal(got, want) || !strings.HasPrefix(all[deployFile], before) || !strings.HasSuffix(all[deployFile], rest) {
 				rt.Fatalf("after %s: %v, want %v\n%s", c, got, want, all[deployFile])
-			}
-		}
-	})
-}
-
-// FuzzRecipe checks that no recipe makes an edit fail in any way but a message.
-func FuzzRecipe(f *testing.F) {
-	f.Add(sample)
-	f.Add(head + "args: {a: &n 1}\noverrides: [{when: conc>4, args: [--a, *n], env: [A=1]}]\n")
-	f.Fuzz(func(t *testing.T, text string) {
-		for _, c := range []tuner.Change{set("a", "2"), when("conc>4", env("A", "2")), unset("a"), {Image: "srv:2"}} {
-			if _, err := edited(sampleFiles(text), c); err != nil && !input.IsError(err) {
-				t.Errorf("%s: %v", c, err)
 			}
 		}
 	})

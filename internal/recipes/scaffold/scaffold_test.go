@@ -7,9 +7,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/native"
+	"nightjar/internal/yamlfile"
 	"nightjar/policies"
 )
 
@@ -116,8 +118,32 @@ func FuzzFromCommand(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, line string) {
-		if d, err := fromCommand(line); err != nil && !input.IsError(err) || err == nil && !native.ValidKey(d.key) {
-			t.Errorf("key %q, error %v", d.key, err)
+		if d, err := fromCommand(line); err == nil {
+			wantRecipe(t, d)
+		} else if !input.IsError(err) {
+			t.Error(err)
 		}
 	})
+}
+
+func FuzzFromDeployment(f *testing.F) {
+	f.Add("services:\n  llm:\n    image: vllm/vllm-openai:v1\n    command: --model a/b --port 8000 -tp 2\n    environment: [A=1]\n")
+	f.Add("m:\n- {name: x, repository: vllm/vllm-openai, tag: v1, modelURL: a/b, requestGPU: 2, vllmConfig: {maxModelLen: 9, extraArgs: [--x]}}\n")
+	f.Add("kind: Job\n---\nkind: Pod\nmetadata: {name: p}\ncontainers:\n- image: a:3\n  command: [sh, -c, 'sglang serve --model-path $(M)']\n  env: [{name: M, value: a/b}]\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, d := range inFile(fstest.MapFS{"d.yaml": {Data: []byte(text)}}, "d.yaml") {
+			if d.text != "" {
+				wantRecipe(t, d)
+			}
+		}
+	})
+}
+
+// wantRecipe checks that a draft has a key, and is YAML with a command and workloads.
+func wantRecipe(t *testing.T, d draft) {
+	t.Helper()
+	file, err := yamlfile.Parse(d.path(), []byte(d.text))
+	if err != nil || !native.ValidKey(d.key) || file.Root().Get("serve").Text() == "" || len(file.Root().Get("workloads").Items()) == 0 {
+		t.Errorf("key %q, error %v, in\n%s", d.key, err, d.text)
+	}
 }
