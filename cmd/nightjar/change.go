@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"nightjar/internal/input"
+	"nightjar/internal/recipes/deploy"
 	"nightjar/tuner"
 )
 
@@ -53,6 +54,9 @@ func (f *changeFlags) change() (c tuner.Change, err error) {
 	c.When, errs[6] = tuner.ParseCondition(strings.Join(f.when, ","))
 	if err := cmp.Or(errs[:]...); err != nil {
 		return tuner.Change{}, err
+	}
+	for flag, value := range c.Set {
+		c.Set[flag] = deploy.PlainValue(flag, value)
 	}
 	for old, to := range c.Rename {
 		if c.Rename[old], err = asFlag(to); err != nil {

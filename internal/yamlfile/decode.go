@@ -261,6 +261,9 @@ func (d *decoder) list(n *Node, v reflect.Value, signed bool) {
 	}
 	zero := reflect.Zero(v.Type().Elem())
 	numeric := zero.CanInt() || zero.CanFloat()
+	if numeric {
+		d.fail(n, n.CheckCommas(zero.CanFloat()))
+	}
 	v.Set(reflect.MakeSlice(v.Type(), 0, len(items)))
 	next := func() reflect.Value {
 		v.Set(reflect.Append(v, zero))
@@ -288,4 +291,29 @@ func (n *Node) Numbers() []string {
 		return nil
 	}
 	return listDivider.Split(n.Text(), -1)
+}
+
+// CheckCommas returns an error for a list in brackets that YAML divides where
+// its writer seems to have meant one number, as in [512, 1,024] or, if
+// fractions are allowed, [0,8, 0,9].
+func (n *Node) CheckCommas(fractions bool) error {
+	if n.Kind() != Sequence || !n.IsFlow() {
+		return nil
+	}
+	written := string(n.file.text[n.file.body(n.target()):n.file.end(n.target())])
+	parts := spacedDivider.Split(strings.Trim(written, "[],"+white), -1)
+	doubtful := ""
+	for _, part := range parts {
+		switch {
+		case !strings.Contains(part, ","):
+		case !commaGrouped.MatchString(part) && (!fractions || !decimalComma.MatchString(part)):
+			return nil // so commas divide, with or without a space
+		case len(parts) > 1 || strings.HasPrefix(part, "0,") || strings.Contains(part, ",0"):
+			doubtful = part
+		}
+	}
+	if doubtful == "" {
+		return nil
+	}
+	return n.Errorf("%s may be one number or several; write numbers without commas, as in 1024 or 0.5, and a space after each comma between them", doubtful)
 }

@@ -30,7 +30,10 @@ func (m flagMap) List() ([]Flag, error) {
 		case entry.Kind() == yamlfile.Null && m.server.Dialect == Plain:
 			return nil, entry.Errorf("it has no value; write one, or true for a switch")
 		}
-		flag := m.server.FlagOf(key[2], entry)
+		if err := CheckValue(key[2], entry); err != nil && m.server.Dialect == Plain {
+			return nil, err
+		}
+		flag := m.server.FlagOf(m.server.PlainName(key[2]), entry)
 		if key[1] != "" {
 			flag.Dashes = key[1]
 		}
@@ -50,7 +53,7 @@ func (s Server) FlagOf(name string, n *yamlfile.Node) Flag {
 		flag.Off = !on
 	case n.Kind() == yamlfile.Scalar && n.Text() == "" && s.Dialect != Plain: // how charts spell a switch
 	case n.Kind() == yamlfile.Scalar && s.Dialect == Plain:
-		written = wordsOf(WithDecimalPoint(name, n.Text()), false)
+		written = wordsOf(PlainValue(name, n.Text()), false)
 	case n.Kind() == yamlfile.Scalar:
 		written = wordsOf(n.Text(), false)
 	case n.Kind() == yamlfile.Mapping, slices.ContainsFunc(items, func(i *yamlfile.Node) bool { return i.Kind() != yamlfile.Scalar }):
@@ -68,20 +71,6 @@ func (s Server) FlagOf(name string, n *yamlfile.Node) Flag {
 	return flag
 }
 
-var (
-	shareName    = regexp.MustCompile(`(?i)fraction|utilization|conservativeness|(^|[-_])(ratio|threshold|temp|temperature)$`)
-	decimalComma = regexp.MustCompile(`^\d,\d+$`)
-)
-
-// WithDecimalPoint reads 0,9 as 0.9 for a flag whose name shows that it takes
-// one number. For any other flag a comma may divide a list, and stays.
-func WithDecimalPoint(name, value string) string {
-	if decimalComma.MatchString(value) && shareName.MatchString(name) {
-		return strings.Replace(value, ",", ".", 1)
-	}
-	return value
-}
-
 // switchOf reads a boolean. llama.cpp takes on and off as values, so they are
 // booleans only for a flag whose name shows it to be a switch.
 func switchOf(name string, n *yamlfile.Node) (on, ok bool) {
@@ -89,9 +78,9 @@ func switchOf(name string, n *yamlfile.Node) (on, ok bool) {
 	case tuner.On, tuner.Off:
 		return text == tuner.On, true
 	case "yes", "no":
-		return text == "yes", !n.IsQuoted()
+		return text == "yes", !n.IsQuoted() || switchName.MatchString(name)
 	case "on", "off":
-		return text == "on", !n.IsQuoted() && switchName.MatchString(name)
+		return text == "on", switchName.MatchString(name)
 	default:
 		return false, false
 	}

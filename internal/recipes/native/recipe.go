@@ -193,7 +193,10 @@ func (r *recipe) findTune() error {
 		return err
 	}
 	for _, entry := range tune.Entries() {
-		choice := tuner.Choice{Name: strings.TrimLeft(entry.Key(), "-")}
+		choice := tuner.Choice{Name: r.server.PlainName(strings.TrimLeft(entry.Key(), "-"))}
+		if err := deploy.CheckValue(choice.Name, entry); err != nil {
+			return err
+		}
 		items := entry.Items()
 		if entry.Kind() == yamlfile.Scalar || entry.Kind() == yamlfile.Mapping {
 			items = []*yamlfile.Node{entry}
@@ -210,7 +213,7 @@ func (r *recipe) findTune() error {
 				values = []string{r.server.FlagOf(choice.Name, item).Value()}
 			}
 			for _, value := range values {
-				if value = deploy.WithDecimalPoint(choice.Name, value); !slices.Contains(choice.Values, value) {
+				if value = deploy.PlainValue(choice.Name, value); !slices.Contains(choice.Values, value) {
 					choice.Values = append(choice.Values, value)
 				}
 			}

@@ -76,6 +76,26 @@ func TestListsAndDecimalCommas(t *testing.T) {
 	}
 }
 
+func TestFlagsAsPeopleTypeThem(t *testing.T) {
+	r := read(t, files{recipeFile: head + `args:
+  --Max-Model-Len: 16,384
+  gpu-memory-utilization: 90 %
+  Enforce-Eager: "yes"
+  O3: true
+  Config.Level: 1
+  sizes: 16,384
+  max-num-batched-tokens: 8k
+tune: {MAX-NUM-SEQS: [4,8, 16], $VLLM_X: [64,128]}`})
+	want := pairs{"max-model-len": "16384", "gpu-memory-utilization": "0.9", "enforce-eager": "true", "O3": "true", "config.Level": "1", "sizes": "16,384", "max-num-batched-tokens": "8k"}
+	tune := []tuner.Choice{{Name: "max-num-seqs", Values: []string{"4", "8", "16"}}, {Name: "$VLLM_X", Values: []string{"64", "128"}}}
+	if !maps.Equal(r.Settings.Args, want) || !reflect.DeepEqual(r.Tune, tune) {
+		t.Errorf("read %v and %v", r.Settings.Args, r.Tune)
+	}
+	if r := read(t, files{recipeFile: "serve: x\nargs: {maxBatch: 1}\n" + workloads}); r.Settings.Args["maxBatch"] != "1" {
+		t.Errorf("an unknown server's flags are %v", r.Settings.Args)
+	}
+}
+
 func TestBrokenRecipeHidesNoOther(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                       "r.yaml:1: the file is empty",
@@ -94,6 +114,13 @@ func TestBrokenRecipeHidesNoOther(t *testing.T) {
 		"engine: vlm\nserve: x\n" + workloads:                                       "did you mean vllm?",
 		"serve: x | tee log\n" + workloads:                                          "the server must come last",
 		"serve: |\n  vllm serve m\n  --a 1\n" + workloads:                           "a line starts with a flag",
+		head + "tune: {mem-fraction: [0,8, 0,9]}\n":                                 "0,9 may be one number or several",
+		head + "tune: {a: [8,192, 16,384]}\n":                                       "16,384 may be one number or several",
+		head + "args: {a: “64”}\n":                                                  "typographic quotes",
+		head + "source: {file: empty.yaml, args: a}\n":                              "empty.yaml is empty",
+		"serve: x\nworkloads: [{isl: 8, osl: 8, concurrency: [1,024]}]\n":           "1,024 may be one number or several",
+		"serve: x\nworkloads: [{isl: 8, osl: 8, request_rate: [1,5; 2]}]\n":         "1,5 may be one number or several",
+		"serve: x\nworkloads: [{isl: 8.000, osl: 8, concurrency: 1}]\n":             "write 8000 or 8",
 		"serve: x\n": "workloads: there are none",
 		"serve: x\nworkloads: [{isl: 8, osl: 8, request_rate: 1e9}]\n":                                 "request_rate: 1e+09 is out of range",
 		"serve: x\nworkloads: [{isl: 8, osl: 8, concurrency: 1000000}]\n":                              "concurrency: 1000000 is out of range",
@@ -103,7 +130,7 @@ func TestBrokenRecipeHidesNoOther(t *testing.T) {
 		"serve: x\nworkloads: [{isl: 8, osl: 8, concurrency: 4 16}]\n":                                 "one number or several",
 		"serve: x\nworkloads: [{isl: 8, osl: 8, concurrency: [" + strings.Repeat("1,", 1001) + "]}]\n": "more than 1000 points",
 	} {
-		recipes := readAll(t, files{recipeFile: text, "recipes/sound.yml": head, "d.yaml": service("command: --a")})
+		recipes := readAll(t, files{recipeFile: text, "recipes/sound.yml": head, "d.yaml": service("command: --a"), "empty.yaml": ""})
 		if got := strings.Join(recipes[0].Problems, "\n"); !strings.Contains(got, want) || recipes[0].Editable {
 			t.Errorf("%.80q: problems %q, want %q", text, got, want)
 		}

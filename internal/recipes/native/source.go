@@ -63,6 +63,9 @@ func (rd *reader) locate(s source, top *yamlfile.Node) (*deployment, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(file.Docs()) == 0 {
+		return nil, at.Field("file").Errorf("%s is empty; name the file that deploys the server", name)
+	}
 	var found []*deployment
 	var miss error
 	for i, doc := range file.Docs() {
