@@ -1,6 +1,7 @@
 package agent_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -72,4 +73,17 @@ func TestASearchOfARecipeThatDoesNotRunFindsNoVerdict(t *testing.T) {
 	if a := r.Expect(r.Night()[0].ID, store.Closed, store.ReasonInfrastructure).Attempt; a.Ending.Log == "" {
 		t.Errorf("the ending lacks the log: %+v", a.Ending)
 	}
+}
+
+type panickingRegistry struct{ twoNewImages }
+
+func (panickingRegistry) Check(context.Context, string, string) error { panic("index out of range") }
+
+func TestAPanicCostsOnlyItsAttempt(t *testing.T) {
+	r := bumpRig(t, "", func(agenttest.Server) string { return "" })
+	r.Parts.Registry = panickingRegistry{}
+	r.Restart()
+	id := r.Start(bumpToNewest, "a").Attempt
+	r.Until(func() bool { return r.Attempt(id).Attempt.State == store.Closed })
+	wantWords(t, r.Expect(id, store.Closed, store.ReasonInfrastructure).Attempt.Summary().Activity, "index out of range")
 }

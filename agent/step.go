@@ -3,6 +3,8 @@ package agent
 import (
 	"context"
 	"errors"
+	"fmt"
+	"runtime/debug"
 	"time"
 
 	"nightjar/store"
@@ -27,7 +29,7 @@ func (a *Agent) attend(ctx context.Context, t *task) error {
 		return nil
 	}
 	t.epoch, t.due, t.retryAt, t.idle = a.epoch, now.Add(idleCheck), time.Time{}, false
-	err := a.step(ctx, t)
+	err := a.guardedStep(ctx, t)
 	if err == nil && t.Trouble != nil {
 		t.Trouble, t.dirty = nil, true
 	}
@@ -39,6 +41,22 @@ func (a *Agent) attend(ctx context.Context, t *task) error {
 	}
 	a.wakeAt(t.due)
 	return nil
+}
+
+// guardedStep makes a panic of the runtime or of a library the trouble of one
+// attempt. It would otherwise come again at each start, and stop all the others.
+func (a *Agent) guardedStep(ctx context.Context, t *task) (err error) {
+	defer func() {
+		switch v := recover().(type) {
+		case nil:
+		case error, string:
+			a.p.Log.Error("A step panicked", "attempt", t.ID.String(), "panic", v, "stack", string(debug.Stack()))
+			err = fmt.Errorf("a fault in Nightjar, whose log has the details: %v", v)
+		default:
+			panic(v)
+		}
+	}()
+	return a.step(ctx, t)
 }
 
 // step takes in what has happened outside, makes the next move, and brings
