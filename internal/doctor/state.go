@@ -36,19 +36,25 @@ func (e *exam) state(dir string) bool {
 		e.fail(name, err, "free some space, or name a folder that this user can write with --state")
 		return false
 	}
+	e.disk(name, dir, &disk)
+	return true
+}
+
+func (e *exam) disk(name, dir string, disk *unix.Statfs_t) {
 	free := float64(disk.Bavail) * float64(disk.Bsize)
 	detail := fmt.Sprintf("%s, with %.1f GiB free", dir, free/(1<<30))
 	switch {
 	case free < minFree:
 		e.warn(name, detail, "free some space, or name a folder on a larger disk with --state")
-	case isNetworked(&disk) && e.Config.Runner.Kind == policies.SlurmRunner:
-		e.warn(name, detail+", is on a network file system, as Slurm's nodes need", "run Nightjar on one host only, and keep copies of the store with nightjar backup")
-	case isNetworked(&disk):
-		e.warn(name, detail+", is on a network file system, where the store's lock is unsafe", "name a folder on a local disk with --state")
+	case isNetworked(disk):
+		remedy := "name a folder on a local disk with --state"
+		if e.Config.Runner.Kind == policies.SlurmRunner {
+			remedy += ", and make its jobs folder a link to one that the nodes see"
+		}
+		e.warn(name, detail+", is on a network file system, where the store's lock is unsafe", remedy)
 	default:
 		e.pass(name, "%s", detail)
 	}
-	return true
 }
 
 // writable writes a byte, since permissions say nothing of quotas and full disks.

@@ -1,7 +1,9 @@
 package slurm
 
 import (
+	"errors"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -82,6 +84,19 @@ func TestAForgottenJobsLastWritesAreAwaited(t *testing.T) {
 	status, err := r.settle(dir, spec, allocation{id: "7"})
 	if err != nil || status.State != tuner.Ended || !strings.Contains(status.Launches[0].Failure.Detail, "gone from the queue") {
 		t.Errorf("in the end: %+v, %v", status, err)
+	}
+}
+
+func TestNodesAreToldTheSharedFolderAndNotTheLinkToIt(t *testing.T) {
+	shared, err := filepath.EvalSymlinks(t.TempDir())
+	link := filepath.Join(t.TempDir(), "jobs")
+	if err := errors.Join(err, os.Symlink(shared, link)); err != nil {
+		t.Fatal(err)
+	}
+	var told string
+	err = New(policies.Default(), link, nil, "").with("k", func(dir jobdir.Dir) error { told = dir.Jobs(); return nil })
+	if err != nil || told != shared {
+		t.Errorf("told %s, %v", told, err)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -42,7 +43,9 @@ func New(cfg policies.Config, jobsDir string, clone *git.Clone, executable strin
 
 // with does some work on a job's folder, one piece of work at a time.
 func (r *Runner) with(key tuner.JobKey, work func(jobdir.Dir) error) error {
-	dir, err := jobdir.Of(r.jobsDir, key)
+	// The folder may be a link from a disk that the nodes do not see.
+	shared, _ := filepath.EvalSymlinks(r.jobsDir)
+	dir, err := jobdir.Of(cmp.Or(shared, r.jobsDir), key)
 	if err != nil {
 		return err
 	}
