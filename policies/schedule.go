@@ -24,6 +24,12 @@ func (s *Schedule) UnmarshalText(text []byte) error {
 	if err != nil {
 		return fmt.Errorf("%q is not a schedule (%w); write one such as %q", text, err, defaultSchedule)
 	}
+	// cron would make it a second.
+	if _, interval, ok := strings.Cut(string(spec), "@every "); ok {
+		if d, _ := time.ParseDuration(interval); d <= 0 {
+			return fmt.Errorf("%q leaves no time between firings; write one such as \"@every 6h\"", text)
+		}
+	}
 	if parsed.Next(time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
 		return fmt.Errorf("%q never fires; name a day that exists", text)
 	}

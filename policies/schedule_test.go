@@ -30,6 +30,7 @@ func TestSchedule_Next(t *testing.T) {
 		{"seconds", "*/20 * * * * *", []string{"2026-01-01 00:00:30", "2026-01-01 00:00:40", "2026-01-01 00:01:00"}},
 		{"a descriptor", "CRON_TZ=Asia/Tokyo @daily", []string{"2026-01-01 00:00:00", "2026-01-01 15:00:00"}},
 		{"an interval", "@every 90m", []string{"2026-01-01 00:00:00", "2026-01-01 01:30:00"}},
+		{"a day of the month or a weekday", "0 0 10 * MON", []string{"2026-01-01 00:00:00", "2026-01-05 00:00:00", "2026-01-10 00:00:00"}},
 		{"a leap day", "0 0 29 2 *", []string{"2026-01-01 00:00:00", "2028-02-29 00:00:00"}},
 		{"the spring gap in Berlin", "CRON_TZ=Europe/Berlin 30 2 * * *",
 			[]string{"2026-03-28 00:00:00", "2026-03-28 01:30:00", "2026-03-29 01:30:00", "2026-03-30 00:30:00"}},
@@ -82,6 +83,8 @@ func TestSchedule_Refusals(t *testing.T) {
 		"02:00":                       "is not a schedule",
 		"CRON_TZ=UTC":                 "is not a schedule",
 		"CRON_TZ=Mars/Base 0 2 * * *": "Mars/Base",
+		"@every 0s":                   "no time",
+		"@every -1h":                  "no time",
 		"0 25 * * *":                  "above maximum",
 		"0 2 30 2 *":                  "never fires",
 	} {
