@@ -141,6 +141,17 @@ func TestAFractionThatDiesUnderLoadIsRejected(t *testing.T) {
 	wantWords(t, e.Attempt.Summary().Activity, "left for activations")
 }
 
+func TestAFractionThatDiesUnderLoadGivesWayToOneThatCompletes(t *testing.T) {
+	r := bumpRig(t, "", func(s agenttest.Server) string {
+		return logIf(memoryFraction(s) > 0.92 && s.Point.Conc == 64, noHeadroom)
+	})
+	id := r.Try(agenttest.Set("mem-fraction-static", "0.97"), "a").Attempt.ID
+	candidates := r.Attempt(id).Attempt.Candidates
+	if len(candidates) < 2 || candidates[1].Change.Set["mem-fraction-static"] != "0.92" || candidates[1].Failures > 0 {
+		t.Errorf("%d candidates, the last being %s", len(candidates), candidates[len(candidates)-1].Change)
+	}
+}
+
 type twoNewImages struct{}
 
 func (twoNewImages) Next(context.Context, string, string) (agent.Bump, error) {

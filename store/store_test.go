@@ -91,6 +91,19 @@ func TestEachAttemptKeepsItsOwnEventsAndJobs(t *testing.T) {
 	}))
 }
 
+func TestTheRoomOfDeletedAttemptsIsReused(t *testing.T) {
+	s := mustOpen(t, filled(t, 0))
+	var sizes []int64
+	for range 20 {
+		a := &Attempt{Keys: []tuner.Key{tuner.Key(strings.Repeat("k", 20_000))}}
+		must(t, s.Update(func(tx *Tx) error { tx.PutAttempt(a); return nil }))
+		must(t, s.Update(func(tx *Tx) error { tx.DeleteAttempt(a.ID); sizes = append(sizes, tx.bolt.Size()); return nil }))
+	}
+	if sizes[19] > 2*sizes[2] {
+		t.Errorf("the file grew through %v", sizes)
+	}
+}
+
 func TestAFailedUpdateWritesNothing(t *testing.T) {
 	s := mustOpen(t, filled(t, 2))
 	refusal := errors.New("refused")

@@ -141,3 +141,30 @@ func TestSearchBudget(t *testing.T) {
 		}
 	}
 }
+
+// gonum panics on a matrix that is empty or not finite.
+func TestSearchTakesAnyReadings(t *testing.T) {
+	p := searchsim.Simulated(7, 2, noisemodel.Fitted())
+	var s tuner.Search
+	probes := p.Night(7, 30, func(started *tuner.Search) { s = *started }).Probes
+	rng := rand.New(rand.NewPCG(1, 1))
+	odd := []float64{0, -1, math.NaN(), math.Inf(1), 1e-300, 1e300, 1}
+	for i := range 3 * len(odd) {
+		spoilt := s
+		spoilt.Probes = slices.Clone(probes)
+		for j := range spoilt.Probes {
+			measurements := slices.Clone(spoilt.Probes[j].Measurements)
+			for k := range measurements {
+				if rng.IntN(1+4*(i%3)) == 0 {
+					value := odd[i/3]
+					measurements[k].Metrics = tuner.Metrics{policies.Throughput: value, medianTPOT: value, medianTTFT: value}
+				}
+			}
+			spoilt.Probes[j].Measurements = measurements
+		}
+		step := spoilt.Next()
+		if _, err := json.Marshal(step); err != nil || strings.Contains(step.Why, "NaN") {
+			t.Errorf("with readings of %g: %+v, %v", odd[i/3], step, err)
+		}
+	}
+}

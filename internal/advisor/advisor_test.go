@@ -19,6 +19,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sashabaranov/go-openai/jsonschema"
+
 	"nightjar/agent"
 	"nightjar/internal/gguf"
 	"nightjar/internal/testenv"
@@ -44,6 +46,7 @@ type request struct {
 	Messages            []struct{ Content string }
 	MaxTokens           int `json:"max_tokens"`
 	MaxCompletionTokens int `json:"max_completion_tokens"`
+	Temperature         *float64
 	Tools               []json.RawMessage
 	ResponseFormat      *struct{ Type string } `json:"response_format"`
 	authorization       string
@@ -119,7 +122,7 @@ func TestAdviseReturnsTypedChangesAndKeepsSecrets(t *testing.T) {
 		t.Fatalf("got %+v, %v", advice, err)
 	}
 	sent := s.requests()[0]
-	if sent.authorization != "Bearer sk-advisor-secret" || sent.ResponseFormat.Type != "json_schema" || len(sent.Tools) > 0 {
+	if sent.authorization != "Bearer sk-advisor-secret" || sent.ResponseFormat.Type != "json_schema" || len(sent.Tools) > 0 || sent.Temperature != nil {
 		t.Errorf("sent %+v", sent)
 	}
 	prompt := sent.Messages[1].Content
@@ -133,6 +136,24 @@ func TestAdviseReturnsTypedChangesAndKeepsSecrets(t *testing.T) {
 			t.Errorf("the prompt holds %q", secret)
 		}
 	}
+}
+
+func TestTheSchemaIsStrictAtEveryLevel(t *testing.T) {
+	var check func(d jsonschema.Definition)
+	check = func(d jsonschema.Definition) {
+		if d.Items != nil {
+			check(*d.Items)
+		}
+		if d.Type == jsonschema.Object && (d.AdditionalProperties != false || len(d.Required) != len(d.Properties)) {
+			t.Errorf("an object that requires %q allows more", d.Required)
+		}
+		for name, property := range d.Properties {
+			if check(property); !slices.Contains(d.Required, name) {
+				t.Errorf("%s is optional", name)
+			}
+		}
+	}
+	check(*answerSchema())
 }
 
 func TestAnswersInOtherShapes(t *testing.T) {

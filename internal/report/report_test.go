@@ -114,6 +114,14 @@ func TestWarningsShowOnceUnderTheVerdict(t *testing.T) {
 	}
 }
 
+func TestDisaggregatedRatesNameTheirGPUs(t *testing.T) {
+	p := tuner.Point{ISL: 1024, OSL: 1024, Conc: 64, Workers: tuner.Workers{TP: 4}, Decode: tuner.Workers{Count: 2, TP: 4}}
+	text := report.Body(tell(storetest.Story{Gain: 0.05, Points: []tuner.Point{p}}), "")
+	if !strings.Contains(text, "output is divided by the decode GPUs and total by all GPUs") {
+		t.Error(text)
+	}
+}
+
 func TestEscape(t *testing.T) {
 	for text, want := range map[string]string{
 		"p99_ttft -3.1% image@sha256": "p99_ttft -3.1% image@sha256",
