@@ -4,10 +4,14 @@ TESTFLAGS ?=
 LLAMA_PACKAGE = llama.cpp=9222=cpu*
 LLAMA_DIR = $(CURDIR)/.tools/llama
 
+GO      ?= go
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+GO_BUILD = CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+
 .PHONY: build demo test lint bench soak llama clean
 
 build:
-	CGO_ENABLED=0 go build -trimpath -o bin/nightjar ./cmd/nightjar
+	$(GO_BUILD) -o bin/nightjar ./cmd/nightjar
 
 # Without a llama-server, the demo uses its simulated one and says so.
 demo: build
@@ -25,7 +29,7 @@ llama:
 	done
 
 test:
-	PATH="$$PATH:$(LLAMA_DIR)/bin" go test $(TESTFLAGS) ./...
+	PATH="$$PATH:$(LLAMA_DIR)/bin" $(GO) test $(TESTFLAGS) ./...
 
 # A cache shared between checkouts names their files, and fails once one is gone.
 lint:
@@ -33,12 +37,12 @@ lint:
 
 # One package at a time, so that none is timed against another.
 bench:
-	go test -p 1 -timeout 2h -run '^$$' -bench . -benchtime 1x ./...
+	$(GO) test -p 1 -timeout 2h -run '^$$' -bench . -benchtime 1x ./...
 
 soak:
-	go test ./internal/soak -v -timeout 3h -nights 100 -recipes 200 -faults 1 $(TESTFLAGS)
+	$(GO) test ./internal/soak -v -timeout 3h -nights 100 -recipes 200 -faults 1 $(TESTFLAGS)
 
 clean:
 	rm -rf bin dist .demo
 
--include packaging/ship.mk
+include packaging/ship.mk

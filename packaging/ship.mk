@@ -1,12 +1,8 @@
 # Installing and releasing. The Makefile at the top includes this file.
 
-GO        ?= go
 PREFIX    ?= /usr/local
 DIST      ?= dist
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
-VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
-
-GO_BUILD = CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 
 # A shell leaves the tilde of PREFIX=~/.local alone once it stands in quotes.
 installed = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
