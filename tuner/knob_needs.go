@@ -19,8 +19,12 @@ func (s setup) validity(entry policies.Knob) (Condition, bool) {
 			return s.recipeMeets(n) && s.pointMeets(n, i)
 		})
 	}
+	// Most entries hold at every point or at none, and conditions are dear to list.
+	if all := !slices.Contains(valid, false); all || s.Uniform || !slices.Contains(valid, true) {
+		return nil, all
+	}
 	for _, when := range conditions(s.Points) {
-		if slices.Equal(picked(when, s.Points), valid) && (len(when) == 0 || !s.Uniform) {
+		if slices.Equal(picked(when, s.Points), valid) {
 			return when, true
 		}
 	}
