@@ -94,7 +94,8 @@ func (e *evidence) conclude(j Judgement, f findings, g ground) string {
 		return ", but " + e.worstGuard(guardCheck.doubtful) + stillNeeded(j)
 	case g == groundCover:
 		return " at the points that carry the proof, but those measured once do not bear that out"
-	case g == groundHopeless && f.overall.stdErr() > wildNoise+e.minGain():
+	// After one round, points that merely differ in their gain would pass for noise.
+	case g == groundHopeless && f.overall.rounds > 1 && f.overall.stdErr() > wildNoise+e.minGain():
 		return ": no gain shows, though noise this large could hide one" + stillNeeded(j)
 	case g == groundHopeless && e.Final:
 		return fmt.Sprintf(": a gain of %s is unlikely, but nothing is proven", plainPercent(e.Policy.MinGain)) + stillNeeded(j)

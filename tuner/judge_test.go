@@ -371,6 +371,11 @@ func TestJudge_DoesNotRuleOutAGainThatNoiseCouldHide(t *testing.T) {
 	wantVerdict(t, j, tuner.Inconclusive, "could hide one")
 }
 
+func TestJudge_DoesNotCallALossAtOnePointNoise(t *testing.T) {
+	j, _ := drive(newTrial(2, flagChange), speeds(1), speeds(1, 0.5))
+	wantVerdict(t, j, tuner.Inconclusive, "too unlikely to pay for another")
+}
+
 func TestJudge_PointsToAGainThatTheMeanDilutes(t *testing.T) {
 	j, _ := drive(newTrial(9, flagChange), speeds(1), speeds(1, 1, 1, 1, 1, 1, 1, 1, 1.07))
 	wantVerdict(t, j, tuner.Inconclusive, "1k1k/c1024 stands out with +7.0%")
