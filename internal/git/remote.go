@@ -43,7 +43,12 @@ func (c *Clone) reach(ctx context.Context, args ...string) (string, error) {
 		n++
 	}
 	cl.env = append(cl.env, "GIT_CONFIG_COUNT="+strconv.Itoa(n))
-	return c.inside(ctx, cl)
+	out, err := c.inside(ctx, cl)
+	// Git answers a refusal by asking for a name, and then reports only that it may not ask.
+	if err != nil && c.credentials != nil && strings.Contains(err.Error(), "could not read Username") {
+		return "", fmt.Errorf("git %s: the server refuses the forge's credential; test it with 'nightjar doctor'", args[0])
+	}
+	return out, err
 }
 
 // DefaultBranch returns the remote's own: a checkout's main line, or else the

@@ -214,6 +214,9 @@ func TestCredentials(t *testing.T) {
 
 	revoked.Store(true)
 	_, refused := f.Fetch(ctx, "refs/heads/main")
+	if !strings.Contains(fmt.Sprint(refused), "refuses the forge's credential") {
+		t.Errorf("a revoked token gives %v", refused)
+	}
 	if _, err := os.Stat(filepath.Join(dir, "asked")); err == nil {
 		t.Error("git asked for the user's own login")
 	}
