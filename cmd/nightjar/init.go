@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"nightjar/internal/git"
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/native"
 	"nightjar/internal/recipes/scaffold"
@@ -56,6 +57,9 @@ No file is ever overwritten.`,
 		if err != nil {
 			return err
 		}
+		if _, err := git.WorkTree(repo).Root(cmd.Context()); err != nil {
+			result.Notes = append(result.Notes, "nights need a git repository, and this folder is in none; run git init")
+		}
 		return show(a, result, func(w io.Writer) { printInit(w, result) })
 	}
 	return cmd
@@ -99,10 +103,14 @@ func printInit(w io.Writer, r scaffold.Result) {
 		fmt.Fprint(w, "\nFound no recipe, and no server in a Compose, Helm or Kubernetes file.\nMake a first recipe from the line that starts yours:\n  nightjar init 'vllm serve Qwen/Qwen3-8B --max-num-seqs 64'\n")
 		return
 	}
+	first := "Nights read what is committed, so commit them first."
+	if r.Format == scaffold.InferenceX {
+		first = "Nights read them from origin, on GitHub, and open pull requests there."
+	}
 	fmt.Fprintf(w, `
-Recipes: %d, in the %s format. Nights read what is committed, so commit them first. Next:
+Recipes: %d, in the %s format. %s Next:
   nightjar recipes   what Nightjar understood
   nightjar doctor    whether it can reach all that it needs
   nightjar plan      what it would try tonight
-`, r.Recipes, r.Format)
+`, r.Recipes, r.Format, first)
 }

@@ -206,6 +206,7 @@ func (s site) caveats(n *yamlfile.Node, found server, hasFlags bool) (notes []st
 	note(found.model == "", "does not show the model; name it in the recipe's serve")
 	note(!hasFlags, "has no list of flags, so only the image can be changed; add the chart's key for extra flags, and its path as source.args")
 	note(n.Get("env_file").Exists() || n.Get("envFrom").Exists(), "takes variables from elsewhere too; put those that bear on speed in the recipe's env")
+	note(len(n.Get("volumes").Items())+len(n.Get("volumeMounts").Items()) > 0, mountsNote)
 	note(n.Get("lmcacheConfig", "enabled").Text() == "true", "turns on LMCache, whose settings the chart adds; add them to the recipe's serve and env")
 	note(n.Get("raySpec").Exists() || found.gpus > 0 && found.gpuCount() > found.gpus || slices.ContainsFunc(found.flags, func(f deploy.Flag) bool { return f.Name == "nnodes" }),
 		"seems to spread the server over several nodes, and serve starts it on one; measure it with a script instead")

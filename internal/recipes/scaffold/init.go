@@ -21,9 +21,18 @@ type Request struct {
 	Key      tuner.Key // that recipe's key; empty for its model's name
 }
 
+// Format is a way of keeping recipes.
+type Format string
+
+// The formats.
+const (
+	Native     Format = "native"
+	InferenceX Format = "inferencex"
+)
+
 // Result says what Init did. Paths are relative to the repository.
 type Result struct {
-	Format  string   `json:"format"`  // native or inferencex
+	Format  Format   `json:"format"`
 	Recipes int      `json:"recipes"` // how many the repository has now
 	Files   []string `json:"files"`   // written
 	Kept    []string `json:"kept"`    // there already
@@ -32,9 +41,9 @@ type Result struct {
 
 // Init writes the files that a working tree lacks.
 func Init(root *os.Root, request Request) (Result, error) {
-	result := Result{Format: "native", Files: []string{}, Kept: []string{}, Notes: []string{}}
+	result := Result{Format: Native, Files: []string{}, Kept: []string{}, Notes: []string{}}
 	if inferencex.Is(root.FS()) {
-		result.Format = "inferencex"
+		result.Format = InferenceX
 	}
 	drafts, passedOver, err := request.drafts(root.FS())
 	if err != nil {
@@ -42,6 +51,10 @@ func Init(root *os.Root, request Request) (Result, error) {
 	}
 	if err := result.writeSettings(root, request.Settings); err != nil {
 		return result, err
+	}
+	if result.Format == InferenceX && len(result.Files) > 0 {
+		result.Notes = append(result.Notes, "put a token in GITHUB_TOKEN that may write the repository's contents, pull requests, actions and workflows",
+			"nights may spend GPU time on every recipe; list your own in recipes.include")
 	}
 	for _, d := range drafts {
 		if err := root.MkdirAll(native.Folder, 0o755); err != nil {

@@ -48,6 +48,7 @@ type paste struct {
 	server
 	variables map[string]string // the shell's, exported or not
 	exported  []string
+	mounts    bool // docker run mounts a folder
 	err       error
 }
 
@@ -156,6 +157,8 @@ func (p *paste) call(words []string) {
 func (p *paste) container(words []string) []string {
 	for i := 1; i < len(words); i++ {
 		before, word := words[i-1], words[i]
+		option, _, _ := strings.Cut(word, "=")
+		p.mounts = p.mounts || slices.Contains([]string{"-v", "--volume", "--mount"}, option)
 		switch assignment, joined := strings.CutPrefix(word, "--env="); {
 		case joined, before == "-e", before == "--env":
 			p.set(assignment, true)
@@ -194,14 +197,22 @@ func (p *paste) draft() draft {
 		switch {
 		case f.Name == "" && f.Value() != p.model:
 			d.notes = append(d.notes, "a word that belongs to no flag was left out; add it to serve if it is needed")
-		case f.Name != "" && !deploy.IsModelFlag(f.Name) && !deploy.IsListenerFlag(f.Name) && keep(f.Name, f.Value()):
+		case f.Name == "" || f.Name == "port" || deploy.IsModelFlag(f.Name): // serve has them
+		case deploy.IsListenerFlag(f.Name):
+			d.notes = append(d.notes, f.Name+" was left out, since only Nightjar talks to the server that it starts")
+		case keep(f.Name, f.Value()):
 			args = p.withFlag(args, f, &d)
 		}
 	}
 	for _, name := range p.exported {
-		if !strings.HasSuffix(name, "_VISIBLE_DEVICES") && keep(name, p.variables[name]) {
+		if strings.HasSuffix(name, "_VISIBLE_DEVICES") {
+			d.notes = append(d.notes, name+" was left out; to keep jobs to those GPUs, list them in runner.gpus.devices")
+		} else if keep(name, p.variables[name]) {
 			env = append(env, text(name, p.variables[name]))
 		}
+	}
+	if p.mounts {
+		d.notes = append(d.notes, "the line "+mountsNote)
 	}
 	d.text = p.recipe(first, yamlfile.Pair{Key: "args", Value: yamlfile.Map(args...)}, yamlfile.Pair{Key: "env", Value: yamlfile.Map(env...)})
 	return d

@@ -28,6 +28,9 @@ type draft struct {
 	notes []string // what its author should know or check
 }
 
+// Without its cache of models, a container downloads them at every launch.
+const mountsNote = "mounts volumes; list those that the server needs, such as its cache of models, in runner.containers.mounts"
+
 func (d draft) path() string { return path.Join(native.Folder, string(d.key)+".yaml") }
 
 const (

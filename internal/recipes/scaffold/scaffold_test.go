@@ -78,6 +78,23 @@ func TestSecretsAndUnknownsAreLeftOut(t *testing.T) {
 	}
 }
 
+func TestWhatALaunchWillLackIsNoted(t *testing.T) {
+	compose := map[string]string{"compose.yaml": "services:\n  llm: {image: 'vllm/vllm-openai:v1', command: a/b, volumes: ['./m:/m']}\n"}
+	for _, tc := range []struct {
+		files         map[string]string
+		command, want string
+	}{
+		{nil, "CUDA_VISIBLE_DEVICES=2,3 vllm serve m --port 1", "runner.gpus.devices"},
+		{nil, "vllm serve m --api-key hunter2", "api-key was left out"},
+		{nil, "docker run --volume=/m:/m vllm/vllm-openai:v1 --model m", "runner.containers.mounts"},
+		{compose, "", "runner.containers.mounts"},
+	} {
+		if _, result := launch(t, tc.files, tc.command); len(result.Notes) != 1 || !strings.Contains(result.Notes[0], tc.want) || strings.Contains(result.Notes[0], "hunter2") {
+			t.Errorf("%q has the notes %q, want one with %q", tc.command, result.Notes, tc.want)
+		}
+	}
+}
+
 func TestRecipeFromADeployment(t *testing.T) {
 	for deployment, want := range map[string]string{
 		"services:\n  db: {image: postgres}\n  llm:\n    image: vllm/vllm-openai:v1\n    command: --model a/b --port 8000 -tp 2\n    environment: [A=1]\n":                                                                               `b GG vllm/vllm-openai:v1 A=1 vllm serve a/b --port "$PORT" -tp 2`,
