@@ -13,6 +13,7 @@ import (
 	"os"
 	"strings"
 	"time"
+	"unicode"
 
 	"nightjar/agent"
 	"nightjar/internal/input"
@@ -130,9 +131,10 @@ func failure(name string, err error, remedy string) Check {
 	return Check{name, Failed, err.Error(), remedy}
 }
 
-// worded splits a message of the form "problem; remedy".
+// worded splits a message of the form "problem; remedy". Libraries join
+// errors with the same mark, but a remedy never begins with a capital.
 func worded(name, message, otherwise string) Check {
-	if i := strings.LastIndex(message, "; "); i >= 0 {
+	if i := strings.LastIndex(message, "; "); i >= 0 && strings.IndexFunc(message[i+2:], unicode.IsUpper) != 0 {
 		return Check{name, Failed, message[:i], message[i+2:]}
 	}
 	return Check{name, Failed, message, otherwise}

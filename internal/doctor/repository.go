@@ -181,7 +181,7 @@ func (e *exam) recipes(ctx context.Context, all []tuner.Recipe) []tuner.Recipe {
 	sound := slices.DeleteFunc(slices.Clone(selected), func(r tuner.Recipe) bool { return !r.Editable })
 	switch {
 	case len(all) == 0:
-		e.refuse(name, "the base commit has none", "make one with nightjar init, and commit it")
+		e.refuse(name, "the base commit has none", "make one with nightjar init, and "+e.share("it"))
 	case len(selected) == 0:
 		e.refuse(name, "the settings select none of "+count(len(all), "recipe"), "correct recipes.include and recipes.exclude")
 	case len(sound) == 0:
@@ -232,6 +232,14 @@ func (e *exam) uncommitted(ctx context.Context, recipes []tuner.Recipe) {
 		return !inRecipeFolder(file) && !slices.ContainsFunc(recipes, func(r tuner.Recipe) bool { return slices.Contains(r.Files, file) })
 	})
 	if len(files) > 0 {
-		e.warn("recipes", "nights ignore the uncommitted edits to "+some(files), "commit them")
+		e.warn("recipes", "nights ignore the uncommitted edits to "+some(files), e.share("them"))
 	}
+}
+
+// share says how files in a checkout come to be read by nights.
+func (e *exam) share(files string) string {
+	if e.Config.Forge.Kind == policies.GitHubForge || policies.IsURL(e.Config.Repo) {
+		return "commit and push " + files
+	}
+	return "commit " + files
 }

@@ -99,7 +99,7 @@ func (e *exam) gpus(ctx context.Context, launches []launch) {
 	case guessed && needed:
 		e.warn(name, "neither nvidia-smi nor amd-smi shows a GPU here", "run Nightjar on the GPU machine or set runner.kind; if benchmarks need no GPU here, set runner.gpus.vendor to none")
 	default:
-		e.pass(name, "none in use; jobs run on this machine as it is")
+		e.pass(name, "none is asked for, so jobs run on this machine as it is")
 	}
 	if len(found) > 0 || len(cfg.Devices) > 0 {
 		if err := creatable(cfg.LockDir); err != nil {
