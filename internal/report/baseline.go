@@ -3,6 +3,8 @@ package report
 import (
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	"nightjar/tuner"
 )
@@ -47,8 +49,8 @@ func source(o tuner.Official) Item {
 	it := Item{Text: "Source: " + o.Source}
 	if len(o.Rows) > 0 {
 		row := slices.MaxFunc(o.Rows, func(a, b tuner.OfficialRow) int { return a.Date.Compare(b.Date) })
-		if !row.Date.IsZero() {
-			it.Text += ", " + row.Date.Format("2006-01-02")
+		if day := row.Date.Format(time.DateOnly); !row.Date.IsZero() && !strings.Contains(o.Source, day) {
+			it.Text += ", " + day
 		}
 		if row.Image != "" {
 			it.Text += ", on " + row.Image

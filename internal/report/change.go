@@ -90,7 +90,7 @@ func Title(a *store.Attempt) string {
 	if a.Pull == nil || !a.Pull.Style.Chinese {
 		return Clip(Describe(a.Keys, c), 240)
 	}
-	return Clip(Describe(a.Keys, c), 125) + " / " + Clip(Line(Keys(a.Keys)+"："+chinese.of(c)), 120)
+	return Clip(Describe(a.Keys, c), 145) + " / " + Clip(Line(chinese.of(c)), 100)
 }
 
 // CommitMessage returns the message of the commit that makes an attempt's change.

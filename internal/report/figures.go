@@ -49,8 +49,8 @@ func GPUHours(h policies.GPUHours) string {
 		return Figure(float64(h)*60) + " GPU-minutes"
 	case h == 1:
 		return "1 GPU-hour"
-	case h == policies.GPUHours(int(h)):
-		return fmt.Sprintf("%d GPU-hours", int(h))
+	case math.Abs(math.Remainder(float64(h), 1)) < 1e-6: // a sum of whole hours is seldom exact
+		return fmt.Sprintf("%.0f GPU-hours", h)
 	default:
 		return Figure(float64(h)) + " GPU-hours"
 	}

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"strings"
 
 	"nightjar/store"
 )
@@ -40,10 +41,14 @@ func Next(a *store.Attempt) string {
 		return Advice(e.Reason)
 	case e != nil:
 		return "Nothing; the attempt is over."
+	case a.State == store.InReview && a.Pull != nil && strings.HasPrefix(a.Pull.URL, "file:"):
+		return fmt.Sprintf("A person reviews, and runs 'git merge %s' or deletes that branch. Nightjar never merges.", a.Pull.Branch)
 	case a.State == store.InReview:
 		return "A person reviews and merges. Nightjar never merges."
 	case a.Awaits() != "":
 		return "A person decides: accept sends it to review as it is, and cancel closes it."
+	case a.State == store.Judged && a.Pull != nil && a.Pull.Sweep != nil && !a.Pull.Sweep.Passed:
+		return "The repository's own sweep must agree with the rounds. Then a person reviews."
 	case a.State == store.Judged:
 		return "The pull request becomes ready for review once nothing holds it."
 	case a.State == store.Proposed:

@@ -122,6 +122,14 @@ func TestDisaggregatedRatesNameTheirGPUs(t *testing.T) {
 	}
 }
 
+func TestNextNamesTheSweepThatAnAttemptAwaits(t *testing.T) {
+	a := tell(storetest.Story{State: store.Judged, Gain: 0.03}).Attempt
+	a.Pull = &store.Pull{Sweep: &store.Sweep{State: tuner.Running}}
+	if next := report.Next(a); !strings.Contains(next, "sweep must agree") {
+		t.Errorf("next is %q", next)
+	}
+}
+
 func TestEscape(t *testing.T) {
 	for text, want := range map[string]string{
 		"p99_ttft -3.1% image@sha256": "p99_ttft -3.1% image@sha256",

@@ -79,6 +79,7 @@ type nightView struct {
 	Headline string
 	Sections []section
 	Attempts int
+	Others   int // those of the attempts that this night did not work on
 	// Spent and Committed are shares of the budget; the second counts jobs under way.
 	Spent, Committed percent
 
@@ -118,6 +119,11 @@ func newNightView(night *store.Night, attempts []store.Summary, now time.Time) n
 	if night != nil && night.Budget.GPUHours > 0 {
 		v.Spent = percent(100 * night.Spent.GPUHours / night.Budget.GPUHours).bounded()
 		v.Committed = percent(100 * (night.Spent.GPUHours + night.Reserved.GPUHours) / night.Budget.GPUHours).bounded()
+	}
+	for _, a := range attempts {
+		if night != nil && !slices.Contains(night.Attempts, a.ID) {
+			v.Others++
+		}
 	}
 	var ordered []store.Summary
 	for _, s := range sections {

@@ -34,7 +34,7 @@ func TestLastNight(t *testing.T) {
 	if err := s.store.Update(func(tx *store.Tx) error { tx.PutNight(retry); return nil }); err != nil {
 		t.Fatal(err)
 	}
-	wantAll(t, s.get("/"), append(whole, "1 dropped")...)
+	wantAll(t, s.get("/"), append(whole, "1 dropped", "1 of them from other nights")...)
 
 	page := s.night(storetest.Start.AddDate(0, 0, 1)).get("/")
 	if wantAll(t, page, "2 changes are ready for review"); strings.Contains(page, "Rejected") {
