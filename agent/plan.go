@@ -90,7 +90,7 @@ func (a *Agent) plan(ctx context.Context, keys []tuner.Key) (Plan, error) {
 }
 
 func (p *planner) skip(r tuner.Recipe, format string, args ...any) {
-	p.Skipped = append(p.Skipped, Skip{r.Key, fmt.Sprintf(format, args...)})
+	p.Skipped = appendNew(p.Skipped, Skip{r.Key, fmt.Sprintf(format, args...)})
 }
 
 // consider proposes a bump or, since flags are best tuned on the image that
@@ -215,7 +215,7 @@ func (p *planner) lost(r tuner.Recipe, change tuner.Change, search, what string)
 	case loss.Until.IsZero():
 		p.skip(r, "%s ended as %s in attempt %s; it returns when the recipe changes, or with retry", what, loss.Reason, loss.Attempt)
 	default:
-		p.skip(r, "%s ended as %s in attempt %s; it returns after %s", what, loss.Reason, loss.Attempt, loss.Until.Format("2006-01-02 15:04 MST"))
+		p.skip(r, "%s ended as %s in attempt %s; it returns after %s, or with retry", what, loss.Reason, loss.Attempt, loss.Until.Format("2006-01-02 15:04 MST"))
 	}
 	return ok
 }

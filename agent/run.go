@@ -144,8 +144,11 @@ func merged(old *store.Attempt) map[tuner.Key]string {
 // applicable refuses at once a change that preflight would refuse.
 func (a *Agent) applicable(base *snapshot, t *task) error {
 	edit, err := a.apply(&store.Candidate{Pending: store.Pending{Change: t.Asked}}, base, t.Keys)
-	if err == nil && len(edit.Files) == 0 {
-		return input.Errorf("the recipe has %s already, so there is nothing to measure; --calibrate measures it against itself", t.Asked)
+	if err != nil || len(edit.Files) > 0 {
+		return err
 	}
-	return err
+	if absent := slices.Concat(t.Asked.Unset, t.Asked.UnsetEnv); len(absent) > 0 {
+		return input.Errorf("the recipe has no %s to remove, so there is nothing to measure; 'nightjar recipes %s' lists what it has", strings.Join(absent, " or "), t.Keys[0])
+	}
+	return input.Errorf("the recipe has %s already, so there is nothing to measure; --calibrate measures it against itself", t.Asked)
 }

@@ -13,6 +13,8 @@ type app struct {
 	json       bool
 
 	stdout, stderr io.Writer
+
+	homeDir string // what home has found
 }
 
 // show prints a command's result: as JSON with --json, otherwise through text.

@@ -15,7 +15,7 @@ import (
 // config returns the settings in force. Repo is an absolute path or a URL.
 func (a *app) config() (cfg policies.Config, err error) {
 	cfg = policies.Default()
-	cfg.Repo = home()
+	cfg.Repo = a.home()
 	if file := a.configPath(); file != "" {
 		if cfg, err = policies.Load(file); err != nil {
 			return cfg, err
@@ -32,7 +32,14 @@ func (a *app) config() (cfg policies.Config, err error) {
 
 // home returns the folder that a command is about: the current one or, from
 // within a checkout, the nearest above it that has settings or recipes.
-func home() string {
+func (a *app) home() string {
+	if a.homeDir == "" {
+		a.homeDir = findHome()
+	}
+	return a.homeDir
+}
+
+func findHome() string {
 	has := func(dir string, names ...string) bool {
 		return slices.ContainsFunc(names, func(name string) bool {
 			_, err := os.Lstat(filepath.Join(dir, name))
@@ -62,7 +69,7 @@ func (a *app) configPath() string {
 	if a.configFile != "" {
 		return a.configFile
 	}
-	dirs := []string{home()}
+	dirs := []string{a.home()}
 	if a.repoDir != "" {
 		dirs = []string{".", a.repoDir}
 	}

@@ -6,7 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"nightjar/agent"
 	"nightjar/internal/control"
+	"nightjar/internal/report"
+	"nightjar/policies"
 )
 
 func newPlanCommand(a *app) *cobra.Command {
@@ -25,9 +28,30 @@ func newPlanCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			night, err := s.Night(0, -1)
+			if err != nil {
+				return err
+			}
 			s.close()
 			view := control.NewPlanView(plan)
-			return show(a, view, func(w io.Writer) { fmt.Fprint(w, view.Text()) })
+			return show(a, view, func(w io.Writer) {
+				fmt.Fprint(w, view.Text())
+				printPlanEnd(w, plan, s.config)
+				if night.Paused {
+					fmt.Fprintln(w, pausedNote)
+				}
+			})
 		},
+	}
+}
+
+// printPlanEnd says how much of a plan one night takes on, or why it may be empty.
+func printPlanEnd(w io.Writer, plan agent.Plan, cfg policies.Config) {
+	switch {
+	case len(plan.Proposals) > 1:
+		fmt.Fprintf(w, "\nA night takes these %d proposals from the top, until it has spent %s or %s, or has %s open or under way.\n",
+			len(plan.Proposals), report.GPUHours(cfg.Budget.GPUHours), report.Count(cfg.Budget.Measurements, "measurement"), report.Count(cfg.PullRequest.MaxOpen, "attempt"))
+	case len(plan.Proposals)+len(plan.Skipped)+len(plan.Resumed) == 0:
+		fmt.Fprintln(w, "'nightjar doctor' shows whether the base branch has recipes, and whether the settings select any.")
 	}
 }

@@ -47,6 +47,12 @@ func (a *app) state(ctx context.Context, cfg policies.Config) (stateDir, error) 
 	return stateDir(dir), os.MkdirAll(dir, 0o700)
 }
 
+// owner returns the repository whose state the folder holds, or "" for a new folder.
+func (d stateDir) owner() string {
+	text, _ := os.ReadFile(d.path("repository"))
+	return strings.TrimSpace(string(text))
+}
+
 // claim refuses a folder that holds another repository's state, where that
 // one's pull requests would seem to have been closed. A checkout may move.
 func (d stateDir) claim(remote string) error {
@@ -55,8 +61,7 @@ func (d stateDir) claim(remote string) error {
 		u.User = nil
 		remote = u.String()
 	}
-	text, _ := os.ReadFile(file) // a new folder has none
-	owner := strings.TrimSpace(string(text))
+	owner := d.owner()
 	if owner == remote {
 		return nil
 	}
@@ -75,10 +80,14 @@ func remoteOf(ctx context.Context, cfg policies.Config) (string, error) {
 	if err == nil {
 		dir, err = git.WorkTree(dir).Root(ctx)
 	}
-	if err != nil {
-		return "", input.Errorf("%s is not a git repository (%v); name one with --repo, or run git init and commit the recipes", cfg.Repo, err)
+	if err == nil {
+		return dir, nil
 	}
-	return dir, nil
+	why := fmt.Sprintf(" (%v)", err)
+	if strings.Contains(why, "not a git repository") {
+		why = ""
+	}
+	return "", input.Errorf("%s is not a git repository%s; name one with --repo, or run git init and commit the recipes", cfg.Repo, why)
 }
 
 // warnUncommitted points out edits that a night will not see.
