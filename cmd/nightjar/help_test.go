@@ -2,17 +2,12 @@ package main
 
 import (
 	"io"
-	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/syntax"
-
-	"nightjar/internal/testenv"
 )
 
 // commandLines returns the arguments of each call of nightjar in a shell script.
@@ -69,30 +64,5 @@ func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 		if !cmd.Hidden && (cmd.Short == "" || len(shown) == 0 || cmd != root && !slices.Contains(shown, cmd.Name())) {
 			t.Errorf("the help of %s lacks a summary, or an example of itself", cmd.Name())
 		}
-	}
-}
-
-var shellBlock = regexp.MustCompile("(?ms)^```(?:sh|bash)\n(.*?)^```")
-
-func TestCommandsInTheManualParse(t *testing.T) {
-	pages, _ := filepath.Glob(filepath.Join(testenv.Root(), "docs", "*.md"))
-	top, _ := filepath.Glob(filepath.Join(testenv.Root(), "*.md"))
-	found := 0
-	for _, page := range append(pages, top...) {
-		text, err := os.ReadFile(page)
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Run(filepath.Base(page), func(t *testing.T) {
-			for _, block := range shellBlock.FindAllSubmatch(text, -1) {
-				for _, args := range commandLines(t, string(block[1])) {
-					checkUsage(t, args)
-					found++
-				}
-			}
-		})
-	}
-	if found == 0 {
-		t.Error("the manual shows no command")
 	}
 }

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -27,7 +29,7 @@ func TestScripts(t *testing.T) {
 			}
 			return os.Mkdir(home, 0o700)
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "keys": hasKeys},
 	})
 }
 
@@ -46,5 +48,27 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 	}
 	if strconv.Itoa(status) != args[0] {
 		ts.Fatalf("exit status %d, want %s", status, args[0])
+	}
+}
+
+// hasKeys runs "keys PATH KEY...", and checks that the last standard output has
+// an object with those keys at a dotted path. A list stands for its first item.
+func hasKeys(ts *testscript.TestScript, _ bool, args []string) {
+	var value any
+	ts.Check(json.Unmarshal([]byte(ts.ReadFile("stdout")), &value))
+	object := func() map[string]any {
+		if list, ok := value.([]any); ok && len(list) > 0 {
+			value = list[0]
+		}
+		m, _ := value.(map[string]any)
+		return m
+	}
+	for _, key := range strings.FieldsFunc(args[0], func(r rune) bool { return r == '.' }) {
+		value = object()[key]
+	}
+	for _, key := range args[1:] {
+		if _, ok := object()[key]; !ok {
+			ts.Fatalf("%s has no key %s", args[0], key)
+		}
 	}
 }
