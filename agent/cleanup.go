@@ -142,11 +142,3 @@ func (a *Agent) deleteBranch(ctx context.Context, t *task) error {
 	}
 	return a.p.Clone.Release(ctx, t.Token)
 }
-
-// tidyRunner has a runner that pushes branches delete those that it could not at the time.
-func (a *Agent) tidyRunner(ctx context.Context) error {
-	if runner, ok := a.p.Runner.(interface{ Tidy(context.Context) error }); ok {
-		return runner.Tidy(ctx)
-	}
-	return nil
-}

@@ -16,6 +16,11 @@ type forgetter interface {
 	Forget(context.Context, tuner.JobKey) error
 }
 
+// pruner is an Officials that keeps the responses it gets.
+type pruner interface {
+	Prune(before time.Time, except []string) error
+}
+
 const (
 	retainEvery = time.Hour
 	// retainBatch keeps one pass short, however much has piled up.
@@ -30,7 +35,7 @@ func (a *Agent) retain(ctx context.Context) {
 		return
 	}
 	a.retainAt = now.Add(retainEvery)
-	if err := errors.Join(a.sweepLogs(ctx), a.dropAttempts(), a.tidyClone(ctx), a.tidyRunner(ctx)); err != nil && ctx.Err() == nil {
+	if err := errors.Join(a.sweepLogs(ctx), a.pruneOfficials(), a.dropAttempts(), a.tidyClone(ctx), a.tidyRunner(ctx)); err != nil && ctx.Err() == nil {
 		a.p.Log.Warn("Retention failed and will be repeated", "error", err)
 	}
 }
@@ -46,13 +51,33 @@ func (a *Agent) expired(s store.Summary, cutoff time.Time) bool {
 	return s.State.Finished() && s.Moved.Before(cutoff) && a.task(s.ID) == nil
 }
 
+// logsKept is 0 for ever. Logs never outlive their attempt.
+func (a *Agent) logsKept() time.Duration {
+	r := a.p.Config.Retention
+	if r.Logs == 0 || r.Attempts > 0 && r.Attempts < r.Logs {
+		return r.Attempts
+	}
+	return r.Logs
+}
+
+// pruneOfficials deletes old responses that no live attempt rests on.
+func (a *Agent) pruneOfficials() error {
+	source, ok := a.p.Officials.(pruner)
+	if !ok || a.logsKept() == 0 {
+		return nil
+	}
+	var cited []string
+	for _, t := range a.tasks {
+		for _, s := range t.Subjects {
+			cited = append(cited, s.Official.Evidence)
+		}
+	}
+	return source.Prune(a.now().Add(-a.logsKept()), cited)
+}
+
 // sweepLogs has the runner forget the jobs of old attempts.
 func (a *Agent) sweepLogs(ctx context.Context) error {
-	r := a.p.Config.Retention
-	keep := r.Logs
-	if keep == 0 || r.Attempts > 0 && r.Attempts < keep {
-		keep = r.Attempts // logs never outlive their attempt
-	}
+	keep := a.logsKept()
 	if keep == 0 {
 		return nil
 	}
@@ -202,4 +227,12 @@ func (a *Agent) tidyClone(ctx context.Context) error {
 		tx.Housekeep(func(h *store.Housekeeping) { h.Tidied = a.now() })
 		return nil
 	})
+}
+
+// tidyRunner has a runner that pushes branches delete those that it could not at the time.
+func (a *Agent) tidyRunner(ctx context.Context) error {
+	if runner, ok := a.p.Runner.(interface{ Tidy(context.Context) error }); ok {
+		return runner.Tidy(ctx)
+	}
+	return nil
 }

@@ -3,6 +3,7 @@ package agent_test
 import (
 	"context"
 	"errors"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"nightjar/agent"
 	"nightjar/internal/agenttest"
+	"nightjar/internal/official"
 	"nightjar/internal/storetest"
 	"nightjar/internal/testenv"
 	"nightjar/policies"
@@ -120,4 +122,27 @@ func TestRetention_TidiesTheCloneAroundWhatIsOpen(t *testing.T) {
 	r.Pass(time.Hour)
 	r.Expect(open.ID, store.Merged, "")
 	r.Expect(r.Try(agenttest.Set("slots", "16"), "b").Attempt.ID, store.InReview, "")
+}
+
+func TestRetention_DropsOfficialResponsesThatNoOpenAttemptCites(t *testing.T) {
+	const day = 24 * time.Hour
+	r := slotsRig(t, "retention: {logs: 2d}", "a", "b")
+	published, kept := t.TempDir(), t.TempDir()
+	for key, conc := range map[string]string{"a": "4", "b": "16"} {
+		if err := os.WriteFile(filepath.Join(published, key+".csv"), []byte("isl,osl,conc,median_ttft_ms,output_throughput\n1024,1024,"+conc+",90,100\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	r.Parts.Config.Official = policies.Official{Kind: policies.FileOfficial, File: filepath.Join(published, "{key}.csv"), Tolerance: 100}
+	r.Parts.Officials, r.Stride = official.New(r.Parts.Config.Official, kept, r.Parts.Now), day
+	r.Restart()
+	open, lost := r.Try(winning, "a"), r.Try(losing, "b")
+	r.Expect(open.Attempt.ID, store.InReview, "")
+	cited := []string{open.Attempt.Subjects[0].Official.Evidence, lost.Attempt.Subjects[0].Official.Evidence}
+	for _, want := range [][]string{cited, cited[:1]} {
+		if got, _ := filepath.Glob(filepath.Join(kept, "*")); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+			t.Fatalf("on %s the folder holds %v, want %v", r.Now, got, want)
+		}
+		r.Pass(3 * day)
+	}
 }

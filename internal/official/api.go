@@ -31,10 +31,9 @@ const (
 
 // api is InferenceX's public API.
 type api struct {
-	cfg       policies.Official
-	evidence  evidence
+	cfg policies.Official
+	evidence
 	transport *lookup.Transport
-	now       func() time.Time
 	responses lookup.Cache[response]
 
 	mu        sync.Mutex
@@ -51,9 +50,9 @@ type response struct {
 	skipped  error // why the first of the rows that were left out cannot be read
 }
 
-func newAPI(cfg policies.Official, e evidence, now func() time.Time) *api {
+func newAPI(cfg policies.Official, e evidence) *api {
 	cfg.URL = strings.TrimRight(cfg.URL, "/")
-	return &api{cfg: cfg, evidence: e, now: now, transport: lookup.NewTransport(8*time.Second, 30*time.Second),
+	return &api{cfg: cfg, evidence: e, transport: lookup.NewTransport(8*time.Second, 30*time.Second),
 		responses: lookup.Cache[response]{Fresh: freshFor, Pause: outagePause}}
 }
 
@@ -86,8 +85,8 @@ func (a *api) get(ctx context.Context, path string, query url.Values, read func(
 			// The fault is the server's, so it must not pass for the user's.
 			return got, fmt.Errorf("the official API's answer to /%s cannot be read: %s", address, err.Error())
 		}
-		if a.evidence != "" {
-			got.evidence, err = a.evidence.keep(unsafeInName.ReplaceAllString(address, "-")+".json.gz", compress(body))
+		if a.dir != "" {
+			got.evidence, err = a.keep(unsafeInName.ReplaceAllString(address, "-")+".json.gz", compress(body))
 		}
 		return got, err
 	})

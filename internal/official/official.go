@@ -7,7 +7,6 @@ package official
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -31,9 +30,9 @@ import (
 func New(cfg policies.Official, evidenceDir string, now func() time.Time) agent.Officials {
 	switch cfg.Kind {
 	case policies.FileOfficial:
-		return &files{cfg: cfg, evidence: evidence(evidenceDir), now: now, read: lookup.Cache[response]{Fresh: time.Minute}}
+		return &files{cfg: cfg, evidence: evidence{evidenceDir, now}, read: lookup.Cache[response]{Fresh: time.Minute}}
 	case policies.InferenceXOfficial:
-		return newAPI(cfg, evidence(evidenceDir), now)
+		return newAPI(cfg, evidence{evidenceDir, now})
 	default:
 		return nil
 	}
@@ -58,10 +57,9 @@ func (l Ledger) Results(_ context.Context, r tuner.Recipe) (tuner.Official, erro
 
 // files serves results from a file or folder.
 type files struct {
-	cfg      policies.Official
-	evidence evidence
-	now      func() time.Time
-	read     lookup.Cache[response]
+	cfg policies.Official
+	evidence
+	read lookup.Cache[response]
 }
 
 const keyPlaceholder = "{key}"
@@ -90,7 +88,7 @@ func (f *files) Results(ctx context.Context, r tuner.Recipe) (tuner.Official, er
 }
 
 func (f *files) load(path string) (got response, err error) {
-	if got.rows, err = results.Read(path); err != nil || f.evidence == "" {
+	if got.rows, err = results.Read(path); err != nil || f.dir == "" {
 		return got, err
 	}
 	data, err := os.ReadFile(path)
@@ -100,39 +98,7 @@ func (f *files) load(path string) (got response, err error) {
 		path += ".json"
 	}
 	if err == nil {
-		got.evidence, err = f.evidence.keep(filepath.Base(path), data)
+		got.evidence, err = f.keep(filepath.Base(path), data)
 	}
 	return got, err
-}
-
-// evidence is the folder that keeps responses.
-type evidence string
-
-// keep stores data under a name made from its hash, so that a response is kept
-// once and never overwritten by a later one.
-func (e evidence) keep(name string, data []byte) (string, error) {
-	if e == "" {
-		return "", nil
-	}
-	sum := sha256.Sum256(data)
-	path := filepath.Join(string(e), fmt.Sprintf("%x-%s", sum[:6], name))
-	if _, err := os.Stat(path); err == nil {
-		return path, nil
-	}
-	if err := os.MkdirAll(string(e), 0o700); err != nil {
-		return "", fmt.Errorf("keeping the official results: %w", err)
-	}
-	f, err := os.CreateTemp(string(e), ".partial-")
-	if err != nil {
-		return "", fmt.Errorf("keeping the official results: %w", err)
-	}
-	defer os.Remove(f.Name())
-	_, err = f.Write(data)
-	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
-		err = os.Rename(f.Name(), path)
-	}
-	if err != nil {
-		return "", fmt.Errorf("keeping the official results: %w", err)
-	}
-	return path, nil
 }
