@@ -3,7 +3,6 @@ package agent
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"nightjar/internal/report"
 	"nightjar/policies"
@@ -82,9 +81,11 @@ func spendOf(c tuner.Cost) store.Spend {
 	return store.Spend{GPUHours: c.GPUHours, Measurements: c.Measurements}
 }
 
-const starvedPrefix = "Waiting for budget: "
-
-func (t *task) starved() bool { return strings.HasPrefix(t.Activity, starvedPrefix) }
+// starve has the attempt wait for a night that can pay.
+func (t *task) starve(format string, args ...any) {
+	t.wait("Waiting for budget: "+format, args...)
+	t.Starved = true
+}
 
 // affordable reports whether the night can pay, and otherwise has the attempt wait.
 func (a *Agent) affordable(t *task, night *store.Night, need store.Spend) bool {
@@ -97,11 +98,11 @@ func (a *Agent) affordable(t *task, night *store.Night, need store.Spend) bool {
 	}
 	switch {
 	case night.Budget.Covers(need):
-		t.wait(starvedPrefix+"%s, so it goes on next night", what)
+		t.starve("%s, so it goes on next night", what)
 	case a.now().Sub(t.Moved) > a.p.Config.PullRequest.DraftExpiry:
 		t.close(store.ReasonBudgetExhausted, "No night could pay: %s.", what)
 	default:
-		t.wait(starvedPrefix+"%s, more than a whole night has; raise the budget or cancel", what)
+		t.starve("%s, more than a whole night has; raise the budget or cancel", what)
 	}
 	return false
 }

@@ -39,8 +39,8 @@ func (a *Agent) submit(t *task, s *store.Subject, j *store.Job) error {
 	reserve(t, night.ID, store.Spend{GPUHours: j.Reserved, Measurements: j.Planned()})
 	t.jobs = append(t.jobs, j)
 	t.changeJob(j)
-	t.Activity, t.moved, t.pollAt = report.JobName(j, len(t.completed(s.Recipe.Key, tuner.ForProof))+1), true, time.Time{}
-	t.log("%s", t.Activity)
+	t.moved, t.pollAt = true, time.Time{}
+	t.announce(report.JobName(j, len(t.completed(s.Recipe.Key, tuner.ForProof))+1))
 	a.forecast(t)
 	return a.save(t)
 }
@@ -92,7 +92,7 @@ func (a *Agent) inTime(t *task, night *store.Night, j *store.Job, takes time.Dur
 	}
 	// A night's first job is always tried, or a long one would never run.
 	if !end.IsZero() && now.Add(takes).After(end) && night.Spent.Plus(night.Reserved) != (store.Spend{}) {
-		t.wait(starvedPrefix + "too little time is left for the next job, so it goes on next night")
+		t.starve("too little time is left for the next job, so it goes on next night")
 		return false
 	}
 	return true

@@ -144,7 +144,7 @@ func (a *Agent) funding(t *task) (*store.Night, error) {
 		t.wait("Waiting: Nightjar is paused")
 		return nil, nil
 	case night == nil, night.Trigger == store.ByRequest && t.Night != night.ID && !t.urgent():
-		if t.starved() {
+		if t.Starved {
 			t.idle = true
 		} else {
 			t.wait("Waiting for the next night")

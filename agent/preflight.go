@@ -91,8 +91,7 @@ func (a *Agent) makeCandidate(ctx context.Context, t *task, base *snapshot) erro
 	if err != nil {
 		return err
 	}
-	// The link is mended as soon as there is a pull request to link to.
-	if findings = slices.DeleteFunc(findings, func(f Finding) bool { return f.Rule == "changelog-link" }); len(findings) > 0 {
+	if findings = slices.DeleteFunc(findings, func(f Finding) bool { return f.Rule == RuleChangelogLink }); len(findings) > 0 {
 		t.lose(refusal(c), "The change fails lint: %s", findings[0])
 		return nil
 	}

@@ -38,7 +38,7 @@ func (a *Agent) propose(ctx context.Context, night *store.Night) (pending bool, 
 			if t.Night == night.ID {
 				finished--
 			}
-			starved = starved || t.starved()
+			starved = starved || t.Starved
 		}
 	}
 	if limit := a.p.Config.PullRequest.MaxOpen; claims >= limit {

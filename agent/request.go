@@ -246,10 +246,14 @@ func (a *Agent) requestAccept(ctx context.Context, r *store.Request, attempt *st
 		}
 		return accept(t, store.AcceptDrift, fmt.Sprintf("takes over from attempt %s, and goes on despite the drift.", attempt.ID))
 	}
-	if t := a.task(attempt.ID); t != nil && t.Awaits() == store.AcceptMixed {
-		return accept(t, store.AcceptMixed, "goes to review with its mixed verdict.")
-	} else if t != nil && t.Awaits() == store.AcceptSweep {
-		return accept(t, store.AcceptSweep, "goes to review without a passing sweep.")
+	if t := a.task(attempt.ID); t != nil {
+		switch what := t.Awaits(); what {
+		case store.AcceptMixed:
+			return accept(t, what, "goes to review with its mixed verdict.")
+		case store.AcceptSweep:
+			return accept(t, what, "goes to review without a passing sweep.")
+		default:
+		}
 	}
 	return outcome{}, input.Errorf("attempt %s has nothing to accept; accept overrides a baseline drift, a mixed image bump or a failed sweep", attempt.ID)
 }

@@ -64,6 +64,9 @@ type Edit struct {
 // Rule names a lint rule.
 type Rule string
 
+// RuleChangelogLink is the one rule that a change cannot meet before it has a pull request.
+const RuleChangelogLink Rule = "changelog-link"
+
 // Finding is one fault that lint found.
 type Finding struct {
 	Rule    Rule   `json:"rule"`

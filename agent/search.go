@@ -228,13 +228,13 @@ func (a *Agent) commit(ctx context.Context, t *task, edit Edit, message string) 
 // settleWave counts a fault if the cluster spoiled a wave. A probe that fails
 // through its own change is a finding.
 func (a *Agent) settleWave(t *task, s *store.Subject, j *store.Job) {
-	spoiled, measured := -1, false
+	spoiled, measured, ran := -1, false, !void(j)
 	for i, r := range j.Status.Launches {
 		switch change := j.Probes[i].Change; {
 		case r.Failure == nil:
 			measured = true
 		case a.blames(s, change, *r.Failure):
-			if !void(j) {
+			if ran {
 				t.log("%s failed: %s", change, explain(*r.Failure, tuner.Diagnose(s.Recipe, change, *r.Failure, a.p.Knowledge)))
 			}
 		case spoiled < 0 && !a.expected(j, *r.Failure):

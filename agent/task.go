@@ -120,16 +120,20 @@ func (t *task) log(format string, args ...any) {
 
 func (t *task) move(to store.State, format string, args ...any) {
 	t.State, t.moved = to, true
-	t.Activity = fmt.Sprintf(format, args...)
-	t.log("%s", t.Activity)
+	t.announce(fmt.Sprintf(format, args...))
+}
+
+func (t *task) announce(activity string) {
+	t.Activity, t.Starved = activity, false
+	t.log("%s", activity)
 }
 
 // wait says, once, what the attempt waits for, and lets the night end without it.
 func (t *task) wait(format string, args ...any) {
 	t.idle = true
 	if text := fmt.Sprintf(format, args...); text != t.Activity {
-		t.Activity, t.Left.Until = text, time.Time{}
-		t.log("%s", text)
+		t.Left.Until = time.Time{}
+		t.announce(text)
 	}
 }
 

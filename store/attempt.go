@@ -33,6 +33,7 @@ type Attempt struct {
 
 	State    State     `json:"state"`
 	Activity string    `json:"activity,omitempty"` // what it is doing or waiting for
+	Starved  bool      `json:"starved,omitempty"`  // what it waits for is budget
 	Left     Progress  `json:"left,omitzero"`
 	Created  time.Time `json:"created"`
 	Moved    time.Time `json:"moved"` // its last change of state, or end of a job

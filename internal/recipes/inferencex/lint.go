@@ -15,7 +15,6 @@ import (
 const (
 	ruleChangelogMissing agent.Rule = "changelog-missing"
 	ruleChangelogHistory agent.Rule = "changelog-history"
-	ruleChangelogLink    agent.Rule = "changelog-link"
 	ruleChangelogFormat  agent.Rule = "changelog-format"
 	ruleParity           agent.Rule = "parity"
 	ruleChatTemplate     agent.Rule = "chat-template"

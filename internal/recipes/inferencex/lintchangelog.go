@@ -178,7 +178,7 @@ func (l *changelogLint) checkEntry(v *plain.Value) {
 	}
 	at := v.Get("pr-link")
 	if problem := l.linkProblem(at.String()); problem != "" {
-		l.report(ruleChangelogLink, max(at.At(), v.Line), "%s", problem)
+		l.report(agent.RuleChangelogLink, max(at.At(), v.Line), "%s", problem)
 	}
 }
 
