@@ -18,8 +18,9 @@ type Run struct {
 	Head                   tuner.Commit
 	Inputs                 map[string]string
 	Attempt                int
-	Conclusion             string // empty until it has ended
-	Idle                   bool   // it has no job to run
+	Conclusion             string        // empty until it has ended
+	Idle                   bool          // it has no job to run
+	Held                   time.Duration // the time that its jobs have had on the cluster's runners, together
 }
 
 type run struct {
@@ -39,7 +40,7 @@ func (s *Server) Runs() []Run {
 	s.syncPulls()
 	var runs []Run
 	for _, r := range s.runs {
-		r.Conclusion = r.conclusion(s.now())
+		r.Conclusion, r.Held = r.conclusion(s.now()), r.held(s.now())
 		runs = append(runs, r.Run)
 	}
 	return runs

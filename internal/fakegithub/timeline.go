@@ -15,6 +15,7 @@ type job struct {
 	name    string
 	hosted  bool
 	attempt int
+	carried bool // over from the attempt before, and not run again
 	Outcome
 	conclusion             string
 	created, started, ends time.Time
@@ -44,6 +45,7 @@ func (s *Server) attempt(r *run) {
 			var j job
 			if i >= 0 && !upstreamRan {
 				j = *before[i]
+				j.carried = true
 				before = slices.Delete(before, i, i+1) // two jobs may share a name
 			} else {
 				j, ran = s.runJob(r, planned, start, uploaded), true
@@ -89,6 +91,15 @@ func (r *run) stop(at time.Time) {
 			j.conclusion, j.ends = "cancelled", at
 		}
 	}
+}
+
+func (r *run) held(now time.Time) (total time.Duration) {
+	for _, j := range r.jobs {
+		if !j.hosted && !j.carried && j.hadRunner(now) {
+			total += min(j.ends.Sub(j.started), now.Sub(j.started))
+		}
+	}
+	return total
 }
 
 func (r *run) latest() []*job {

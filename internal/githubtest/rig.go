@@ -62,8 +62,14 @@ type Rig struct {
 // New returns a rig whose repository holds the files. If the test fails, the agent's log is shown.
 func New(t testing.TB, files map[string]string) *Rig {
 	t.Helper()
+	return NewAt(t, files, t.TempDir())
+}
+
+// NewAt is New with a folder for the daemon's state.
+func NewAt(t testing.TB, files map[string]string, state string) *Rig {
+	t.Helper()
 	server := fakegithub.New(t, files)
-	r := &Rig{GitHub: server, Cluster: cluster.Install(t, server), State: t.TempDir(), Config: policies.Default(), Stride: 11 * time.Minute, t: t}
+	r := &Rig{GitHub: server, Cluster: cluster.Install(t, server), State: state, Config: policies.Default(), Stride: 11 * time.Minute, t: t}
 	r.Config.Forge, r.Config.Runner.Kind, r.Config.Tuning.Search = server.Config(), policies.ActionsRunner, false
 	own, err := git.Open(context.Background(), filepath.Join(r.State, "clone"), server.Dir, nil)
 	r.must(err)

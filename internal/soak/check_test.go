@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"nightjar/internal/fakegithub"
+	"nightjar/internal/git"
 	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"
@@ -23,6 +25,7 @@ func (w *world) check() {
 	w.View(func(tx *store.Tx) {
 		w.checkAttempts(tx)
 		w.checkBudgets(tx)
+		w.checkCost(tx)
 	})
 }
 
@@ -95,6 +98,43 @@ func (w *world) checkBudgets(tx *store.Tx) {
 	}
 }
 
+func dispatched(r fakegithub.Run) bool { return r.Event == "workflow_dispatch" }
+
+func swept(r fakegithub.Run) bool {
+	return !dispatched(r) && strings.HasPrefix(r.Branch, git.BranchPrefix)
+}
+
+// held is the GPU time that some runs have had, by the cluster's own count.
+func (w *world) held(counts func(fakegithub.Run) bool) (total policies.GPUHours) {
+	for _, r := range w.GitHub.Runs() {
+		if counts(r) {
+			total += policies.GPUHours(gpus * r.Held.Hours())
+		}
+	}
+	return total
+}
+
+// checkCost holds what Nightjar has charged for its ended jobs against what they had.
+func (w *world) checkCost(tx *store.Tx) {
+	var charged policies.GPUHours
+	var open []string
+	for s := range tx.Summaries() {
+		for _, j := range tx.Jobs(s.ID) {
+			if j.Open() {
+				open = append(open, string(j.Key)+"-")
+			} else {
+				charged += j.Status.Cost
+			}
+		}
+	}
+	had := w.held(func(r fakegithub.Run) bool {
+		return dispatched(r) && !slices.ContainsFunc(open, func(key string) bool { return strings.Contains(r.Title, key) })
+	})
+	if math.Abs(float64(had-charged)) > 0.5 {
+		w.t.Errorf("the ended jobs had %.1f GPU-hours, and were charged %.1f", had, charged)
+	}
+}
+
 // footprint is what the daemon takes up.
 type footprint struct {
 	goroutines int
@@ -124,9 +164,7 @@ func (w *world) footprint() footprint {
 		}
 		return err
 	})
-	if err != nil {
-		w.t.Fatal(err)
-	}
+	w.must(err)
 	return f
 }
 

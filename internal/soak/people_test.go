@@ -55,6 +55,7 @@ func (w *world) workday() {
 			model, _, _ = strings.Cut(string(summaries[0].Recipes[0]), "-")
 		}
 		w.logged = w.GitHub.Push(fakegithub.DefaultBranch, w.edit(model, 1))
+		w.publish()
 	case 3:
 		number := len(w.GitHub.Pulls()) + 1
 		w.say(w.GitHub.OpenPull(fakegithub.Maintainer, fmt.Sprint("idea-", number), w.edit(modelOf(w.pick(w.recipes)), number)), "check")
@@ -74,6 +75,7 @@ func (w *world) review(a *store.Attempt) {
 	case a.State == store.InReview && mergeable && w.chance(0.75):
 		w.GitHub.Merge(p.Number)
 		w.logged = w.main()
+		w.publish()
 		w.For(30 * time.Minute)
 	case w.chance(0.05) || w.pushed[p.Number] != "" && !mergeable:
 		w.GitHub.Close(p.Number)

@@ -16,6 +16,7 @@ var (
 	nights  = flag.Int("nights", 3, "how many nights the soak runs")
 	faults  = flag.Int("faults", 3, "how many kinds of fault strike each night, at most 3")
 	recipes = flag.Int("recipes", 10, "how many recipes its repository has")
+	disk    = flag.String("disk", "", "a small file system for the state, which is then really filled; without one, only the store's writes fail")
 	seed    = flag.Uint64("seed", 1, "what picks its truths, faults and people's whims")
 )
 
@@ -24,14 +25,18 @@ func TestSoak(t *testing.T) {
 	var most footprint
 	for night := range *nights {
 		midnight := fakegithub.Start.Add(time.Duration(night) * day)
-		w.mu.Lock()
 		if night%8 == 5 {
-			w.release++
+			w.release()
 		}
-		if night == *nights*2/3 {
+		switch night - *nights*2/3 {
+		case 0:
+			w.mu.Lock()
 			w.shift = 1.4
+			w.mu.Unlock()
+		case 5:
+			clear(w.published) // everything is measured anew
+			w.publish()
 		}
-		w.mu.Unlock()
 
 		var struck []trouble
 		for range *faults {
@@ -57,6 +62,7 @@ func TestSoak(t *testing.T) {
 	got := w.tally()
 	t.Logf("simulated: %d attempts, %.0f GPU-hours, %d crashes; put up for review: %d true wins, %d harmless bumps, %d false wins, %d regressions",
 		got.attempts, got.gpuHours, w.Crashes, got.trueWins, got.harmless, got.falseWins, got.regressions)
+	t.Logf("by the cluster's own count: %.0f GPU-hours in dispatched runs, and %.0f in sweeps of Nightjar's branches", w.held(dispatched), w.held(swept))
 	t.Logf("attempts by how they stand: %v", got.endings)
 	// The judge allows itself about one error in a hundred.
 	if got.trueWins+got.harmless == 0 || got.falseWins+got.regressions > 1+got.attempts/50 {

@@ -5,7 +5,6 @@ package soak
 import (
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"nightjar/internal/fakegithub"
@@ -19,6 +18,7 @@ const (
 	crashes      trouble = "crashes"
 	lostWrites   trouble = "lost requests and replies"
 	serverErrors trouble = "5xx"
+	outage       trouble = "registry and official API down"
 	rateLimit    trouble = "rate limit"
 	expiry       trouble = "expired artifacts"
 	stuckQueue   trouble = "stuck queue"
@@ -27,7 +27,7 @@ const (
 	clockJump    trouble = "clock jump"
 )
 
-var troubles = []trouble{crashes, lostWrites, serverErrors, rateLimit, expiry, stuckQueue, fullDisk, downtime, clockJump}
+var troubles = []trouble{crashes, lostWrites, serverErrors, outage, rateLimit, expiry, stuckQueue, fullDisk, downtime, clockJump}
 
 // weather is what goes wrong for now.
 type weather struct {
@@ -58,6 +58,14 @@ func (w *world) brew() trouble {
 	switch t {
 	case rateLimit:
 		w.GitHub.LeaveQuota(w.pick(5))
+	case expiry:
+		// Artifacts can expire only while nobody collects them.
+		w.GitHub.Clock.Advance(until.Sub(from))
+		w.GitHub.ExpireArtifacts()
+	case fullDisk:
+		if *disk != "" {
+			defer w.fillDisk()()
+		}
 	case downtime:
 		w.Restart()
 		w.GitHub.Clock.Advance(until.Sub(from))
@@ -81,22 +89,18 @@ func (w *world) strike(write githubtest.Write) githubtest.Fault {
 		return either(githubtest.CrashBefore, githubtest.CrashAfter)
 	case w.during(lostWrites) && write.Target != githubtest.Commit && w.random.IntN(4) == 0:
 		return either(githubtest.LoseRequest, githubtest.LoseReply)
-	case w.during(fullDisk) && write.Target == githubtest.Commit:
+	case w.during(fullDisk) && *disk == "" && write.Target == githubtest.Commit:
 		return githubtest.LoseRequest
 	default:
 		return githubtest.Unharmed
 	}
 }
 
-func (w *world) intercept(r *http.Request) fakegithub.Fault {
+func (w *world) intercept(*http.Request) fakegithub.Fault {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	switch {
-	case w.during(serverErrors) && w.random.IntN(2) == 0:
+	if w.during(serverErrors) && w.random.IntN(2) == 0 {
 		return fakegithub.Fault{Status: http.StatusBadGateway, Message: "Server Error"}
-	case w.during(expiry) && strings.HasSuffix(r.URL.Path, "/zip"):
-		return fakegithub.Fault{Status: http.StatusGone, Message: "Artifact has expired"}
-	default:
-		return fakegithub.Fault{}
 	}
+	return fakegithub.Fault{}
 }

@@ -3,7 +3,6 @@
 package soak
 
 import (
-	"context"
 	"fmt"
 	"hash/fnv"
 	"maps"
@@ -14,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"nightjar/agent"
 	"nightjar/internal/fakegithub"
 	"nightjar/internal/fakegithub/cluster"
 	"nightjar/internal/githubtest"
@@ -29,6 +27,7 @@ const (
 	// pinned is a build that gets no bump, so that its recipes are searched instead.
 	pinned       = "lmsysorg/sglang:model-build"
 	firstRelease = 30
+	gpus         = 8 // of every point
 
 	entry = `%[1]s-fp8-mi355x-sglang:
   image: %[2]s
@@ -78,25 +77,34 @@ type world struct {
 	t       *testing.T
 	seed    uint64
 	recipes int
+	newest  int // release
 	people
+	services
 
-	mu      sync.Mutex // the fake's handlers read what follows
-	random  *rand.Rand
-	release int
+	mu     sync.Mutex // the fake's handlers read what follows
+	random *rand.Rand
 	weather
 }
 
 func newWorld(t *testing.T, recipes int, seed uint64) *world {
 	w := &world{
-		Rig: githubtest.New(t, repository(recipes)), t: t, seed: seed, recipes: recipes,
-		random: rand.New(rand.NewPCG(seed, 0)), release: firstRelease + 1, weather: weather{shift: 1},
+		Rig: githubtest.NewAt(t, repository(recipes), stateDir(t)), t: t, seed: seed, recipes: recipes,
+		random: rand.New(rand.NewPCG(seed, 0)), newest: firstRelease, weather: weather{shift: 1},
 	}
-	w.Registry, w.Stride = w, 23*time.Minute
+	w.Stride = 23 * time.Minute
 	w.Config.Tuning.Search, w.Config.PullRequest.Reuse, w.Config.PullRequest.MaxOpen = true, true, 8
 	w.Config.Retention.Logs, w.Config.Retention.Clone = 7*day, day
 	w.Cluster.Behave, w.Strike = w.behave, w.strike
 	w.GitHub.Intercept(w.intercept)
+	w.startServices()
 	return w
+}
+
+func (w *world) must(err error) {
+	w.t.Helper()
+	if err != nil {
+		w.t.Fatal(err)
+	}
 }
 
 func (w *world) chance(p float64) bool {
@@ -118,22 +126,6 @@ func releaseOf(image string) int {
 	_, _ = fmt.Sscanf(image, released, &release) // a pinned build counts as the first
 	return release
 }
-
-// Next offers the newest release.
-func (w *world) Next(_ context.Context, image, _ string) (agent.Bump, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if image == pinned || releaseOf(image) == w.release {
-		return agent.Bump{Reason: "there is no newer one"}, nil
-	}
-	bump := agent.Bump{Image: fmt.Sprintf(released, w.release), Reason: "it is newer", Behind: w.release - releaseOf(image)}
-	for older := w.release - 1; older > releaseOf(image); older-- {
-		bump.Fallbacks = append(bump.Fallbacks, fmt.Sprintf(released, older))
-	}
-	return bump, nil
-}
-
-func (*world) Check(context.Context, string, string) error { return nil }
 
 // fate is a number from 0 to 1 that depends on the seed and the name alone.
 func (w *world) fate(name string) float64 {
@@ -170,7 +162,8 @@ func (w *world) speed(r tuner.Recipe, p tuner.Point) float64 {
 	return speed
 }
 
-func (w *world) behave(t cluster.Trial, r *cluster.Result) {
+// measure gives a trial its speed.
+func (w *world) measure(t cluster.Trial, r *cluster.Result) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	// Noise of about 0.8%, and one measurement in thirty is four times as far off.
@@ -179,6 +172,12 @@ func (w *world) behave(t cluster.Trial, r *cluster.Result) {
 		noise *= 4
 	}
 	r.Speed = w.speed(t.Recipe, t.Point) * w.shift * math.Exp(noise)
+}
+
+func (w *world) behave(t cluster.Trial, r *cluster.Result) {
+	w.measure(t, r)
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	switch release := releaseOf(t.Recipe.Image); {
 	case release > firstRelease && w.fate(fmt.Sprint(t.Recipe.Key, release)) > 0.95:
 		r.Failed, r.Log = true, "ImportError: cannot import name 'fused_moe'\n"
