@@ -44,7 +44,11 @@ func (r *Runner) pushBranches(ctx context.Context, rec *record) error {
 			continue
 		}
 		err := r.clone.Push(ctx, b.Commit, b.Name)
+		// Each is saved by itself, or a daemon that keeps dying would never get through a wide job.
 		if b.Pushed = err == nil; b.Pushed {
+			if err := rec.save(); err != nil {
+				return err
+			}
 			continue
 		}
 		if b.Refused.IsZero() {
@@ -70,9 +74,11 @@ func (r *Runner) deleteBranches(ctx context.Context, rec *record) error {
 		err := r.clone.DeleteBranch(ctx, b.Name, b.Commit)
 		if b.Deleted = err == nil || errors.Is(err, git.ErrMoved); !b.Deleted {
 			errs = append(errs, fmt.Errorf("branch %s could not be deleted: %w", b.Name, err))
+		} else if err := rec.save(); err != nil {
+			return err
 		}
 	}
-	return errors.Join(append(errs, rec.save())...)
+	return firstOf(errs)
 }
 
 // owed is the folder that names the ended jobs whose branches are still there.

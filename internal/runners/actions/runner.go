@@ -136,7 +136,7 @@ func (r *Runner) advance(ctx context.Context, rec *record) error {
 			errs = append(errs, fmt.Errorf("run %s: %w", run.Name, err))
 		}
 	}
-	if err := errors.Join(append(errs, rec.save())...); err != nil || !rec.ended() {
+	if err := errors.Join(firstOf(errs), rec.save()); err != nil || !rec.ended() {
 		return err
 	}
 	// A branch that cannot be deleted costs no results; Tidy tries again, and reports it.
@@ -144,6 +144,18 @@ func (r *Runner) advance(ctx context.Context, rec *record) error {
 		return r.owe(rec.Job.Key)
 	}
 	return nil
+}
+
+// firstOf keeps an outage from being told once for each of a wide job's runs.
+func firstOf(errs []error) error {
+	switch len(errs) {
+	case 0:
+		return nil
+	case 1:
+		return errs[0]
+	default:
+		return fmt.Errorf("%w (and %d more)", errs[0], len(errs)-1)
+	}
 }
 
 func (r *Runner) step(ctx context.Context, rec *record, run *run) error {

@@ -8,7 +8,9 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -257,6 +259,47 @@ func TestBranchThatCouldNotBeDeletedIsDeletedLater(t *testing.T) {
 		t.Errorf("the refusal is not reported, or the branches are %v", s.branches)
 	}
 	if s.must(s.runner().Tidy(t.Context())); len(s.branches) != 0 {
+		t.Errorf("%v is left", s.branches)
+	}
+}
+
+// mortal dies at its second push or delete.
+type mortal struct {
+	branches
+	writes int
+}
+
+func (m *mortal) write() {
+	if m.writes++; m.writes == 2 {
+		runtime.Goexit()
+	}
+}
+
+func (m *mortal) Push(ctx context.Context, commit tuner.Commit, name string) error {
+	m.write()
+	return m.branches.Push(ctx, commit, name)
+}
+
+func (m *mortal) DeleteBranch(ctx context.Context, name string, commit tuner.Commit) error {
+	m.write()
+	return m.branches.DeleteBranch(ctx, name, commit)
+}
+
+func TestDaemonThatKeepsDyingGetsThroughItsBranches(t *testing.T) {
+	s := newSite(t)
+	job := s.job(tuner.Control, tuner.Candidate)
+	job.Launches[1].Commit = s.hub.Push("other", map[string]string{"NEWS.md": "news"})
+	twoLives := func() {
+		for range 2 {
+			var life sync.WaitGroup
+			life.Go(func() { _ = actions.New(s.cfg, s.state, s.api, &mortal{branches: s.branches}).Start(t.Context(), job) })
+			life.Wait()
+		}
+	}
+	twoLives()
+	s.wrote("dispatch", 2)
+	s.hub.Clock.Advance(time.Hour)
+	if twoLives(); len(s.branches) != 0 {
 		t.Errorf("%v is left", s.branches)
 	}
 }
