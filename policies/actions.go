@@ -23,8 +23,8 @@ type Actions struct {
 	Visualizer    string            `yaml:"visualizer" doc:"The site that draws unofficial runs. Default: InferenceX's, for its own repository."`
 }
 
-// ActionsVariables are the names that a workflow's inputs can refer to.
-var ActionsVariables = []string{"NAME", "COMMIT", "BRANCH", "ARM", "RECIPE", "FILE", "IMAGE", "CONC", "POINTS", "EVAL", "SEED", "COMMAND", "JOB"}
+// actionsVariables are the names that a workflow's inputs can refer to.
+var actionsVariables = []string{"NAME", "COMMIT", "BRANCH", "ARM", "RECIPE", "FILE", "IMAGE", "CONC", "POINTS", "EVAL", "SEED", "COMMAND", "JOB"}
 
 const maxReruns = 10
 
@@ -59,8 +59,8 @@ func (a Actions) Validate() error {
 	}
 	for _, key := range slices.Sorted(maps.Keys(a.Inputs)) {
 		for _, name := range Variables(a.Inputs[key]) {
-			if !slices.Contains(ActionsVariables, name) {
-				return input.FieldError{Key: "inputs", Problem: fmt.Sprintf("%s refers to $%s, which Nightjar does not set; did you mean $%s?", key, name, input.Nearest(name, ActionsVariables))}
+			if !slices.Contains(actionsVariables, name) {
+				return input.FieldError{Key: "inputs", Problem: fmt.Sprintf("%s refers to $%s, which Nightjar does not set; did you mean $%s?", key, name, input.Nearest(name, actionsVariables))}
 			}
 		}
 	}

@@ -12,7 +12,7 @@ type Knowledge struct {
 	// Signatures and rules hold on every engine: a recipe of any engine may
 	// wrap one of the others.
 	Signatures []Signature
-	Rules      []Rule
+	rules      []rule
 }
 
 // Catalogue describes one engine.
@@ -20,8 +20,8 @@ type Catalogue struct {
 	// Keyed is set where settings are keys of a configuration file, so that a
 	// switch is turned off by the value false and not by its absence.
 	Keyed   bool
-	Version Pattern // finds the engine's version in an image's name
-	Aliases map[Setting]Setting
+	version Pattern // finds the engine's version in an image's name
+	aliases map[Setting]Setting
 	Knobs   []Knob
 	Renames []Rename
 }
@@ -42,7 +42,7 @@ func (s Setting) Name() string { return strings.TrimPrefix(string(s), "$") }
 // the long form, with hyphens for underscores.
 func (k Knowledge) Canonical(engine Engine, s Setting) Setting {
 	s = s.plain()
-	if long, ok := k.Catalogues[engine].Aliases[s]; ok {
+	if long, ok := k.Catalogues[engine].aliases[s]; ok {
 		return long
 	}
 	return s
@@ -73,8 +73,8 @@ func (k *RuleKind) UnmarshalText(text []byte) error {
 	return choose(k, text, Forbidden, Lossy, Numerics, CacheOff, Fixed, Topology)
 }
 
-// Rule marks settings. Names and values are shell patterns in any letter case.
-type Rule struct {
+// rule marks settings. Names and values are shell patterns in any letter case.
+type rule struct {
 	Kind   RuleKind  `yaml:"kind"`
 	Names  []Setting `yaml:"names"`
 	Values []string  `yaml:"values"` // empty for any value
@@ -85,7 +85,7 @@ type Rule struct {
 // Marks reports whether a rule of the kind covers a setting at a value, and why.
 func (k Knowledge) Marks(kind RuleKind, engine Engine, s Setting, value string) (why string, marked bool) {
 	name := string(k.Canonical(engine, s))
-	for _, rule := range k.Rules {
+	for _, rule := range k.rules {
 		named := rule.Kind == kind && slices.ContainsFunc(rule.Names, func(pattern Setting) bool {
 			return pattern.IsVariable() == s.IsVariable() && MatchesWord([]string{string(pattern.plain())}, name)
 		})

@@ -27,7 +27,7 @@ type knowledgeFile struct {
 	Knobs      []Knob              `yaml:"knobs"`
 	Renames    []Rename            `yaml:"renames"`
 	Signatures []Signature         `yaml:"signatures"`
-	Rules      []Rule              `yaml:"rules"`
+	Rules      []rule              `yaml:"rules"`
 }
 
 // Validate checks that what belongs to an engine names one.
@@ -39,7 +39,7 @@ func (f knowledgeFile) Validate() error {
 }
 
 // Validate checks that the rule marks something.
-func (r Rule) Validate() error {
+func (r rule) Validate() error {
 	if r.Kind == "" || len(r.Names) == 0 || r.Why == "" {
 		return input.FieldError{Key: "kind", Problem: "a rule needs a kind, names and a why"}
 	}
@@ -122,21 +122,21 @@ func (k *Knowledge) extend(name string, open opener) error {
 		return err
 	}
 	k.Signatures = slices.Concat(f.Signatures, k.Signatures)
-	k.Rules = slices.Concat(k.Rules, f.Rules)
+	k.rules = slices.Concat(k.rules, f.Rules)
 	if f.Engine.name == "" {
 		return nil
 	}
 	c := k.Catalogues[f.Engine.name]
 	c.Keyed = c.Keyed || f.Keyed
 	if f.Version.Regexp != nil {
-		c.Version = f.Version
+		c.version = f.Version
 	}
 	aliases := map[Setting]Setting{}
-	maps.Copy(aliases, c.Aliases)
+	maps.Copy(aliases, c.aliases)
 	for short, long := range f.Aliases {
 		aliases[short.plain()] = long.plain()
 	}
-	c.Aliases = aliases
+	c.aliases = aliases
 	catalogues := map[Engine]Catalogue{}
 	maps.Copy(catalogues, k.Catalogues)
 	catalogues[f.Engine.name], k.Catalogues = c, catalogues

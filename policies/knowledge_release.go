@@ -42,7 +42,7 @@ func (r *Release) UnmarshalText(text []byte) error {
 func (k Knowledge) ReleaseOf(engine Engine, image string) Release {
 	image, _, _ = strings.Cut(strings.ToLower(image), "@")
 	var r Release
-	finder := k.Catalogues[engine].Version.Regexp
+	finder := k.Catalogues[engine].version.Regexp
 	if finder == nil {
 		finder = anyVersion
 	}

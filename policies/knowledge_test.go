@@ -87,8 +87,8 @@ func FuzzKnowledge(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		k := Builtin()
 		err := k.extend("k.yaml", fstest.MapFS{"k.yaml": {Data: []byte(text)}}.Open)
-		if rules := Builtin().Rules; err != nil && !input.IsError(err) || !reflect.DeepEqual(k.Rules[:len(rules)], rules) {
-			t.Errorf("error %v, rules %+v", err, k.Rules)
+		if rules := Builtin().rules; err != nil && !input.IsError(err) || !reflect.DeepEqual(k.rules[:len(rules)], rules) {
+			t.Errorf("error %v, rules %+v", err, k.rules)
 		}
 	})
 }

@@ -32,7 +32,7 @@ type Accuracy struct {
 	State AccuracyState  `json:"state"`
 	Why   string         `json:"why"`
 	Tasks []TaskAccuracy `json:"tasks,omitempty"`
-	Smoke *Smoke         `json:"smoke,omitempty"` // set if the smoke check could be judged
+	Smoke *smokeCheck    `json:"smoke,omitempty"` // set if the smoke check could be judged
 }
 
 // TaskAccuracy is one task's scores, each the mean over an arm's launches.

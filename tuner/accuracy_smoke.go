@@ -18,9 +18,9 @@ const (
 	leastSelfLikeness = 0.25
 )
 
-// Smoke is the check for garbage on recipes without an eval. It says nothing
+// smokeCheck is the check for garbage on recipes without an eval. It says nothing
 // about accuracy beyond that.
-type Smoke struct {
+type smokeCheck struct {
 	Answers int `json:"answers"` // the candidate's, over all launches, that could be judged
 	Lost    int `json:"lost"`    // those of them that are nothing like the control's
 	// The mean likeness, from 0 to 1, of the control's answers to each other,
@@ -35,7 +35,7 @@ func checkSmoke(control, candidate []LaunchResult) Accuracy {
 	if len(before) == 0 || len(after) == 0 {
 		return Accuracy{State: AccuracyUnchecked, Why: unchecked + "."}
 	}
-	var s Smoke
+	var s smokeCheck
 	var own, cross []float64
 	repeated := false
 	for prompt, references := range before {

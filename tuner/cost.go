@@ -200,8 +200,8 @@ func (c Costs) StartUp() float64 {
 	return float64(startup) / float64(points) * float64(len(c.Recipe.Points))
 }
 
-// Affords counts the measurements that some GPU time pays for.
-func (c Costs) Affords(hours policies.GPUHours) int {
+// affords counts the measurements that some GPU time pays for.
+func (c Costs) affords(hours policies.GPUHours) int {
 	const plenty = 1 << 30
 	sweep := c.Launch(c.Recipe.Points, false)
 	if !c.Known() || sweep.GPUHours <= 0 {

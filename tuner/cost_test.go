@@ -60,8 +60,8 @@ func TestCosts_BeforeTheFirstRun(t *testing.T) {
 
 func TestCosts_RefuseNothingOnAGuess(t *testing.T) {
 	c := tuner.Costs{Recipe: tuner.Recipe{Points: ladder(6)}}
-	if plan := c.PlanProof(c.Recipe.Points, false, 0.001); c.Known() || !plan.Fits || plan.Proof != nil || c.Affords(0.001) < 1000 {
-		t.Errorf("plan = %+v; %d measurements afforded", plan, c.Affords(0.001))
+	if plan := c.PlanProof(c.Recipe.Points, false, 0.001); c.Known() || !plan.Fits || plan.Proof != nil || c.AffordsSearch(0.001) < 1000 {
+		t.Errorf("plan = %+v; %d measurements afforded", plan, c.AffordsSearch(0.001))
 	}
 }
 
@@ -70,8 +70,8 @@ func TestCosts_FromHistory(t *testing.T) {
 	c := tuner.Costs{Recipe: tuner.Recipe{Points: points, Eval: true}}
 	c.Timing = c.Timing.Learn(tuner.Launch{}, timed(points[:1], 15*time.Minute, 5*time.Minute))
 	wantCost(t, c.Launch(points, false), 1, 30*time.Minute) // one point speaks for its like
-	if got := c.StartUp(); !c.Known() || math.Abs(got-3) > 1e-6 || c.Affords(10.1) != 30 {
-		t.Errorf("a start costs %g measurements, and ten hours afford %d", got, c.Affords(10.1))
+	if got := c.StartUp(); !c.Known() || math.Abs(got-3) > 1e-6 || c.affords(10.1) != 30 {
+		t.Errorf("a start costs %g measurements, and ten hours afford %d", got, c.affords(10.1))
 	}
 
 	before := c

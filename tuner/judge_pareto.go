@@ -13,10 +13,10 @@ import (
 	"nightjar/policies"
 )
 
-// Frontier compares the arms' curves of throughput against interactivity on one
+// frontier compares the arms' curves of throughput against interactivity on one
 // workload. It describes the typical values and decides nothing: the guards
 // already keep either axis from being traded for the other unseen.
-type Frontier struct {
+type frontier struct {
 	Workload string `json:"workload"`
 	// From and To bound the interactivity that both arms reach, in tokens/s/user.
 	From float64 `json:"from"`
@@ -27,7 +27,7 @@ type Frontier struct {
 	Best  policies.Fraction `json:"best"`
 }
 
-func (f Frontier) String() string {
+func (f frontier) String() string {
 	return fmt.Sprintf("Pareto, %s: at equal interactivity from %.3g to %.3g tokens/s/user, throughput changes by %s (from %s to %s along the curve).",
 		f.Workload, f.From, f.To, signedPercent(f.Mean), signedPercent(f.Worst), signedPercent(f.Best))
 }
@@ -35,7 +35,7 @@ func (f Frontier) String() string {
 // curvePoint holds the logarithms of one point's two figures.
 type curvePoint struct{ interactivity, throughput float64 }
 
-func compareFrontiers(points []PointResult) []Frontier {
+func compareFrontiers(points []PointResult) []frontier {
 	var order []string
 	control, candidate := map[string][]curvePoint{}, map[string][]curvePoint{}
 	for _, p := range points {
@@ -55,7 +55,7 @@ func compareFrontiers(points []PointResult) []Frontier {
 		control[workload] = append(control[workload], curvePoint{math.Log(a), math.Log(x)})
 		candidate[workload] = append(candidate[workload], curvePoint{math.Log(b), math.Log(y)})
 	}
-	var frontiers []Frontier
+	var frontiers []frontier
 	for _, workload := range order {
 		if f, ok := compareCurves(control[workload], candidate[workload]); ok {
 			f.Workload = workload
@@ -65,19 +65,19 @@ func compareFrontiers(points []PointResult) []Frontier {
 	return frontiers
 }
 
-func compareCurves(control, candidate []curvePoint) (Frontier, bool) {
+func compareCurves(control, candidate []curvePoint) (frontier, bool) {
 	const samples = 33
 	var curves [2]interp.PiecewiseLinear
 	from, to := math.Inf(-1), math.Inf(1)
 	for i, points := range [][]curvePoint{control, candidate} {
 		xs, ys := undominated(points)
 		if len(xs) < 2 || curves[i].Fit(xs, ys) != nil {
-			return Frontier{}, false
+			return frontier{}, false
 		}
 		from, to = max(from, xs[0]), min(to, xs[len(xs)-1])
 	}
 	if from >= to {
-		return Frontier{}, false
+		return frontier{}, false
 	}
 	steps := make([]float64, samples)
 	for i := range steps {
@@ -85,7 +85,7 @@ func compareCurves(control, candidate []curvePoint) (Frontier, bool) {
 		steps[i] = curves[1].Predict(x) - curves[0].Predict(x)
 	}
 	gain := axis(policies.Throughput).gain
-	return Frontier{From: math.Exp(from), To: math.Exp(to), Mean: gain(stat.Mean(steps, nil)), Worst: gain(slices.Min(steps)), Best: gain(slices.Max(steps))}, true
+	return frontier{From: math.Exp(from), To: math.Exp(to), Mean: gain(stat.Mean(steps, nil)), Worst: gain(slices.Min(steps)), Best: gain(slices.Max(steps))}, true
 }
 
 // undominated returns the points that no other beats on both axes, by rising interactivity.

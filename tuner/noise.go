@@ -23,11 +23,11 @@ const (
 // Noise is what past launches of a control say about run-to-run variation.
 // The zero value knows nothing.
 type Noise struct {
-	Launches []PastLaunch `json:"launches,omitempty"` // oldest first
+	Launches []pastLaunch `json:"launches,omitempty"` // oldest first
 }
 
-// PastLaunch is one remembered launch of a control.
-type PastLaunch struct {
+// pastLaunch is one remembered launch of a control.
+type pastLaunch struct {
 	Fingerprint string              `json:"fingerprint"`
 	At          time.Time           `json:"at"`
 	Points      map[PointID]Metrics `json:"points"`
@@ -37,7 +37,7 @@ type PastLaunch struct {
 // compared only with those of the same fingerprint, so a change to the recipe
 // is not taken for noise. Learning a launch twice changes nothing.
 func (n Noise) Learn(fingerprint string, at time.Time, launch []Measurement) Noise {
-	learnt := PastLaunch{Fingerprint: fingerprint, At: at, Points: map[PointID]Metrics{}}
+	learnt := pastLaunch{Fingerprint: fingerprint, At: at, Points: map[PointID]Metrics{}}
 	for _, m := range launch {
 		kept := maps.Clone(m.Metrics)
 		maps.DeleteFunc(kept, func(metric policies.Metric, _ float64) bool {
@@ -48,22 +48,22 @@ func (n Noise) Learn(fingerprint string, at time.Time, launch []Measurement) Noi
 			learnt.Points[m.Point.ID()] = kept
 		}
 	}
-	known := slices.ContainsFunc(n.Launches, func(l PastLaunch) bool {
+	known := slices.ContainsFunc(n.Launches, func(l pastLaunch) bool {
 		return l.Fingerprint == fingerprint && l.At.Equal(at) && maps.EqualFunc(l.Points, learnt.Points, maps.Equal)
 	})
 	if known || len(learnt.Points) == 0 {
 		return n
 	}
 	all := append(slices.Clone(n.Launches), learnt)
-	slices.SortStableFunc(all, func(a, b PastLaunch) int { return a.At.Compare(b.At) })
+	slices.SortStableFunc(all, func(a, b pastLaunch) int { return a.At.Compare(b.At) })
 	newest := all[len(all)-1].At
-	all = slices.DeleteFunc(all, func(l PastLaunch) bool { return newest.Sub(l.At) > noiseAge })
+	all = slices.DeleteFunc(all, func(l pastLaunch) bool { return newest.Sub(l.At) > noiseAge })
 	// Probes of a search measure few points. They go first, so that a night of
 	// them does not push out the launches that a verdict can use.
 	for len(all) > noiseLaunches {
 		older := all[:len(all)/2]
-		narrowest := slices.MinFunc(older, func(a, b PastLaunch) int { return len(a.Points) - len(b.Points) })
-		i := slices.IndexFunc(older, func(l PastLaunch) bool { return len(l.Points) == len(narrowest.Points) })
+		narrowest := slices.MinFunc(older, func(a, b pastLaunch) int { return len(a.Points) - len(b.Points) })
+		i := slices.IndexFunc(older, func(l pastLaunch) bool { return len(l.Points) == len(narrowest.Points) })
 		all = slices.Delete(all, i, i+1)
 	}
 	return Noise{all}
@@ -78,9 +78,9 @@ func memorable(m policies.Metric) bool {
 	return statistic != policies.P75 && statistic != policies.P999
 }
 
-// StdDev returns the standard deviation between launches of a metric's mean
+// stdDev returns the standard deviation between launches of a metric's mean
 // logarithm over some points, and whether enough launches are remembered.
-func (n Noise) StdDev(m policies.Metric, points ...PointID) (policies.Fraction, bool) {
+func (n Noise) stdDev(m policies.Metric, points ...PointID) (policies.Fraction, bool) {
 	past := n.recall(m, points)
 	return policies.Fraction(math.Sqrt(past.noise.value)), past.noise.df >= leastRecalled
 }
@@ -177,7 +177,7 @@ func (n Noise) Describe() string {
 	}
 	recent := slices.Clone(n.Launches)
 	slices.Reverse(recent)
-	widest := slices.MaxFunc(recent, func(a, b PastLaunch) int { return len(a.Points) - len(b.Points) })
+	widest := slices.MaxFunc(recent, func(a, b pastLaunch) int { return len(a.Points) - len(b.Points) })
 	points := slices.Sorted(maps.Keys(widest.Points))
 	var figures []string
 	enough := false
@@ -207,7 +207,7 @@ func (n Noise) describe(m policies.Metric, points []PointID, past recollection) 
 	}
 	worst, most := points[0], 0.0
 	for _, id := range points {
-		if sd, _ := n.StdDev(m, id); float64(sd) > most {
+		if sd, _ := n.stdDev(m, id); float64(sd) > most {
 			worst, most = id, float64(sd)
 		}
 	}

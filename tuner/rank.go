@@ -24,9 +24,9 @@ type Proposal struct {
 	Preferred bool
 	Cost      policies.GPUHours
 
-	// Score is the expected gain in percent per GPU-hour, weighted for age and
+	// worth is the expected gain in percent per GPU-hour, weighted for age and
 	// preference. It orders proposals and claims nothing.
-	Score   float64
+	worth   float64
 	Reasons []string
 }
 
@@ -53,7 +53,7 @@ func Rank(proposals []Proposal) []Proposal {
 		ranked[i].score()
 	}
 	slices.SortStableFunc(ranked, func(a, b Proposal) int {
-		return cmp.Or(cmp.Compare(b.Score, a.Score), cmp.Compare(a.key(), b.key()))
+		return cmp.Or(cmp.Compare(b.worth, a.worth), cmp.Compare(a.key(), b.key()))
 	})
 	if i := slices.IndexFunc(ranked, Proposal.waiting); i > 0 {
 		first := ranked[i]
@@ -85,7 +85,7 @@ func (p *Proposal) score() {
 	weigh(p.Preferred, preferredWeight, "on the team's prefer list")
 	weigh(!p.Attempted, 2, "never attempted")
 	weigh(p.Idle >= oneDay, 1+float64(p.Idle)/float64(agingPeriod), "idle for %s", counted(int(p.Idle/oneDay), "day"))
-	p.Score = 100 * gain / max(float64(p.Cost), 0.01)
+	p.worth = 100 * gain / max(float64(p.Cost), 0.01)
 }
 
 func (p Proposal) expectedGain() (float64, string) {

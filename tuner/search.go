@@ -43,10 +43,9 @@ type Probe struct {
 
 // SearchStep is the next wave of probes or, without any, the search's result.
 type SearchStep struct {
-	Probes   []Probe
-	Winner   Change // empty if nothing is worth proving
-	Expected policies.Fraction
-	Why      string // in whole sentences
+	Probes []Probe
+	Winner Change // empty if nothing is worth proving
+	Why    string // in whole sentences
 }
 
 const (
@@ -220,7 +219,7 @@ func (w *wave) finish(b *belief) SearchStep {
 	}
 	change, _ := b.spell(winner)
 	return SearchStep{
-		Winner: change, Expected: b.expected(winner),
+		Winner: change,
 		Why: fmt.Sprintf("A search of %s in %s expects %s.%s",
 			counted(len(b.knobs), "knob"), counted(len(b.readings)+len(b.hazards.failed), "measurement"), signedPercent(b.expected(winner)), b.leftAlone(winner)),
 	}

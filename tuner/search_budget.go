@@ -53,7 +53,7 @@ func SearchBudget(r Recipe, knobs []Knob, tonight, limit int) int {
 func (c Costs) AffordsSearch(hours policies.GPUHours) int {
 	points := c.Recipe.Points
 	if len(points) == 0 || !c.Known() {
-		return c.Affords(hours)
+		return c.affords(hours)
 	}
 	proof := c.PlanProof(points, c.Recipe.Eval, policies.GPUHours(math.Inf(1))).Cost
 	var probes policies.GPUHours

@@ -144,7 +144,7 @@ func (s *surface) guessVariances(readings []reading, ys []float64, m policies.Me
 	guess := variance{usual * usual, 1.5}
 	for p, values := range atPoint {
 		spread = spread.pool(varianceOf(values))
-		if sd, ok := past.StdDev(m, s.ids[p]); ok {
+		if sd, ok := past.stdDev(m, s.ids[p]); ok {
 			guess = guess.pool(variance{float64(sd * sd), 3 / float64(len(s.points))})
 		}
 	}

@@ -71,7 +71,7 @@ type Judgement struct {
 	Missing   []PointID       `json:"missing,omitempty"`   // absent, failed or zero in an arm
 	Unchecked []string        `json:"unchecked,omitempty"` // guards whose metric is absent
 	Notes     []string        `json:"notes,omitempty"`     // limits of the evidence, and the Pareto comparison
-	Frontiers []Frontier      `json:"frontiers,omitempty"` // the Pareto comparison, a workload each
+	Frontiers []frontier      `json:"frontiers,omitempty"` // the Pareto comparison, a workload each
 
 	// Next lists the points of the next round. It is empty once the verdict stands.
 	Next []PointID `json:"next,omitempty"`
