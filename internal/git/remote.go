@@ -24,7 +24,7 @@ var ErrMoved = errors.New("someone else pushed to the branch")
 // the user's own commits. The credential travels in the environment, so that it
 // shows in no process list and no file.
 func (c *Clone) reach(ctx context.Context, args ...string) (string, error) {
-	settings := [][2]string{{"core.hooksPath", os.DevNull}, {"core.logAllRefUpdates", "false"}, {"push.gpgSign", "false"},
+	settings := [][2]string{durable, {"core.hooksPath", os.DevNull}, {"core.logAllRefUpdates", "false"}, {"push.gpgSign", "false"},
 		{"push.pushOption", ""}, {"push.recurseSubmodules", "no"}, {"fetch.recurseSubmodules", "no"}, {"fetch.pruneTags", "false"}}
 	cl := call{args: args}
 	if c.credentials != nil {

@@ -44,7 +44,12 @@ var foreignVariables = []string{"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "G
 // signing, filters and line ends would make commits and checkouts differ from
 // one machine to the next.
 var stockGit = []string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "GIT_CONFIG_PARAMETERS=",
-	"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=core.attributesFile", "GIT_CONFIG_VALUE_0=" + os.DevNull, "GIT_LITERAL_PATHSPECS=1"}
+	"GIT_CONFIG_COUNT=2", "GIT_CONFIG_KEY_0=core.attributesFile", "GIT_CONFIG_VALUE_0=" + os.DevNull,
+	"GIT_CONFIG_KEY_1=" + durable[0], "GIT_CONFIG_VALUE_1=" + durable[1], "GIT_LITERAL_PATHSPECS=1"}
+
+// durable has commits outlast a power cut, as does the store that names them.
+// Git heeds it from version 2.36 on.
+var durable = [2]string{"core.fsync", "committed"}
 
 func run(ctx context.Context, dir string, c call) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
