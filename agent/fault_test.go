@@ -2,10 +2,21 @@ package agent_test
 
 import (
 	"context"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	memory "github.com/google/go-containerregistry/pkg/registry"
+
 	"nightjar/internal/agenttest"
+	"nightjar/internal/registry"
+	"nightjar/internal/registry/registrytest"
 	"nightjar/store"
 	"nightjar/tuner"
 )
@@ -81,9 +92,57 @@ func (panickingRegistry) Check(context.Context, string, string) error { panic("i
 
 func TestAPanicCostsOnlyItsAttempt(t *testing.T) {
 	r := bumpRig(t, "", func(agenttest.Server) string { return "" })
-	r.Parts.Registry = panickingRegistry{}
+	r.Parts.Registry, r.Parts.Log = panickingRegistry{}, nil
 	r.Restart()
 	id := r.Start(bumpToNewest, "a").Attempt
 	r.Until(func() bool { return r.Attempt(id).Attempt.State == store.Closed })
 	wantWords(t, r.Expect(id, store.Closed, store.ReasonInfrastructure).Attempt.Summary().Activity, "index out of range")
+}
+
+func TestAFailedLookupClosesNoBump(t *testing.T) {
+	t.Setenv("DOCKER_CONFIG", t.TempDir())
+	var down atomic.Bool
+	var refused atomic.Int32
+	images := memory.New(memory.Logger(log.New(io.Discard, "", 0)))
+	hub := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.URL.Path == "/token" && down.Load():
+			refused.Add(1)
+			w.Header().Set("Retry-After", "600")
+			w.WriteHeader(http.StatusServiceUnavailable)
+		case r.URL.Path == "/token":
+			fmt.Fprint(w, `{"token": "anyone"}`)
+		case r.Header.Get("Authorization") == "":
+			w.Header().Set("WWW-Authenticate", fmt.Sprintf(`Bearer realm="http://%s/token"`, r.Host))
+			w.WriteHeader(http.StatusUnauthorized)
+		default:
+			images.ServeHTTP(w, r)
+		}
+	}))
+	defer hub.Close()
+	files := map[string]string{}
+	for _, key := range []string{"a", "b"} {
+		repository := hub.Listener.Addr().String() + "/server-" + key
+		files["recipes/"+key+".yaml"] = agenttest.Recipe + "image: " + repository + ":v1.0\n"
+		registrytest.Push(t, repository+":v1.0")
+		registrytest.Push(t, repository+":v1.1")
+	}
+	r := agenttest.New(t, "", files)
+	r.Parts.Registry = registry.New(r.Parts.Config.Images, r.Parts.Now)
+	r.Restart()
+	open := r.Night("a")[0].ID
+
+	down.Store(true)
+	r.Pass(time.Hour)
+	if made := r.Night(); len(made) > 0 || refused.Load() == 0 {
+		t.Fatalf("after %d refused tokens, the night made %+v", refused.Load(), made)
+	}
+	wantWords(t, strings.Join(r.LastNight().Night.Notes, "\n"), "whether it has a newer image is unknown")
+
+	down.Store(false)
+	r.Pass(time.Hour)
+	r.Expect(r.Night()[0].ID, store.InReview, "")
+	if pull := r.Expect(open, store.InReview, "").Attempt.Pull; pull.Number != 1 || pull.State != tuner.PullOpen {
+		t.Errorf("the first bump's pull request is %+v", pull)
+	}
 }

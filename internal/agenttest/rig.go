@@ -3,6 +3,7 @@
 package agenttest
 
 import (
+	"io"
 	"os"
 	"path/filepath"
 	"testing"
@@ -44,6 +45,7 @@ func New(t testing.TB, settings string, files map[string]string) *Rig {
 	now := func() time.Time { return r.Now }
 	r.Cluster = NewCluster(clone, now)
 	r.Parts = agent.Parts{Clone: clone, Format: recipes.Detect, Runner: r.Cluster, Forge: local.New(filepath.Join(r.State, "pulls"), clone), Now: now}
+	r.Parts.Log = testenv.Logger(t, io.Discard, now)
 	r.Configure(settings)
 	t.Cleanup(func() { r.Store.Close() })
 	return r

@@ -6,9 +6,7 @@ package githubtest
 import (
 	"context"
 	"fmt"
-	"io"
 	"io/fs"
-	"log/slog"
 	"net/http"
 	"path/filepath"
 	"strings"
@@ -25,6 +23,7 @@ import (
 	"nightjar/internal/official"
 	"nightjar/internal/recipes"
 	"nightjar/internal/runners/actions"
+	"nightjar/internal/testenv"
 	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"
@@ -92,7 +91,7 @@ func (r *Rig) Agent() *agent.Agent {
 	}
 	p := agent.Parts{
 		Config: r.Config, Format: recipes.Detect, Registry: r.Registry,
-		Now: r.Now, Log: r.logger(&r.log), Scheduled: true,
+		Now: r.Now, Log: testenv.Logger(r.t, &r.log, r.GitHub.Clock.Now), Scheduled: true,
 	}
 	var err error
 	p.Knowledge, err = knowledge()
@@ -114,15 +113,6 @@ func (r *Rig) Now() time.Time { return r.GitHub.Clock.Now().Add(r.Skew) }
 
 // Sleep lets time pass at once, without a tick.
 func (r *Rig) Sleep(ctx context.Context, d time.Duration) error { return r.GitHub.Clock.Sleep(ctx, d) }
-
-func (r *Rig) logger(w io.Writer) *slog.Logger {
-	return slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
-		if a.Key == slog.TimeKey {
-			a.Value = slog.StringValue(r.GitHub.Clock.Now().Format("01-02T15:04:05"))
-		}
-		return a
-	}}))
-}
 
 // Restart drops all that the agent holds in memory.
 func (r *Rig) Restart() {

@@ -12,17 +12,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/go-containerregistry/pkg/name"
 	memory "github.com/google/go-containerregistry/pkg/registry"
-	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/empty"
-	"github.com/google/go-containerregistry/pkg/v1/mutate"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
 
 	"nightjar/agent"
 	"nightjar/internal/fakegithub/cluster"
 	"nightjar/internal/official/officialtest"
 	"nightjar/internal/registry"
+	"nightjar/internal/registry/registrytest"
 	"nightjar/policies"
 	"nightjar/tuner"
 )
@@ -60,8 +56,8 @@ func (w *world) startServices() {
 	hub := w.serve(memory.New(memory.Logger(log.New(io.Discard, "", 0))))
 	w.images = mirror{registry.New(w.Config.Images, w.Now), strings.TrimPrefix(hub, "http://") + "/"}
 	w.Registry = w.images
-	w.pushImage(pinned)
-	w.pushImage(fmt.Sprintf(released, firstRelease))
+	registrytest.Push(w.t, w.images.prefix+pinned)
+	registrytest.Push(w.t, w.images.prefix+fmt.Sprintf(released, firstRelease))
 	w.release()
 
 	w.api, w.published = officialtest.New(w.t), map[tuner.Key]string{}
@@ -94,15 +90,7 @@ func (w *world) serve(service http.Handler) (url string) {
 // release publishes the engine's next image.
 func (w *world) release() {
 	w.newest++
-	w.pushImage(fmt.Sprintf(released, w.newest))
-}
-
-func (w *world) pushImage(ref string) {
-	tag, err := name.NewTag(w.images.prefix + ref)
-	w.must(err)
-	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: "amd64", Author: ref})
-	w.must(err)
-	w.must(remote.Write(tag, image))
+	registrytest.Push(w.t, w.images.prefix+fmt.Sprintf(released, w.newest))
 }
 
 // publish gives official results to the recipes on main that have none as they are.

@@ -2,11 +2,14 @@
 package testenv
 
 import (
+	"io"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 )
 
 // Need skips a test that lacks a real component. In CI, which installs them
@@ -106,4 +109,18 @@ func Commit(t testing.TB, dir string, files map[string]string) string {
 	Git(t, dir, "add", "--all")
 	Git(t, dir, "commit", "--quiet", "--allow-empty", "--message", "Update the recipes")
 	return Git(t, dir, "rev-parse", "HEAD")
+}
+
+// Logger writes an agent's log to w, by a virtual clock. It fails the test if the
+// agent survives a panic, which would otherwise go unseen.
+func Logger(t testing.TB, w io.Writer, now func() time.Time) *slog.Logger {
+	return slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+		switch a.Key {
+		case slog.TimeKey:
+			a.Value = slog.StringValue(now().Format("01-02T15:04:05"))
+		case "stack":
+			t.Errorf("the agent panicked: %s", a.Value)
+		}
+		return a
+	}}))
 }
