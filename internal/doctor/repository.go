@@ -14,6 +14,7 @@ import (
 	"nightjar/agent"
 	"nightjar/internal/git"
 	"nightjar/internal/githubapi"
+	"nightjar/internal/recipes/inferencex"
 	"nightjar/policies"
 	"nightjar/tuner"
 )
@@ -104,7 +105,28 @@ func (e *exam) base(ctx context.Context, parts agent.Parts) base {
 		e.fail("recipes", err, "mend the file, and commit it")
 		return base{}
 	}
-	return base{tree, e.recipes(ctx, repository.Recipes)}
+	sound := e.recipes(ctx, repository.Recipes)
+	e.unmerged(ctx, parts, repository.Recipes)
+	return base{tree, sound}
+}
+
+// unmerged looks for recipes that are committed in the checkout, but on another
+// branch than the base or not yet pushed.
+func (e *exam) unmerged(ctx context.Context, parts agent.Parts, inBase []tuner.Recipe) {
+	if policies.IsURL(e.Config.Repo) {
+		return
+	}
+	tree, err := git.WorkTree(e.Config.Repo).Tree(ctx, "HEAD")
+	// A clone of InferenceX is slow to read, and mostly just behind.
+	if err != nil || inferencex.Is(tree) {
+		return
+	}
+	own, _ := parts.Format(tree).Read(tree) // only the base has to be sound
+	known := keys(inBase)
+	missing := slices.DeleteFunc(keys(own.Recipes), func(key string) bool { return slices.Contains(known, key) })
+	if len(missing) > 0 {
+		e.warn("recipes", "the checkout's last commit has "+some(missing)+", which the base branch lacks", "merge or push that commit to the base branch, or set branch in the settings")
+	}
 }
 
 // clone is what the checks need of Nightjar's own clone.
