@@ -44,9 +44,13 @@ func (c *Clone) reach(ctx context.Context, args ...string) (string, error) {
 	}
 	cl.env = append(cl.env, "GIT_CONFIG_COUNT="+strconv.Itoa(n))
 	out, err := c.inside(ctx, cl)
+	switch said := fmt.Sprint(err); {
 	// Git answers a refusal by asking for a name, and then reports only that it may not ask.
-	if err != nil && c.credentials != nil && strings.Contains(err.Error(), "could not read Username") {
-		return "", fmt.Errorf("git %s: the server refuses the forge's credential; test it with 'nightjar doctor'", args[0])
+	case c.credentials != nil && strings.Contains(said, "could not read Username"):
+		err = fmt.Errorf("git %s: the server refuses the forge's credential; test it with 'nightjar doctor'", args[0])
+	// Here its advice runs to a page, and would change the repository's settings.
+	case strings.Contains(said, "(branch is currently checked out)"), strings.Contains(said, "(deletion of the current branch prohibited)"):
+		err = errors.New("the branch is checked out in the repository; switch to another")
 	}
 	return out, err
 }

@@ -75,8 +75,8 @@ func TestRefusalsCanBeRetried(t *testing.T) {
 	check(t, f.Push(ctx, first, branch))
 
 	testenv.Git(t, f.repo, "switch", "--quiet", branch)
-	wantError(t, f.Push(ctx, second, branch), "checked out")
-	wantError(t, f.DeleteBranch(ctx, branch, first), "current branch")
+	wantError(t, f.Push(ctx, second, branch), "switch to another")
+	wantError(t, f.DeleteBranch(ctx, branch, first), "switch to another")
 	wantFiles(t, os.DirFS(f.repo), map[string]string{"a": "2"})
 
 	testenv.Git(t, f.repo, "switch", "--quiet", "main")

@@ -124,6 +124,8 @@ func Describe(err error) string {
 	switch code := status.ExitStatus(); {
 	case status.Signaled():
 		return fmt.Sprintf("died of signal %d (%s)", status.Signal(), status.Signal())
+	case code == 127:
+		return "exited with status 127 (a command was not found)"
 	case code > 128 && code < 128+32: // how a shell passes a signal on
 		return fmt.Sprintf("exited with status %d (%s)", code, syscall.Signal(code-128))
 	default:
