@@ -2,6 +2,7 @@
 package registrytest
 
 import (
+	"net/http"
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -21,7 +22,7 @@ func Push(t testing.TB, ref string) {
 	}
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: "amd64", Author: tag.RepositoryStr() + ":" + tag.TagStr()})
 	if err == nil {
-		err = remote.Write(tag, image)
+		err = remote.Write(tag, image, remote.WithTransport(&http.Transport{DisableKeepAlives: true}))
 	}
 	if err != nil {
 		t.Fatal(err)
