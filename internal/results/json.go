@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"nightjar/internal/input"
 )
@@ -127,6 +128,9 @@ func parseJSONText(file string, text []byte) ([]*record, error) {
 			offset := len(bytes.TrimRight(f.text, " \t\r\n"))
 			if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 				offset = int(syntax.Offset) - 1
+			}
+			if strings.HasSuffix(err.Error(), "exceeded max depth") {
+				return nil, f.seek(offset).errorf(knownFormats, "the JSON is nested over 10,000 deep")
 			}
 			return nil, f.seek(offset).errorf("check that the file was written to its end", "this is not valid JSON: %v", err)
 		}

@@ -129,6 +129,9 @@ func (r *reader) archive(data []byte, shown string) error {
 	if slices.ContainsFunc(archive.File, func(f *zip.File) bool { return f.Name == "[Content_Types].xml" || f.Name == "mimetype" }) {
 		return at.errorf("save the sheet as CSV", "it is a workbook")
 	}
+	for _, f := range archive.File {
+		f.Name = strings.ReplaceAll(f.Name, `\`, "/") // as Windows PowerShell writes them
+	}
 	r.inArchive = true
 	defer func() { r.inArchive = false }()
 	return r.folder(archive, shown)

@@ -110,6 +110,7 @@ func TestFormats(t *testing.T) {
 		{"burst.json", `{"request_rate": "inf", "max_concurrency": null, "num_prompts": 200, "output_throughput": "9.5"}`, "0x0/c200", tuner.Metrics{output: 9.5}},
 		{"agg_tp2.json", "[" + fixedRow + "]", "8k1k/tp8-ep8/mtp/c64", tuner.Metrics{output: 300, "p99_ttft": 1.5, interactivity: 50, policies.ErrorRate: 0.025}},
 		{"results_bmk.zip", zipped("agg_bmk.json", `{"data": [`+fixedRow+"]}"), "8k1k/tp8-ep8/mtp/c64", tuner.Metrics{output: 300}},
+		{"windows.zip", zipped(`tp4\a.json`, vllmResult), "7389x922/tp4/c64", tuner.Metrics{output: 600}},
 		{"agg_dsr1_1k1k.json", `[{"hw": "gb200", "tp": 36, "conc": 32, "mtp": "on", "tput_per_gpu": 294}]`, "1k1k/tp36/mtp/c32", tuner.Metrics{total: 294, output: absent}},
 		{"disagg.json", `{"hw": "gb200", "conc": 8, "isl": 8192, "osl": 1024, ` + pools + `, "output_tput_per_gpu": 300}`, "8k1k/tp4+2xtp4-ep4-dpa/c8", tuner.Metrics{output: 300}},
 		{"multinode.json", `{"hw": "gb200", "conc": 8, "isl": 8192, "osl": 1024, "is_multinode": true, "prefill_num_workers": 2, "prefill_tp": 8, "prefill_pp": 2,
@@ -207,7 +208,8 @@ func TestRefusals(t *testing.T) {
 		sglangResult + "\n" + sglangResult[:90]:                        "f:2: this is not valid JSON",
 		sglangResult + "\n\n{oops}\n":                                  "f:3: this is not valid JSON",
 		"[\n" + sglangResult + ",\n{\"output_throughput\": \"fast\"}]": `f:3: output_throughput: "fast"`,
-		strings.Repeat("[", 1e5):                                       "not valid JSON",
+		strings.Repeat("[", 1e5):                                       "nested over 10,000 deep",
+		header + strings.Repeat(",", maxLine+1):                        "f:2: this line is longer than 4 MiB",
 		gzipped(vllmResult)[:60]:                                       "gzip data is damaged",
 		zipped("[Content_Types].xml", ""):                              "save the sheet as CSV",
 	} {

@@ -82,8 +82,9 @@ func findHeader(file, text string) header {
 	return best
 }
 
-// Limits on a header, far above the 60 or so columns of an aggregate.
+// Limits on a line, far above the 60 or so columns of an aggregate.
 const (
+	maxLine    = 4 << 20
 	maxColumns = 1000
 	maxHeading = 200
 )
@@ -112,6 +113,12 @@ func (h header) check() error {
 // is no mistake.
 func parseTable(file string, data []byte, optional bool) ([]*record, error) {
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
+	line := 0
+	for row := range strings.Lines(text) {
+		if line++; len(row) > maxLine {
+			return nil, origin{file, line}.errorf(knownFormats, "this line is longer than %d MiB", maxLine>>20)
+		}
+	}
 	best := findHeader(file, text)
 	if optional && !best.measures() {
 		return nil, nil
@@ -120,7 +127,7 @@ func parseTable(file string, data []byte, optional bool) ([]*record, error) {
 		return nil, err
 	}
 	t := table{header: header{delimiter: best.delimiter}}
-	for r := newCSV(text, best.delimiter); len(t.records) <= maxRows; {
+	for r := newCSV(text, best.delimiter); t.lines <= maxRows; {
 		fields, err := r.Read()
 		if errors.Is(err, io.EOF) {
 			return t.records, plainNumbers(t.records, best.delimiter)
@@ -140,6 +147,7 @@ func parseTable(file string, data []byte, optional bool) ([]*record, error) {
 type table struct {
 	header
 	records  []*record
+	lines    int  // that are not empty
 	begun    bool // the header has a record
 	labelled bool // its first starts with a word such as "mean", which thus marks no summary
 }
@@ -175,7 +183,7 @@ func (t *table) add(fields []string, at origin) error {
 	if len(filled) == 0 {
 		return nil
 	}
-	if !startsWithDigit(rec.load()) {
+	if t.lines++; !startsWithDigit(rec.load()) {
 		if next := headerOf(fields, at, t.delimiter); next.measures() {
 			t.header, t.begun = next, false
 			return next.check()

@@ -1,6 +1,7 @@
 package yamlfile
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"strings"
@@ -13,7 +14,8 @@ import (
 //
 // What an alias or a merge key brought here is overridden here, and stays as it
 // is for others. A value that bears an anchor changes for its Aliases too.
-func (n *Node) Set(v Value) error {
+func (n *Node) Set(v Value) (err error) {
+	defer n.file.undoOn(&err, n.file.text)
 	if n.Kind() == Scalar && v.node.Kind == yaml.ScalarNode && n.Text() == v.node.Value {
 		return nil
 	}
@@ -49,7 +51,8 @@ func (n *Node) set(v *yaml.Node) error {
 func (n *Node) Append(items ...Value) error { return n.Insert(len(n.Items()), items...) }
 
 // Insert adds items to a list, so that the first has index i.
-func (n *Node) Insert(i int, items ...Value) error {
+func (n *Node) Insert(i int, items ...Value) (err error) {
+	defer n.file.undoOn(&err, n.file.text)
 	switch {
 	case len(items) == 0:
 		return nil
@@ -66,7 +69,8 @@ func (n *Node) Insert(i int, items ...Value) error {
 
 // Delete removes a key, as often as it is written, or an item. The comment on
 // its line goes with it. A key that is merged in cannot be removed.
-func (n *Node) Delete() error {
+func (n *Node) Delete() (err error) {
+	defer n.file.undoOn(&err, n.file.text)
 	if !n.Exists() {
 		return nil
 	}
@@ -84,7 +88,8 @@ func (n *Node) Delete() error {
 }
 
 // Rename gives a key another name, as often as it is written.
-func (n *Node) Rename(key string) error {
+func (n *Node) Rename(key string) (err error) {
+	defer n.file.undoOn(&err, n.file.text)
 	switch {
 	case !n.Exists() || n.key == key:
 		return nil
@@ -104,6 +109,13 @@ func (n *Node) Rename(key string) error {
 		}
 	}
 	return nil
+}
+
+// undoOn brings back an earlier text if an edit of several steps has failed.
+func (f *File) undoOn(err *error, text []byte) {
+	if *err != nil && !bytes.Equal(f.text, text) {
+		_ = f.load(text) // it has loaded before
+	}
 }
 
 // detach readies a place for an edit that takes its key or item away.

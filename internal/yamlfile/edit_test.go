@@ -134,6 +134,7 @@ func TestRefusedEditsChangeNothing(t *testing.T) {
 	}{
 		{"b: &b {x: 1}\nm:\n  <<: *b\n  x: 2\n", del("m.x"), "t.yaml:4: m.x: it is merged in from line 1"},
 		{"a: &n 1\nb: *n\n", del("a"), "t.yaml:1: a: this cannot be edited"},
+		{"b: &b {x: 1}\na: *b\n", set("a.x", "\xff"), "cannot be edited"},
 		{"a: 1\nb: 2\n", rename("a", "b"), "there already"},
 		{"a: [1]\n", set("a.b", "2"), "make it a map"},
 	} {

@@ -27,6 +27,7 @@ const (
 	MaxSize  = 8 << 20   // bytes
 	maxDepth = 100       // levels of nesting
 	maxNodes = 1_000_000 // values, with every alias expanded
+	nodeSize = 32        // bytes; a longer text counts as several values
 )
 
 // File is a YAML file of any number of documents.
@@ -146,7 +147,7 @@ type checker struct {
 type size struct{ nodes, depth int }
 
 func (c checker) measure(n *yaml.Node, level int) (size, error) {
-	total := size{nodes: 1}
+	total := size{nodes: 1 + len(n.Value)/nodeSize}
 	if n.Kind == yaml.AliasNode {
 		var complete bool
 		if total, complete = c.sizes[n.Alias]; !complete {

@@ -14,8 +14,10 @@ import (
 
 // The limits on one recipe.
 const (
-	maxPoints = 1000
-	maxGPUs   = 4096
+	maxPoints    = 1000
+	maxOverrides = 1000
+	maxChoices   = 1000 // values to try for one flag
+	maxGPUs      = 4096
 )
 
 // definition is a recipe's file. What is edited in place is read from its
@@ -59,6 +61,8 @@ func (d definition) Validate() error {
 		return input.FieldError{Key: "gpus", Problem: fmt.Sprintf("%d is out of range; write a number from 1 to %d (a server on CPUs counts as 1)", d.GPUs, maxGPUs)}
 	case len(d.Workloads) == 0:
 		return input.FieldError{Key: "workloads", Problem: "there are none; list one such as {isl: 1024, osl: 1024, concurrency: [4, 16, 64]}"}
+	case len(d.Overrides) > maxOverrides:
+		return input.FieldError{Key: "overrides", Problem: fmt.Sprintf("there are more than %d; join those that have the same condition", maxOverrides)}
 	case d.Source != nil && len(d.Overrides) > 0:
 		return input.FieldError{Key: "overrides", Problem: "a deployment has the same flags at every load; remove overrides or source"}
 	case strings.ContainsAny(strings.TrimSpace(d.Image), " \t\n") || strings.HasPrefix(d.Image, "-"):

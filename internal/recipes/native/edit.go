@@ -106,7 +106,7 @@ func (r *recipe) verify(after tuner.Recipe, c tuner.Change) error {
 	}
 	for _, p := range before.Points {
 		want, got := r.expect(p, c), r.comparable(after.At(p.ID()))
-		for _, name := range slices.Sorted(maps.Keys(merged(want, got))) {
+		for _, name := range slices.Concat(slices.Sorted(maps.Keys(want)), slices.Sorted(maps.Keys(got))) {
 			if value, ok := got[name]; value != want[name] || ok != has(want, name) {
 				return refuse(name)
 			}

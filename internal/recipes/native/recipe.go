@@ -216,6 +216,9 @@ func (r *recipe) findTune() error {
 				if value = deploy.PlainValue(choice.Name, value); !slices.Contains(choice.Values, value) {
 					choice.Values = append(choice.Values, value)
 				}
+				if len(choice.Values) > maxChoices {
+					return entry.Errorf("there are more than %d values to try; list fewer", maxChoices)
+				}
 			}
 		}
 		r.summary.Tune = append(r.summary.Tune, choice)

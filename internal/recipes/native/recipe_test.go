@@ -1,8 +1,10 @@
 package native_test
 
 import (
+	"fmt"
 	"io/fs"
 	"maps"
+	"math/rand/v2"
 	"reflect"
 	"slices"
 	"strings"
@@ -109,18 +111,21 @@ func TestBrokenRecipeHidesNoOther(t *testing.T) {
 		head + "env: {A B: 1}\n":                 "does not name a variable",
 		head + "overrides: [{when: x>1}]\n":      "is not a condition",
 		head + "source: {file: ../x, args: a}\n": "outside the repository",
-		head + "source: {file: d.yaml, args: services.llm.comand}\n":                "r.yaml:6: source.args: in d.yaml, services.llm has no comand; did you mean command?",
-		head + "args: {a: 1}\nsource: {file: d.yaml, args: services.llm.command}\n": "source.args takes its place",
-		"engine: vlm\nserve: x\n" + workloads:                                       "did you mean vllm?",
-		"serve: x | tee log\n" + workloads:                                          "the server must come last",
-		"serve: |\n  vllm serve m\n  --a 1\n" + workloads:                           "a line starts with a flag",
-		head + "tune: {mem-fraction: [0,8, 0,9]}\n":                                 "0,9 may be one number or several",
-		head + "tune: {a: [8,192, 16,384]}\n":                                       "16,384 may be one number or several",
-		head + "args: {a: “64”}\n":                                                  "typographic quotes",
-		head + "source: {file: empty.yaml, args: a}\n":                              "empty.yaml is empty",
-		"serve: x\nworkloads: [{isl: 8, osl: 8, concurrency: [1,024]}]\n":           "1,024 may be one number or several",
-		"serve: x\nworkloads: [{isl: 8, osl: 8, request_rate: [1,5; 2]}]\n":         "1,5 may be one number or several",
-		"serve: x\nworkloads: [{isl: 8.000, osl: 8, concurrency: 1}]\n":             "write 8000 or 8",
+		head + "source: {file: d.yaml, args: services.llm.comand}\n":                                            "r.yaml:6: source.args: in d.yaml, services.llm has no comand; did you mean command?",
+		head + "args: {a: 1}\nsource: {file: d.yaml, args: services.llm.command}\n":                             "source.args takes its place",
+		"engine: vlm\nserve: x\n" + workloads:                                                                   "did you mean vllm?",
+		"serve: x | tee log\n" + workloads:                                                                      "the server must come last",
+		"serve: |\n  vllm serve m\n  --a 1\n" + workloads:                                                       "a line starts with a flag",
+		head + "tune: {mem-fraction: [0,8, 0,9]}\n":                                                             "0,9 may be one number or several",
+		head + "tune: {a: [8,192, 16,384]}\n":                                                                   "16,384 may be one number or several",
+		head + "tune: {a: " + strings.ReplaceAll(fmt.Sprint(rand.Perm(1001)), " ", ", ") + "}\n":                "more than 1000 values",
+		head + "overrides: [" + strings.Repeat("{when: conc>1},", 1001) + "]\n":                                 "overrides: there are more than 1000",
+		head + "x-a: &a " + strings.Repeat("a", 64<<10) + "\nargs: {a: [" + strings.Repeat("*a,", 500) + "]}\n": "with its aliases expanded",
+		head + "args: {a: “64”}\n":                                                                              "typographic quotes",
+		head + "source: {file: empty.yaml, args: a}\n":                                                          "empty.yaml is empty",
+		"serve: x\nworkloads: [{isl: 8, osl: 8, concurrency: [1,024]}]\n":                                       "1,024 may be one number or several",
+		"serve: x\nworkloads: [{isl: 8, osl: 8, request_rate: [1,5; 2]}]\n":                                     "1,5 may be one number or several",
+		"serve: x\nworkloads: [{isl: 8.000, osl: 8, concurrency: 1}]\n":                                         "write 8000 or 8",
 		"serve: x\n": "workloads: there are none",
 		"serve: x\nworkloads: [{isl: 8, osl: 8, request_rate: 1e9}]\n":                                 "request_rate: 1e+09 is out of range",
 		"serve: x\nworkloads: [{isl: 8, osl: 8, concurrency: 1000000}]\n":                              "concurrency: 1000000 is out of range",

@@ -80,8 +80,12 @@ func (r *recipe) findSettings() error {
 			if r.summary.ByPoint == nil {
 				r.summary.ByPoint = map[tuner.PointID]tuner.Settings{}
 			}
-			so := r.summary.ByPoint[p.ID()]
-			r.summary.ByPoint[p.ID()] = tuner.Settings{Args: merged(so.Args, settings.Args), Env: merged(so.Env, settings.Env)}
+			id := p.ID()
+			if _, begun := r.summary.ByPoint[id]; !begun {
+				r.summary.ByPoint[id] = tuner.Settings{Args: map[string]string{}, Env: map[string]string{}}
+			}
+			maps.Copy(r.summary.ByPoint[id].Args, settings.Args)
+			maps.Copy(r.summary.ByPoint[id].Env, settings.Env)
 		}
 	}
 	return nil
@@ -89,13 +93,6 @@ func (r *recipe) findSettings() error {
 
 func (r *recipe) pointsWhere(when tuner.Condition) []tuner.Point {
 	return slices.DeleteFunc(slices.Clone(r.summary.Points), func(p tuner.Point) bool { return !when.Holds(p) })
-}
-
-func merged(a, b map[string]string) map[string]string {
-	m := map[string]string{}
-	maps.Copy(m, a)
-	maps.Copy(m, b)
-	return m
 }
 
 // settingsOf leaves secrets out: settings reach the store, reports and prompts.
