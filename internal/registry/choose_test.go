@@ -142,16 +142,18 @@ func TestTagFileSpellings(t *testing.T) {
 		"TAG,SIZE\n\"1.2\",9 GB\n":                    want,
 		`{"Repository": "x", "Tags": ["1.1", "1.2"]}`: want,
 		`["1.2"]`: want,
+		"Our tags:\n* 1.2 9.1 GB 01.05.2026 # not 1.3\n":                                                      want,
 		"REPOSITORY TAG SIZE\nnvcr.io/nvidia/srv 1.2 9GB\nnvcr.io/nvidia/srv <none> 9GB\norg/other 1.3 2GB\n": want,
 		"nvcr.io/nvidia/srv:1.2\nnvcr.io/nvidia/other:1.3\n":                                                  want,
-		"1.2@" + digest + "\n1.2\n":                           want + "@" + digest,
-		"nvcr.io#nvidia/srv:1.2  " + digest + " # checked\n ": want + "@" + digest,
+		"1.2@" + digest + "\n1.2\n":                                                                           want + "@" + digest,
+		"nvcr.io#nvidia/srv:1.2  " + digest + " # checked\n ":                                                 want + "@" + digest,
 	} {
 		if b, err := fromFile(t, image+"@sha256:"+strings.Repeat("0", 64), text, policies.Images{}); err != nil || b.Image != want {
 			t.Errorf("%q: got %q, %v; want %q", text, b.Image, err, want)
 		}
 	}
 	for text, want := range map[string]string{"\n": "lists no tag", "1.1\n<html>\n": `tags.txt:2: "<html>" is not a tag`, `{"errors": []}`: "lists no tag",
+		"1.0, 1.1, 1.2": "tags.txt:1: 1.2 looks like a newer tag", "a;1.1\nb;1.2": "tags.txt:2: 1.2 looks like a newer tag",
 		strings.Repeat("1.1\n", maxTagFile/4+1): "larger than 8 MiB"} {
 		if _, err := fromFile(t, image, text, policies.Images{}); !input.IsError(err) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.80q: got %v, want %q", text, err, want)
@@ -199,7 +201,7 @@ func FuzzParseTags(f *testing.F) {
 	}
 	ref := must(parseReference("org/srv:v0"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		digests, err := parseTags("tags", data, ref)
+		digests, _, err := parseTags("tags", data, ref)
 		if (err == nil) == (len(digests) == 0) || err != nil && !input.IsError(err) {
 			t.Fatalf("got %v, %v", digests, err)
 		}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -37,11 +38,19 @@ func NextInFile(image, file string, cfg policies.Images) (agent.Bump, error) {
 	if p.stay != "" {
 		return agent.Bump{Reason: p.stay}, nil
 	}
-	digests, err := parseTags(file, data, p.ref)
+	digests, further, err := parseTags(file, data, p.ref)
 	if err != nil {
 		return agent.Bump{}, err
 	}
 	c := p.choose(slices.Collect(maps.Keys(digests)))
+	// The rest of a line is a size, a date or a remark, unless it would change the answer.
+	if len(further) > 0 {
+		all := p.choose(slices.AppendSeq(slices.Collect(maps.Keys(digests)), maps.Keys(further))).options
+		if len(all) > 0 && further[all[0].tag] > 0 {
+			return agent.Bump{}, &input.Error{File: file, Line: further[all[0].tag], Problem: all[0].tag + " looks like a newer tag, but does not start its line",
+				Remedy: "write one tag a line, and # before a comment"}
+		}
+	}
 	if len(c.options) == 0 {
 		return agent.Bump{Reason: c.reason}, nil
 	}
@@ -52,12 +61,20 @@ func NextInFile(image, file string, cfg policies.Images) (agent.Bump, error) {
 	return p.bump(c.options, digests[best]), nil
 }
 
+// sizeDateOrComment is what may follow a tag, and look like another.
+var sizeDateOrComment = regexp.MustCompile(`(?i)[\d.]+ [kmg]i?b\b|\b(\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d|\d{4}-\d\d-\d\d)\b|\s#.*`)
+
+func fieldsOf(line string) []string {
+	return strings.FieldsFunc(line, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`"',;@`, r) })
+}
+
 // parseTags returns the listed tags of ref's repository, each with its digest
 // or "". A line starts with a tag or a whole image; the JSON of skopeo
-// list-tags and of a registry's tags/list does too.
-func parseTags(file string, data []byte, ref reference) (map[string]string, error) {
+// list-tags and of a registry's tags/list does too. further has the line of each
+// other word that could be a tag.
+func parseTags(file string, data []byte, ref reference) (digests map[string]string, further map[string]int, err error) {
 	if len(data) > maxTagFile {
-		return nil, &input.Error{File: file, Problem: fmt.Sprintf("it is larger than %d MiB", maxTagFile>>20), Remedy: "list the tags of one repository"}
+		return nil, nil, &input.Error{File: file, Problem: fmt.Sprintf("it is larger than %d MiB", maxTagFile>>20), Remedy: "list the tags of one repository"}
 	}
 	text, _ := input.Decode(data)
 	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), "\n")
@@ -65,13 +82,13 @@ func parseTags(file string, data []byte, ref reference) (map[string]string, erro
 	if json.Unmarshal(text, &listing) == nil || json.Unmarshal(text, &listing.Tags) == nil {
 		lines = listing.Tags
 	}
-	digests := map[string]string{}
+	digests, further = map[string]string{}, map[string]int{}
 	for i, line := range lines {
-		fields := strings.FieldsFunc(line, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`"',;@`, r) })
-		if len(fields) > 1 && fields[0] == "-" {
+		fields := fieldsOf(line)
+		if len(fields) > 1 && (fields[0] == "-" || fields[0] == "*") {
 			fields = fields[1:]
 		}
-		if len(fields) == 0 || fields[0][0] == '#' {
+		if len(fields) == 0 || fields[0][0] == '#' || len(digests) == 0 && strings.HasSuffix(fields[len(fields)-1], ":") {
 			continue
 		}
 		tag := fields[0]
@@ -84,7 +101,7 @@ func parseTags(file string, data []byte, ref reference) (map[string]string, erro
 				continue // docker images, of another repository or with no tag
 			}
 			if err != nil || other.tag == "" {
-				return nil, &input.Error{File: file, Line: i + 1, Problem: fmt.Sprintf("%.80q is not a tag", tag), Remedy: "write one tag a line, and # before a comment"}
+				return nil, nil, &input.Error{File: file, Line: i + 1, Problem: fmt.Sprintf("%.80q is not a tag", tag), Remedy: "write one tag a line, and # before a comment"}
 			}
 			if other.repository.Name() != ref.repository.Name() {
 				continue
@@ -96,9 +113,20 @@ func parseTags(file string, data []byte, ref reference) (map[string]string, erro
 		} else if _, listed := digests[tag]; !listed {
 			digests[tag] = ""
 		}
+		if len(fields) > 1 {
+			for _, word := range fieldsOf(sizeDateOrComment.ReplaceAllString(line, " ")) {
+				if policies.IsTag(word) {
+					further[word] = i + 1
+				}
+			}
+		}
 	}
+	maps.DeleteFunc(further, func(word string, _ int) bool {
+		_, listed := digests[word]
+		return listed
+	})
 	if len(digests) == 0 {
-		return nil, &input.Error{File: file, Problem: "it lists no tag of " + ref.plain(), Remedy: "check that the listing succeeded, since an empty one proves nothing"}
+		return nil, nil, &input.Error{File: file, Problem: "it lists no tag of " + ref.plain(), Remedy: "check that the listing succeeded, since an empty one proves nothing"}
 	}
-	return digests, nil
+	return digests, further, nil
 }
