@@ -126,7 +126,10 @@ func parseTable(file string, data []byte, optional bool) ([]*record, error) {
 	if err := best.check(); err != nil {
 		return nil, err
 	}
-	t := table{header: header{delimiter: best.delimiter}}
+	if strings.Contains(text, "\x00") {
+		return nil, origin{file: file}.errorf("save it as UTF-8", "it holds zero bytes, so it is damaged or in an unknown encoding")
+	}
+	t := table{header: header{delimiter: best.delimiter}, misquoted: misquoted(text, best.delimiter)}
 	for r := newCSV(text, best.delimiter); t.lines <= maxRows; {
 		fields, err := r.Read()
 		if errors.Is(err, io.EOF) {
@@ -146,10 +149,11 @@ func parseTable(file string, data []byte, optional bool) ([]*record, error) {
 // table collects records under the latest header.
 type table struct {
 	header
-	records  []*record
-	lines    int  // that are not empty
-	begun    bool // the header has a record
-	labelled bool // its first starts with a word such as "mean", which thus marks no summary
+	records   []*record
+	misquoted bool
+	lines     int  // that are not empty
+	begun     bool // the header has a record
+	labelled  bool // its first starts with a word such as "mean", which thus marks no summary
 }
 
 const summaryWords = `(grand |sub)?totals?|sum|mean|average|avg|geomean|median`
@@ -166,7 +170,7 @@ func (t *table) add(fields []string, at origin) error {
 	rec.table = true
 	var filled []string
 	for i, field := range fields {
-		if _, rest, _ := strings.Cut(field, "\n"); len(t.headings) > 1 && t.isRow(rest) {
+		if _, rest, _ := strings.Cut(field, "\n"); t.misquoted && t.headings != nil && t.isRow(rest) {
 			return at.errorf("close it, or remove it", "a quotation mark opens here, and takes the next rows into its cell")
 		}
 		if field = strings.TrimSpace(field); t.delimiter == '|' {
@@ -205,6 +209,17 @@ func (t *table) add(fields []string, at origin) error {
 	}
 	t.records = append(t.records, rec)
 	return t.checkRow(rec, fields)
+}
+
+// misquoted reports whether text breaks CSV's rules for quotation marks.
+func misquoted(text string, delimiter rune) bool {
+	r := newCSV(text, delimiter)
+	r.LazyQuotes, r.ReuseRecord = false, true
+	for {
+		if _, err := r.Read(); err != nil {
+			return !errors.Is(err, io.EOF)
+		}
+	}
 }
 
 // isRow reports whether text starts with a line that has the table's shape and a figure.

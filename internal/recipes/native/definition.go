@@ -15,7 +15,7 @@ import (
 // The limits on one recipe.
 const (
 	maxPoints    = 1000
-	maxOverrides = 1000
+	maxOverrides = 200
 	maxChoices   = 1000 // values to try for one flag
 	maxGPUs      = 4096
 )

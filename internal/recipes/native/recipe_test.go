@@ -119,7 +119,7 @@ func TestBrokenRecipeHidesNoOther(t *testing.T) {
 		head + "tune: {mem-fraction: [0,8, 0,9]}\n":                                                             "0,9 may be one number or several",
 		head + "tune: {a: [8,192, 16,384]}\n":                                                                   "16,384 may be one number or several",
 		head + "tune: {a: " + strings.ReplaceAll(fmt.Sprint(rand.Perm(1001)), " ", ", ") + "}\n":                "more than 1000 values",
-		head + "overrides: [" + strings.Repeat("{when: conc>1},", 1001) + "]\n":                                 "overrides: there are more than 1000",
+		head + "overrides: [" + strings.Repeat("{when: conc>1},", 201) + "]\n":                                  "overrides: there are more than 200",
 		head + "x-a: &a " + strings.Repeat("a", 64<<10) + "\nargs: {a: [" + strings.Repeat("*a,", 500) + "]}\n": "with its aliases expanded",
 		head + "args: {a: “64”}\n":                                                                              "typographic quotes",
 		head + "source: {file: empty.yaml, args: a}\n":                                                          "empty.yaml is empty",
