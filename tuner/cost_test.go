@@ -70,8 +70,8 @@ func TestCosts_FromHistory(t *testing.T) {
 	c := tuner.Costs{Recipe: tuner.Recipe{Points: points, Eval: true}}
 	c.Timing = c.Timing.Learn(tuner.Launch{}, timed(points[:1], 15*time.Minute, 5*time.Minute))
 	wantCost(t, c.Launch(points, false), 1, 30*time.Minute) // one point speaks for its like
-	if got := c.StartUp(); !c.Known() || math.Abs(got-3) > 1e-6 || c.affords(10.1) != 30 {
-		t.Errorf("a start costs %g measurements, and ten hours afford %d", got, c.affords(10.1))
+	if got := c.StartUp(); !c.Known() || math.Abs(got-3) > 1e-6 || tuner.Affords(c, 10.1) != 30 {
+		t.Errorf("a start costs %g measurements, and ten hours afford %d", got, tuner.Affords(c, 10.1))
 	}
 
 	before := c

@@ -64,7 +64,7 @@ func TestNoise_DoesNotTakeAChangedRecipeForNoise(t *testing.T) {
 	for i, factor := range []float64{0.99, 1, 1.01, 1.98, 2, 2.02} {
 		n = n.Learn([]string{"before", "after"}[i/3], nightNumber(i), speeds(factor).launch(0, 2))
 	}
-	if sd, ok := n.stdDev(policies.Throughput, "1k1k/c4"); !ok || math.Abs(float64(sd)-0.01) > 1e-4 {
+	if sd, ok := tuner.StdDev(n, policies.Throughput, "1k1k/c4"); !ok || math.Abs(float64(sd)-0.01) > 1e-4 {
 		t.Errorf("sd = %g, %t; want 0.01", sd, ok)
 	}
 	if text := n.Describe(); !strings.Contains(text, "throughput 1.00% over 2 points") || !strings.Contains(text, "median_ttft") {
@@ -87,7 +87,7 @@ func TestNoise_Learn(t *testing.T) {
 	for i := range 100 {
 		probed = probed.Learn("a", nightNumber(7).Add(time.Duration(i)*time.Minute), control.launch(i, 1))
 	}
-	if _, ok := probed.stdDev(policies.Throughput, "1k1k/c16"); !ok || len(probed.Launches) > 24 || !reflect.DeepEqual(stored, n) {
+	if _, ok := tuner.StdDev(probed, policies.Throughput, "1k1k/c16"); !ok || len(probed.Launches) > 24 || !reflect.DeepEqual(stored, n) {
 		t.Errorf("after many probes: %d launches, full ones kept: %t", len(probed.Launches), ok)
 	}
 	if old := n.Learn("a", nightNumber(365), control.launch(0, 3)); len(old.Launches) != 1 {
