@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"nightjar/internal/atomicfile"
 )
 
 // evidence keeps responses in a folder, if it has one. A file's time is when it
@@ -28,7 +30,7 @@ func (e evidence) keep(name string, data []byte) (string, error) {
 	path := filepath.Join(e.dir, fmt.Sprintf("%x-%s", sum[:6], name))
 	_, err := os.Stat(path)
 	if err != nil {
-		err = e.write(path, data)
+		err = atomicfile.Write(path, data)
 	}
 	if err == nil {
 		err = os.Chtimes(path, time.Time{}, e.now())
@@ -37,22 +39,6 @@ func (e evidence) keep(name string, data []byte) (string, error) {
 		return "", fmt.Errorf("keeping the official results: %w", err)
 	}
 	return path, nil
-}
-
-func (e evidence) write(path string, data []byte) error {
-	if err := os.MkdirAll(e.dir, 0o700); err != nil {
-		return err
-	}
-	f, err := os.CreateTemp(e.dir, ".partial-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(f.Name())
-	_, err = f.Write(data)
-	if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), path)
 }
 
 // Prune deletes the responses last received before a time, but for some.

@@ -3,12 +3,12 @@ package actions
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"time"
 
+	"nightjar/internal/atomicfile"
 	"nightjar/internal/runners/jobdir"
 	"nightjar/policies"
 	"nightjar/tuner"
@@ -75,32 +75,11 @@ func (rec *record) save() error {
 	if err != nil || bytes.Equal(data, rec.saved) {
 		return err
 	}
-	if err := os.MkdirAll(string(rec.dir), 0o700); err != nil {
+	if err := atomicfile.Write(rec.dir.Path(recordFile), data); err != nil {
 		return err
-	}
-	next := rec.dir.Path(recordFile + ".new")
-	if err := os.WriteFile(next, data, 0o600); err != nil {
-		return err
-	}
-	if err := flush(next); err != nil {
-		return err
-	}
-	if err := os.Rename(next, rec.dir.Path(recordFile)); err != nil {
-		return err
-	}
-	if rec.saved == nil {
-		err = flush(rec.dir.Jobs())
 	}
 	rec.saved = data
-	return errors.Join(err, flush(string(rec.dir)))
-}
-
-func flush(path string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
+	return nil
 }
 
 func (rec *record) ended() bool {

@@ -26,6 +26,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"nightjar/internal/atomicfile"
 	"nightjar/internal/git"
 	"nightjar/internal/runners/process"
 	"nightjar/policies"
@@ -158,22 +159,7 @@ func Write[T any](path string, value T) error {
 	if err != nil {
 		return err
 	}
-	return replace(path, data)
-}
-
-func replace(path string, data []byte) error {
-	file, err := os.CreateTemp(filepath.Dir(path), ".new-")
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		os.Remove(file.Name())
-	}
-	return err
+	return atomicfile.WriteUnsynced(path, data)
 }
 
 // Read reads what Write wrote. A torn file is fs.ErrNotExist.

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"nightjar/internal/atomicfile"
 )
 
 const (
@@ -83,7 +85,7 @@ func Redact(path string, redactor *strings.Replacer) error {
 		return err
 	}
 	if clean := redactor.Replace(string(data)); clean != string(data) {
-		return replace(path, []byte(clean))
+		return atomicfile.WriteUnsynced(path, []byte(clean))
 	}
 	return nil
 }
