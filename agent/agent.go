@@ -26,6 +26,7 @@ import (
 type Store interface {
 	View(func(*store.Tx) error) error
 	Update(func(*store.Tx) error) error
+	KeepCopy() error
 }
 
 // Clone is Nightjar's own clone of the repository, as git.Clone has it.

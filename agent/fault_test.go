@@ -7,6 +7,9 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -17,6 +20,7 @@ import (
 	"nightjar/internal/agenttest"
 	"nightjar/internal/registry"
 	"nightjar/internal/registry/registrytest"
+	"nightjar/internal/testenv"
 	"nightjar/store"
 	"nightjar/tuner"
 )
@@ -144,5 +148,33 @@ func TestAFailedLookupClosesNoBump(t *testing.T) {
 	r.Expect(r.Night()[0].ID, store.InReview, "")
 	if pull := r.Expect(open, store.InReview, "").Attempt.Pull; pull.Number != 1 || pull.State != tuner.PullOpen {
 		t.Errorf("the first bump's pull request is %+v", pull)
+	}
+}
+
+func TestARestoredStoreTakesNoResultsOfAnotherCommit(t *testing.T) {
+	r := slotsRig(t, "", "a")
+	r.Try(losing, "a")
+	file := filepath.Join(r.State, "nightjar.db")
+	if _, err := os.Stat(file + ".bak"); err != nil {
+		t.Fatalf("the night left no copy of the store: %v", err)
+	}
+	id := r.Start(winning, "a").Attempt
+	backup := filepath.Join(t.TempDir(), "backup.db")
+	if err := r.Store.Backup(backup); err != nil {
+		t.Fatal(err)
+	}
+	r.Until(func() bool { return len(r.Attempt(id).Jobs) == 3 })
+
+	testenv.Commit(t, r.Repo, map[string]string{"NEWS.md": "news"})
+	if err := os.Rename(backup, file); err != nil {
+		t.Fatal(err)
+	}
+	r.Restart()
+	r.Finish()
+	for _, j := range r.Expect(id, store.InReview, "").Jobs {
+		ran := r.Cluster.Runs[slices.IndexFunc(r.Cluster.Runs, func(run *agenttest.Run) bool { return run.Job.Key == j.Key })].Job
+		if ran.Launches[0].Commit != j.Launches[0].Commit {
+			t.Errorf("job %d is of %.8s, and has the results of %.8s", j.Seq, j.Launches[0].Commit, ran.Launches[0].Commit)
+		}
 	}
 }

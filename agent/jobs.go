@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"hash/fnv"
 	"slices"
@@ -29,10 +30,13 @@ func (a *Agent) submit(t *task, s *store.Subject, j *store.Job) error {
 		return nil
 	}
 	j.Seq, j.Candidate, j.Night, j.Created = len(t.jobs)+1, len(t.Candidates), night.ID, now
-	j.Key = tuner.JobKey(fmt.Sprintf("a%s-%d", t.name(), j.Seq))
+	// After a backup is restored, the runner may hold another job of this number, whose results must not pass for this one's.
+	launches, _ := json.Marshal(j.Launches) // plain data
+	name := fmt.Sprintf("a%s-%d", t.name(), j.Seq)
+	j.Key = tuner.JobKey(name + "-" + digest(string(launches))[:4])
 	j.Recipe, j.Limits, j.Estimate = s.Recipe, a.p.Config.Verdict.Limits, cost.Time
 	if j.Seed == 0 {
-		j.Seed = seed(string(j.Key))
+		j.Seed = seed(name)
 	}
 	j.Reserved = min(cost.GPUHours*headroom, night.Left().GPUHours, a.allowance(t))
 	j.Status.State = tuner.Absent

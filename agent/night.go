@@ -101,7 +101,13 @@ func (t *task) urgent() bool { return t.By != "" && t.Night == 0 && t.State == s
 func (a *Agent) endNight(night *store.Night) error {
 	a.agenda = agenda{}
 	a.p.Log.Info("The night is over", "night", int(night.ID), "attempts", len(night.Attempts), "gpu_hours", float64(night.Spent.GPUHours))
-	return a.update(a.closeNight)
+	if err := a.update(a.closeNight); err != nil {
+		return err
+	}
+	if err := a.store.KeepCopy(); err != nil {
+		a.p.Log.Warn("The store could not be backed up", "error", err)
+	}
+	return nil
 }
 
 // keepNight adds an attempt to the night if there is room, and ends the night

@@ -141,7 +141,11 @@ func inspect(path string, newest int) error {
 var errDamaged = errors.New("the store is damaged")
 
 func damaged(path string, cause error) error {
-	return fmt.Errorf("%s: %w (%w); copy a file made by 'nightjar backup' over it, or move it away to start afresh", path, errDamaged, cause)
+	backup := "a file made by 'nightjar backup'"
+	if info, err := os.Stat(path + copySuffix); err == nil {
+		backup = fmt.Sprintf("%s (of %s) or %s", path+copySuffix, info.ModTime().Format("2006-01-02 15:04 MST"), backup)
+	}
+	return fmt.Errorf("%s: %w (%w); copy %s over it, or move it away to start afresh", path, errDamaged, cause, backup)
 }
 
 // guard turns the faults that bbolt raises on a bad page into an error.
@@ -177,27 +181,4 @@ func within(use func(*Tx) error) func(*bolt.Tx) error {
 		}
 		return err
 	}
-}
-
-// Backup writes a consistent copy of the store. It replaces an earlier backup
-// at that path, and nothing else.
-func (s *Store) Backup(path string) error {
-	if _, err := os.Stat(path); err == nil {
-		if err := inspect(path, len(migrations)+1); err != nil {
-			return fmt.Errorf("%s exists and is not an earlier backup; name another file", path)
-		}
-	}
-	f, err := os.CreateTemp(filepath.Dir(path), ".backup-")
-	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
-	}
-	defer os.Remove(f.Name())
-	err = s.View(func(tx *Tx) error {
-		_, err := tx.bolt.WriteTo(f)
-		return err
-	})
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), path)
 }

@@ -193,6 +193,21 @@ func TestBackupReplacesOnlyABackup(t *testing.T) {
 	}
 }
 
+func TestADamagedStoreNamesItsCopyAndNeverReplacesIt(t *testing.T) {
+	path := filled(t, 5)
+	s := mustOpen(t, path)
+	must(t, errors.Join(s.KeepCopy(), s.Close()))
+	must(t, os.WriteFile(path, bytes.ReplaceAll(contents(t, path), []byte(`"token":`), []byte("\x00token\x00:")), 0o600))
+	s = mustOpen(t, path)
+	if err := s.KeepCopy(); !errors.Is(err, errDamaged) || !strings.Contains(err.Error(), "copy "+path+".bak (of ") {
+		t.Errorf("copying a damaged store: %v", err)
+	}
+	must(t, errors.Join(s.Close(), os.Rename(path+".bak", path)))
+	if n, err := readAll(mustOpen(t, path)); n != 5 || err != nil {
+		t.Errorf("the copy has %d attempts: %v", n, err)
+	}
+}
+
 func TestADamagedStoreIsRefusedUntouched(t *testing.T) {
 	whole := contents(t, filled(t, 200))
 	page := os.Getpagesize()

@@ -1,0 +1,54 @@
+package store
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+
+	"nightjar/internal/atomicfile"
+
+	bolt "go.etcd.io/bbolt"
+)
+
+const copySuffix = ".bak"
+
+// Backup writes a consistent copy of the store. It replaces an earlier backup
+// at that path, and nothing else.
+func (s *Store) Backup(path string) error {
+	if _, err := os.Stat(path); err == nil {
+		if err := inspect(path, len(migrations)+1); err != nil {
+			return fmt.Errorf("%s exists and is not an earlier backup; name another file", path)
+		}
+	}
+	return s.copyTo(path)
+}
+
+// KeepCopy renews the backup that lies beside the file, and that the message
+// about a damaged store points to.
+func (s *Store) KeepCopy() error {
+	path := s.db.Path() + copySuffix
+	return errors.Join(atomicfile.Sweep(path), s.copyTo(path))
+}
+
+// copyTo reads every record first, so that a damaged store never replaces a good copy.
+func (s *Store) copyTo(path string) error {
+	defer s.Shed()
+	return s.View(func(tx *Tx) error {
+		if err := tx.verify(); err != nil {
+			return damaged(s.db.Path(), err)
+		}
+		return atomicfile.WriteFrom(path, tx.bolt)
+	})
+}
+
+func (tx *Tx) verify() error {
+	return tx.bolt.ForEach(func(name []byte, b *bolt.Bucket) error {
+		return b.ForEach(func(_, record []byte) error {
+			if !json.Valid(record) {
+				return fmt.Errorf("a record of %s is not JSON", name)
+			}
+			return nil
+		})
+	})
+}
