@@ -62,8 +62,8 @@ type Run struct {
 	results []tuner.LaunchResult
 }
 
-// NewCluster returns a quiet cluster on which a measurement takes six minutes.
-func NewCluster(trees treeReader, now func() time.Time) *Cluster {
+// newCluster returns a quiet cluster on which a measurement takes six minutes.
+func newCluster(trees treeReader, now func() time.Time) *Cluster {
 	return &Cluster{
 		Noise: 0.003, PointTime: 6 * time.Minute,
 		trees: trees, now: now, random: rand.New(rand.NewPCG(1, 2)), recipes: map[tuner.Commit][]tuner.Recipe{},

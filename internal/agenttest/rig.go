@@ -43,7 +43,7 @@ func New(t testing.TB, settings string, files map[string]string) *Rig {
 	clone, err := git.Open(t.Context(), filepath.Join(r.State, "clone"), r.Repo, nil)
 	r.must(err)
 	now := func() time.Time { return r.Now }
-	r.Cluster = NewCluster(clone, now)
+	r.Cluster = newCluster(clone, now)
 	r.Parts = agent.Parts{Clone: clone, Format: recipes.Detect, Runner: r.Cluster, Forge: local.New(filepath.Join(r.State, "pulls"), clone), Now: now}
 	r.Parts.Log = testenv.Logger(t, io.Discard, now)
 	r.Configure(settings)

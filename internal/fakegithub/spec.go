@@ -22,9 +22,9 @@ import (
 	"nightjar/internal/testenv"
 )
 
-// SpecVariable names the environment variable that holds the path of
+// specVariable names the environment variable that holds the path of
 // generated/api.github.com.json from the npm package @octokit/openapi.
-const SpecVariable = "NIGHTJAR_GITHUB_OPENAPI"
+const specVariable = "NIGHTJAR_GITHUB_OPENAPI"
 
 // spec checks exchanges against GitHub's description. A nil one checks nothing.
 type spec struct {
@@ -33,7 +33,7 @@ type spec struct {
 }
 
 var readSpec = sync.OnceValues(func() (*spec, error) {
-	data, err := os.ReadFile(os.Getenv(SpecVariable))
+	data, err := os.ReadFile(os.Getenv(specVariable))
 	if err == nil {
 		data, err = trim(data)
 	}
@@ -46,15 +46,15 @@ var readSpec = sync.OnceValues(func() (*spec, error) {
 
 func loadSpec(t testing.TB) *spec {
 	t.Helper()
-	if os.Getenv(SpecVariable) == "" {
+	if os.Getenv(specVariable) == "" {
 		if os.Getenv("CI") != "" {
-			testenv.Need(t, "GitHub's OpenAPI description in "+SpecVariable)
+			testenv.Need(t, "GitHub's OpenAPI description in "+specVariable)
 		}
 		return nil
 	}
 	s, err := readSpec()
 	if err != nil {
-		t.Fatalf("reading %s: %v", SpecVariable, err)
+		t.Fatalf("reading %s: %v", specVariable, err)
 	}
 	return s
 }

@@ -50,11 +50,11 @@ func Run(ctx context.Context, cfg Config) (Result, error) {
 		err = warmUp(ctx, cfg, s, requests)
 	}
 	if err != nil {
-		result.Failed = cfg.Requests()
+		result.Failed = cfg.requests()
 		return result, err
 	}
 	d := diceFor(cfg, measuring)
-	l := newLoad(cfg, s, measuring, cfg.Requests(), requests(d, cfg.Requests()))
+	l := newLoad(cfg, s, measuring, cfg.requests(), requests(d, cfg.requests()))
 	if cfg.Rate > 0 {
 		l.due = arrivals(d.roll("arrivals", 0), l.total, cfg.Rate)
 	}

@@ -84,7 +84,7 @@ func (p *plain) list(list []Item) {
 }
 
 func (p *plain) table(header []string, rows [][]string) {
-	p.WriteString(Table(header, rows) + "\n")
+	p.WriteString(table(header, rows) + "\n")
 }
 
 func (p *plain) code(_, text string) {
@@ -99,8 +99,8 @@ func (p *plain) fold(summary string, content func()) {
 	content()
 }
 
-// Table lines rows up under a header, for a terminal.
-func Table(header []string, rows [][]string) string {
+// table lines rows up under a header, for a terminal.
+func table(header []string, rows [][]string) string {
 	var b strings.Builder
 	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	for _, row := range append([][]string{header}, rows...) {

@@ -180,7 +180,7 @@ func subjectOf(row *Row, from *sheet, subjects []*subject) (*subject, error) {
 
 func ambiguity(vague, a, b Row) error {
 	return vague.errorf("state what tells them apart, such as isl, osl, tp, ep, spec_decoding or hw, in a column or in the file's name",
-		"%s could be either %s (%s) or %s (%s)", vague.label(), a.label(), a.Where(), b.label(), b.Where())
+		"%s could be either %s (%s) or %s (%s)", vague.label(), a.label(), a.where(), b.label(), b.where())
 }
 
 func (r Row) label() string { return strings.TrimSpace(r.String() + " " + string(r.Point.ID())) }

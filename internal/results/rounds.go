@@ -134,7 +134,7 @@ func (p *paired) checkDivisor(s *subject, sheets []*sheet) error {
 	}
 	if whole != nil && perGPU != nil {
 		return whole.errorf("add a tp or gpus column, or tp8 or the like to the file's name",
-			"its throughput is the whole server's, but that of %s is per GPU, and neither counts its GPUs", perGPU.Where())
+			"its throughput is the whole server's, but that of %s is per GPU, and neither counts its GPUs", perGPU.where())
 	}
 	p.whole = p.whole || whole != nil
 	return nil

@@ -54,8 +54,8 @@ type origin struct {
 	line int
 }
 
-// Where names the row's file and line.
-func (o origin) Where() string { return fmt.Sprintf("%s:%d", o.file, o.line) }
+// where names the row's file and line.
+func (o origin) where() string { return fmt.Sprintf("%s:%d", o.file, o.line) }
 
 func (o origin) errorf(remedy, format string, args ...any) error {
 	return &input.Error{File: o.file, Line: o.line, Problem: fmt.Sprintf(format, args...), Remedy: remedy}

@@ -123,7 +123,7 @@ func BenchmarkSearch(b *testing.B) {
 	b.Run("three-points", func(b *testing.B) { compare(b, simulated(b, Simulated, *recipeCount, 3)) })
 	b.Run("rugged", func(b *testing.B) { compare(b, simulated(b, Rugged, *recipeCount, 4)) })
 	b.Run("llama.cpp", func(b *testing.B) {
-		problems, noise := LlamaGrid(0.03), loadNoise(b)
+		problems, noise := llamaGrid(0.03), loadNoise(b)
 		for i, p := range problems {
 			p.Noisy(new(noise.Cluster(rand.New(rand.NewPCG(uint64(i), 5)), len(p.Recipe.Points), 0.005)))
 		}
@@ -132,7 +132,7 @@ func BenchmarkSearch(b *testing.B) {
 	})
 	b.Run("llama.cpp-busy-desktop", func(b *testing.B) {
 		// With 12% of noise, a small gain can be neither found nor proved.
-		problems := LlamaGrid(0.5)
+		problems := llamaGrid(0.5)
 		fmt.Printf("%d starts on the llama.cpp grid that leave 50%% or more to gain, with the grid's own noise\n", len(problems))
 		compare(b, problems)
 	})

@@ -37,10 +37,10 @@ const gridISL, gridOSL = 16, 8
 //go:embed llama-grid.csv
 var gridTable string
 
-// LlamaGrid replays the grid, as a problem for each starting combination from
+// llamaGrid replays the grid, as a problem for each starting combination from
 // which the best gains at least leastGain. A combination's truth is the mean of
 // its launches, and the noise is drawn from what all launches leave over.
-func LlamaGrid(leastGain float64) []*Problem {
+func llamaGrid(leastGain float64) []*Problem {
 	idle := len(gridKnobs) - 1
 	cell := func(levels []int) string { return fmt.Sprint(levels[:idle]) }
 	launches, cells := map[string][][]float64{}, []string{}

@@ -15,11 +15,11 @@ import (
 
 // branch brings one of a job's commits to GitHub, for as long as the job lasts.
 type branch struct {
-	Name    string
-	Commit  tuner.Commit
-	Pushed  bool
-	Refused time.Time // when a push first failed
-	Deleted bool
+	Name    string       `json:"name"`
+	Commit  tuner.Commit `json:"commit"`
+	Pushed  bool         `json:"pushed"`
+	Refused time.Time    `json:"refused"` // when a push first failed
+	Deleted bool         `json:"deleted"`
 }
 
 // pushWithin is how long a push may go on failing before its job does.

@@ -18,15 +18,15 @@ const recordFile = "runs.json"
 
 // record is all that the runner knows of a job.
 type record struct {
-	Job      tuner.Job
-	Workflow string
-	Ref      string
-	Whole    bool // one run measures every launch, and reports as "nightjar measure" does
-	Created  time.Time
-	Branches []*branch
-	Runs     []*run
-	Results  []tuner.LaunchResult // one for each launch
-	Stop     string               // why the job must end early, if it must
+	Job      tuner.Job            `json:"job"`
+	Workflow string               `json:"workflow"`
+	Ref      string               `json:"ref"`
+	Whole    bool                 `json:"whole"` // one run measures every launch, and reports as "nightjar measure" does
+	Created  time.Time            `json:"created"`
+	Branches []*branch            `json:"branches"`
+	Runs     []*run               `json:"runs"`
+	Results  []tuner.LaunchResult `json:"results"` // one for each launch
+	Stop     string               `json:"stop"`    // why the job must end early, if it must
 
 	dir   jobdir.Dir
 	saved []byte
@@ -34,22 +34,22 @@ type record struct {
 
 // run is one workflow run, from the intent to dispatch it to its end.
 type run struct {
-	Name     string // stands in its title, and in no other
-	Inputs   map[string]string
-	Launches []int
+	Name     string            `json:"name"` // stands in its title, and in no other
+	Inputs   map[string]string `json:"inputs"`
+	Launches []int             `json:"launches"`
 
-	Sent     time.Time // of the dispatch that may have arrived
-	Accepted bool      // GitHub is known to have taken it
-	Resent   bool      // an earlier one was given up for lost
-	ID       int64
+	Sent     time.Time `json:"sent"`     // of the dispatch that may have arrived
+	Accepted bool      `json:"accepted"` // GitHub is known to have taken it
+	Resent   bool      `json:"resent"`   // an earlier one was given up for lost
+	ID       int64     `json:"id"`
 
-	Collected int       // the last attempt whose results are in
-	Rerun     time.Time // when its failed jobs were last asked for
-	Cancelled time.Time // when it was first asked to end
+	Collected int       `json:"collected"` // the last attempt whose results are in
+	Rerun     time.Time `json:"rerun"`     // when its failed jobs were last asked for
+	Cancelled time.Time `json:"cancelled"` // when it was first asked to end
 
-	Running bool // it has had GPUs
-	Done    bool
-	Cost    policies.GPUHours
+	Running bool              `json:"running"` // it has had GPUs
+	Done    bool              `json:"done"`
+	Cost    policies.GPUHours `json:"cost"`
 }
 
 func load(root string, key tuner.JobKey) (*record, error) {

@@ -18,8 +18,8 @@ type Holding struct {
 	Devices []string // empty for the whole machine
 }
 
-// Cost returns the GPU time from the start of the holding until a moment.
-func (h Holding) Cost(until time.Time) policies.GPUHours {
+// cost returns the GPU time from the start of the holding until a moment.
+func (h Holding) cost(until time.Time) policies.GPUHours {
 	return policies.GPUHours(float64(h.Count) * max(until.Sub(h.Since), 0).Hours())
 }
 
@@ -72,7 +72,7 @@ func (d Dir) Progress() (tuner.JobStatus, error) {
 		return tuner.JobStatus{State: tuner.Queued}, nil
 	}
 	results, err := d.results()
-	return tuner.JobStatus{State: tuner.Running, Launches: results, Cost: held.Cost(time.Now())}, err
+	return tuner.JobStatus{State: tuner.Running, Launches: results, Cost: held.cost(time.Now())}, err
 }
 
 // Outcome returns the final status, or Absent if Finish has not recorded one.
@@ -109,7 +109,7 @@ func (d Dir) Finish(job tuner.Job, until time.Time, cause tuner.Failure) (tuner.
 	}
 	status := tuner.JobStatus{State: tuner.Ended, Launches: results}
 	if held, ok := d.Holding(); ok {
-		status.Cost = held.Cost(until)
+		status.Cost = held.cost(until)
 	}
 	_ = removeTree(d.Path("checkouts")) // what will not go must not cost the results; Remove reports it
 	return status, Write(d.Path("end.json"), status)

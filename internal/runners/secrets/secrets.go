@@ -64,8 +64,8 @@ func In(entries []string) []string {
 	return values
 }
 
-// Placeholder stands where a secret was.
-const Placeholder = "[redacted]"
+// placeholder stands where a secret was.
+const placeholder = "[redacted]"
 
 // Redactor returns a replacer of the values. One that spans lines, such as a
 // private key, is replaced line by line.
@@ -82,7 +82,7 @@ func Redactor(values []string) *strings.Replacer {
 	slices.SortFunc(parts, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	var pairs []string
 	for _, part := range parts {
-		pairs = append(pairs, part, Placeholder)
+		pairs = append(pairs, part, placeholder)
 	}
 	return strings.NewReplacer(pairs...)
 }
