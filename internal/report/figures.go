@@ -33,6 +33,8 @@ func Estimate(e *tuner.Estimate) string {
 		return unknown
 	case e.Low == nil || e.High == nil:
 		return Percent(e.Value) + " (no interval)"
+	case 1+*e.High > 100*(1+*e.Low): // two rounds that disagree give bounds of millions of percent
+		return Percent(e.Value) + " (too uncertain to bound)"
 	default:
 		return fmt.Sprintf("%s (%s to %s)", Percent(e.Value), Percent(*e.Low), Percent(*e.High))
 	}

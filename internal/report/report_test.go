@@ -15,6 +15,7 @@ import (
 
 	"nightjar/internal/report"
 	"nightjar/internal/storetest"
+	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"
 )
@@ -220,6 +221,17 @@ func TestSectionsPutWhatNeedsAPersonFirst(t *testing.T) {
 	for i, want := range []string{"2 changes are ready for review", "1 attempt needs a decision", "1 attempt is in progress", "1 attempt could not be judged", "Nothing needs a review"} {
 		if got := report.Headline(sections[i:]); got != want {
 			t.Errorf("headline %q, want %q", got, want)
+		}
+	}
+}
+
+func TestAnIntervalThatSaysNothingIsNotPrinted(t *testing.T) {
+	for want, e := range map[string]tuner.Estimate{
+		"+8.2% (too uncertain to bound)": {Value: 0.082, Low: new(policies.Fraction(-0.9999)), High: new(policies.Fraction(22016))},
+		"+819.6% (+232.6% to +2442.4%)":  {Value: 8.196, Low: new(policies.Fraction(2.326)), High: new(policies.Fraction(24.424))},
+	} {
+		if got := report.Estimate(&e); got != want {
+			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 }
