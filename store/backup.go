@@ -31,6 +31,15 @@ func (s *Store) KeepCopy() error {
 	return errors.Join(atomicfile.Sweep(path), s.copyTo(path))
 }
 
+// keptCopy names the backup beside a store, with its time, or returns "".
+func keptCopy(path string) string {
+	info, err := os.Stat(path + copySuffix)
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprintf("%s (of %s)", path+copySuffix, info.ModTime().Format("2006-01-02 15:04 MST"))
+}
+
 // copyTo reads every record first, so that a damaged store never replaces a good copy.
 func (s *Store) copyTo(path string) error {
 	defer s.Shed()

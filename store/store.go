@@ -31,13 +31,16 @@ type Store struct {
 }
 
 // Open opens the file, and creates or migrates it as needed. A file that is
-// damaged, or from a newer version, is refused untouched.
+// damaged, or from a newer version, is refused untouched; so is the lack of one beside its copy.
 func Open(path string) (*Store, error) {
 	return open(path, migrations)
 }
 
 func open(path string, steps []migration) (*Store, error) {
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		if kept := keptCopy(path); kept != "" {
+			return nil, fmt.Errorf("%s is missing; copy %s in its place, or move that away too to start afresh", path, kept)
+		}
 		if err := create(path, len(steps)+1); err != nil {
 			return nil, err
 		}
@@ -141,11 +144,10 @@ func inspect(path string, newest int) error {
 var errDamaged = errors.New("the store is damaged")
 
 func damaged(path string, cause error) error {
-	backup := "a file made by 'nightjar backup'"
-	if info, err := os.Stat(path + copySuffix); err == nil {
-		backup = fmt.Sprintf("%s (of %s) or %s", path+copySuffix, info.ModTime().Format("2006-01-02 15:04 MST"), backup)
+	if kept := keptCopy(path); kept != "" {
+		return fmt.Errorf("%s: %w (%w); copy %s or a file made by 'nightjar backup' over it, or move both away to start afresh", path, errDamaged, cause, kept)
 	}
-	return fmt.Errorf("%s: %w (%w); copy %s over it, or move it away to start afresh", path, errDamaged, cause, backup)
+	return fmt.Errorf("%s: %w (%w); copy a file made by 'nightjar backup' over it, or move it away to start afresh", path, errDamaged, cause)
 }
 
 // guard turns the faults that bbolt raises on a bad page into an error.

@@ -202,7 +202,11 @@ func TestADamagedStoreNamesItsCopyAndNeverReplacesIt(t *testing.T) {
 	if err := s.KeepCopy(); !errors.Is(err, errDamaged) || !strings.Contains(err.Error(), "copy "+path+".bak (of ") {
 		t.Errorf("copying a damaged store: %v", err)
 	}
-	must(t, errors.Join(s.Close(), os.Rename(path+".bak", path)))
+	must(t, errors.Join(s.Close(), os.Remove(path)))
+	if _, err := Open(path); err == nil || !strings.Contains(err.Error(), "is missing; copy "+path+".bak") {
+		t.Errorf("opening a store that is gone: %v", err)
+	}
+	must(t, os.Rename(path+".bak", path))
 	if n, err := readAll(mustOpen(t, path)); n != 5 || err != nil {
 		t.Errorf("the copy has %d attempts: %v", n, err)
 	}

@@ -206,7 +206,7 @@ func TestDoctorLooksAtTheStore(t *testing.T) {
 	}
 	p.expect("", "store|failed|does not answer", "recipes|ok|")
 	held.Close()
-	p.expect("", "store|ok|is sound")
+	p.expect("", "store|ok|opens")
 	if err := os.WriteFile(file, []byte("not a store"), 0o600); err != nil {
 		t.Fatal(err)
 	}

@@ -78,7 +78,8 @@ func (e *exam) store(dir string) {
 		return
 	}
 	file := filepath.Join(dir, "nightjar.db")
-	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) {
+	_, lost := os.Stat(file)
+	if _, noCopy := os.Stat(file + ".bak"); errors.Is(lost, fs.ErrNotExist) && noCopy != nil {
 		e.pass(name, "none yet; the first night makes it")
 		return
 	}
@@ -92,6 +93,6 @@ func (e *exam) store(dir string) {
 	case err != nil:
 		e.add(worded(name, err.Error(), "put a copy made by nightjar backup in its place"))
 	default:
-		e.pass(name, "%s is sound", file)
+		e.pass(name, "%s opens", file)
 	}
 }
