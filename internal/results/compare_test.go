@@ -239,3 +239,13 @@ func BenchmarkCompareWholeModel(b *testing.B) {
 		}
 	}
 }
+
+func TestLetterCaseTellsNoRecipesApart(t *testing.T) {
+	rows := func(s sweep) string {
+		return "model,isl,osl,tp,conc,output_throughput\n" + s.lines("\n", "qwen,8k,1k,8,%d,%v", 1)
+	}
+	control, candidate := strings.Replace(rows(1), "qwen", "QWEN", 1), rows(1.1)
+	wantGain(t, 0.1, 3, "", file(t, "a.csv", control), file(t, "b.csv", candidate))
+	const other = "\nllama,8k,1k,8,4,"
+	wantGain(t, 0.1, 4, "", file(t, "a.csv", control+other+"100"), file(t, "b.csv", candidate+other+"110"))
+}

@@ -46,7 +46,7 @@ func keepTellingNames(sheets []*sheet) {
 		for r := range s.rows {
 			for i, name := range s.rows[r].fields() {
 				first[i] = cmp.Or(first[i], *name)
-				telling[i] = telling[i] || *name != "" && *name != first[i]
+				telling[i] = telling[i] || *name != "" && !strings.EqualFold(*name, first[i])
 			}
 		}
 	}
@@ -64,7 +64,7 @@ func keepTellingNames(sheets []*sheet) {
 func sameSeries(a, b *Row) bool {
 	theirs := b.fields()
 	for i, name := range a.fields() {
-		if *name != "" && *theirs[i] != "" && *name != *theirs[i] {
+		if *name != "" && *theirs[i] != "" && !strings.EqualFold(*name, *theirs[i]) {
 			return false
 		}
 	}
