@@ -83,6 +83,8 @@ func (w *world) serve(service http.Handler) (url string) {
 		}
 		service.ServeHTTP(rw, r)
 	}))
+	// A client that a crash has dropped would keep its idle connections, which would count as the daemon's goroutines.
+	server.Config.SetKeepAlivesEnabled(false)
 	w.t.Cleanup(server.Close)
 	return server.URL
 }

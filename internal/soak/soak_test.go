@@ -56,7 +56,7 @@ func TestSoak(t *testing.T) {
 		}
 	}
 	// The store keeps a year of attempts, so the disk's bound grows with the nights.
-	if most.goroutines > 30 || most.heapMiB > 32 || most.diskMiB > 16+0.5*float64(*nights) {
+	if most.goroutines > 20 || most.heapMiB > 32 || most.diskMiB > 16+0.5*float64(*nights) {
 		t.Errorf("the daemon grew to %+v", most)
 	}
 	got := w.tally()
