@@ -28,16 +28,28 @@ func Percent(f policies.Fraction) string {
 
 // Estimate writes a change with its interval.
 func Estimate(e *tuner.Estimate) string {
-	switch {
-	case e == nil:
+	if e == nil {
 		return unknown
-	case e.Low == nil || e.High == nil:
-		return Percent(e.Value) + " (no interval)"
-	case 1+*e.High > 100*(1+*e.Low): // two rounds that disagree give bounds of millions of percent
-		return Percent(e.Value) + " (too uncertain to bound)"
-	default:
-		return fmt.Sprintf("%s (%s to %s)", Percent(e.Value), Percent(*e.Low), Percent(*e.High))
 	}
+	return fmt.Sprintf("%s (%s)", Percent(e.Value), Interval(e))
+}
+
+// Interval writes the bounds of a change, or why it has none.
+func Interval(e *tuner.Estimate) string {
+	switch {
+	case bounded(e):
+		return Percent(*e.Low) + " to " + Percent(*e.High)
+	case e.Low == nil || e.High == nil:
+		return "no interval"
+	default:
+		return "too uncertain to bound"
+	}
+}
+
+// bounded reports whether an interval says anything. Two rounds that disagree
+// give bounds of millions of percent.
+func bounded(e *tuner.Estimate) bool {
+	return e.Low != nil && e.High != nil && 1+*e.High <= 100*(1+*e.Low)
 }
 
 // GPUHours writes GPU time in a unit that suits its size.

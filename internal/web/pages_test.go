@@ -42,6 +42,15 @@ func TestLastNight(t *testing.T) {
 	}
 }
 
+func TestAnIntervalThatSaysNothingIsNotShown(t *testing.T) {
+	t.Parallel()
+	s, e := newSite(t), storetest.Story{Gain: 0.082}.Evidence()
+	e.Attempt.Latest().Outcomes[0].Judgement.Gain.High = new(policies.Fraction(22016))
+	storetest.Night(t, s.store, storetest.Start, e)
+	wantAll(t, s.get("/"), "too uncertain to bound")
+	wantAll(t, s.get("/attempts/1"), "too uncertain to bound")
+}
+
 func TestAnAttemptOffersOnlyWhatApplies(t *testing.T) {
 	s := ordinary(t).night(morning, storetest.Story{State: store.Merged, Gain: 0.05}, storetest.Story{Reason: store.ReasonBaselineDrift})
 	button := regexp.MustCompile(`action="/attempts/\d+/(\w+)"`)

@@ -62,6 +62,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		"keys":      report.Keys,
 		"count":     report.Count,
 		"percent":   report.Percent,
+		"interval":  report.Interval,
 		"estimate":  report.Estimate,
 		"gpuHours":  report.GPUHours,
 		"metric":    report.MetricName,
