@@ -3,6 +3,9 @@ package main
 import (
 	"encoding/json"
 	"io"
+	"strings"
+
+	"nightjar/internal/report"
 )
 
 // app holds the flags that every command takes, and its two streams.
@@ -28,3 +31,8 @@ func show[T any](a *app, result T, text func(io.Writer)) error {
 	enc.SetEscapeHTML(false)
 	return enc.Encode(result)
 }
+
+var lineBreaks = strings.NewReplacer("\n", " ", "\t", " ")
+
+// printable is report.Line for paths and values, whose runs of spaces matter.
+func printable(text string) string { return lineBreaks.Replace(report.Printable(text)) }

@@ -190,13 +190,3 @@ func settingLines(settings map[string]string) []string {
 	}
 	return lines
 }
-
-// printable keeps text from a repository from steering the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if r < ' ' || r >= 0x7f && r < 0xa0 {
-			return ' '
-		}
-		return r
-	}, text)
-}
