@@ -114,6 +114,13 @@ func (c *Clone) Push(ctx context.Context, commit tuner.Commit, branch string) er
 	return err
 }
 
+// RehearsePush does all that Push does short of sending anything, so the
+// remote checks the credential but gains no branch.
+func (c *Clone) RehearsePush(ctx context.Context, commit tuner.Commit) error {
+	_, err := c.reach(ctx, "push", "--dry-run", "--quiet", "--no-verify", "--", c.remote, string(commit)+":refs/heads/"+BranchPrefix+"rehearsal")
+	return err
+}
+
 // DeleteBranch deletes a branch if it still stands at expected, and returns
 // ErrMoved if it stands elsewhere. A branch that is gone already is no error.
 func (c *Clone) DeleteBranch(ctx context.Context, branch string, expected tuner.Commit) error {

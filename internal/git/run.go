@@ -83,6 +83,11 @@ func run(ctx context.Context, dir string, c call) (string, error) {
 	return strings.TrimSuffix(stdout.String(), "\n"), nil
 }
 
+// Version returns the release of the git program, as it prints it.
+func Version(ctx context.Context) (string, error) {
+	return run(ctx, "", call{args: []string{"version"}})
+}
+
 // inside runs git in the clone. A lock that a crash left behind is cleared.
 func (c *Clone) inside(ctx context.Context, cl call) (string, error) {
 	cl.env = slices.Concat(cl.env, []string{"GIT_DIR=."})

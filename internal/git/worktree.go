@@ -37,6 +37,11 @@ func (w WorkTree) Root(ctx context.Context) (string, error) {
 	return w.git(ctx, "rev-parse", "--show-toplevel")
 }
 
+// Objects returns the folder in which the repository keeps what is pushed to it.
+func (w WorkTree) Objects(ctx context.Context) (string, error) {
+	return w.git(ctx, "rev-parse", "--path-format=absolute", "--git-path", "objects")
+}
+
 // mainLine returns the branch that a checkout's work goes to, whichever it is on
 // for now, or "" if there is no telling. A bare repository's HEAD says it.
 func (w WorkTree) mainLine(ctx context.Context) string {

@@ -3,7 +3,6 @@ package report
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -106,19 +105,6 @@ func CommitMessage(a *store.Attempt) string {
 	return message + "\n\nNightjar-Attempt: " + a.ID.String() + "-" + a.Token
 }
 
-var shellSafe = regexp.MustCompile(`^[A-Za-z0-9_@%+=:,./-]+$`)
-
-// Quote joins words into a line that a shell splits back into the same words.
-func Quote(words ...string) string {
-	quoted := make([]string, len(words))
-	for i, w := range words {
-		if quoted[i] = w; !shellSafe.MatchString(w) {
-			quoted[i] = "'" + strings.ReplaceAll(w, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(quoted, " ")
-}
-
 // Command returns the command that measures an attempt's change again.
 func Command(a *store.Attempt) string {
 	words := []string{"nightjar", "run"}
@@ -129,18 +115,4 @@ func Command(a *store.Attempt) string {
 		words = append(words, "--calibrate")
 	}
 	return Quote(append(words, a.Change().Words()...)...)
-}
-
-// JobName says what a job measures. Round is the number that it has if it is one.
-func JobName(j *store.Job, round int) string {
-	switch j.Purpose {
-	case tuner.ForCanary:
-		return fmt.Sprintf("Canary of %s at %s", j.Recipe.Key, j.Launches[0].Points[0].ID())
-	case tuner.ForBaseline:
-		return fmt.Sprintf("Second look at the control of %s", j.Recipe.Key)
-	case tuner.ForSearch:
-		return fmt.Sprintf("Search of %s: %s", j.Recipe.Key, Count(len(j.Launches), "probe"))
-	default:
-		return fmt.Sprintf("Round %d of %s on %s", round, j.Recipe.Key, Count(len(j.Launches[0].Points), "point"))
-	}
 }

@@ -49,6 +49,20 @@ func (p page) cost() {
 	p.paragraph("Cost", text+"; loading, failures and any search included.")
 }
 
+// JobName says what a job measures. Round is the number that it has if it is one.
+func JobName(j *store.Job, round int) string {
+	switch j.Purpose {
+	case tuner.ForCanary:
+		return fmt.Sprintf("Canary of %s at %s", j.Recipe.Key, j.Launches[0].Points[0].ID())
+	case tuner.ForBaseline:
+		return fmt.Sprintf("Second look at the control of %s", j.Recipe.Key)
+	case tuner.ForSearch:
+		return fmt.Sprintf("Search of %s: %s", j.Recipe.Key, Count(len(j.Launches), "probe"))
+	default:
+		return fmt.Sprintf("Round %d of %s on %s", round, j.Recipe.Key, Count(len(j.Launches[0].Points), "point"))
+	}
+}
+
 // jobNames names each job, with the number that it has among its rounds.
 func jobNames(jobs []*store.Job) []string {
 	names := make([]string, len(jobs))

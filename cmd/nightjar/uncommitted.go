@@ -1,0 +1,40 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"nightjar/internal/git"
+	"nightjar/internal/report"
+	"nightjar/policies"
+)
+
+// warnUncommitted points out edits that a night will not see.
+func (a *app) warnUncommitted(ctx context.Context, s *session) {
+	if warning := a.uncommitted(ctx, s); warning != "" {
+		fmt.Fprintln(a.stderr, "warning:", warning)
+	}
+}
+
+func (a *app) uncommitted(ctx context.Context, s *session) string {
+	root, err := remoteOf(ctx, s.config)
+	if err != nil || policies.IsURL(root) {
+		return ""
+	}
+	files, _ := git.WorkTree(root).Uncommitted(ctx) // a bare repository has none
+	settings, _ := filepath.Abs(a.configPath())
+	files = slices.DeleteFunc(files, func(name string) bool {
+		file := filepath.Join(root, name)
+		return file == settings || strings.HasPrefix(file, string(s.dir)+string(filepath.Separator))
+	})
+	if len(files) == 0 {
+		return ""
+	}
+	if len(files) > 3 {
+		files = append(files[:3], fmt.Sprintf("and %d more", len(files)-3))
+	}
+	return "nights read the base commit, and ignore uncommitted edits to " + report.Line(strings.Join(files, ", "))
+}

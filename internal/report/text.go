@@ -1,0 +1,43 @@
+package report
+
+import (
+	"regexp"
+	"strings"
+	"unicode"
+)
+
+var terminalEscape = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
+
+// Printable drops what could steer a terminal or reorder a line.
+func Printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
+			return -1
+		}
+		return r
+	}, terminalEscape.ReplaceAllString(strings.ToValidUTF8(text, "\ufffd"), ""))
+}
+
+// Line makes any text safe to print as one line of a terminal.
+func Line(text string) string { return strings.Join(strings.Fields(Printable(text)), " ") }
+
+// Clip shortens text to about n bytes, at the start of a character.
+func Clip(text string, n int) string {
+	if len(text) <= n {
+		return text
+	}
+	return strings.ToValidUTF8(text[:n], "") + "…"
+}
+
+var shellSafe = regexp.MustCompile(`^[A-Za-z0-9_@%+=:,./-]+$`)
+
+// Quote joins words into a line that a shell splits back into the same words.
+func Quote(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, w := range words {
+		if quoted[i] = w; !shellSafe.MatchString(w) {
+			quoted[i] = "'" + strings.ReplaceAll(w, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
+}
