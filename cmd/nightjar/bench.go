@@ -84,7 +84,6 @@ func bench(cmd *cobra.Command, a *app, cfg loadgen.Config) error {
 		}
 		cfg.Limits = settings.Verdict.Limits
 	}
-	const eraseLine = "\r\x1b[K"
 	if file, ok := a.stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
 		cfg.Progress = func(p loadgen.Progress) { fmt.Fprint(a.stderr, eraseLine, p) }
 	}

@@ -10,6 +10,7 @@ import (
 
 	"nightjar/internal/input"
 	"nightjar/internal/recipes"
+	"nightjar/internal/report"
 	"nightjar/policies"
 	"nightjar/tuner"
 )
@@ -45,7 +46,8 @@ func newEditCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		key, notes := tuner.Key(args[0]), []string{}
+		key := tuner.Key(args[0])
+		var notes []string
 		if change.Image != "" && !*asTyped {
 			if change, notes, err = a.migrate(key, change); err != nil {
 				return err
@@ -60,7 +62,7 @@ func newEditCommand(a *app) *cobra.Command {
 		if err := recipes.Write(root, edit.Files); err != nil {
 			return err
 		}
-		result := editView{append([]string{}, slices.Sorted(maps.Keys(edit.Files))...), append([]tuner.Key{}, edit.Keys...), append([]string{}, notes...)}
+		result := editView{report.List(slices.Sorted(maps.Keys(edit.Files))), report.List(edit.Keys), report.List(notes)}
 		return show(a, result, func(w io.Writer) { result.print(w, key) })
 	}
 	return cmd

@@ -10,6 +10,7 @@ import (
 	"nightjar/internal/git"
 	"nightjar/internal/input"
 	"nightjar/internal/recipes"
+	"nightjar/internal/report"
 )
 
 func newLintCommand(a *app) *cobra.Command {
@@ -47,7 +48,7 @@ func newLintCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		result := lintView{append([]agent.Finding{}, found...)}
+		result := lintView{report.List(found)}
 		if err := show(a, result, result.print); err != nil || len(found) == 0 {
 			return err
 		}

@@ -12,6 +12,8 @@ import (
 	"nightjar/internal/report"
 )
 
+const eraseLine = "\r\x1b[K"
+
 // nightProgress prints a night's events and, on a terminal, keeps a line below
 // them that says how far it has come.
 type nightProgress struct {
@@ -36,7 +38,7 @@ func (p *nightProgress) interval() time.Duration {
 
 func (p *nightProgress) clear() {
 	if p.drawn {
-		fmt.Fprint(p.w, "\r\x1b[K")
+		fmt.Fprint(p.w, eraseLine)
 		p.drawn = false
 	}
 }

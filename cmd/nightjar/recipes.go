@@ -13,6 +13,7 @@ import (
 
 	"nightjar/internal/recipes"
 	"nightjar/internal/recipes/native"
+	"nightjar/internal/report"
 	"nightjar/policies"
 	"nightjar/tuner"
 )
@@ -122,15 +123,14 @@ func pickRecipes(all []tuner.Recipe, patterns []string) ([]tuner.Recipe, error) 
 }
 
 func viewRecipe(r tuner.Recipe) recipeView {
-	filled := func(m map[string]string) map[string]string { return maps.Collect(maps.All(m)) }
 	view := recipeView{
 		Key: r.Key, Engine: r.Engine, Image: r.Image, Model: r.Model, Editable: r.Editable,
-		Files: append([]string{}, r.Files...), Problems: append([]string{}, r.Problems...),
-		Args: filled(r.Settings.Args), Env: filled(r.Settings.Env), Points: []recipePointView{},
+		Files: report.List(r.Files), Problems: report.List(r.Problems),
+		Args: report.Object(r.Settings.Args), Env: report.Object(r.Settings.Env), Points: []recipePointView{},
 	}
 	for _, p := range r.Points {
 		own := r.ByPoint[p.ID()]
-		view.Points = append(view.Points, recipePointView{p.ID(), p.ISL, p.OSL, p.Conc, p.GPUs(), p.Dataset, p.Rate, filled(own.Args), filled(own.Env)})
+		view.Points = append(view.Points, recipePointView{p.ID(), p.ISL, p.OSL, p.Conc, p.GPUs(), p.Dataset, p.Rate, report.Object(own.Args), report.Object(own.Env)})
 	}
 	return view
 }

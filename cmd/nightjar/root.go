@@ -38,7 +38,7 @@ func newRoot(a *app) *cobra.Command {
 		newSchemaCommand(a),
 		newSimulateCommand(a),
 		newVersionCommand(a),
-		newWorkerCommand(a),
+		newWorkerCommand(),
 	)
 	addCompletions(a, root)
 	return root

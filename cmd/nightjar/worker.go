@@ -10,7 +10,7 @@ import (
 	"nightjar/internal/runners/worker"
 )
 
-func newWorkerCommand(*app) *cobra.Command {
+func newWorkerCommand() *cobra.Command {
 	var keep bool
 	cmd := &cobra.Command{
 		Use:     "worker DIR",

@@ -20,6 +20,7 @@ import (
 	"github.com/sashabaranov/go-openai"
 
 	"nightjar/agent"
+	"nightjar/internal/report"
 	"nightjar/policies"
 )
 
@@ -80,7 +81,7 @@ func (c *Client) Advise(ctx context.Context, q agent.Question) (agent.Advice, er
 	}
 	if err != nil {
 		// A server may quote the key that it refuses.
-		return advice, errors.New(clip(strings.Join(strings.Fields(hide.Replace(err.Error())), " "), 400))
+		return advice, errors.New(report.Clip(strings.Join(strings.Fields(hide.Replace(err.Error())), " "), 400))
 	}
 	return advice, nil
 }

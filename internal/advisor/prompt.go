@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"nightjar/agent"
+	"nightjar/internal/report"
 	"nightjar/internal/runners/secrets"
 	"nightjar/tuner"
 )
@@ -54,7 +55,7 @@ func writePrompt(q agent.Question, notes string, hide *strings.Replacer) string 
 	hidden := func(settings map[string]string) map[string]string {
 		shown := map[string]string{}
 		for name, value := range settings {
-			shown[name] = clip(hide.Replace(value), 300)
+			shown[name] = report.Clip(hide.Replace(value), 300)
 		}
 		return shown
 	}
@@ -71,7 +72,7 @@ func writePrompt(q agent.Question, notes string, hide *strings.Replacer) string 
 		p.FailedChange, p.Failure = hide.Replace(q.Change.String()), hide.Replace(string(q.Failure.Kind)+": "+q.Failure.Detail)
 		p.Log = clipMiddle(hide.Replace(q.Failure.Excerpt), min(spare, mostLog))
 	}
-	p.ReleaseNotes = clip(hide.Replace(notes), min(spare, mostNotes))
+	p.ReleaseNotes = report.Clip(hide.Replace(notes), min(spare, mostNotes))
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
@@ -93,17 +94,10 @@ func redactor(r tuner.Recipe, key string) *strings.Replacer {
 	return secrets.Redactor(append(secrets.In(entries), key))
 }
 
-func clip(text string, most int) string {
-	if len(text) <= most {
-		return text
-	}
-	return strings.ToValidUTF8(text[:most], "") + "…"
-}
-
 // clipMiddle keeps a log's first errors and its end.
 func clipMiddle(text string, most int) string {
 	if len(text) <= most {
 		return text
 	}
-	return clip(text, most/2) + strings.ToValidUTF8(text[len(text)-most/2:], "")
+	return report.Clip(text, most/2) + strings.ToValidUTF8(text[len(text)-most/2:], "")
 }

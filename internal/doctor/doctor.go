@@ -17,6 +17,7 @@ import (
 
 	"nightjar/agent"
 	"nightjar/internal/input"
+	"nightjar/internal/report"
 	"nightjar/internal/runners/secrets"
 	"nightjar/policies"
 )
@@ -147,19 +148,4 @@ func within[T any](ctx context.Context, ask func(context.Context) T) T {
 	return ask(ctx)
 }
 
-// count spells "1 recipe" and "2 recipes".
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
-
-// some lists the first few names.
-func some(names []string) string {
-	const shown = 3
-	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
-}
+func some(names []string) string { return report.Few(names, 3) }

@@ -13,6 +13,7 @@ import (
 	"nightjar/agent"
 	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/registry"
+	"nightjar/internal/report"
 	"nightjar/policies"
 	"nightjar/tuner"
 )
@@ -116,7 +117,7 @@ func (e *exam) official(ctx context.Context, source agent.Officials, recipes []t
 			e.fail(name, err, remedy)
 			return
 		case i < len(recipes) && len(got.Rows) > 0:
-			e.pass(name, "%s has %s for %s", where, count(len(got.Rows), "row"), r.Key)
+			e.pass(name, "%s has %s for %s", where, report.Count(len(got.Rows), "row"), r.Key)
 			return
 		case note == "" && i < len(recipes):
 			note = strings.Join(got.Notes, " ")

@@ -15,6 +15,7 @@ import (
 	"nightjar/internal/git"
 	"nightjar/internal/githubapi"
 	"nightjar/internal/recipes/inferencex"
+	"nightjar/internal/report"
 	"nightjar/policies"
 	"nightjar/tuner"
 )
@@ -205,9 +206,9 @@ func (e *exam) recipes(ctx context.Context, all []tuner.Recipe) []tuner.Recipe {
 	case len(all) == 0:
 		e.refuse(name, "the base commit has none", "make one with nightjar init, and "+e.share("it"))
 	case len(selected) == 0:
-		e.refuse(name, "the settings select none of "+count(len(all), "recipe"), "correct recipes.include and recipes.exclude")
+		e.refuse(name, "the settings select none of "+report.Count(len(all), "recipe"), "correct recipes.include and recipes.exclude")
 	case len(sound) == 0:
-		e.refuse(name, "none of "+count(len(selected), "recipe")+" can be edited", "mend the problems below, and commit")
+		e.refuse(name, "none of "+report.Count(len(selected), "recipe")+" can be edited", "mend the problems below, and commit")
 	default:
 		e.pass(name, "nights may work on %d of %d", len(sound), len(all))
 	}

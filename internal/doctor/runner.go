@@ -15,6 +15,7 @@ import (
 
 	"nightjar/agent"
 	"nightjar/internal/recipes/inferencex"
+	"nightjar/internal/report"
 	"nightjar/internal/runners/container"
 	"nightjar/internal/runners/gpu"
 	"nightjar/internal/runners/process"
@@ -70,7 +71,7 @@ func (e *exam) slurm(ctx context.Context, cluster rehearser, recipes []tuner.Rec
 	if len(recipes) > 0 {
 		largest = slices.MaxFunc(recipes, func(a, b tuner.Recipe) int { return cmp.Compare(gpusOf(a), gpusOf(b)) })
 	}
-	size := count(max(gpusOf(largest), e.Config.Runner.Slurm.GPUs), "GPU")
+	size := report.Count(max(gpusOf(largest), e.Config.Runner.Slurm.GPUs), "GPU")
 	if err := within(ctx, func(ctx context.Context) error { return cluster.Rehearse(ctx, largest) }); err != nil {
 		e.fail(name, fmt.Errorf("a job of %s is refused: %w", size, err), "compare runner.slurm's partition, account, qos and gres with what sinfo shows, and check that scontrol ping answers")
 		return
@@ -114,7 +115,7 @@ func (e *exam) devices(found []gpu.GPU, launches []launch) {
 	usable := cmp.Or(len(cfg.Devices), len(found))
 	for _, device := range cfg.Devices {
 		if !strings.HasPrefix(device, "MIG-") && !slices.ContainsFunc(found, func(g gpu.GPU) bool { return g.Is(device) }) {
-			e.refuse(name, fmt.Sprintf("device %s is none of this machine's %s", device, count(len(found), "GPU")), "correct runner.gpus.devices")
+			e.refuse(name, fmt.Sprintf("device %s is none of this machine's %s", device, report.Count(len(found), "GPU")), "correct runner.gpus.devices")
 			return
 		}
 	}
@@ -131,7 +132,7 @@ func (e *exam) devices(found []gpu.GPU, launches []launch) {
 	}
 	switch {
 	case len(large) > 0:
-		e.refuse(name, fmt.Sprintf("jobs may use %s, too few for %s", count(usable, "GPU"), some(large)), "list more in runner.gpus.devices, or list those keys in recipes.exclude")
+		e.refuse(name, fmt.Sprintf("jobs may use %s, too few for %s", report.Count(usable, "GPU"), some(large)), "list more in runner.gpus.devices, or list those keys in recipes.exclude")
 	case len(busy) > 0 && e.Config.Runner.Hooks.Drain == "":
 		e.warn(name, some(busy), "unless that is a job of Nightjar's, free it by night with runner.hooks.drain, or list other GPUs in runner.gpus.devices")
 	default:

@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -81,8 +80,6 @@ func NewAt(t testing.TB, files map[string]string, state string) *Rig {
 	return r
 }
 
-var knowledge = sync.OnceValues(func() (policies.Knowledge, error) { return policies.LoadKnowledge(policies.Default().Tuning) })
-
 // Agent returns the agent, and starts it if it is not running.
 func (r *Rig) Agent() *agent.Agent {
 	r.t.Helper()
@@ -90,12 +87,10 @@ func (r *Rig) Agent() *agent.Agent {
 		return r.agent
 	}
 	p := agent.Parts{
-		Config: r.Config, Format: recipes.Detect, Registry: r.Registry,
+		Config: r.Config, Knowledge: policies.Builtin(), Format: recipes.Detect, Registry: r.Registry,
 		Now: r.Now, Log: testenv.Logger(r.t, &r.log, r.GitHub.Clock.Now), Scheduled: true,
 	}
 	var err error
-	p.Knowledge, err = knowledge()
-	r.must(err)
 	r.store, err = store.Open(filepath.Join(r.State, "nightjar.db"))
 	r.must(err)
 	api, err := githubapi.New(r.Config.Forge, r.GitHub.Dir, r, transport{r, http.DefaultTransport})

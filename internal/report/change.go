@@ -52,13 +52,9 @@ func (v verbs) of(c tuner.Change) string {
 // Keys lists recipes in a few words.
 func Keys(keys []tuner.Key) string {
 	if len(keys) > 3 {
-		return fmt.Sprintf("%s and %d more", keys[0], len(keys)-1)
+		return Few(keys, 1)
 	}
-	names := make([]string, len(keys))
-	for i, key := range keys {
-		names[i] = string(key)
-	}
-	return strings.Join(names, ", ")
+	return Few(keys, 3)
 }
 
 // Aim says in a phrase what an attempt tries.

@@ -218,17 +218,7 @@ func (p page) caveats(c *store.Candidate, o *store.Outcome) []string {
 	return append(notes, j.Notes...)
 }
 
-func pointList(ids []tuner.PointID) string {
-	const most = 20
-	names := make([]string, min(len(ids), most))
-	for i := range names {
-		names[i] = string(ids[i])
-	}
-	if len(ids) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(ids)-most)
-	}
-	return strings.Join(names, ", ")
-}
+func pointList(ids []tuner.PointID) string { return Few(ids, 20) }
 
 func accuracy(o *store.Outcome, r tuner.Recipe) []string {
 	switch {

@@ -45,7 +45,8 @@ type ChangeJSON struct {
 // List returns a slice that is [] in JSON where s would be null.
 func List[T any](s []T) []T { return append([]T{}, s...) }
 
-func object[K comparable, V any](m map[K]V) map[K]V {
+// Object returns a map that is {} in JSON where m would be null.
+func Object[K comparable, V any](m map[K]V) map[K]V {
 	out := map[K]V{}
 	maps.Copy(out, m)
 	return out
@@ -53,7 +54,7 @@ func object[K comparable, V any](m map[K]V) map[K]V {
 
 // NewChangeJSON fills in every key of a change.
 func NewChangeJSON(c tuner.Change) ChangeJSON {
-	return ChangeJSON{c.Image, object(c.Set), List(c.Unset), object(c.Env), List(c.UnsetEnv), object(c.Rename), c.When.String()}
+	return ChangeJSON{c.Image, Object(c.Set), List(c.Unset), Object(c.Env), List(c.UnsetEnv), Object(c.Rename), c.When.String()}
 }
 
 // NewAttemptJSON fills in every key of an attempt.
@@ -160,7 +161,7 @@ func newOutcomeJSON(o store.Outcome, s *store.Subject) outcomeJSON {
 		out.Verdict, out.Why = o.Judgement.Verdict, o.Judgement.Why
 	}
 	for _, r := range o.Judgement.Points {
-		p := pointJSON{ID: r.Point.ID(), Rounds: r.Rounds, Guards: guards(r), Control: object(r.Control), Candidate: object(r.Candidate)}
+		p := pointJSON{ID: r.Point.ID(), Rounds: r.Rounds, Guards: guards(r), Control: Object(r.Control), Candidate: Object(r.Candidate)}
 		if r.Gain != nil {
 			p.Gain, p.Low, p.High = &r.Gain.Value, r.Gain.Low, r.Gain.High
 		}

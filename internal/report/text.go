@@ -1,6 +1,7 @@
 package report
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 	"unicode"
@@ -40,4 +41,16 @@ func Quote(words ...string) string {
 		}
 	}
 	return strings.Join(quoted, " ")
+}
+
+// Few lists at most so many names, and counts the rest.
+func Few[S ~string](names []S, most int) string {
+	shown := make([]string, min(len(names), most))
+	for i := range shown {
+		shown[i] = string(names[i])
+	}
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), len(names)-most)
+	}
+	return strings.Join(shown, ", ")
 }
