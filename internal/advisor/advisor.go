@@ -86,13 +86,32 @@ func (c *Client) Advise(ctx context.Context, q agent.Question) (agent.Advice, er
 	return advice, nil
 }
 
-func (c *Client) complete(ctx context.Context, key, prompt string, room int) (reply openai.ChatCompletionResponse, err error) {
+// BaseURL returns the root of the API that is asked.
+func (c *Client) BaseURL() string {
+	return cmp.Or(strings.TrimRight(c.cfg.BaseURL, "/"), openai.DefaultConfig("").BaseURL)
+}
+
+func (c *Client) api(key string) *openai.Client {
 	config := openai.DefaultConfig(key)
-	config.BaseURL, config.HTTPClient = cmp.Or(strings.TrimRight(c.cfg.BaseURL, "/"), config.BaseURL), c.http
+	config.BaseURL, config.HTTPClient = c.BaseURL(), c.http
+	return openai.NewClientWithConfig(config)
+}
+
+// Models lists what the server serves, which costs no tokens. Its error may quote the key.
+func (c *Client) Models(ctx context.Context, key string) ([]string, error) {
+	list, err := c.api(key).ListModels(ctx)
+	var models []string
+	for _, m := range list.Models {
+		models = append(models, m.ID)
+	}
+	return models, err
+}
+
+func (c *Client) complete(ctx context.Context, key, prompt string, room int) (reply openai.ChatCompletionResponse, err error) {
 	request := c.request(prompt, room)
 	for try := 1; ; try++ {
-		reply, err = openai.NewClientWithConfig(config).CreateChatCompletion(ctx, request)
-		switch status := statusOf(err); {
+		reply, err = c.api(key).CreateChatCompletion(ctx, request)
+		switch status := Status(err); {
 		case try == tries:
 			return reply, err
 		case (status == http.StatusBadRequest || status == http.StatusUnprocessableEntity) && request.ResponseFormat != nil:
@@ -132,8 +151,8 @@ func (c *Client) request(prompt string, room int) openai.ChatCompletionRequest {
 	return request
 }
 
-// statusOf returns the HTTP status with which a server refused, or 0.
-func statusOf(err error) int {
+// Status returns the HTTP status with which a server refused, or 0.
+func Status(err error) int {
 	if e, ok := errors.AsType[*openai.APIError](err); ok {
 		return e.HTTPStatusCode
 	}

@@ -130,15 +130,7 @@ func (e *exam) unmerged(ctx context.Context, parts agent.Parts, inBase []tuner.R
 	}
 }
 
-// clone is what the checks need of Nightjar's own clone.
-type clone interface {
-	DefaultBranch(context.Context) (string, error)
-	Head(ctx context.Context, branch string) (tuner.Commit, error)
-	Fetch(ctx context.Context, ref string) (tuner.Commit, error)
-	Tree(context.Context, tuner.Commit) (fs.FS, error)
-}
-
-func (e *exam) fetch(ctx context.Context, c clone) (commit tuner.Commit, tree fs.FS, ok bool) {
+func (e *exam) fetch(ctx context.Context, c agent.Clone) (commit tuner.Commit, tree fs.FS, ok bool) {
 	const name = "repository"
 	branch := e.Config.Branch
 	err := within(ctx, func(ctx context.Context) (err error) {
@@ -176,7 +168,7 @@ func (e *exam) fetch(ctx context.Context, c clone) (commit tuner.Commit, tree fs
 }
 
 // push checks the one permission that the local forge needs.
-func (e *exam) push(ctx context.Context, c clone, commit tuner.Commit) {
+func (e *exam) push(ctx context.Context, c agent.Clone, commit tuner.Commit) {
 	rehearsal, ok := c.(*git.Clone)
 	if !ok {
 		return

@@ -185,11 +185,8 @@ func (e *exam) containers(ctx context.Context, launches []launch) {
 func (e *exam) mounts(launches []launch) {
 	var shown []string
 	for _, m := range e.Config.Runner.Containers.Mounts {
-		host, inside, _ := m.Parts()
-		if rest, ok := strings.CutPrefix(host, "~"); ok {
-			host = os.Getenv("HOME") + rest
-		}
-		if _, err := os.Stat(host); err != nil {
+		_, inside, _ := m.Parts()
+		if _, err := os.Stat(container.HostPath(m)); err != nil {
 			e.fail("mount "+string(m), err, "make that folder, or correct runner.containers.mounts")
 		}
 		shown = append(shown, inside)

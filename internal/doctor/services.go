@@ -1,17 +1,14 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"slices"
 	"strings"
 
-	openai "github.com/sashabaranov/go-openai"
-
+	"nightjar/internal/advisor"
 	"nightjar/internal/input"
 	"nightjar/internal/web"
 )
@@ -33,7 +30,6 @@ func (e *exam) services(ctx context.Context) {
 	}
 }
 
-// advisor asks for the list of models, which costs no tokens.
 func (e *exam) advisor(ctx context.Context) Check {
 	const name = "advisor"
 	cfg := e.Config.Advisor
@@ -41,33 +37,18 @@ func (e *exam) advisor(ctx context.Context) Check {
 	if cfg.APIKeyEnv != "" && key == "" {
 		return Check{name, Failed, "$" + cfg.APIKeyEnv + " holds no key", "export it, or remove advisor.api_key_env if the server needs none"}
 	}
-	client := openai.DefaultConfig(key)
-	client.BaseURL = strings.TrimRight(cmp.Or(cfg.BaseURL, client.BaseURL), "/")
-	list, err := openai.NewClientWithConfig(client).ListModels(ctx)
-	var models []string
-	for _, m := range list.Models {
-		models = append(models, m.ID)
-	}
+	client := advisor.New(cfg)
+	models, err := client.Models(ctx, key)
 	// A refusal may quote part of the key, so only its status is shown.
-	switch status := statusOf(err); {
+	switch status := advisor.Status(err); {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return Check{name, Failed, fmt.Sprintf("%s answers %d", client.BaseURL, status), "put a key that it accepts in the variable that advisor.api_key_env names"}
+		return Check{name, Failed, fmt.Sprintf("%s answers %d", client.BaseURL(), status), "put a key that it accepts in the variable that advisor.api_key_env names"}
 	case status == http.StatusNotFound:
-		return Check{name, Warning, client.BaseURL + " lists no models", "check that advisor.base_url is the API's root, which usually ends in /v1"}
+		return Check{name, Warning, client.BaseURL() + " lists no models", "check that advisor.base_url is the API's root, which usually ends in /v1"}
 	case err != nil:
 		return failure(name, err, "start the server, or correct advisor.base_url")
 	case len(models) > 0 && !slices.Contains(models, cfg.Model):
-		return Check{name, Warning, client.BaseURL + " does not list " + cfg.Model, "unless it takes any name, set advisor.model to one that it lists, such as " + input.Nearest(cfg.Model, models)}
+		return Check{name, Warning, client.BaseURL() + " does not list " + cfg.Model, "unless it takes any name, set advisor.model to one that it lists, such as " + input.Nearest(cfg.Model, models)}
 	}
-	return Check{Name: name, Status: OK, Detail: client.BaseURL + " serves " + cfg.Model}
-}
-
-func statusOf(err error) int {
-	if refusal, ok := errors.AsType[*openai.APIError](err); ok {
-		return refusal.HTTPStatusCode
-	}
-	if refusal, ok := errors.AsType[*openai.RequestError](err); ok {
-		return refusal.HTTPStatusCode
-	}
-	return 0
+	return Check{Name: name, Status: OK, Detail: client.BaseURL() + " serves " + cfg.Model}
 }

@@ -73,15 +73,21 @@ func (e Engine) Command(r Run) []string {
 	}
 }
 
-func spell(m policies.Mount) string {
-	host, inside, readOnly := m.Parts()
+// HostPath returns the folder that a mount shows, with ~ expanded.
+func HostPath(m policies.Mount) string {
+	host, _, _ := m.Parts()
 	if rest, ok := strings.CutPrefix(host, "~"); ok {
-		host = os.Getenv("HOME") + rest
+		return os.Getenv("HOME") + rest
 	}
+	return host
+}
+
+func spell(m policies.Mount) string {
+	_, inside, readOnly := m.Parts()
 	if readOnly {
 		inside += ":ro"
 	}
-	return host + ":" + inside
+	return HostPath(m) + ":" + inside
 }
 
 func each(flag string, values []string) []string {

@@ -66,13 +66,30 @@ func (r *Runner) Start(ctx context.Context, job tuner.Job) error {
 		}
 		// A submission whose answer was lost may yet come through. Then
 		// whichever worker starts second does nothing.
-		spec := jobdir.NewSpec(policies.SlurmRunner, r.cfg.Runner, job)
-		spec.Count = max(spec.Count, r.cfg.Runner.Slurm.GPUs)
+		spec := r.spec(job)
 		if err := errors.Join(os.MkdirAll(string(dir), 0o700), dir.Prepare(ctx, r.clone, spec)); err != nil {
 			return err
 		}
 		return r.submit(ctx, dir, spec, p)
 	})
+}
+
+// Rehearse asks Slurm whether it would take a round of a recipe, with the
+// partition, account and resources of the settings. It submits nothing.
+func (r *Runner) Rehearse(ctx context.Context, recipe tuner.Recipe) error {
+	p, err := r.partition(ctx)
+	if err != nil {
+		return err
+	}
+	spec := r.spec(tuner.Job{Key: "rehearsal", Recipe: recipe, Launches: make([]tuner.Launch, 2)})
+	_, err = r.slurm(ctx, "sbatch", append(request(r.cfg.Runner.Slurm, jobdir.Dir(os.TempDir()), spec, p), "--test-only", "--wrap=true")...)
+	return err
+}
+
+func (r *Runner) spec(job tuner.Job) jobdir.Spec {
+	spec := jobdir.NewSpec(policies.SlurmRunner, r.cfg.Runner, job)
+	spec.Count = max(spec.Count, r.cfg.Runner.Slurm.GPUs)
+	return spec
 }
 
 func (r *Runner) submit(ctx context.Context, dir jobdir.Dir, spec jobdir.Spec, p partition) error {
