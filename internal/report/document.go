@@ -1,8 +1,6 @@
 package report
 
-import (
-	"nightjar/tuner"
-)
+import "nightjar/tuner"
 
 // writer renders a report's parts. Every string is plain text.
 type writer interface {

@@ -63,7 +63,6 @@ var templates = sync.OnceValue(func() *template.Template {
 		"count":     report.Count,
 		"percent":   report.Percent,
 		"interval":  report.Interval,
-		"estimate":  report.Estimate,
 		"gpuHours":  report.GPUHours,
 		"metric":    report.MetricName,
 		"group":     report.GroupOf,

@@ -41,7 +41,7 @@ func (r *Runner) follow(ctx context.Context, rec *record, run *run) error {
 			return err
 		}
 	}
-	v, err := r.view(ctx, w, pointsOf(rec.Job, run))
+	v, err := r.view(ctx, w, scopeOf(rec.Job, run))
 	if err != nil {
 		return err
 	}

@@ -44,7 +44,7 @@ type scope struct {
 	nodeGPUs        int
 }
 
-func pointsOf(job tuner.Job, run *run) scope {
+func scopeOf(job tuner.Job, run *run) scope {
 	s := scope{nodeGPUs: job.Recipe.NodeGPUs}
 	for _, i := range run.Launches {
 		s.asked = union(s.asked, job.Launches[i].Points)
