@@ -187,7 +187,7 @@ func (e *evidence) standout() []string {
 }
 
 func spell(e *Estimate) string {
-	if e.Low == nil {
+	if !e.Bounded() {
 		return signedPercent(e.Value)
 	}
 	return fmt.Sprintf("%s (95%% interval %s to %s)", signedPercent(e.Value), signedPercent(*e.Low), signedPercent(*e.High))

@@ -60,6 +60,13 @@ type Estimate struct {
 	High  *policies.Fraction `json:"high"`
 }
 
+// Bounded reports whether the interval says anything. Two rounds that disagree
+// give bounds of millions of percent.
+func (e Estimate) Bounded() bool {
+	const widest = 100
+	return e.Low != nil && e.High != nil && *e.High-*e.Low <= widest
+}
+
 // Judgement is a verdict with its evidence, and what to measure next.
 type Judgement struct {
 	Verdict   Verdict         `json:"verdict"`

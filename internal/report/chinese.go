@@ -34,7 +34,7 @@ func (p page) chinese() {
 			}
 			if j := o.Judgement; j != nil && j.Gain != nil {
 				verdict += fmt.Sprintf("；共 %d 轮，%s 变化 %s", j.Rounds, MetricName(j.Objective), Percent(j.Gain.Value))
-				if bounded(j.Gain) {
+				if j.Gain.Bounded() {
 					verdict += fmt.Sprintf("（区间 %s 至 %s）", Percent(*j.Gain.Low), Percent(*j.Gain.High))
 				}
 			}

@@ -37,19 +37,13 @@ func Estimate(e *tuner.Estimate) string {
 // Interval writes the bounds of a change, or why it has none.
 func Interval(e *tuner.Estimate) string {
 	switch {
-	case bounded(e):
+	case e.Bounded():
 		return Percent(*e.Low) + " to " + Percent(*e.High)
 	case e.Low == nil || e.High == nil:
 		return "no interval"
 	default:
 		return "too uncertain to bound"
 	}
-}
-
-// bounded reports whether an interval says anything. Two rounds that disagree
-// give bounds of millions of percent.
-func bounded(e *tuner.Estimate) bool {
-	return e.Low != nil && e.High != nil && 1+*e.High <= 100*(1+*e.Low)
 }
 
 // GPUHours writes GPU time in a unit that suits its size.

@@ -228,6 +228,7 @@ func TestSectionsPutWhatNeedsAPersonFirst(t *testing.T) {
 func TestAnIntervalThatSaysNothingIsNotPrinted(t *testing.T) {
 	for want, e := range map[string]tuner.Estimate{
 		"+8.2% (too uncertain to bound)": {Value: 0.082, Low: new(policies.Fraction(-0.9999)), High: new(policies.Fraction(22016))},
+		"-120.0% (-130.0% to -110.0%)":   {Value: -1.2, Low: new(policies.Fraction(-1.3)), High: new(policies.Fraction(-1.1))}, // of a latency
 		"+819.6% (+232.6% to +2442.4%)":  {Value: 8.196, Low: new(policies.Fraction(2.326)), High: new(policies.Fraction(24.424))},
 	} {
 		if got := report.Estimate(&e); got != want {
