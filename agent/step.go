@@ -88,6 +88,12 @@ func (a *Agent) advance(ctx context.Context, t *task) error {
 	if t.Ending != nil {
 		return a.cleanup(ctx, t)
 	}
+	// The base says whether a sweep must be paid for and awaited, and a start or a reload forgets it.
+	if a.base == nil && a.p.Sweeps != nil {
+		if _, err := a.fetchBase(ctx, 0); err != nil {
+			return err
+		}
+	}
 	switch t.State {
 	case store.Proposed:
 		return a.admit(t)

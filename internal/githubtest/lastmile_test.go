@@ -119,3 +119,17 @@ func TestSweepWithPoorAccuracyClosesThePullRequest(t *testing.T) {
 	w.inOrder("Cleanup is pending", "unlabel #1", "close #1")
 	w.Audit()
 }
+
+func TestAReloadSkipsNoSweep(t *testing.T) {
+	w := bumping(t)
+	w.newImageRuns(1.06)
+	w.Await(1, store.Judged)
+	w.Until("it is in review", func() bool {
+		w.Reload()
+		w.Tick()
+		return w.Attempt(1).State == store.InReview
+	})
+	if sweep := w.Attempt(1).Pull.Sweep; sweep == nil || !sweep.Passed {
+		t.Errorf("it went to review with the sweep %+v", sweep)
+	}
+}

@@ -51,6 +51,7 @@ type Rig struct {
 
 	t       testing.TB
 	agent   *agent.Agent
+	parts   agent.Parts
 	store   *store.Store
 	clone   *clone
 	commits int
@@ -99,8 +100,16 @@ func (r *Rig) Agent() *agent.Agent {
 	runner := actions.New(r.Config.Runner.Actions, filepath.Join(r.State, "actions"), api, r.clone)
 	p.Store, p.Clone, p.Forge, p.Community, p.Runner, p.Sweeps = struckStore{r.store, r}, r.clone, forge, forge, runner, runner
 	p.Officials = official.New(r.Config.Official, filepath.Join(r.State, "official"), r.Now)
-	r.agent = agent.New(p)
+	r.agent, r.parts = agent.New(p), p
 	return r.agent
+}
+
+// Reload does what a SIGHUP does that comes just after a pass, with no setting changed.
+func (r *Rig) Reload() {
+	r.t.Helper()
+	_, err := r.Agent().Tick(context.Background())
+	r.must(err)
+	r.agent.Reconfigure(r.parts)
 }
 
 // Now returns the time on the daemon's clock.

@@ -68,6 +68,11 @@ func (w *world) checkAttempts(tx *store.Tx) {
 		if state.Live() {
 			open++
 		}
+		if s.State == store.InReview {
+			if a := tx.Attempt(s.ID); a.Pull.Foreign == "" && !a.Accepts(store.AcceptSweep) && (a.Pull.Sweep == nil || !a.Pull.Sweep.Passed) {
+				w.t.Errorf("attempt %s is in review without the repository's sweep", s.ID)
+			}
+		}
 	}
 	for _, p := range pulls {
 		if ours(p) && p.State.Live() {

@@ -25,9 +25,10 @@ const (
 	fullDisk     trouble = "full disk"
 	downtime     trouble = "downtime"
 	clockJump    trouble = "clock jump"
+	reloads      trouble = "reloads"
 )
 
-var troubles = []trouble{crashes, lostWrites, serverErrors, outage, rateLimit, expiry, stuckQueue, fullDisk, downtime, clockJump}
+var troubles = []trouble{crashes, lostWrites, serverErrors, outage, rateLimit, expiry, stuckQueue, fullDisk, downtime, clockJump, reloads}
 
 // weather is what goes wrong for now.
 type weather struct {
@@ -72,6 +73,11 @@ func (w *world) brew() trouble {
 	case clockJump:
 		w.Skew = time.Duration(w.pick(61)-30) * time.Hour
 		defer func() { w.Skew = 0 }()
+	case reloads:
+		for w.GitHub.Clock.Now().Before(until) {
+			w.Reload()
+			w.Tick()
+		}
 	default:
 	}
 	w.runUntil(until)
