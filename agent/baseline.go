@@ -83,7 +83,7 @@ func (a *Agent) recheck(t *task, s *store.Subject) error {
 	}
 	launch := tuner.Launch{Arm: tuner.Control, Commit: t.Base, Image: s.Recipe.Image, Points: tuner.Pick(tuner.Pick(s.Recipe.Points, seen), s.Baseline.Matched)}
 	j := &store.Job{Job: tuner.Job{Purpose: tuner.ForBaseline, Launches: []tuner.Launch{launch}}}
-	if need, have := price(t, s, j).GPUHours, a.allowance(t); need > have || have == 0 {
+	if !a.withinCap(t, s, j) {
 		t.close(store.ReasonBudgetExhausted, "The control is far from the official results, and the attempt's cap cannot pay for a second look.")
 		return nil
 	}

@@ -36,6 +36,12 @@ func (a *Agent) allowance(t *task) policies.GPUHours {
 	return max(left, 0)
 }
 
+// withinCap reports whether the allowance pays for a job.
+func (a *Agent) withinCap(t *task, s *store.Subject, j *store.Job) bool {
+	left := a.allowance(t)
+	return left > 0 && price(t, s, j).GPUHours <= left
+}
+
 // share returns one recipe's part of the allowance, by the cost of its rounds.
 func (a *Agent) share(t *task, key tuner.Key) policies.GPUHours {
 	var own, all policies.GPUHours

@@ -33,7 +33,7 @@ func (a *Agent) failed(ctx context.Context, t *task, s *store.Subject, j *store.
 		return nil
 	}
 	diagnosis := tuner.Diagnose(s.Recipe, c.Change, f, a.p.Knowledge)
-	if f.Kind == tuner.Infrastructure || f.Kind == tuner.Interrupted || f.Kind == tuner.Skipped || diagnosis.Cause == tuner.CauseInfrastructure {
+	if blameless(f, diagnosis) {
 		a.fault(t, j, launch)
 		return nil
 	}
@@ -137,4 +137,9 @@ func (t *task) next(p store.Pending) {
 	t.Next = &p
 	t.stopJobs()
 	t.move(store.Preflight, "Next candidate: %s. %s", p.Change, p.Note)
+}
+
+// blameless reports whether a failure says nothing of what was launched.
+func blameless(f tuner.Failure, d tuner.Diagnosis) bool {
+	return f.Kind == tuner.Infrastructure || f.Kind == tuner.Interrupted || f.Kind == tuner.Skipped || d.Cause == tuner.CauseInfrastructure
 }

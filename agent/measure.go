@@ -88,13 +88,13 @@ func (a *Agent) prove(t *task, s *store.Subject) error {
 	default:
 		j = round(t, s, o)
 	}
-	if need, have := price(t, s, j).GPUHours, a.allowance(t); need > have || have == 0 {
+	if !a.withinCap(t, s, j) {
 		if o.Judgement == nil {
-			t.close(store.ReasonBudgetExhausted, "The attempt's cap leaves %s, too little for its next job.", report.GPUHours(have))
+			t.close(store.ReasonBudgetExhausted, "The attempt's cap leaves %s, too little for its next job.", report.GPUHours(a.allowance(t)))
 			return nil
 		}
 		o.Capped, t.moved = true, true
-		t.log("The attempt's cap leaves %s, too little for another round of %s", report.GPUHours(have), o.Key)
+		t.log("The attempt's cap leaves %s, too little for another round of %s", report.GPUHours(a.allowance(t)), o.Key)
 		a.judge(t, s, true)
 		return nil
 	}

@@ -69,7 +69,7 @@ func (a *Agent) record(t *task) {
 
 func (a *Agent) rememberWin(t *task) {
 	c := t.Latest()
-	flags := tuner.Change{Set: c.Change.Set, Env: c.Change.Env, When: c.Change.When}
+	flags, _ := splitChange(c.Change)
 	for _, o := range c.Outcomes {
 		if o.Goal == tuner.MustGain && o.Passed() && o.Judgement.Gain != nil && !flags.Empty() {
 			win := tuner.Win{Recipe: t.Subject(o.Key).Recipe, Change: flags, Gain: o.Judgement.Gain.Value}

@@ -168,9 +168,10 @@ func (a *Agent) outline(t *task, c *store.Candidate, head *snapshot) error {
 	}
 	own := c.Change // what sets it apart from its control
 	if c.Over > 0 {
-		own = tuner.Change{Set: c.Change.Set, Env: c.Change.Env, When: c.Change.When}
+		own, _ = splitChange(c.Change)
 	}
-	everywhere := !tuner.Change{Image: own.Image, Rename: own.Rename, Unset: own.Unset, UnsetEnv: own.UnsetEnv}.Empty()
+	_, move := splitChange(own)
+	everywhere := !move.Empty()
 	for _, s := range t.Subjects {
 		r := s.Recipe
 		after, _ := head.recipe(r.Key)

@@ -123,8 +123,13 @@ func (a *Agent) newTask(kind store.Kind, recipes []tuner.Recipe, change tuner.Ch
 	}
 	t.Next = &store.Pending{Change: change, Origin: store.FromRequest}
 	bumps := slices.ContainsFunc(recipes, func(r tuner.Recipe) bool { return change.Image != "" && change.Image != r.Image })
-	if riders := (tuner.Change{Set: change.Set, Env: change.Env, When: change.When}); bumps && !riders.Empty() {
-		t.Next.Riders, t.Next.Change = riders, tuner.Change{Image: change.Image, Rename: change.Rename, Unset: change.Unset, UnsetEnv: change.UnsetEnv}
+	if riders, move := splitChange(change); bumps && !riders.Empty() {
+		t.Next.Riders, t.Next.Change = riders, move
 	}
 	return t
+}
+
+// splitChange parts the values that a change tunes from the move to an image, with what that renames and removes.
+func splitChange(c tuner.Change) (tuning, move tuner.Change) {
+	return tuner.Change{Set: c.Set, Env: c.Env, When: c.When}, tuner.Change{Image: c.Image, Rename: c.Rename, Unset: c.Unset, UnsetEnv: c.UnsetEnv}
 }

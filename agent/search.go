@@ -128,9 +128,7 @@ func void(j *store.Job) bool {
 }
 
 func (a *Agent) blames(s *store.Subject, change tuner.Change, f tuner.Failure) bool {
-	blameless := []tuner.FailureKind{tuner.Interrupted, tuner.Skipped, tuner.Infrastructure}
-	return !change.Empty() && !slices.Contains(blameless, f.Kind) &&
-		tuner.Diagnose(s.Recipe, change, f, a.p.Knowledge).Cause != tuner.CauseInfrastructure
+	return !change.Empty() && !blameless(f, tuner.Diagnose(s.Recipe, change, f, a.p.Knowledge))
 }
 
 // search submits the next wave of probes, or hands the winner on to be proved.
@@ -172,7 +170,7 @@ func (a *Agent) search(ctx context.Context, t *task, s *store.Subject) error {
 	for len(j.Launches) > 1 && !room.Covers(spendOf(price(t, s, j))) {
 		j.Launches, j.Probes = j.Launches[:len(j.Launches)-1], j.Probes[:len(j.Probes)-1]
 	}
-	if need, have := price(t, s, j).GPUHours, a.allowance(t); need > have || have == 0 {
+	if !a.withinCap(t, s, j) {
 		t.close(store.ReasonBudgetExhausted, "The attempt's cap ran out during the search.")
 		return nil
 	}
