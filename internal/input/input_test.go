@@ -52,7 +52,7 @@ func TestCount(t *testing.T) {
 			t.Errorf("Count(%q) = %v, %v; want %v", text, got, err, want)
 		}
 	}
-	for _, text := range []string{"", "k", "4.5", "8.192", "0.1k", "1,024k", "3e9", "many"} {
+	for _, text := range []string{"", "k", "4.5", "8.192", "8.000", "0.1k", "1,024k", "3e9", "many"} {
 		if got, err := Count(text); err == nil {
 			t.Errorf("Count(%q) = %v", text, got)
 		}

@@ -11,6 +11,7 @@ import (
 var (
 	grouping     = strings.NewReplacer(" ", "", "_", "", "\u00a0", "", "\u202f", "")
 	commaGrouped = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}(,\d{3})+$`)
+	pointGrouped = regexp.MustCompile(`^[1-9]\d{0,2}\.000$`)
 )
 
 // Narrow turns the full-width letters, digits and signs of East Asian keyboards
@@ -39,9 +40,13 @@ func Number(text string) (float64, error) {
 	return v, nil
 }
 
-// Count reads a whole number. As in the names of workloads, 8k is 8192.
+// Count reads a whole number. As in the names of workloads, 8k is 8192. It
+// refuses "8.000", which can be 8 or 8000.
 func Count(text string) (int, error) {
 	s := strings.ToLower(grouping.Replace(strings.TrimSpace(Narrow(text))))
+	if pointGrouped.MatchString(s) {
+		return 0, fmt.Errorf("%q is ambiguous; write %s or %s", text, strings.Replace(s, ".", "", 1), strings.TrimSuffix(s, ".000"))
+	}
 	s, kilo := strings.CutSuffix(s, "k")
 	if !kilo && commaGrouped.MatchString(s) {
 		s = strings.ReplaceAll(s, ",", "")

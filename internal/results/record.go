@@ -124,7 +124,8 @@ func (r *record) count(col column) int {
 	if text == "" {
 		return 0
 	}
-	n, err := input.Count(text)
+	// JSON groups no digits, and a table's grouping is gone by now.
+	n, err := input.Count(strings.TrimSuffix(text, ".000"))
 	if err != nil {
 		r.fail(col, err.Error())
 	} else if n < 0 {

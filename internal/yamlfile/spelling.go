@@ -19,7 +19,6 @@ var (
 	spacedDivider       = regexp.MustCompile(`\s*(;\s*|,\s+)`)
 	commaGrouped        = regexp.MustCompile(`^[1-9]\d{0,2}(,\d{3})+$`)
 	decimalComma        = regexp.MustCompile(`^\d+,\d+$`)
-	pointGrouped        = regexp.MustCompile(`^[1-9]\d{0,2}\.000$`)
 	numberList          = regexp.MustCompile(`^\d+([.,]\d+)?[kK]?( *(; *|, +)\d+([.,]\d+)?[kK]?)+$`)
 	durationPart        = regexp.MustCompile(`^([\d.,]+)\s*([a-zµ]+)\s*`)
 	inTypographicQuotes = regexp.MustCompile(`^[“„‘][^“”‘’]*[”“’]$`)
@@ -61,9 +60,6 @@ func setScalar(v reflect.Value, text string, signed bool) error {
 }
 
 func setWhole(v reflect.Value, text string) error {
-	if pointGrouped.MatchString(text) {
-		return fmt.Errorf("%q is ambiguous; write %s or %s", text, strings.Replace(text, ".", "", 1), strings.TrimSuffix(text, ".000"))
-	}
 	// Identifiers and seeds may be larger than any count.
 	i, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
 	if err != nil {
