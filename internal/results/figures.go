@@ -35,7 +35,7 @@ func plainNumbers(records []*record, delimiter rune) error {
 	eachFigure(records, func(rec *record, c cell, digits string) string {
 		point, comma := withPoint.MatchString(digits), withComma.MatchString(digits)
 		if eitherWay.MatchString(digits) {
-			if !c.isMetric() && c.column != colRate && !strings.HasSuffix(digits, ".000") {
+			if !c.isMetric() && c.column != colRate && !strings.HasSuffix(digits, "000") {
 				return digits[:len(digits)-4] + digits[len(digits)-3:]
 			}
 			if points != nil && commas != nil && err == nil {
@@ -43,7 +43,7 @@ func plainNumbers(records []*record, delimiter rune) error {
 					c.name, digits, points.line, commas.line)
 			}
 			// Where semicolons divide cells, 990 may be followed by 1.010.
-			if points == nil && commas == nil && delimiter == ';' && whole[c.column] && c.isMetric() && strings.Contains(digits, ".") && err == nil {
+			if points == nil && commas == nil && delimiter == ';' && whole[c.column] && strings.Contains(digits, ".") && err == nil {
 				err = rec.errorf("write "+strings.Replace(digits, ".", "", 1)+" or "+digits+"0", "%s: %s is ambiguous, since no other figure shows the decimal mark", c.name, digits)
 			}
 			point, comma = points != nil, commas != nil
@@ -61,7 +61,8 @@ func plainNumbers(records []*record, delimiter rune) error {
 
 // eachFigure replaces the digits that each numeric cell starts with.
 func eachFigure(records []*record, replace func(*record, cell, string) string) {
-	counts := []column{colISL, colOSL, colConc, colRate, colRequested, colCompleted, colFailed, colInputTokens, colOutputTokens}
+	counts := []column{colISL, colOSL, colConc, colRate, colRequested, colCompleted, colFailed, colInputTokens, colOutputTokens,
+		colGPUs, colTP, colEP, colPP, colDP}
 	for _, rec := range records {
 		for col, c := range rec.cells {
 			if !c.isMetric() && !slices.Contains(counts, col) {

@@ -166,11 +166,12 @@ func TestTableSpellings(t *testing.T) {
 		"units below": "isl,osl,tp,conc,Output throughput,P99 TTFT\ntokens,tokens,,,tok/s/GPU,ms\n8192,1024,8,4,50.05,1250\n8192,1024,8,1024,331,98.5\n",
 		"two tables": "isl,osl,tp,conc,Output tokens/s,p99 TTFT in milliseconds\n8192,1024,8,4,400.4,1250\n\nHigh load\n" +
 			"conc,tp,isl,osl,p99_ttft,output_throughput,median_ttft\n1024,8,8192,1024,0.0985,2648,0.01\n",
-		"long cell": "isl,osl,tp,conc,output_throughput,p99_ttft_ms,sizes\n8192,1024,8,4,400.4,1250,\"[\n1,2,4,8,16,32,64]\"\n8192,1024,8,1024,2648,98.5,\n",
-		"summed":    "run,isl,osl,tp,conc,output_throughput,p99_ttft_ms\na,8192,1024,8,4,400.4,1250\nb,8192,1024,8,1024,2648,98.5\nTotal,16384,2048,16,1028,3048.4,1348.5\nMean:,,,,514,1524.2,674\n",
-		"means":     "of,isl,osl,tp,conc,output_throughput,p99_ttft_ms\nmean,8192,1024,8,4,400.4,1250\nmean,8192,1024,8,1024,2648,98.5\n",
-		"emphasis":  "|isl|osl|tp|conc|**output_throughput**|p99_ttft_ms|\n|8192|1024|8|`4`|400.4|1250|\n|8192|1024|8|1024|**2648**|98.5|\n|**Total**||||3048.4||\n",
-		"Markdown":  "## Sweep\n| isl | osl | tp | conc | outputThroughput | p99TtftMs |\n|---|--:|:-:|--|--|--|\n| 8192 | 1024 | 8 | 4 | 400.4 | 1250 |\n| 8192 | 1024 | 8 | 1024 | 2648 | 98.5 |\n",
+		"three places": "isl;osl;tp;conc;output_throughput;p99_ttft_ms\n8192,000;1024,000;8,000;4,000;400,400;1250,000\n8192,000;1024,000;8,000;1024,000;2648,000;98,500\n",
+		"long cell":    "isl,osl,tp,conc,output_throughput,p99_ttft_ms,sizes\n8192,1024,8,4,400.4,1250,\"[\n1,2,4,8,16,32,64]\"\n8192,1024,8,1024,2648,98.5,\n",
+		"summed":       "run,isl,osl,tp,conc,output_throughput,p99_ttft_ms\na,8192,1024,8,4,400.4,1250\nb,8192,1024,8,1024,2648,98.5\nTotal,16384,2048,16,1028,3048.4,1348.5\nMean:,,,,514,1524.2,674\n",
+		"means":        "of,isl,osl,tp,conc,output_throughput,p99_ttft_ms\nmean,8192,1024,8,4,400.4,1250\nmean,8192,1024,8,1024,2648,98.5\n",
+		"emphasis":     "|isl|osl|tp|conc|**output_throughput**|p99_ttft_ms|\n|8192|1024|8|`4`|400.4|1250|\n|8192|1024|8|1024|**2648**|98.5|\n|**Total**||||3048.4||\n",
+		"Markdown":     "## Sweep\n| isl | osl | tp | conc | outputThroughput | p99TtftMs |\n|---|--:|:-:|--|--|--|\n| 8192 | 1024 | 8 | 4 | 400.4 | 1250 |\n| 8192 | 1024 | 8 | 1024 | 2648 | 98.5 |\n",
 	} {
 		t.Run(name, func(t *testing.T) {
 			rows, err := Read(file(t, "table", text))
@@ -206,6 +207,7 @@ func TestRefusals(t *testing.T) {
 		utf16(header+"1,1,4,12\n") + "\n":                              "save it as UTF-8",
 		"conc;tput_per_gpu\n4;990\n8;1.010":                            "f:3: tput_per_gpu: 1.010 is ambiguous",
 		"conc\ttput_per_gpu\tnote\n4\t9\t\"cold\" start\n8\t12\t\n":    "f:2: a quotation mark opens here",
+		"conc;tput_per_gpu\n500;990\n1.000;1200":                       "f:3: conc: 1.000 is ambiguous",
 		"conc,tp,gpus,tput_per_gpu\n4,8,4,1":                           "4 GPUs cannot hold workers of 8",
 		sglangResult + "\n" + sglangResult[:90]:                        "f:2: this is not valid JSON",
 		sglangResult + "\n\n{oops}\n":                                  "f:3: this is not valid JSON",
