@@ -133,6 +133,9 @@ func parseTable(file string, data []byte, optional bool) ([]*record, error) {
 	for r := newCSV(text, best.delimiter); t.lines <= maxRows; {
 		fields, err := r.Read()
 		if errors.Is(err, io.EOF) {
+			if t.cut != nil && !strings.HasSuffix(text, "\n") {
+				return nil, t.cut
+			}
 			return t.records, plainNumbers(t.records, best.delimiter)
 		}
 		if err != nil {
@@ -151,9 +154,10 @@ type table struct {
 	header
 	records   []*record
 	misquoted bool
-	lines     int  // that are not empty
-	begun     bool // the header has a record
-	labelled  bool // its first starts with a word such as "mean", which thus marks no summary
+	lines     int   // that are not empty
+	begun     bool  // the header has a record
+	labelled  bool  // its first starts with a word such as "mean", which thus marks no summary
+	cut       error // set if the latest line is a row that stops short of a metric
 }
 
 const summaryWords = `(grand |sub)?totals?|sum|mean|average|avg|geomean|median`
@@ -167,7 +171,7 @@ var (
 // empty one, a rule, a note or a total.
 func (t *table) add(fields []string, at origin) error {
 	rec := newRecord(at)
-	rec.table = true
+	rec.table, t.cut = true, nil
 	var filled []string
 	for i, field := range fields {
 		if _, rest, _ := strings.Cut(field, "\n"); t.misquoted && t.headings != nil && t.isRow(rest) {
@@ -208,6 +212,9 @@ func (t *table) add(fields []string, at origin) error {
 		t.begun, t.labelled = true, label
 	}
 	t.records = append(t.records, rec)
+	if slices.ContainsFunc(t.headings[min(len(fields), len(t.headings)):], heading.isMetric) {
+		t.cut = at.errorf("check that it was written to its end; if it was, end the line", "the file stops after %d of this row's %d cells", len(fields), len(t.headings))
+	}
 	return t.checkRow(rec, fields)
 }
 
