@@ -48,6 +48,10 @@ func Inflate(file string, data []byte) ([]byte, error) {
 
 func plainText(file string, data []byte) ([]byte, error) {
 	data, err := Inflate(file, data)
+	// Windows PowerShell starts a file in UTF-16, whose lines end in a zero byte, and appends in another encoding.
+	if bytes.HasPrefix(data, []byte("\xff\xfe")) && bytes.HasSuffix(data, []byte("\n")) {
+		return nil, origin{file: file}.errorf("save it as UTF-8, and add the last rows again", "it starts in UTF-16 and ends in another encoding")
+	}
 	text, _ := input.Decode(data)
 	return text, err
 }

@@ -209,6 +209,7 @@ func TestRefusals(t *testing.T) {
 		"conc\ttput_per_gpu\tnote\n4\t9\t\"cold\" start\n8\t12\t\n":    "f:2: a quotation mark opens here",
 		"conc;tput_per_gpu\n500;990\n1.000;1200":                       "f:3: conc: 1.000 is ambiguous",
 		"conc,tput_per_gpu,ttft\n4,400,1\n8,7":                         "f:3: the file stops after 2 of this row's 3 cells",
+		utf16(header+"1,1,4,12\n") + "1,1,8,24\r\n":                    "ends in another encoding",
 		"conc,tp,gpus,tput_per_gpu\n4,8,4,1":                           "4 GPUs cannot hold workers of 8",
 		sglangResult + "\n" + sglangResult[:90]:                        "f:2: this is not valid JSON",
 		sglangResult + "\n\n{oops}\n":                                  "f:3: this is not valid JSON",
