@@ -43,6 +43,16 @@ func Decode(data []byte) ([]byte, Encoding) {
 	return text, enc
 }
 
+// Text is Decode for a file that is only read. It also drops the byte-order
+// marks that joining files leaves at the start of later lines.
+func Text(data []byte) []byte {
+	text, _ := Decode(data)
+	if mark := []byte("\n\ufeff"); bytes.Contains(text, mark) {
+		return bytes.ReplaceAll(text, mark, mark[:1])
+	}
+	return text
+}
+
 // Encode is the inverse of Decode.
 func (e Encoding) Encode(text []byte) []byte {
 	if e.bom {

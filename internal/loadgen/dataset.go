@@ -77,7 +77,7 @@ func readFile(files fs.FS, name string) (data []byte, err error) {
 
 // parseDataset reads JSON Lines, or one JSON array of records as ShareGPT is published.
 func parseDataset(name string, data []byte) (Dataset, error) {
-	text, _ := input.Decode(data)
+	text := input.Text(data)
 	var set Dataset
 	fail := func(offset int64, problem, remedy string) (Dataset, error) {
 		start := len(text) - len(bytes.TrimLeft(text[offset:], ", \t\r\n"))

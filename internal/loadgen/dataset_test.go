@@ -56,7 +56,7 @@ func TestDatasetSpellings(t *testing.T) {
 	for _, u := range utf16.Encode([]rune(a + "\r\n" + b)) {
 		wide = append(wide, byte(u), byte(u>>8))
 	}
-	for _, text := range []string{"\ufeff" + a + "\r\n\r\n" + b, "[\n" + a + ",\n" + b + "\n]\n", strings.ReplaceAll(a+b, " ", "\n  "), string(wide)} {
+	for _, text := range []string{"\ufeff" + a + "\r\n\r\n\ufeff" + b, "[\n" + a + ",\n" + b + "\n]\n", strings.ReplaceAll(a+b, " ", "\n  "), string(wide)} {
 		if got, err := parseDataset("d", []byte(text)); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%q gave %+v, %v", text, got, err)
 		}

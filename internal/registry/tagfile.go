@@ -76,7 +76,7 @@ func parseTags(file string, data []byte, ref reference) (digests map[string]stri
 	if len(data) > maxTagFile {
 		return nil, nil, &input.Error{File: file, Problem: fmt.Sprintf("it is larger than %d MiB", maxTagFile>>20), Remedy: "list the tags of one repository"}
 	}
-	text, _ := input.Decode(data)
+	text := input.Text(data)
 	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), "\n")
 	var listing struct{ Tags []string }
 	if json.Unmarshal(text, &listing) == nil || json.Unmarshal(text, &listing.Tags) == nil {

@@ -52,8 +52,7 @@ func plainText(file string, data []byte) ([]byte, error) {
 	if bytes.HasPrefix(data, []byte("\xff\xfe")) && bytes.HasSuffix(data, []byte("\n")) {
 		return nil, origin{file: file}.errorf("save it as UTF-8, and add the last rows again", "it starts in UTF-16 and ends in another encoding")
 	}
-	text, _ := input.Decode(data)
-	return text, err
+	return input.Text(data), err
 }
 
 // withoutPasted empties the comments and code fences that come with JSON copied
