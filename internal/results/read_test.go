@@ -168,6 +168,8 @@ func TestTableSpellings(t *testing.T) {
 			"conc,tp,isl,osl,p99_ttft,output_throughput,median_ttft\n1024,8,8192,1024,0.0985,2648,0.01\n",
 		"three places": "isl;osl;tp;conc;output_throughput;p99_ttft_ms\n8192,000;1024,000;8,000;4,000;400,400;1250,000\n8192,000;1024,000;8,000;1024,000;2648,000;98,500\n",
 		"joined":       "\ufeff" + strings.Replace(clean, "1250\n", "1250\n\ufeff", 1),
+		"Latin-1":      "R\xe9sultats\nisl;osl;tp;conc;output_throughput;p99_ttft_ms\n8\xa0192;1024;8;4;400,4;1\xa0250\n8192;1024;8;1024;2\xa0648;98,5\n",
+		"section":      strings.Replace(clean, "1250\n", "1250\n8k/1k at high load,,,\n", 1),
 		"long cell":    "isl,osl,tp,conc,output_throughput,p99_ttft_ms,sizes\n8192,1024,8,4,400.4,1250,\"[\n1,2,4,8,16,32,64]\"\n8192,1024,8,1024,2648,98.5,\n",
 		"summed":       "run,isl,osl,tp,conc,output_throughput,p99_ttft_ms\na,8192,1024,8,4,400.4,1250\nb,8192,1024,8,1024,2648,98.5\nTotal,16384,2048,16,1028,3048.4,1348.5\nMean:,,,,514,1524.2,674\n",
 		"means":        "of,isl,osl,tp,conc,output_throughput,p99_ttft_ms\nmean,8192,1024,8,4,400.4,1250\nmean,8192,1024,8,1024,2648,98.5\n",

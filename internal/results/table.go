@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // maxTitleLines is how far down a table's header may stand.
@@ -112,7 +113,7 @@ func (h header) check() error {
 // optional is set, a file without both a load and a metric has no records and
 // is no mistake.
 func parseTable(file string, data []byte, optional bool) ([]*record, error) {
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(orLatin1(data))
 	line := 0
 	for row := range strings.Lines(text) {
 		if line++; len(row) > maxLine {
@@ -149,6 +150,19 @@ func parseTable(file string, data []byte, optional bool) ([]*record, error) {
 	return nil, tooLarge(file)
 }
 
+// orLatin1 reads what is not UTF-8 as a spreadsheet's plain CSV, in which the
+// no-break space between digits and the µ of a unit are single bytes.
+func orLatin1(data []byte) string {
+	if utf8.Valid(data) {
+		return string(data)
+	}
+	var text strings.Builder
+	for _, b := range data {
+		text.WriteRune(rune(b))
+	}
+	return text.String()
+}
+
 // table collects records under the latest header.
 type table struct {
 	header
@@ -164,6 +178,7 @@ const summaryWords = `(grand |sub)?totals?|sum|mean|average|avg|geomean|median`
 
 var (
 	summaryLabel = regexp.MustCompile(`(?i)^(` + summaryWords + `):?$`)
+	lengthsTitle = regexp.MustCompile(`(?i)^\d+k\W*\d+k\D*$`)
 	remark       = regexp.MustCompile(`(?i)^(` + summaryWords + `|notes?|sources?)\b`)
 )
 
@@ -188,7 +203,7 @@ func (t *table) add(fields []string, at origin) error {
 			rec.set(t.headings[i], strings.TrimPrefix(field, "'"))
 		}
 	}
-	if len(filled) == 0 {
+	if len(filled) == 0 || len(filled) == 1 && lengthsTitle.MatchString(filled[0]) {
 		return nil
 	}
 	if t.lines++; !startsWithDigit(rec.load()) {
