@@ -66,7 +66,7 @@ func (n Names) Canonical(aliases map[string]string) Names {
 func (n Names) Agree(o Names) bool {
 	same := func(a, b string) bool { return a == "" || b == "" || a == b }
 	if n.Recipe != "" && o.Recipe != "" {
-		return n.Recipe == o.Recipe
+		return strings.EqualFold(string(n.Recipe), string(o.Recipe))
 	}
 	// A bare benchmark result names its model however the server did.
 	if (n.Family == "" || o.Family == "") && n.Hardware != "" && o.Hardware != "" {

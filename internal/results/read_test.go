@@ -355,3 +355,9 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+func TestARecipeKeyAgreesInAnyCase(t *testing.T) {
+	if ours := (Names{Recipe: "qwen3-8b"}); !ours.Agree(Names{Recipe: "Qwen3-8B"}) || ours.Agree(Names{Recipe: "qwen3-4b"}) {
+		t.Error("keys are not compared by their letters alone")
+	}
+}
