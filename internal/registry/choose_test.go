@@ -136,18 +136,21 @@ func TestTagFileSpellings(t *testing.T) {
 	const image, want = "nvcr.io#nvidia/srv:1.0", "nvcr.io#nvidia/srv:1.2"
 	digest := "sha256:" + strings.Repeat("ab", 32)
 	for text, want := range map[string]string{
-		"\ufeff1.2\r\n\r\n# old\r\n 1.1 \r\n":         want,
-		"1.1\r1.2":                                    want,
-		"\xff\xfe1\x00.\x002\x00\n\x00":               want,
-		"TAG,SIZE\n\"1.2\",9 GB\n":                    want,
-		`{"Repository": "x", "Tags": ["1.1", "1.2"]}`: want,
-		`["1.2"]`:                want,
-		"\ufeff1.1\n\ufeff1.2\n": want,
-		"Our tags:\n* 1.2 9.1 GB 01.05.2026 # not 1.3\n":                                                      want,
+		"\ufeff1.2\r\n\r\n# old\r\n 1.1 \r\n":            want,
+		"1.1\r1.2":                                       want,
+		"\xff\xfe1\x00.\x002\x00\n\x00":                  want,
+		"TAG,SIZE\n\"1.2\",9 GB\n":                       want,
+		`{"Repository": "x", "Tags": ["1.1", "1.2"]}`:    want,
+		"\nName\n----\n1.2\n":                            want,
+		"sep=;\nTag;Size\n1.2;9,1 GB\n":                  want,
+		"| Tag |\n|:--|\n| `1.2` |\n":                    want,
+		`["1.2"]`:                                        want,
+		"\ufeff1.1\n\ufeff1.2\n":                         want,
+		"Our tags:\n* 1.2 9.1 GB 01.05.2026 # not 1.3\n": want,
 		"REPOSITORY TAG SIZE\nnvcr.io/nvidia/srv 1.2 9GB\nnvcr.io/nvidia/srv <none> 9GB\norg/other 1.3 2GB\n": want,
 		"nvcr.io/nvidia/srv:1.2\nnvcr.io/nvidia/other:1.3\n":                                                  want,
-		"1.2@" + digest + "\n1.2\n":                                                                           want + "@" + digest,
-		"nvcr.io#nvidia/srv:1.2  " + digest + " # checked\n ":                                                 want + "@" + digest,
+		"1.2@" + digest + "\n1.2\n":                           want + "@" + digest,
+		"nvcr.io#nvidia/srv:1.2  " + digest + " # checked\n ": want + "@" + digest,
 	} {
 		if b, err := fromFile(t, image+"@sha256:"+strings.Repeat("0", 64), text, policies.Images{}); err != nil || b.Image != want {
 			t.Errorf("%q: got %q, %v; want %q", text, b.Image, err, want)

@@ -64,8 +64,11 @@ func NextInFile(image, file string, cfg policies.Images) (agent.Bump, error) {
 // sizeDateOrComment is what may follow a tag, and look like another.
 var sizeDateOrComment = regexp.MustCompile(`(?i)[\d.]+ [kmg]i?b\b|\b(\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d|\d{4}-\d\d-\d\d)\b|\s#.*`)
 
+// decoration starts a comment, the rule under a heading, or a spreadsheet's sep= line.
+var decoration = regexp.MustCompile(`^(#|[-=:]{3,}$|sep=$)`)
+
 func fieldsOf(line string) []string {
-	return strings.FieldsFunc(line, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`"',;@`, r) })
+	return strings.FieldsFunc(line, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune("\"'`,;@|", r) })
 }
 
 // parseTags returns the listed tags of ref's repository, each with its digest
@@ -88,7 +91,7 @@ func parseTags(file string, data []byte, ref reference) (digests map[string]stri
 		if len(fields) > 1 && (fields[0] == "-" || fields[0] == "*") {
 			fields = fields[1:]
 		}
-		if len(fields) == 0 || fields[0][0] == '#' || len(digests) == 0 && strings.HasSuffix(fields[len(fields)-1], ":") {
+		if len(fields) == 0 || decoration.MatchString(fields[0]) || len(digests) == 0 && strings.HasSuffix(fields[len(fields)-1], ":") {
 			continue
 		}
 		tag := fields[0]
