@@ -24,6 +24,8 @@ func TestRecordShapes(t *testing.T) {
 		osl            int
 	}{
 		{`{"prompt":"Hi"}`, hi, defaultOSL},
+		{`{"prompt":"Hi","maxTokens":8}`, hi, 8},
+		{`{"prompt":"Hi","max-new-tokens":8}`, hi, 8},
 		{`"Hi"`, hi, defaultOSL},
 		{`{"instruction":"Hi","input":"","output":"1234"}`, hi, 1},
 		{`{"instruction":"A","input":"B"}`, `[{"content":"A\n\nB","role":"user"}]`, defaultOSL},

@@ -50,6 +50,14 @@ var roles = map[string]string{
 	"function_call": "assistant", "tool": "tool", "function": "tool", "observation": "tool",
 }
 
+// lengthKeys give a record's output length, each also as max-tokens or maxTokens would spell it.
+var lengthKeys = func() (keys []string) {
+	for _, key := range []string{"output_tokens", "output_len", "output_length", "osl", "max_completion_tokens", "max_tokens", "max_new_tokens"} {
+		keys = append(keys, key, strings.ReplaceAll(key, "_", "-"), strings.ReplaceAll(key, "_", ""))
+	}
+	return keys
+}()
+
 // object is a JSON object without its nulls, and with keys in lower case.
 type object map[string]json.RawMessage
 
@@ -114,7 +122,7 @@ func parseRecord(raw json.RawMessage) (record, error) {
 	}
 	answer = cmp.Or(answer, o.text("completion", "response", "output", "answer"))
 	r.osl = cmp.Or((len(answer)+bytesPerToken-1)/bytesPerToken, defaultOSL)
-	if key, value := o.first("output_tokens", "output_len", "output_length", "osl", "max_completion_tokens", "max_tokens"); key != "" {
+	if key, value := o.first(lengthKeys...); key != "" {
 		n, err := input.Count(strings.Trim(string(value), `"`))
 		if err != nil || n < 1 || n > maxLength {
 			return r, fmt.Errorf("%q is not a length; write a whole number from 1 to %d", key, maxLength)
