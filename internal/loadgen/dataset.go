@@ -89,6 +89,9 @@ func parseDataset(name string, data []byte) (Dataset, error) {
 	if bytes.HasPrefix(text, []byte("PAR1")) {
 		return fail(0, "the file is Parquet", "export it as JSON Lines")
 	}
+	if ext := strings.ToLower(path.Ext(name)); (ext == ".csv" || ext == ".tsv") && !bytes.HasPrefix(text, []byte("{")) {
+		return fail(0, "the file is a table", "export it as JSON Lines")
+	}
 	values := json.NewDecoder(bytes.NewReader(text))
 	wrapped := isList(text)
 	if wrapped {

@@ -116,6 +116,9 @@ func TestDatasetErrorsNameTheLineAndNoText(t *testing.T) {
 			t.Errorf("%.60q gave %q, want %q", text, got, want)
 		}
 	}
+	if _, err := parseDataset("d.CSV", []byte("\"prompt\"\n\"a\"\n")); !strings.Contains(fmt.Sprint(err), "is a table") {
+		t.Errorf("a table gave %v", err)
+	}
 	if err := (Workload{Dataset: "none.jsonl"}).CheckDataset(fstest.MapFS{}); !input.IsError(err) {
 		t.Errorf("a missing file gave %v", err)
 	}
