@@ -306,6 +306,8 @@ func (n *Node) CheckCommas(fractions bool) error {
 	for _, part := range parts {
 		switch {
 		case !strings.Contains(part, ","):
+		case zeroLed.MatchString(part) && !strings.ContainsAny(part, `"'`):
+			return n.Errorf(doubtfulCommas, zeroLed.FindString(part))
 		case !commaGrouped.MatchString(part) && (!fractions || !decimalComma.MatchString(part)):
 			return nil // so commas divide, with or without a space
 		case len(parts) > 1 || strings.HasPrefix(part, "0,") || strings.Contains(part, ",0"):
@@ -315,5 +317,7 @@ func (n *Node) CheckCommas(fractions bool) error {
 	if doubtful == "" {
 		return nil
 	}
-	return n.Errorf("%s may be one number or several; write numbers without commas, as in 1024 or 0.5, and a space after each comma between them", doubtful)
+	return n.Errorf(doubtfulCommas, doubtful)
 }
+
+const doubtfulCommas = "%s may be one number or several; write numbers without commas, as in 1024 or 0.5, and a space after each comma between them"

@@ -18,6 +18,7 @@ var (
 	listDivider         = regexp.MustCompile(` *(; *|, +)`)
 	spacedDivider       = regexp.MustCompile(`\s*(;\s*|,\s+)`)
 	commaGrouped        = regexp.MustCompile(`^[1-9]\d{0,2}(,\d{3})+$`)
+	zeroLed             = regexp.MustCompile(`\b\d{1,3},0\d\d\b`)
 	decimalComma        = regexp.MustCompile(`^\d+,\d+$`)
 	numberList          = regexp.MustCompile(`^\d+([.,]\d+)?[kK]?( *(; *|, +)\d+([.,]\d+)?[kK]?)+$`)
 	durationPart        = regexp.MustCompile(`^([\d.,]+)\s*([a-zµ]+)\s*`)

@@ -125,6 +125,7 @@ func TestBrokenRecipeHidesNoOther(t *testing.T) {
 		head + "source: {file: empty.yaml, args: a}\n":                                                          "empty.yaml is empty",
 		"serve: x\nworkloads: [{isl: 8, osl: 8, concurrency: [1,024]}]\n":                                       "1,024 may be one number or several",
 		"serve: x\nworkloads: [{isl: 8, osl: 8, request_rate: [1,5; 2]}]\n":                                     "1,5 may be one number or several",
+		"serve: x\nworkloads: [{isl: 8, osl: 8, concurrency: [4,16,1,024]}]\n":                                  "1,024 may be one number or several",
 		"serve: x\nworkloads: [{isl: 8.000, osl: 8, concurrency: 1}]\n":                                         "write 8000 or 8",
 		"serve: x\n": "workloads: there are none",
 		"serve: x\nworkloads: [{isl: 8, osl: 8, request_rate: 1e9}]\n":                                 "request_rate: 1e+09 is out of range",
