@@ -124,6 +124,7 @@ func readEntry(master string, v *plain.Value) *entry {
 func (e *entry) readScenarios(list *plain.Value, agentic bool) {
 	total := len(e.points())
 	for _, scenario := range list.Each() {
+		e.checkKeys(scenario)
 		for _, v := range scenario.Get("search-space").Each() {
 			before := len(e.faults)
 			r := &row{Value: v, scenario: scenario}
@@ -146,15 +147,18 @@ func (e *entry) readScenarios(list *plain.Value, agentic bool) {
 	}
 }
 
-// pointKeys are the keys without which a point would still be read, but as another.
-var pointKeys = strings.Fields("multinode spec-decoding kv-offloading worker prefill decode num-worker ep pp dcp-size pcp-size dp-attn")
+// pointKeys are the keys without which a point would be missing, or read as another.
+var pointKeys = strings.Fields(`image model model-prefix precision framework runner multinode scenarios isl osl search-space
+	conc-list conc-start conc-end spec-decoding kv-offloading worker prefill decode num-worker tp ep pp dcp-size pcp-size dp-attn`)
 
 // checkKeys reports a key that is one of pointKeys but for its spelling, which
-// upstream would not take for that key.
+// upstream would not take for that key, and one that is the rest of a number.
 func (e *entry) checkKeys(v *plain.Value) {
 	for _, field := range v.Fields() {
 		if key := strings.ReplaceAll(strings.ToLower(field.Key), "_", "-"); key != field.Key && slices.Contains(pointKeys, key) {
 			e.blame(field, "%s is not how InferenceX spells this key; write %s", field.Key, key)
+		} else if _, err := strconv.Atoi(key); err == nil {
+			e.blame(field, "a comma ends the value before %s; write numbers without commas", key)
 		}
 	}
 }
@@ -224,6 +228,10 @@ func (e *entry) count(parent *plain.Value, name string, limit int) int {
 
 func (e *entry) positive(v *plain.Value, name string, limit int) int {
 	n := v.Int(0)
+	if n > 0 && strings.HasPrefix(v.Text, "0") && v.Is(plain.Literal) {
+		e.blame(v, "%s has %s, with a leading zero; write numbers without one, and without commas", name, v)
+		return 0
+	}
 	if n <= 0 || n > limit {
 		e.blame(v, "%s is %q; write a whole number from 1 to %d", name, v, limit)
 		return 0
