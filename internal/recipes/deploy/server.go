@@ -80,11 +80,17 @@ func (s Server) Flags(n *yamlfile.Node) Flags {
 
 // Canonical returns the one spelling by which a flag is compared.
 func (s Server) Canonical(name string) string {
-	// Short flags differ by case alone: -c and -C.
-	if name = strings.TrimLeft(name, "-"); len(name) > 3 {
+	if name = strings.TrimLeft(name, "-"); !s.keepsCase(name) {
 		name = strings.ToLower(name)
 	}
 	return string(policies.Builtin().Canonical(s.Engine, policies.Setting(name)))
+}
+
+// keepsCase reports whether a name may be one of the short flags that differ by
+// case alone, as -c and -C do. TP can only be tp.
+func (s Server) keepsCase(name string) bool {
+	lower := policies.Setting(strings.ToLower(name))
+	return len(name) <= 3 && (slices.Contains(shortFlags[s.Engine], name) || policies.Builtin().Canonical(s.Engine, lower) == lower)
 }
 
 func (s Server) same(a, b string) bool { return s.Canonical(a) == s.Canonical(b) }

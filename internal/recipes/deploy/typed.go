@@ -1,7 +1,9 @@
 package deploy
 
 import (
+	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -45,10 +47,27 @@ func PlainValue(name, value string) string {
 // takes. The known engines have capitals only in short flags and nested keys.
 func (s Server) PlainName(name string) string {
 	head, _, _ := strings.Cut(name, ".")
-	if s.Dialect != Plain || len(head) <= 3 || s.Engine == "" || strings.HasPrefix(string(s.Engine), string(policies.OtherEngine)) || strings.HasPrefix(name, "$") {
+	_, known := policies.Builtin().Catalogues[s.Engine]
+	if s.Dialect != Plain || s.keepsCase(head) || !known || strings.HasPrefix(name, "$") {
 		return name
 	}
 	return strings.ToLower(head) + name[len(head):]
+}
+
+// PlainChange returns a change with each flag under the name that plain gives it.
+func PlainChange(c tuner.Change, plain func(name string) string) tuner.Change {
+	typed := c
+	c.Set, c.Rename, c.Unset = map[string]string{}, map[string]string{}, nil
+	for _, name := range slices.Sorted(maps.Keys(typed.Set)) {
+		c.Set[plain(name)] = typed.Set[name]
+	}
+	for _, old := range slices.Sorted(maps.Keys(typed.Rename)) {
+		c.Rename[plain(old)] = plain(typed.Rename[old])
+	}
+	for _, name := range typed.Unset {
+		c.Unset = append(c.Unset, plain(name))
+	}
+	return c
 }
 
 // CheckValue returns an error where YAML reads a flag's value, or its list of

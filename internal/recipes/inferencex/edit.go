@@ -10,6 +10,7 @@ import (
 
 	"nightjar/agent"
 	"nightjar/internal/input"
+	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/yamlfile"
 	"nightjar/tuner"
 )
@@ -33,6 +34,7 @@ func (Format) Edit(tree fs.FS, keys []tuner.Key, change tuner.Change, link agent
 			return agent.Edit{}, err
 		}
 	}
+	ed.change = deploy.PlainChange(change, ed.plainName)
 	if len(change.When) > 0 && !slices.ContainsFunc(ed.points(), func(p served) bool { return change.When.Holds(p.Point) }) {
 		return agent.Edit{}, input.Errorf("no point of %s meets the condition %s; see its points with nightjar recipes", joinKeys(keys), change.When)
 	}
@@ -80,6 +82,22 @@ func (ed *edit) points() []served {
 		all = append(all, rec.served...)
 	}
 	return all
+}
+
+// plainName spells a flag as its engine takes it, unless a point has it as it is.
+func (ed *edit) plainName(name string) string {
+	_, own := splitRole(name)
+	for _, p := range ed.points() {
+		for given := range p.settings.Args {
+			if _, given = splitRole(given); given == own {
+				return name
+			}
+		}
+	}
+	if len(ed.recipes) == 0 {
+		return name
+	}
+	return strings.TrimSuffix(name, own) + deploy.Server{Engine: ed.recipes[0].engine()}.PlainName(own)
 }
 
 func joinKeys(keys []tuner.Key) string {

@@ -57,6 +57,7 @@ func (rd *reader) edit(key tuner.Key, change tuner.Change) error {
 	if err != nil {
 		return err
 	}
+	change = deploy.PlainChange(change, deploy.Server{Engine: r.server.Engine}.PlainName)
 	if len(change.When) > 0 {
 		switch n := len(r.pointsWhere(change.When)); {
 		case n == 0:

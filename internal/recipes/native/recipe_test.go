@@ -274,3 +274,11 @@ func TestLintReportsOnlyWhatIsNew(t *testing.T) {
 		t.Errorf("findings %v, %v", got, err)
 	}
 }
+
+func TestANewFlagTakesItsEnginesLetterCase(t *testing.T) {
+	change := tuner.Change{Set: pairs{"Block-Size": "32", "TP": "2"}}
+	for engine, want := range map[string]string{"vllm": "block-size: 32, tp: 2", "other/tgi": "Block-Size: 32, TP: 2"} {
+		recipe := "engine: " + engine + "\nserve: x\n" + workloads
+		checkEdit(t, files{recipeFile: recipe + "args: {a: 1}\n"}, change, recipeFile, recipe+"args: {a: 1, "+want+"}\n")
+	}
+}
