@@ -39,7 +39,7 @@ func (s Setting) IsVariable() bool { return strings.HasPrefix(string(s), "$") }
 func (s Setting) Name() string { return strings.TrimPrefix(string(s), "$") }
 
 // Canonical returns the one spelling by which an engine's setting is compared:
-// the long form, with hyphens for underscores.
+// the long form, in lower case and with hyphens for underscores.
 func (k Knowledge) Canonical(engine Engine, s Setting) Setting {
 	s = s.plain()
 	if long, ok := k.Catalogues[engine].aliases[s]; ok {
@@ -52,7 +52,12 @@ func (s Setting) plain() Setting {
 	if s.IsVariable() {
 		return s
 	}
-	return Setting(strings.ReplaceAll(strings.TrimLeft(string(s), "-"), "_", "-"))
+	name := strings.ReplaceAll(strings.TrimLeft(string(s), "-"), "_", "-")
+	// Capitals tell apart only short flags and nested keys.
+	if head, _, _ := strings.Cut(name, "."); len(head) > 3 {
+		name = strings.ToLower(head) + name[len(head):]
+	}
+	return Setting(name)
 }
 
 // RuleKind says what a rule marks a setting as.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"nightjar/internal/input"
+	"nightjar/internal/yamlfile"
 )
 
 // Risk is what a knob can do to a model's answers.
@@ -53,6 +54,32 @@ func (k Knob) Validate() error {
 		return input.FieldError{Key: "gain", Problem: "is negative; write a guess such as 2%"}
 	}
 	return nil
+}
+
+// respell reads a flag's values, which were decoded from n, as a recipe's tune would.
+func (k *Knob) respell(n *yamlfile.Node) error {
+	if k.Name.IsVariable() {
+		return nil
+	}
+	name := k.Name.plain().Name()
+	plain := func(value string) string {
+		if word := strings.ToLower(value); word == "true" || word == "false" {
+			return word
+		}
+		return input.FlagValue(name, value)
+	}
+	decoded := k.Values
+	k.Values, k.Default = nil, plain(k.Default)
+	for i, item := range itemsOf(n) {
+		values := item.Numbers()
+		if values == nil || item.IsQuoted() {
+			values = []string{string(decoded[i])}
+		}
+		for _, value := range values {
+			k.Values = append(k.Values, Formula(plain(value)))
+		}
+	}
+	return n.CheckCommas(input.TakesShare(name))
 }
 
 // Need is a situation. Every field that is given must hold.

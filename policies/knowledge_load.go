@@ -110,7 +110,24 @@ func readKnowledge(name string, open opener) (f knowledgeFile, err error) {
 	if err == nil {
 		err = file.Decode(&f)
 	}
-	return f, err
+	if err != nil {
+		return f, err
+	}
+	for i, n := range itemsOf(file.Root().Field("knobs")) {
+		if err := f.Knobs[i].respell(n.Field("values")); err != nil {
+			return f, err
+		}
+	}
+	return f, nil
+}
+
+// itemsOf returns the places that Decode makes a list of.
+func itemsOf(n *yamlfile.Node) []*yamlfile.Node {
+	items := n.Items()
+	if n.Kind() != yamlfile.Sequence {
+		items = []*yamlfile.Node{n}
+	}
+	return slices.DeleteFunc(items, func(item *yamlfile.Node) bool { return item.Kind() <= yamlfile.Null })
 }
 
 // extend lays a file over k, copying whatever it alters. The file's knobs

@@ -37,7 +37,7 @@ func TestTheManualsKnowledgeExtendsTheBuiltin(t *testing.T) {
 		t.Fatal(err)
 	}
 	example := string(regexp.MustCompile("(?s)```yaml\n(# knowledge/site.yaml.*?)```").FindSubmatch(page)[1])
-	for _, text := range []string{example, "\ufeff" + strings.ReplaceAll(example, "\n", "\r\n"), strings.NewReplacer("name: max-num-seqs", "name: --max_num_seqs", "engine: vllm", "engine: vLLM").Replace(example)} {
+	for _, text := range []string{example, "\ufeff" + strings.ReplaceAll(example, "\n", "\r\n"), strings.NewReplacer("name: max-num-seqs", "name: --Max_Num_Seqs", "engine: vllm", "engine: vLLM").Replace(example)} {
 		k, err := loadKnowledgeText(t, text)
 		if err != nil {
 			t.Fatal(err)
@@ -54,6 +54,23 @@ func TestTheManualsKnowledgeExtendsTheBuiltin(t *testing.T) {
 	}
 }
 
+func TestAKnobsValuesAreReadAsARecipesAre(t *testing.T) {
+	for knob, want := range map[string][]Formula{
+		`name: a-fraction, values: [85 %, "0,9"]`:           {"0.85", "0.9"},
+		`name: a-size, values: [64; 128, "16,384", "1, 2"]`: {"64", "128", "16384", "1, 2"},
+		`name: Enable-A, values: [Yes, FALSE]`:              {"true", "false"},
+		`name: $ENABLE_A, values: [Yes]`:                    {"Yes"},
+	} {
+		k, err := loadKnowledgeText(t, "engine: vllm\nknobs: [{why: w, "+knob+"}]")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := k.Catalogues[VLLM].Knobs[0].Values; !slices.Equal(got, want) {
+			t.Errorf("%s: got %q", knob, got)
+		}
+	}
+}
+
 func TestANewEngineIsOneFile(t *testing.T) {
 	k, err := loadKnowledgeText(t, "engine: other/tgi\nknobs: [{name: max-batch-size, values: [32], why: batches more}]")
 	if err != nil || len(k.Catalogues) != 6 || knobValues(k, "tgi", "max-batch-size") == nil {
@@ -63,7 +80,8 @@ func TestANewEngineIsOneFile(t *testing.T) {
 
 func TestBadKnowledgeNamesItsLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"engine: vllm\nknobs: [{name: a, values: [1]}]": "why",
+		"engine: vllm\nknobs: [{name: a, values: [1]}]":                         "why",
+		"engine: vllm\nknobs: [{name: a-fraction, values: [0,8, 0,9], why: w}]": "one number or several",
 		"\nengine: vlm": "vllm",
 		"engine: vllm\nknobs: [{name: a, value: [1], why: w}]":          "values",
 		"engine: vllm\nknobs: [{name: a, values: [=2*cnoc], why: w}]":   "conc",

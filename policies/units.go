@@ -3,7 +3,6 @@ package policies
 import (
 	"fmt"
 	"math"
-	"strconv"
 	"strings"
 
 	"nightjar/internal/input"
@@ -24,12 +23,11 @@ func ParseFraction(text string) (Fraction, error) {
 	case v < 0:
 		return 0, fmt.Errorf("%q is negative; write its size alone, such as %g%%", text, math.Abs(v))
 	case percent:
-		// Moving the decimal point gives the same number as writing it out; dividing may not.
-		v, err = strconv.ParseFloat(strconv.FormatFloat(v, 'f', -1, 64)+"e-2", 64)
+		v = input.FromPercent(v)
 	case v >= 1:
 		return 0, fmt.Errorf("%q is ambiguous; write %g%% or %g%%", text, v, 100*v)
 	}
-	return Fraction(v), err
+	return Fraction(v), nil
 }
 
 // DecodeYAML is ParseFraction. It is not UnmarshalText because JSON holds a

@@ -60,3 +60,10 @@ func Count(text string) (int, error) {
 	}
 	return int(v), nil
 }
+
+// FromPercent moves the decimal point, which gives the same number as writing
+// it out; dividing may not.
+func FromPercent(v float64) float64 {
+	share, _ := strconv.ParseFloat(strconv.FormatFloat(v, 'f', -1, 64)+"e-2", 64) // it is a number, and no larger
+	return share
+}

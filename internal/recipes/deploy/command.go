@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"nightjar/internal/input"
 	"nightjar/internal/yamlfile"
 	"nightjar/policies"
 	"nightjar/tuner"
@@ -85,7 +86,7 @@ func (c Command) takes(o option, w word) bool {
 	case text == c.server.Model && text != "":
 		return modelName.MatchString(o.name)
 	default:
-		return !switchName.MatchString(o.name) || !strings.Contains(text, "/")
+		return !input.IsSwitch(o.name) || !strings.Contains(text, "/")
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"nightjar/internal/input"
 	"nightjar/internal/yamlfile"
 	"nightjar/tuner"
 )
@@ -78,9 +79,9 @@ func switchOf(name string, n *yamlfile.Node) (on, ok bool) {
 	case tuner.On, tuner.Off:
 		return text == tuner.On, true
 	case "yes", "no":
-		return text == "yes", !n.IsQuoted() || switchName.MatchString(name)
+		return text == "yes", !n.IsQuoted() || input.IsSwitch(name)
 	case "on", "off":
-		return text == "on", switchName.MatchString(name)
+		return text == "on", input.IsSwitch(name)
 	default:
 		return false, false
 	}

@@ -114,10 +114,9 @@ func (s Server) Dashes(name string) string {
 }
 
 var (
-	flagWord   = regexp.MustCompile(`^(--?)([A-Za-z][\w.+-]*)(=|$)`)
-	number     = regexp.MustCompile(`^-?\d+(\.\d+)?$`)
-	switchName = regexp.MustCompile(`^(enable|disable|no|trust|enforce)[-_]`)
-	modelName  = regexp.MustCompile(`(?i)model|tokenizer|alias|^(m|a|hf|hfr|hf-repo)$`)
+	flagWord  = regexp.MustCompile(`^(--?)([A-Za-z][\w.+-]*)(=|$)`)
+	number    = regexp.MustCompile(`^-?\d+(\.\d+)?$`)
+	modelName = regexp.MustCompile(`(?i)model|tokenizer|alias|^(m|a|hf|hfr|hf-repo)$`)
 )
 
 func isBoolean(text string) bool {

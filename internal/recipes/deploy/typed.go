@@ -2,46 +2,19 @@ package deploy
 
 import (
 	"maps"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
+	"nightjar/internal/input"
 	"nightjar/internal/yamlfile"
 	"nightjar/policies"
 	"nightjar/tuner"
 )
 
-// This file turns flags as people type them into what a server reads. It goes
-// by a flag's name, since for any other flag a comma may divide a list.
+// This file turns flags as people type them into what a server reads.
 
-var (
-	shareName    = regexp.MustCompile(`(?i)fraction|utilization|conservativeness|(^|[-_])(ratio|threshold|temp|temperature)$`)
-	countName    = regexp.MustCompile(`(?i)[-_](len|length|tokens|size|seqs|requests)$`)
-	decimalComma = regexp.MustCompile(`^\d,\d+$`)
-	grouped      = regexp.MustCompile(`^[1-9]\d{0,2}([, \x{a0}\x{202f}]\d{3})+$`)
-	nonDigit     = regexp.MustCompile(`\D`)
-)
-
-// PlainValue reads 0,9 and 90% as 0.9, 16,384 as 16384, and yes as true, for a
-// flag whose name shows that it takes a share, takes a count, or is a switch.
-func PlainValue(name, value string) string {
-	switch word := strings.ToLower(value); {
-	case decimalComma.MatchString(value) && shareName.MatchString(name):
-		return strings.Replace(value, ",", ".", 1)
-	case strings.HasSuffix(value, "%") && shareName.MatchString(name):
-		if share, err := policies.ParseFraction(value); err == nil {
-			return strconv.FormatFloat(float64(share), 'f', -1, 64)
-		}
-	case grouped.MatchString(value) && countName.MatchString(name):
-		return nonDigit.ReplaceAllString(value, "")
-	case (word == "yes" || word == "on") && switchName.MatchString(name):
-		return tuner.On
-	case (word == "no" || word == "off") && switchName.MatchString(name):
-		return tuner.Off
-	}
-	return value
-}
+// PlainValue is input.FlagValue.
+func PlainValue(name, value string) string { return input.FlagValue(name, value) }
 
 // PlainName returns a recipe's own flag in the letter case that the server
 // takes. The known engines have capitals only in short flags and nested keys.
@@ -76,5 +49,5 @@ func CheckValue(name string, n *yamlfile.Node) error {
 	if n.Kind() == yamlfile.Scalar {
 		return n.Decode(new(string))
 	}
-	return n.CheckCommas(shareName.MatchString(name))
+	return n.CheckCommas(input.TakesShare(name))
 }
