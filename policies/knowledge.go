@@ -52,8 +52,12 @@ func (s Setting) plain() Setting {
 	if s.IsVariable() {
 		return s
 	}
-	name := strings.ReplaceAll(strings.TrimLeft(string(s), "-"), "_", "-")
-	// Capitals tell apart only short flags and nested keys.
+	return Setting(strings.ReplaceAll(string(s.lower()), "_", "-"))
+}
+
+// lower drops a flag's dashes, and its capitals but for those of a short flag or a nested key.
+func (s Setting) lower() Setting {
+	name := strings.TrimLeft(string(s), "-")
 	if head, _, _ := strings.Cut(name, "."); len(head) > 3 {
 		name = strings.ToLower(head) + name[len(head):]
 	}

@@ -3,6 +3,7 @@ package policies
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"nightjar/internal/input"
@@ -56,10 +57,13 @@ func (k Knob) Validate() error {
 	return nil
 }
 
-// respell reads a flag's values, which were decoded from n, as a recipe's tune would.
-func (k *Knob) respell(n *yamlfile.Node) error {
+// respell reads a flag's name, and its values from n, as a recipe's tune would.
+func (k *Knob) respell(engine Engine, n *yamlfile.Node) error {
 	if k.Name.IsVariable() {
 		return nil
+	}
+	if slices.Contains([]Engine{SGLang, VLLM, TensorRTLLM, ATOM, LlamaCpp}, engine) {
+		k.Name = k.Name.lower()
 	}
 	name := k.Name.plain().Name()
 	plain := func(value string) string {

@@ -114,7 +114,7 @@ func readKnowledge(name string, open opener) (f knowledgeFile, err error) {
 		return f, err
 	}
 	for i, n := range itemsOf(file.Root().Field("knobs")) {
-		if err := f.Knobs[i].respell(n.Field("values")); err != nil {
+		if err := f.Knobs[i].respell(f.Engine.name, n.Field("values")); err != nil {
 			return f, err
 		}
 	}

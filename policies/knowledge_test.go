@@ -65,8 +65,8 @@ func TestAKnobsValuesAreReadAsARecipesAre(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := k.Catalogues[VLLM].Knobs[0].Values; !slices.Equal(got, want) {
-			t.Errorf("%s: got %q", knob, got)
+		if got := k.Catalogues[VLLM].Knobs[0]; !slices.Equal(got.Values, want) || got.Name == "Enable-A" {
+			t.Errorf("%s: got %+v", knob, got)
 		}
 	}
 }
