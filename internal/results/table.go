@@ -168,6 +168,7 @@ type table struct {
 	header
 	records   []*record
 	misquoted bool
+	msTitle   int   // the line above the header that speaks of milliseconds
 	lines     int   // that are not empty
 	begun     bool  // the header has a record
 	labelled  bool  // its first starts with a word such as "mean", which thus marks no summary
@@ -211,6 +212,9 @@ func (t *table) add(fields []string, at origin) error {
 			t.header, t.begun = next, false
 			return next.check()
 		}
+		if t.headings == nil && slices.ContainsFunc(filled, inMilliseconds.MatchString) {
+			t.msTitle = at.line
+		}
 		figures := slices.ContainsFunc(filled, startsWithDigit)
 		if !figures && !t.begun {
 			t.addUnits(fields)
@@ -230,7 +234,26 @@ func (t *table) add(fields []string, at origin) error {
 	if slices.ContainsFunc(t.headings[min(len(fields), len(t.headings)):], heading.isMetric) {
 		t.cut = at.errorf("check that it was written to its end; if it was, end the line", "the file stops after %d of this row's %d cells", len(fields), len(t.headings))
 	}
-	return t.checkRow(rec, fields)
+	return cmp.Or(t.checkRow(rec, fields), t.checkUnits(rec))
+}
+
+var (
+	inMilliseconds = regexp.MustCompile(`(?i)^ms$|(\bin |[(\[])(ms|milliseconds)\b`)
+	inSeconds      = regexp.MustCompile(`(?i)[^a-z](s|secs?|seconds)\W*$`)
+)
+
+// checkUnits refuses a latency without a unit where a title suggests another than seconds.
+func (t *table) checkUnits(rec *record) error {
+	if t.msTitle == 0 {
+		return nil
+	}
+	for _, h := range t.headings {
+		text := rec.text(h.column)
+		if h.scale == 1 && text != "" && startsWithDigit(text[len(text)-1:]) && !strings.Contains(string(h.column), "intvty") && !inSeconds.MatchString(h.name) {
+			return t.errorf("add (ms) or (s) to the heading", "%s has no unit, which means seconds, but line %d speaks of milliseconds", h.name, t.msTitle)
+		}
+	}
+	return nil
 }
 
 // misquoted reports whether text breaks CSV's rules for quotation marks.
