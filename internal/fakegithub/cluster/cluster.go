@@ -74,6 +74,9 @@ func Install(t testing.TB, server *fakegithub.Server) *Cluster {
 // Throughput is a point's usual output, in tokens a second per GPU.
 func Throughput(p tuner.Point) float64 { return 12 * math.Pow(float64(p.Conc), 0.55) }
 
+// keptCommits bounds a cache that a long soak would grow to gigabytes.
+const keptCommits = 64
+
 // Recipes returns the recipes of a commit, or none if the repository lacks it.
 func (c *Cluster) Recipes(commit tuner.Commit) []tuner.Recipe {
 	c.mu.Lock()
@@ -86,6 +89,9 @@ func (c *Cluster) Recipes(commit tuner.Commit) []tuner.Recipe {
 		repository, err := inferencex.Format{}.Read(tree)
 		if err != nil {
 			c.t.Error(err)
+		}
+		if len(c.recipes) == keptCommits {
+			clear(c.recipes)
 		}
 		c.recipes[commit] = repository.Recipes
 	}
