@@ -48,13 +48,16 @@ const (
 
 var comparison = regexp.MustCompile(`^(conc|isl|osl|tp|ep)\s*(<=|>=|==|!=|<|>|=)\s*(.+)$`)
 
+// groupedDigits finds the comma of 8,192, since no clause starts with a digit.
+var groupedDigits = regexp.MustCompile(`(\d),(\d{3})\b`)
+
 // ParseCondition reads a list such as "dp-attn,conc>=256".
 func ParseCondition(text string) (Condition, error) {
 	if strings.TrimSpace(text) == "" {
 		return nil, nil
 	}
 	var c Condition
-	for part := range strings.SplitSeq(text, ",") {
+	for part := range strings.SplitSeq(groupedDigits.ReplaceAllString(text, "$1$2"), ",") {
 		part = strings.ToLower(strings.TrimSpace(part))
 		if strings.ReplaceAll(part, "_", "-") == string(FieldDPAttention) {
 			c = append(c, Clause{Field: FieldDPAttention})

@@ -18,3 +18,9 @@ func FuzzCondition(f *testing.F) {
 		}
 	})
 }
+
+func TestAConditionMayGroupItsDigits(t *testing.T) {
+	if c, err := tuner.ParseCondition("isl>=8,192,conc<1,024"); err != nil || c.String() != "isl>=8192,conc<1024" {
+		t.Errorf("got %s, %v", c, err)
+	}
+}

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/inferencex"
@@ -40,16 +42,14 @@ func (a *app) home() string {
 }
 
 func findHome() string {
-	has := func(dir string, names ...string) bool {
-		return slices.ContainsFunc(names, func(name string) bool {
-			_, err := os.Lstat(filepath.Join(dir, name))
-			return err == nil
-		})
+	has := func(dir, name string) bool {
+		_, err := os.Lstat(filepath.Join(dir, name))
+		return err == nil
 	}
 	nearest := ""
 	for dir := "."; ; dir = filepath.Join(dir, "..") {
 		top := has(dir, ".git")
-		if nearest == "" && (top || has(dir, settingsNames...) || has(dir, "recipes") || inferencex.Is(os.DirFS(dir))) {
+		if nearest == "" && (top || settingsIn(dir) != "" || has(dir, "recipes") || inferencex.Is(os.DirFS(dir))) {
 			nearest = dir
 		}
 		if top {
@@ -61,7 +61,19 @@ func findHome() string {
 	}
 }
 
-var settingsNames = []string{policies.FileName, "nightjar.yml"}
+// settingsIn returns a folder's settings file, in whatever letter case, or "".
+func settingsIn(dir string) string {
+	entries, _ := os.ReadDir(dir) // what cannot be listed has none
+	for _, name := range []string{policies.FileName, "nightjar.yml"} {
+		// Lower case sorts last, and wins.
+		for _, entry := range slices.Backward(entries) {
+			if strings.EqualFold(entry.Name(), name) && !entry.IsDir() {
+				return filepath.Join(dir, entry.Name())
+			}
+		}
+	}
+	return ""
+}
 
 // configPath returns the settings file: --config, else the one at home or, with
 // --repo, in the current folder or that one; "" if there is none.
@@ -69,19 +81,10 @@ func (a *app) configPath() string {
 	if a.configFile != "" {
 		return a.configFile
 	}
-	dirs := []string{a.home()}
 	if a.repoDir != "" {
-		dirs = []string{".", a.repoDir}
+		return cmp.Or(settingsIn("."), settingsIn(a.repoDir))
 	}
-	for _, dir := range dirs {
-		for _, name := range settingsNames {
-			file := filepath.Join(dir, name)
-			if info, err := os.Lstat(file); err == nil && !info.IsDir() {
-				return file
-			}
-		}
-	}
-	return ""
+	return settingsIn(a.home())
 }
 
 // workTree opens the repository's files as they are on disk. No path, and no

@@ -1,6 +1,11 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
 
 func newRoot(a *app) *cobra.Command {
 	root := &cobra.Command{
@@ -40,6 +45,10 @@ func newRoot(a *app) *cobra.Command {
 		newVersionCommand(a),
 		newWorkerCommand(),
 	)
+	// The engines' own benchmark scripts take --request_rate too.
+	root.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(strings.ToLower(strings.ReplaceAll(name, "_", "-")))
+	})
 	addCompletions(a, root)
 	return root
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -26,9 +27,12 @@ func (a *app) uncommitted(ctx context.Context, s *session) string {
 	}
 	files, _ := git.WorkTree(root).Uncommitted(ctx) // a bare repository has none
 	settings, _ := filepath.Abs(a.configPath())
+	knowledge, _ := filepath.Abs(cmp.Or(s.config.Tuning.Knowledge, settings))
 	files = slices.DeleteFunc(files, func(name string) bool {
-		file := filepath.Join(root, name)
-		return file == settings || strings.HasPrefix(file, string(s.dir)+string(filepath.Separator))
+		const separator = string(filepath.Separator)
+		return slices.ContainsFunc([]string{settings, knowledge, string(s.dir)}, func(own string) bool {
+			return strings.HasPrefix(filepath.Join(root, name)+separator, own+separator)
+		})
 	})
 	if len(files) == 0 {
 		return ""

@@ -249,3 +249,8 @@ func TestLetterCaseTellsNoRecipesApart(t *testing.T) {
 	const other = "\nllama,8k,1k,8,4,"
 	wantGain(t, 0.1, 4, "", file(t, "a.csv", control+other+"100"), file(t, "b.csv", candidate+other+"110"))
 }
+
+func TestCellsMarkedAsTextAndAWrapperInCapitals(t *testing.T) {
+	control := "isl,osl,tp,conc,output_throughput\n" + sweep(1).lines("\n", `="8192",'1024,8,="%d",%v`, 1)
+	wantGain(t, 0.1, 3, "", file(t, "a.csv", control), file(t, "b.json", `{"Results": [`+sweep(1.1).aggregate("b200")+`]}`))
+}

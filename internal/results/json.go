@@ -167,8 +167,9 @@ func (f *jsonFile) collect(value json.RawMessage, offset, depth int) {
 	case value[0] == '{':
 		rec := newRecord(f.seek(offset))
 		fields := f.flatten(rec, "", value, 0)
-		for _, wrapper := range []string{"data", "rows", "results", "benchmarks"} {
-			if list := fields[wrapper]; !rec.isResult() && bytes.HasPrefix(list, []byte("[")) {
+		for _, key := range slices.Sorted(maps.Keys(fields)) {
+			wraps := slices.Contains([]string{"data", "rows", "results", "benchmarks"}, strings.ToLower(key))
+			if list := fields[key]; wraps && !rec.isResult() && bytes.HasPrefix(list, []byte("[")) {
 				f.collect(list, offset+bytes.Index(value, list), depth+1)
 				return
 			}

@@ -200,8 +200,7 @@ func (t *table) add(fields []string, at origin) error {
 			filled = append(filled, field)
 		}
 		if i < len(t.headings) && t.headings[i].column != "" {
-			// A leading apostrophe is a spreadsheet's mark for text.
-			rec.set(t.headings[i], strings.TrimPrefix(field, "'"))
+			rec.set(t.headings[i], withoutTextMark(field))
 		}
 	}
 	if len(filled) == 0 || len(filled) == 1 && lengthsTitle.MatchString(filled[0]) {
@@ -254,6 +253,14 @@ func (t *table) checkUnits(rec *record) error {
 		}
 	}
 	return nil
+}
+
+// withoutTextMark drops what tells a spreadsheet that a cell is text: '8192 or ="8192".
+func withoutTextMark(field string) string {
+	if text, ok := strings.CutPrefix(field, `="`); ok {
+		return strings.TrimSuffix(text, `"`)
+	}
+	return strings.TrimPrefix(field, "'")
 }
 
 // misquoted reports whether text breaks CSV's rules for quotation marks.
