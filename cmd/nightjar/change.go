@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"nightjar/internal/input"
-	"nightjar/internal/recipes/deploy"
 	"nightjar/tuner"
 )
 
@@ -56,7 +55,7 @@ func (f *changeFlags) change() (c tuner.Change, err error) {
 		return tuner.Change{}, err
 	}
 	for flag, value := range c.Set {
-		c.Set[flag] = deploy.PlainValue(flag, value)
+		c.Set[flag] = input.FlagValue(flag, value)
 	}
 	for old, to := range c.Rename {
 		if c.Rename[old], err = asFlag(to); err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"nightjar/internal/demo"
 	"nightjar/internal/report"
+	"nightjar/internal/shellword"
 	"nightjar/store"
 	"nightjar/tuner"
 )
@@ -52,13 +53,13 @@ func newDemoCommand(a *app) *cobra.Command {
 }
 
 func (a *app) printNextSteps(w io.Writer, d demo.Demo, attempts []store.Summary) {
-	nightjar := report.Quote(os.Args[0], "--config", d.Config(), "--state", a.stateDir)
+	nightjar := shellword.Quote(os.Args[0], "--config", d.Config(), "--state", a.stateDir)
 	fmt.Fprintf(w, "\nThe reports are in %s. What to try next:\n", stateDir(a.stateDir).path("pulls"))
 	step := func(what, command string) { fmt.Fprintf(w, "\n  # %s\n  %s\n", what, command) }
 	for _, s := range attempts {
 		if s.Pull != nil && s.Pull.State == tuner.PullOpen {
 			step("read the evidence for the win", nightjar+" status "+s.ID.String())
-			step("see its branch", report.Quote("git", "-C", d.Repo(), "diff", "main..."+s.Pull.Branch))
+			step("see its branch", shellword.Quote("git", "-C", d.Repo(), "diff", "main..."+s.Pull.Branch))
 		}
 	}
 	step("put a change of your own to the test", nightjar+" run placebo --set flash-attn=off")

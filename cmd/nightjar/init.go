@@ -11,8 +11,8 @@ import (
 
 	"nightjar/internal/git"
 	"nightjar/internal/input"
-	"nightjar/internal/recipes/native"
 	"nightjar/internal/recipes/scaffold"
+	"nightjar/internal/shellword"
 	"nightjar/policies"
 	"nightjar/tuner"
 )
@@ -77,7 +77,7 @@ func (a *app) initRepo() (string, error) {
 func pastedCommand(args []string, stdin io.Reader) (string, error) {
 	switch {
 	case len(args) != 1:
-		return native.Quote(args), nil
+		return shellword.Quote(args...), nil
 	case args[0] != "-":
 		return args[0], nil
 	}

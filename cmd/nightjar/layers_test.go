@@ -19,7 +19,7 @@ import (
 // layers lists packages from the bottom up. Any other is an adapter, which
 // stands between the agent and the command.
 var layers = [][]string{
-	{"internal/atomicfile", "internal/input", "internal/bayes"},
+	{"internal/atomicfile", "internal/input", "internal/shellword", "internal/bayes"},
 	{"internal/yamlfile"},
 	{"policies"},
 	{"tuner"},

@@ -19,7 +19,7 @@ import (
 	"nightjar/internal/gguf"
 	"nightjar/internal/git"
 	"nightjar/internal/input"
-	"nightjar/internal/report"
+	"nightjar/internal/shellword"
 )
 
 // Engine is the server that the demo tunes.
@@ -81,12 +81,12 @@ func findServer(engine Engine) (Engine, string, error) {
 		return "", "", input.Errorf("--engine %q is not one of %s and %s", engine, LlamaCpp, Simulated)
 	case engine != Simulated && err == nil:
 		path, err = filepath.Abs(path)
-		return LlamaCpp, report.Quote(path), err
+		return LlamaCpp, shellword.Quote(path), err
 	case engine == LlamaCpp:
 		return "", "", errors.New("llama-server is not on PATH; install llama.cpp, or use --engine simulated")
 	}
 	self, err := os.Executable()
-	return Simulated, report.Quote(self, "simulate", "--sim-speed", "2"), err
+	return Simulated, shellword.Quote(self, "simulate", "--sim-speed", "2"), err
 }
 
 // claim returns an empty folder. It clears only what an earlier demo wrote.

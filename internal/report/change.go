@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"nightjar/internal/shellword"
 	"nightjar/store"
 	"nightjar/tuner"
 )
@@ -110,5 +111,5 @@ func Command(a *store.Attempt) string {
 	if a.Kind == store.KindCalibration {
 		words = append(words, "--calibrate")
 	}
-	return Quote(append(words, a.Change().Words()...)...)
+	return shellword.Quote(append(words, a.Change().Words()...)...)
 }

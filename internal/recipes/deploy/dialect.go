@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"nightjar/internal/input"
+	"nightjar/internal/shellword"
 	"nightjar/internal/yamlfile"
 )
 
@@ -140,7 +141,7 @@ func (s Server) newDefault(written string, t template, value string) (string, bo
 		middle, ends := strings.CutSuffix(middle, after)
 		ref := string(t[at[0]:at[1]])
 		_, defined := s.lookup(string(t[at[4]:at[5]]), false)
-		if starts && ends && !defined && bareWord.MatchString(middle) && strings.Contains(written, ref) {
+		if starts && ends && !defined && shellword.IsBare(middle) && strings.Contains(written, ref) {
 			return strings.Replace(written, ref, string(t[at[0]:at[7]])+middle+"}", 1), true
 		}
 	}

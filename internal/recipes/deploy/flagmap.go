@@ -54,7 +54,7 @@ func (s Server) FlagOf(name string, n *yamlfile.Node) Flag {
 		flag.Off = !on
 	case n.Kind() == yamlfile.Scalar && n.Text() == "" && s.Dialect != Plain: // how charts spell a switch
 	case n.Kind() == yamlfile.Scalar && s.Dialect == Plain:
-		written = wordsOf(PlainValue(name, n.Text()), false)
+		written = wordsOf(input.FlagValue(name, n.Text()), false)
 	case n.Kind() == yamlfile.Scalar:
 		written = wordsOf(n.Text(), false)
 	case n.Kind() == yamlfile.Mapping, slices.ContainsFunc(items, func(i *yamlfile.Node) bool { return i.Kind() != yamlfile.Scalar }):

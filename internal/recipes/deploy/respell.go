@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"nightjar/internal/shellword"
 	"nightjar/internal/yamlfile"
 	"nightjar/tuner"
 )
@@ -25,7 +26,7 @@ func (c Command) write(w word, prefix, value string) error {
 	switch {
 	case strings.HasPrefix(old, `"`) && !strings.Contains(value, `"`):
 		value = `"` + inDoubleQuotes.Replace(value) + `"`
-	case strings.HasPrefix(old, "'") && bareWord.MatchString(value):
+	case strings.HasPrefix(old, "'") && shellword.IsBare(value):
 		value = "'" + value + "'"
 	default:
 		value = quoteWithin(w.outer, value)
@@ -37,7 +38,7 @@ func (c Command) write(w word, prefix, value string) error {
 func quoteWithin(outer byte, words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		if quoted[i] = Quote(word); outer == '\'' && quoted[i] != word {
+		if quoted[i] = shellword.Quote(word); outer == '\'' && quoted[i] != word {
 			quoted[i] = `"` + inDoubleQuotes.Replace(word) + `"`
 		}
 	}
@@ -85,11 +86,11 @@ func (c Command) add(l line, name, value string) error {
 	words := arguments(flag, joined)
 	switch n := len(l.words); {
 	case n == 0 && c.node.Kind() == yamlfile.Scalar:
-		return c.node.Set(yamlfile.String(c.server.Dialect.escape(Quote(words...))))
+		return c.node.Set(yamlfile.String(c.server.Dialect.escape(shellword.Quote(words...))))
 	case n > 0 && (l.words[n-1].shell || l.words[n-1].item < 0):
 		return c.extend(l, words)
 	case spaced:
-		words = []string{Quote(words...)}
+		words = []string{shellword.Quote(words...)}
 	}
 	return c.node.Append(c.items(words)...)
 }

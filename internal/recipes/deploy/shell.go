@@ -3,7 +3,6 @@ package deploy
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -15,19 +14,6 @@ const (
 	maxCommand  = 128 << 10
 	maxBrackets = 1000 // bounds the shell parser's recursion
 )
-
-var bareWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-// Quote joins words so that a POSIX shell splits them into the same words again.
-func Quote(words ...string) string {
-	quoted := slices.Clone(words)
-	for i, word := range words {
-		if !bareWord.MatchString(word) {
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(quoted, " ")
-}
 
 var inDoubleQuotes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "`", "\\`", `$`, `\$`)
 

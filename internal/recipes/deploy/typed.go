@@ -13,16 +13,16 @@ import (
 
 // This file turns flags as people type them into what a server reads.
 
-// PlainValue is input.FlagValue.
-func PlainValue(name, value string) string { return input.FlagValue(name, value) }
-
-// PlainName returns a recipe's own flag in the letter case that the server
-// takes. The known engines have capitals only in short flags and nested keys.
+// PlainName returns a recipe's own flag as the server spells it. The known engines
+// have capitals only in short flags and nested keys, and SGLang takes no underscore for a hyphen.
 func (s Server) PlainName(name string) string {
 	head, _, _ := strings.Cut(name, ".")
 	_, known := policies.Builtin().Catalogues[s.Engine]
 	if s.Dialect != Plain || s.keepsCase(head) || !known || strings.HasPrefix(name, "$") {
 		return name
+	}
+	if s.Engine == policies.SGLang {
+		head = strings.ReplaceAll(head, "_", "-")
 	}
 	return strings.ToLower(head) + name[len(head):]
 }

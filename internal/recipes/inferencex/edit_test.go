@@ -170,7 +170,7 @@ func TestRandomEdits(t *testing.T) {
 		for range 3 {
 			r := read(t, files.tree())[key]
 			p := rapid.SampledFrom(r.Points).Draw(rt, "point")
-			name := rapid.SampledFrom(append(slices.Sorted(maps.Keys(plainNames(r.At(p.ID())).Args)), "new_flag", "new_flag")).Draw(rt, "flag")
+			name := rapid.SampledFrom(append(slices.Sorted(maps.Keys(plainNames(r.At(p.ID())).Args)), "fresh", "fresh")).Draw(rt, "flag")
 			change := rapid.SampledFrom([]tuner.Change{
 				{Set: pairs(name, value.Draw(rt, "value"))}, {Env: pairs("NEW", value.Draw(rt, "text"))}, {Unset: []string{name}}, {Rename: pairs(name, name+"2")},
 			}).Draw(rt, "change")

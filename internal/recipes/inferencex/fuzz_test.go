@@ -29,7 +29,7 @@ func FuzzRepository(f *testing.F) {
 		base := fixtureOf(target.key)
 		head := base.with(base.path(t, target.file), text)
 		lint(t, base, head)
-		change := tuner.Change{Image: "example/server:2", Set: pairs("page_size", "16"), Env: pairs("NEW", "1")}
+		change := tuner.Change{Image: "example/server:2", Set: pairs("page-size", "16"), Env: pairs("NEW", "1")}
 		if _, err := format.Edit(head.tree(), []tuner.Key{target.key}, change, agent.PullLink{}); input.IsError(err) {
 			return
 		}

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"nightjar/internal/recipes/native"
+	"nightjar/internal/shellword"
 	"nightjar/tuner"
 )
 
@@ -28,7 +29,7 @@ func launchOf(t *testing.T, all files) native.Setup {
 }
 
 func TestKeysOfAChartAreLaunched(t *testing.T) {
-	if got := native.Quote(launchOf(t, sourced(chartFields, chartValues)).Args); got != "--max-model-len 8192 --no-enable-prefix-caching --a 1" {
+	if got := shellword.Quote(launchOf(t, sourced(chartFields, chartValues)).Args...); got != "--max-model-len 8192 --no-enable-prefix-caching --a 1" {
 		t.Errorf("args %s", got)
 	}
 }
@@ -61,7 +62,7 @@ command:
   vllm serve m \
   --max-num-seqs $$SEQS"`))
 	got := launchOf(t, all)
-	if native.Quote(got.Args) != "--max-num-seqs 8" || !maps.Equal(got.Env, pairs{"A": "script", "B": "container", "SEQS": "8"}) {
+	if shellword.Quote(got.Args...) != "--max-num-seqs 8" || !maps.Equal(got.Env, pairs{"A": "script", "B": "container", "SEQS": "8"}) {
 		t.Errorf("args %q, env %v", got.Args, got.Env)
 	}
 	if _, err := edited(all, env("A", "1")); err == nil || !strings.Contains(err.Error(), "the command itself sets A") {

@@ -107,6 +107,3 @@ func (r *recipe) at(p tuner.Point, layers []layer) layer {
 func (s Setup) SameServer(other Setup) bool {
 	return slices.Equal(s.Args, other.Args) && maps.Equal(s.Env, other.Env)
 }
-
-// Quote joins words so that a POSIX shell splits them into the same words again.
-func Quote(words []string) string { return deploy.Quote(words...) }

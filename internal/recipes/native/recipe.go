@@ -213,7 +213,7 @@ func (r *recipe) findTune() error {
 				values = []string{r.server.FlagOf(choice.Name, item).Value()}
 			}
 			for _, value := range values {
-				if value = deploy.PlainValue(choice.Name, value); !slices.Contains(choice.Values, value) {
+				if value = input.FlagValue(choice.Name, value); !slices.Contains(choice.Values, value) {
 					choice.Values = append(choice.Values, value)
 				}
 				if len(choice.Values) > maxChoices {

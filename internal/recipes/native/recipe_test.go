@@ -13,6 +13,7 @@ import (
 
 	"nightjar/agent"
 	"nightjar/internal/recipes/native"
+	"nightjar/internal/shellword"
 	"nightjar/tuner"
 )
 
@@ -209,10 +210,10 @@ overrides:
 	low, _ := recipe.At("1k1k/tp1/c4", nil)
 	high, _ := recipe.At("1k1k/tp1/c64", nil)
 	const rest = `--sizes 1 2 --kwargs '{"think":false,"name":"a b"}' --temp 0.90`
-	if got := native.Quote(low.Args); got != "-np 4 -fa on --metrics "+rest || !maps.Equal(low.Env, pairs{"A": "1", "B": "$HOME"}) {
+	if got := shellword.Quote(low.Args...); got != "-np 4 -fa on --metrics "+rest || !maps.Equal(low.Env, pairs{"A": "1", "B": "$HOME"}) {
 		t.Errorf("low: %s, %v", got, low.Env)
 	}
-	if got := native.Quote(high.Args); got != "-fa on "+rest+" --parallel 64" || high.Env["A"] != "2" || high.SameServer(low) {
+	if got := shellword.Quote(high.Args...); got != "-fa on "+rest+" --parallel 64" || high.Env["A"] != "2" || high.SameServer(low) {
 		t.Errorf("high: %s, %v", got, high.Env)
 	}
 	if got := read(t, all).At("1k1k/tp1/c64").Args; got["np"] != "64" || got["metrics"] != tuner.Off || got["c"] != "4096" {
@@ -275,9 +276,9 @@ func TestLintReportsOnlyWhatIsNew(t *testing.T) {
 	}
 }
 
-func TestANewFlagTakesItsEnginesLetterCase(t *testing.T) {
-	change := tuner.Change{Set: pairs{"Block-Size": "32", "TP": "2"}}
-	for engine, want := range map[string]string{"vllm": "block-size: 32, tp: 2", "other/tgi": "Block-Size: 32, TP: 2"} {
+func TestANewFlagTakesItsEnginesSpelling(t *testing.T) {
+	change := tuner.Change{Set: pairs{"Block_Size": "32", "TP": "2"}}
+	for engine, want := range map[string]string{"vllm": "block_size: 32, tp: 2", "sglang": "block-size: 32, tp: 2", "other/tgi": "Block_Size: 32, TP: 2"} {
 		recipe := "engine: " + engine + "\nserve: x\n" + workloads
 		checkEdit(t, files{recipeFile: recipe + "args: {a: 1}\n"}, change, recipeFile, recipe+"args: {a: 1, "+want+"}\n")
 	}

@@ -11,6 +11,7 @@ import (
 	"nightjar/agent"
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/native"
+	"nightjar/internal/shellword"
 	"nightjar/tuner"
 )
 
@@ -215,8 +216,8 @@ environment:
 	if err != nil {
 		t.Fatal(err)
 	}
-	if want := `--served-model-name prod --a 1 --b 2 --price '$5' --j '{"k": 1}' --x 1`; native.Quote(got.Args) != want || got.ServedModel != "prod" {
-		t.Errorf("args %s, served as %q", native.Quote(got.Args), got.ServedModel)
+	if want := `--served-model-name prod --a 1 --b 2 --price '$5' --j '{"k": 1}' --x 1`; shellword.Quote(got.Args...) != want || got.ServedModel != "prod" {
+		t.Errorf("args %s, served as %q", shellword.Quote(got.Args...), got.ServedModel)
 	}
 	if want := (pairs{"HF_TOKEN": "t", "FROM_HOST": "h", "MODE": "fast"}); !maps.Equal(got.Env, want) {
 		t.Errorf("env %v", got.Env)

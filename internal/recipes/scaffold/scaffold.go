@@ -16,6 +16,7 @@ import (
 	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/recipes/inferencex"
 	"nightjar/internal/recipes/native"
+	"nightjar/internal/shellword"
 	"nightjar/internal/yamlfile"
 	"nightjar/policies"
 	"nightjar/tuner"
@@ -95,7 +96,7 @@ func (s server) serve() string {
 	if len(launcher) > 0 && launcher[0] == "exec" {
 		launcher = launcher[1:]
 	}
-	line := cmp.Or(deploy.Quote(launcher...), s.usualLauncher())
+	line := cmp.Or(shellword.Quote(launcher...), s.usualLauncher())
 	modelFlag := map[policies.Engine]string{policies.SGLang: "--model-path", policies.LlamaCpp: "-m", policies.ATOM: "--model"}[s.engine]
 	if strings.Contains(line, "vllm.entrypoints") {
 		modelFlag = "--model"

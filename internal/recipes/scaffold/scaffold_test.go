@@ -11,6 +11,7 @@ import (
 
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/native"
+	"nightjar/internal/shellword"
 	"nightjar/internal/yamlfile"
 	"nightjar/policies"
 )
@@ -52,7 +53,7 @@ func launch(t *testing.T, files map[string]string, command string) (summary stri
 	for _, name := range slices.Sorted(maps.Keys(setup.Env)) {
 		words = append(words, name+"="+setup.Env[name])
 	}
-	words = append(words, strings.ReplaceAll(r.Serve, `"$MODEL"`, r.Model), native.Quote(setup.Args))
+	words = append(words, strings.ReplaceAll(r.Serve, `"$MODEL"`, r.Model), shellword.Quote(setup.Args...))
 	return strings.Join(slices.DeleteFunc(words, func(w string) bool { return w == "" }), " "), result
 }
 

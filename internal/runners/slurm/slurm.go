@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"nightjar/internal/git"
-	"nightjar/internal/recipes/native"
 	"nightjar/internal/runners/jobdir"
+	"nightjar/internal/shellword"
 	"nightjar/policies"
 	"nightjar/tuner"
 )
@@ -94,7 +94,7 @@ func (r *Runner) spec(job tuner.Job) jobdir.Spec {
 
 func (r *Runner) submit(ctx context.Context, dir jobdir.Dir, spec jobdir.Spec, p partition) error {
 	script := dir.Path("job.sh")
-	if err := os.WriteFile(script, []byte("#!/bin/sh\nexec "+native.Quote([]string{r.executable, "worker", string(dir)})+"\n"), 0o600); err != nil {
+	if err := os.WriteFile(script, []byte("#!/bin/sh\nexec "+shellword.Quote(r.executable, "worker", string(dir))+"\n"), 0o600); err != nil {
 		return err
 	}
 	out, err := r.slurm(ctx, "sbatch", append(request(r.cfg.Runner.Slurm, dir, spec, p), script)...)

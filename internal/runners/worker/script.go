@@ -13,9 +13,9 @@ import (
 	"syscall"
 	"time"
 
-	"nightjar/internal/recipes/native"
 	"nightjar/internal/results"
 	"nightjar/internal/runners/process"
+	"nightjar/internal/shellword"
 	"nightjar/tuner"
 )
 
@@ -62,7 +62,7 @@ func (s script) run(ctx context.Context, what, command string, st step) ([]byte,
 	resultFile := s.dir.Path(fmt.Sprintf("result-%d-%s-%d.json", s.index+1, what, len(s.result.Measurements)+1))
 	defer os.Remove(resultFile)
 	p := st.point
-	env := append(s.variables(st.setup, s.port), "ARGS="+native.Quote(st.setup.Args), "RESULT_FILE="+resultFile,
+	env := append(s.variables(st.setup, s.port), "ARGS="+shellword.Quote(st.setup.Args...), "RESULT_FILE="+resultFile,
 		fmt.Sprint("ISL=", p.ISL), fmt.Sprint("OSL=", p.OSL), fmt.Sprint("CONC=", p.Conc))
 	if p.Dataset != "" {
 		env = append(env, "DATASET="+s.datasetPath(st))

@@ -16,9 +16,9 @@ import (
 
 	"nightjar/internal/input"
 	"nightjar/internal/loadgen"
-	"nightjar/internal/recipes/native"
 	"nightjar/internal/runners/container"
 	"nightjar/internal/runners/process"
+	"nightjar/internal/shellword"
 	"nightjar/tuner"
 )
 
@@ -51,7 +51,7 @@ func reservePort() (port int, release func(), err error) {
 
 // serve starts a stage's server and waits until it is ready.
 func (l *launch) serve(ctx context.Context, st stage, port int) (*server, error) {
-	command := strings.TrimSpace(l.recipe.Serve + " " + native.Quote(st.Args))
+	command := strings.TrimSpace(l.recipe.Serve + " " + shellword.Quote(st.Args...))
 	l.log.notef("starting on port %d: %s", port, command)
 	words, env := l.shell(command), l.variables(st.Setup, port)
 	if l.contained(l.recipe) {
