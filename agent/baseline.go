@@ -46,6 +46,7 @@ func (a *Agent) validate(t *task) bool {
 			s.Baseline = tuner.CheckBaseline(s.Recipe, s.Official, measured, s.Noise, a.p.Config.Official)
 			s.Controls = len(measured)
 			t.log("Baseline of %s: %s", s.Recipe.Key, s.Baseline.Why)
+			t.noteBaseline(s)
 		}
 		if !t.heedsDrift() {
 			continue

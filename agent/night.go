@@ -118,7 +118,7 @@ func (a *Agent) keepNight(ctx context.Context) error {
 		return err
 	}
 	if night.Proposes && !control.Paused {
-		pending, err := a.propose(ctx, night)
+		pending, err := a.propose(ctx, control, night)
 		if pending || err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -86,7 +87,13 @@ func (a *Agent) plan(ctx context.Context, keys []tuner.Key) (Plan, error) {
 		p.consider(ctx, r)
 	}
 	p.rank(ctx)
-	return p.Plan, ctx.Err()
+	control, _, err := a.tonight()
+	for i := range p.Proposals {
+		if d, moved := drifted(control, p.Proposals[i]); moved {
+			p.Proposals[i].Cautions = append(p.Proposals[i].Cautions, describeDrift(d))
+		}
+	}
+	return p.Plan, errors.Join(err, ctx.Err())
 }
 
 func (p *planner) skip(r tuner.Recipe, format string, args ...any) {

@@ -21,7 +21,7 @@ type agenda struct {
 
 // propose starts the best proposal that there is room and budget for. It
 // reports whether the night should stay open for more.
-func (a *Agent) propose(ctx context.Context, night *store.Night) (pending bool, err error) {
+func (a *Agent) propose(ctx context.Context, control store.Control, night *store.Night) (pending bool, err error) {
 	if a.working(nil) >= a.pace().parallel {
 		return false, nil
 	}
@@ -50,8 +50,15 @@ func (a *Agent) propose(ctx context.Context, night *store.Night) (pending bool, 
 			return a.agenda.failures < patience || night.Trigger == store.BySchedule, err
 		}
 	}
-	for len(a.agenda.proposals) > 0 {
-		p := a.agenda.proposals[0]
+	for {
+		i := slices.IndexFunc(a.agenda.proposals, func(p Proposal) bool {
+			d, moved := drifted(control, p)
+			return !moved || d.Night == night.ID || !a.probing(d.Pool)
+		})
+		if i < 0 {
+			return false, nil
+		}
+		p := a.agenda.proposals[i]
 		keys := keysOf(p.Recipes)
 		name := fmt.Sprint(keys, p.Change)
 		need := p.first
@@ -59,12 +66,18 @@ func (a *Agent) propose(ctx context.Context, night *store.Night) (pending bool, 
 			need = p.Spend // one attempt left waiting for budget is enough
 		}
 		held := slices.ContainsFunc(keys, func(key tuner.Key) bool { return a.holder(key) != nil })
-		a.agenda.proposals = a.agenda.proposals[1:]
+		a.agenda.proposals = slices.Delete(a.agenda.proposals, i, i+1)
 		if held || slices.Contains(night.Proposed, name) {
 			continue
 		}
-		if !night.Left().Covers(need) {
-			if err := a.note(night, "The budget ran out before every proposal could be tried."); err != nil {
+		why := ""
+		if d, moved := drifted(control, p); moved && d.Night == night.ID {
+			why = describeDrift(d)
+		} else if !night.Left().Covers(need) {
+			why = "The budget ran out before every proposal could be tried."
+		}
+		if why != "" {
+			if err := a.note(night, why); err != nil {
 				return false, err
 			}
 			continue
@@ -77,7 +90,6 @@ func (a *Agent) propose(ctx context.Context, night *store.Night) (pending bool, 
 		})
 		return true, a.save(t)
 	}
-	return false, nil
 }
 
 func (a *Agent) replan(ctx context.Context, night *store.Night, finished int) (bool, error) {

@@ -93,6 +93,16 @@ type Control struct {
 	Scheduled time.Time `json:"scheduled,omitzero"`
 	// Heard is the time up to which comments have been read.
 	Heard time.Time `json:"heard,omitzero"`
+	// Drifts has an entry for each pool whose latest checked control had drifted.
+	Drifts []Drift `json:"drifts,omitempty"`
+}
+
+// Drift is a run of recipes on one pool whose controls were off their official results the same way.
+type Drift struct {
+	Pool    string            `json:"pool"`
+	Recipes []tuner.Key       `json:"recipes"` // the last few
+	Gap     policies.Fraction `json:"gap"`     // of the latest
+	Night   NightID           `json:"night"`   // of the latest
 }
 
 var controlKey = []byte("control")
