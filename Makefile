@@ -1,5 +1,7 @@
 # Extra flags for go test, such as -race.
 TESTFLAGS ?=
+# How long make fuzz gives each target.
+FUZZTIME ?= 1m
 # conda-forge's CPU build of llama.cpp.
 LLAMA_PACKAGE = llama.cpp=9222=cpu*
 LLAMA_DIR = $(CURDIR)/.tools/llama
@@ -8,7 +10,7 @@ GO      ?= go
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 GO_BUILD = CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 
-.PHONY: build demo test lint bench soak llama clean
+.PHONY: build demo test lint bench soak fuzz llama clean
 
 build:
 	$(GO_BUILD) -o bin/nightjar ./cmd/nightjar
@@ -39,8 +41,16 @@ lint:
 bench:
 	$(GO) test -p 1 -timeout 2h -run '^$$' -bench . -benchtime 1x ./...
 
+# The soak's clones need not outlast a power cut.
 soak:
-	$(GO) test ./internal/soak -v -timeout 3h -nights 100 -recipes 200 -faults 1 $(TESTFLAGS)
+	GIT_TEST_FSYNC=0 $(GO) test ./internal/soak -v -timeout 3h -nights 100 -recipes 200 -faults 1 $(TESTFLAGS)
+
+# go test fuzzes one target at a time.
+fuzz:
+	@git grep '^func Fuzz' -- '*_test.go' | sed 's|/[^/]*:func | |; s/(.*//' | while read -r package target; do \
+		echo "$$package $$target"; \
+		$(GO) test ./$$package -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 5s $(TESTFLAGS) || exit; \
+	done
 
 clean:
 	rm -rf bin dist .demo

@@ -145,14 +145,15 @@ func (c *clone) Tree(ctx context.Context, commit tuner.Commit) (fs.FS, error) {
 	return tree, err
 }
 
-// Tidy repacks once a day, and not at each of a test's many restarts.
-func (c *clone) Tidy(ctx context.Context, wanted []string, age time.Duration) error {
+// Tidy repacks once a day, and not at each of a test's many restarts. Git
+// goes by the real clock, by which nothing here gets old, so all that is not needed goes at once.
+func (c *clone) Tidy(ctx context.Context, wanted []string, _ time.Duration) error {
 	now := c.rig.GitHub.Clock.Now()
 	if now.Sub(c.tidied) < 24*time.Hour {
 		return nil
 	}
 	c.tidied = now
-	return c.Clone.Tidy(ctx, wanted, age)
+	return c.Clone.Tidy(ctx, wanted, 0)
 }
 
 // Fetch spares a test the processes of a fetch that would bring nothing.

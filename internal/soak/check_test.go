@@ -3,10 +3,7 @@
 package soak
 
 import (
-	"io/fs"
 	"math"
-	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -121,105 +118,24 @@ func (w *world) held(counts func(fakegithub.Run) bool) (total policies.GPUHours)
 
 // checkCost holds what Nightjar has charged for its ended jobs against what they had.
 func (w *world) checkCost(tx *store.Tx) {
-	var charged policies.GPUHours
 	var open []string
 	for s := range tx.Summaries() {
 		for _, j := range tx.Jobs(s.ID) {
 			if j.Open() {
 				open = append(open, string(j.Key)+"-")
 			} else {
-				charged += j.Status.Cost
+				w.charged[j.Key] = j.Status.Cost
 			}
 		}
+	}
+	var charged policies.GPUHours
+	for _, cost := range w.charged {
+		charged += cost
 	}
 	had := w.held(func(r fakegithub.Run) bool {
 		return dispatched(r) && !slices.ContainsFunc(open, func(key string) bool { return strings.Contains(r.Title, key) })
 	})
 	if math.Abs(float64(had-charged)) > 0.5 {
 		w.t.Errorf("the ended jobs had %.1f GPU-hours, and were charged %.1f", had, charged)
-	}
-}
-
-// footprint is what the daemon takes up.
-type footprint struct {
-	goroutines int
-	heapMiB    float64
-	diskMiB    float64
-}
-
-const mib = 1 << 20
-
-// footprint restarts the agent: what that frees is its share of a heap that the fakes fill too.
-func (w *world) footprint() footprint {
-	heap := func() float64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return float64(stats.HeapAlloc) / mib
-	}
-	f := footprint{goroutines: runtime.NumGoroutine(), heapMiB: heap()}
-	w.Restart()
-	f.heapMiB -= heap()
-	err := filepath.WalkDir(w.State, func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil {
-			var info fs.FileInfo
-			if info, err = entry.Info(); err == nil {
-				f.diskMiB += float64(info.Size()) / mib
-			}
-		}
-		return err
-	})
-	w.must(err)
-	return f
-}
-
-// tally is what the nights came to, against the truth.
-type tally struct {
-	attempts, trueWins, falseWins, harmless, regressions int
-	gpuHours                                             policies.GPUHours
-	endings                                              map[string]int
-}
-
-func (w *world) tally() tally {
-	t := tally{endings: map[string]int{}}
-	w.View(func(tx *store.Tx) {
-		for s := range tx.Summaries() {
-			t.attempts++
-			t.gpuHours += s.Cost
-			t.endings[strings.TrimSpace(string(s.State)+" "+string(s.Reason))]++
-			a := tx.Attempt(s.ID)
-			if reviewed := slices.ContainsFunc(tx.Events(s.ID, 0), func(e store.Event) bool { return e.State == store.InReview }); reviewed && a.Latest().Passed() {
-				w.weigh(&t, a)
-			}
-		}
-	})
-	return t
-}
-
-// weigh holds a candidate that was put up for review against the truth.
-func (w *world) weigh(t *tally, a *store.Attempt) {
-	c, policy := a.Latest(), w.Config.Verdict
-	for _, o := range c.Outcomes {
-		at := func(commit tuner.Commit) tuner.Recipe {
-			recipes := w.Cluster.Recipes(commit)
-			return recipes[slices.IndexFunc(recipes, func(r tuner.Recipe) bool { return r.Key == o.Key })]
-		}
-		mean, worst := 1.0, math.Inf(1)
-		for _, p := range o.Points {
-			ratio := w.speed(at(c.Commit), p) / w.speed(at(c.Control), p)
-			mean, worst = mean*math.Pow(ratio, 1/float64(len(o.Points))), min(worst, ratio)
-		}
-		switch {
-		case 1-mean > float64(policy.MaxLoss) || 1-worst > float64(policy.MaxPointLoss):
-			t.regressions++
-			w.t.Logf("attempt %s let a regression through: %.3f on average, %.3f at worst", a.ID, mean, worst)
-		case o.Judgement.Verdict != tuner.Improved:
-			t.harmless++
-		case mean > 1.001:
-			t.trueWins++
-		default:
-			t.falseWins++
-			w.t.Logf("attempt %s claims a gain that is not there: %s", a.ID, o.Judgement.Why)
-		}
 	}
 }

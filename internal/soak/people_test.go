@@ -10,6 +10,7 @@ import (
 
 	"nightjar/internal/fakegithub"
 	"nightjar/internal/git"
+	"nightjar/internal/testenv"
 	"nightjar/store"
 	"nightjar/tuner"
 )
@@ -38,6 +39,10 @@ func (w *world) workday() {
 	for _, s := range slices.Backward(summaries) {
 		if s.Pull != nil && s.Kind.Proposes() && (!s.State.Finished() || w.GitHub.Clock.Now().Sub(s.Moved) < day) {
 			w.review(w.Attempt(s.ID))
+		} else if s.Pull != nil && w.pushed[s.Pull.Number] != "" && w.GitHub.Clock.Now().Sub(s.Moved) > 7*day {
+			// They delete a branch that Nightjar has left to them.
+			testenv.Git(w.t, w.GitHub.Dir, "update-ref", "-d", "refs/heads/"+s.Pull.Branch)
+			delete(w.pushed, s.Pull.Number)
 		}
 	}
 	for _, p := range w.GitHub.Pulls() {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"nightjar/internal/fakegithub"
+	"nightjar/store"
 )
 
 const day = 24 * time.Hour
@@ -23,6 +24,7 @@ var (
 func TestSoak(t *testing.T) {
 	w := newWorld(t, *recipes, *seed)
 	var most footprint
+	got := tally{counted: map[store.ID]bool{}, endings: map[string]int{}}
 	for night := range *nights {
 		midnight := fakegithub.Start.Add(time.Duration(night) * day)
 		if night%8 == 5 {
@@ -45,27 +47,27 @@ func TestSoak(t *testing.T) {
 		w.runUntil(midnight.Add(12 * time.Hour))
 		w.workday()
 		w.runUntil(midnight.Add(day - 30*time.Minute))
-		if w.check(); t.Failed() {
+		w.check()
+		last := night == *nights-1
+		w.count(&got, last)
+		f := w.footprint(night%10 == 9 || last)
+		if most = most.max(f); most.max(bounds) != bounds {
+			t.Errorf("the daemon has grown to %s", f)
+		}
+		if t.Failed() {
 			t.Fatalf("after night %d, which had %q", night+1, struck)
 		}
-
-		if night%10 == 9 || night == *nights-1 {
-			f := w.footprint()
-			t.Logf("night %d: %d goroutines, %.1f MiB of heap, %.1f MiB on disk", night+1, f.goroutines, f.heapMiB, f.diskMiB)
-			most = footprint{max(most.goroutines, f.goroutines), max(most.heapMiB, f.heapMiB), max(most.diskMiB, f.diskMiB)}
+		if night%10 == 9 {
+			t.Logf("night %d: %s", night+1, f)
 		}
 	}
-	// The store keeps a year of attempts, so the disk's bound grows with the nights.
-	if most.goroutines > 20 || most.heapMiB > 32 || most.diskMiB > 16+0.5*float64(*nights) {
-		t.Errorf("the daemon grew to %+v", most)
-	}
-	got := w.tally()
+	t.Logf("at most: %s", most)
 	t.Logf("simulated: %d attempts, %.0f GPU-hours, %d crashes; put up for review: %d true wins, %d harmless bumps, %d false wins, %d regressions",
-		got.attempts, got.gpuHours, w.Crashes, got.trueWins, got.harmless, got.falseWins, got.regressions)
+		len(got.counted), got.gpuHours, w.Crashes, got.trueWins, got.harmless, got.falseWins, got.regressions)
 	t.Logf("by the cluster's own count: %.0f GPU-hours in dispatched runs, and %.0f in sweeps of Nightjar's branches", w.held(dispatched), w.held(swept))
 	t.Logf("attempts by how they stand: %v", got.endings)
 	// The judge allows itself about one error in a hundred.
-	if got.trueWins+got.harmless == 0 || got.falseWins+got.regressions > 1+got.attempts/50 {
+	if got.trueWins+got.harmless == 0 || got.falseWins+got.regressions > 1+len(got.counted)/50 {
 		t.Error("the nights did not earn their keep")
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"nightjar/internal/fakegithub/cluster"
 	"nightjar/internal/githubtest"
 	"nightjar/internal/recipes/inferencex/inferencextest"
+	"nightjar/policies"
 	"nightjar/tuner"
 )
 
@@ -77,7 +78,8 @@ type world struct {
 	t       *testing.T
 	seed    uint64
 	recipes int
-	newest  int // release
+	newest  int                                // release
+	charged map[tuner.JobKey]policies.GPUHours // for each ended job, deleted ones too
 	people
 	services
 
@@ -90,10 +92,11 @@ func newWorld(t *testing.T, recipes int, seed uint64) *world {
 	w := &world{
 		Rig: githubtest.NewAt(t, repository(recipes), stateDir(t)), t: t, seed: seed, recipes: recipes,
 		random: rand.New(rand.NewPCG(seed, 0)), newest: firstRelease, weather: weather{shift: 1},
+		charged: map[tuner.JobKey]policies.GPUHours{},
 	}
 	w.Stride = 23 * time.Minute
 	w.Config.Tuning.Search, w.Config.PullRequest.Reuse, w.Config.PullRequest.MaxOpen = true, true, 8
-	w.Config.Retention.Logs, w.Config.Retention.Clone = 7*day, day
+	w.Config.Retention = policies.Retention{Logs: 7 * day, Attempts: 30 * day, Clone: day}
 	w.Cluster.Behave, w.Strike = w.behave, w.strike
 	w.GitHub.Intercept(w.intercept)
 	w.startServices()
