@@ -34,7 +34,9 @@ func TestAPoolThatHasMovedCostsOneRecipeANight(t *testing.T) {
 		t.Errorf("the night's notes are %q", notes)
 	}
 	plan, err := r.Agent.Plan(t.Context(), nil)
-	if err != nil || !slices.ContainsFunc(plan.Proposals, func(p agent.Proposal) bool { return strings.Contains(strings.Join(p.Cautions, " "), "one recipe there") }) {
+	if err != nil || !slices.ContainsFunc(plan.Proposals, func(p agent.Proposal) bool {
+		return strings.Contains(strings.Join(p.Cautions, " "), "one recipe there")
+	}) {
 		t.Errorf("the plan is %+v, %v", plan, err)
 	}
 

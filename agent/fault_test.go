@@ -2,6 +2,7 @@ package agent_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -17,6 +18,7 @@ import (
 
 	memory "github.com/google/go-containerregistry/pkg/registry"
 
+	"nightjar/agent"
 	"nightjar/internal/agenttest"
 	"nightjar/internal/registry"
 	"nightjar/internal/registry/registrytest"
@@ -176,5 +178,45 @@ func TestARestoredStoreTakesNoResultsOfAnotherCommit(t *testing.T) {
 		if ran.Launches[0].Commit != j.Launches[0].Commit {
 			t.Errorf("job %d is of %.8s, and has the results of %.8s", j.Seq, j.Launches[0].Commit, ran.Launches[0].Commit)
 		}
+	}
+}
+
+// refusing is a runner that starts nothing while it is down.
+type refusing struct {
+	agent.Runner
+	down bool
+}
+
+func (r *refusing) Start(ctx context.Context, job tuner.Job) error {
+	if r.down {
+		return errors.New("502 Bad Gateway")
+	}
+	return r.Runner.Start(ctx, job)
+}
+
+func TestOnlyADaemonWithRoundsToLoseSitsOutARefusal(t *testing.T) {
+	for name, c := range map[string]struct {
+		daemon bool
+		jobs   int // before the outage
+		state  store.State
+		reason store.Reason
+	}{
+		"a daemon after a round":  {true, 2, store.InReview, ""},
+		"a daemon before any job": {true, 0, store.Closed, store.ReasonInfrastructure},
+		"run after a round":       {false, 2, store.Closed, store.ReasonInfrastructure},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := slotsRig(t, "", "a")
+			runner := &refusing{Runner: r.Cluster}
+			r.Parts.Runner, r.Parts.Scheduled = runner, c.daemon
+			r.Restart()
+			id := r.Start(winning, "a").Attempt
+			r.Until(func() bool { return len(r.Cluster.Runs) == c.jobs })
+			runner.down = true
+			r.Pass(3 * time.Hour)
+			runner.down = false
+			r.Finish()
+			r.Expect(id, c.state, c.reason)
+		})
 	}
 }

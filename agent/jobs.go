@@ -148,7 +148,9 @@ func (a *Agent) tendJob(ctx context.Context, t *task, j *store.Job) error {
 		return a.settle(ctx, t, j, neverRan(j, tuner.Interrupted, "The job was cancelled before it started."))
 	case status.State == tuner.Absent:
 		err := a.p.Runner.Start(ctx, j.Job)
-		if err != nil && t.troubled(patience-1) && ctx.Err() == nil {
+		// A daemon sits out an outage rather than lose the rounds that it has paid for.
+		patient := a.p.Scheduled && t.Measurements > 0 && a.now().Sub(j.Created) < longestQueue
+		if err != nil && t.troubled(patience-1) && !patient && ctx.Err() == nil {
 			// Whether it arrived is unknown, so it is cancelled like any other.
 			j.Stopping = true
 			t.changeJob(j)

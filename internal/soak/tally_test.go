@@ -38,8 +38,10 @@ func (w *world) count(t *tally, last bool) {
 	})
 }
 
-// weigh holds a candidate that was put up for review against the truth.
+// weigh holds a candidate that was put up for review against the truth. A loss
+// of just its margin counts as a regression, though the policy allows it.
 func (w *world) weigh(t *tally, a *store.Attempt) {
+	const rounding = 1e-9
 	c, policy := a.Latest(), w.Config.Verdict
 	for _, o := range c.Outcomes {
 		at := func(commit tuner.Commit) tuner.Recipe {
@@ -52,7 +54,7 @@ func (w *world) weigh(t *tally, a *store.Attempt) {
 			mean, worst = mean*math.Pow(ratio, 1/float64(len(o.Points))), min(worst, ratio)
 		}
 		switch {
-		case 1-mean > float64(policy.MaxLoss) || 1-worst > float64(policy.MaxPointLoss):
+		case 1-mean > float64(policy.MaxLoss)-rounding || 1-worst > float64(policy.MaxPointLoss)-rounding:
 			t.regressions++
 			w.t.Logf("attempt %s let a regression through: %.3f on average, %.3f at worst", a.ID, mean, worst)
 		case o.Judgement.Verdict != tuner.Improved:
