@@ -227,7 +227,10 @@ func accuracy(o *store.Outcome, r tuner.Recipe) []string {
 	case o.Accuracy == nil:
 		return []string{"Accuracy is unchecked: the recipe has no eval."}
 	}
-	notes := []string{o.Accuracy.Why}
+	var notes []string
+	if o.Accuracy.State != tuner.AccuracyHeld || len(o.Accuracy.Tasks) == 0 {
+		notes = append(notes, o.Accuracy.Why)
+	}
 	score := func(s *tuner.Score) string {
 		if s == nil {
 			return unknown
@@ -235,7 +238,11 @@ func accuracy(o *store.Outcome, r tuner.Recipe) []string {
 		return fmt.Sprintf("%.3f ± %.3f", s.Value, s.StdErr)
 	}
 	for _, t := range o.Accuracy.Tasks {
-		notes = append(notes, fmt.Sprintf("%s: %s → %s, %s.", strings.TrimSpace(t.Task+" "+string(t.Point)), score(t.Control), score(t.Candidate), t.State))
+		state := string(t.State)
+		if t.State == tuner.AccuracyHeld {
+			state += fmt.Sprintf(", where a fall of %.3f is allowed", t.Margin)
+		}
+		notes = append(notes, fmt.Sprintf("%s: %s → %s, %s.", strings.TrimSpace(t.Task+" "+string(t.Point)), score(t.Control), score(t.Candidate), state))
 	}
 	return notes
 }

@@ -245,3 +245,17 @@ func TestTheChineseSummaryLeavesOutAnIntervalThatSaysNothing(t *testing.T) {
 		t.Errorf("the body is:\n%s", body)
 	}
 }
+
+func TestAScoreIsStatedOnceUnlessItFell(t *testing.T) {
+	for score, times := range map[float64]int{0.95: 1, 0.5: 2} {
+		e := tell(storetest.Story{Gain: 0.05})
+		launch := func(value float64) []tuner.LaunchResult {
+			return []tuner.LaunchResult{{Scores: []tuner.Score{{Task: "gsm8k", Value: value, StdErr: 0.006}}}}
+		}
+		accuracy := tuner.CheckAccuracy(tuner.Recipe{Eval: true}, launch(0.95), launch(score), policies.Default().Verdict)
+		e.Attempt.Latest().Outcomes[0].Accuracy = &accuracy
+		if text := report.Body(e, ""); strings.Count(text, "gsm8k") != times || !strings.Contains(text, "± 0.006") {
+			t.Errorf("for a score of %g:\n%s", score, text)
+		}
+	}
+}

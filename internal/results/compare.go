@@ -153,7 +153,7 @@ func (c Comparison) WriteText(w io.Writer) {
 }
 
 func (g Gain) cells() string {
-	if g.Low == nil || g.High == nil {
+	if !(tuner.Estimate{Low: g.Low, High: g.High}).Bounded() {
 		return Percent(g.Value) + "\t-"
 	}
 	return Percent(g.Value) + "\t" + Percent(g.Low) + " to " + Percent(g.High)
@@ -164,7 +164,7 @@ func Percent(f *policies.Fraction) string {
 	if f == nil {
 		return "-"
 	}
-	return fmt.Sprintf("%+.1f%%", 100**f)
+	return strings.Replace(fmt.Sprintf("%+.1f%%", 100**f), "-0.0%", "+0.0%", 1)
 }
 
 // Figure prints a measurement for a table, or a dash if there is none.
