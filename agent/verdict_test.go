@@ -237,7 +237,7 @@ func TestAccuracyOfABump(t *testing.T) {
 		rounds             int
 		phrase             string
 	}{
-		{"within its errors", "", 0.95, 0.94, store.InReview, "", 3, "from 0.950 to 0.940"},
+		{"within its errors", "", 0.95, 0.94, store.InReview, "", 3, "0.950 ± 0.008 → 0.940 ± 0.008, held"},
 		{"fallen", "", 0.8, 0.7, store.Closed, store.ReasonAccuracyRegressed, 1, "a fall beyond"},
 		{"below the model's floor", "verdict: {accuracy_floors: {toy: {gsm8k: 94.5%}}}", 0.95, 0.94, store.Closed, store.ReasonAccuracyRegressed, 1, "floor of 0.945"},
 		{"never scored", "", 0.95, -1, store.Closed, store.ReasonInconclusive, 2, "the candidate has no score"},
