@@ -14,6 +14,10 @@ import (
 // the night has left is stopped and its round is lost.
 const headroom = 1.1
 
+// firstHeadroom takes its place until a recipe has run here, since official
+// latencies say nothing of how long this cluster takes to load a model.
+const firstHeadroom = 1.5
+
 func (a *Agent) nightBudget() store.Spend {
 	return store.Spend{GPUHours: a.p.Config.Budget.GPUHours, Measurements: a.p.Config.Budget.Measurements}
 }
@@ -81,6 +85,17 @@ func price(t *task, s *store.Subject, j *store.Job) tuner.Cost {
 		}
 	}
 	return cost
+}
+
+// reservation is a job's price with its headroom.
+func reservation(t *task, s *store.Subject, j *store.Job) store.Spend {
+	spend := spendOf(price(t, s, j))
+	if len(s.Timing.Points) == 0 {
+		spend.GPUHours *= firstHeadroom
+	} else {
+		spend.GPUHours *= headroom
+	}
+	return spend
 }
 
 func spendOf(c tuner.Cost) store.Spend {

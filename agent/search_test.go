@@ -11,6 +11,7 @@ import (
 
 	"nightjar/internal/agenttest"
 	"nightjar/internal/testenv"
+	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"
 )
@@ -139,6 +140,18 @@ func TestASearchLeavesRoomForItsProof(t *testing.T) {
 				t.Errorf("%d measurements took %v GPU-hours", s.Measurements, r.Cluster.Cost())
 			}
 		})
+	}
+}
+
+func TestAFirstWaveLeavesRoomForALowEstimate(t *testing.T) {
+	r := tunedRig(t, "budget: {gpu_hours: 0.11}", "a")
+	// The official latencies promise a minute a point.
+	r.Parts.Officials, r.Cluster.PointTime = published{6 * time.Second}, 80*time.Second
+	r.Parts.Config.Official.Tolerance, r.Parts.Config.Runner.Kind = 100, policies.ActionsRunner
+	r.Restart()
+	r.Night()
+	if len(r.Cluster.Runs) == 0 || r.Cluster.Runs[0].Cancelled || r.Cluster.Cost() > 0.11 {
+		t.Errorf("%d jobs spent %v of 0.11 GPU-hours; want a first wave that runs to its end", len(r.Cluster.Runs), r.Cluster.Cost())
 	}
 }
 
