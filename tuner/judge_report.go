@@ -84,8 +84,10 @@ func (e *evidence) conclude(j Judgement, f findings, g ground) string {
 		return fmt.Sprintf(": a loss beyond %s is ruled out, and the gain is not proven", plainPercent(e.Policy.MaxLoss))
 	case j.Verdict == Equivalent:
 		return fmt.Sprintf(": a loss beyond %s is ruled out, and no gain of %s is shown", plainPercent(e.Policy.MaxLoss), plainPercent(e.Policy.MinGain))
-	case j.Verdict == Mixed:
+	case j.Verdict == Mixed && f.gain:
 		return ": there is a real gain, but " + harm
+	case j.Verdict == Mixed:
+		return ": there is a real gain at part of the curve, but " + harm
 	case j.Verdict == Regressed:
 		return ": " + harm
 	case g == groundGuard && e.anyCheck(guardCheck.broken):

@@ -123,9 +123,9 @@ func TestJudge_NoiseFreeScripts(t *testing.T) {
 		{"bump that delays first tokens", 3, imageBump, same.with(1, medianTTFT, 1), tuner.Regressed, 3, "c8 median_ttft is 100.0% worse"},
 		{"bump that drops requests", 3, imageBump, same.with(2, policies.ErrorRate, 0.05), tuner.Regressed, 3, "a further 5% of requests fail"},
 		{"gain with one bad point", 6, flagChange, speeds(0.9, 1.06), tuner.Mixed, 3, "c4 throughput is 10.0% worse"},
-		{"gain at high load, flat overall", 4, flagChange, speeds(0.9, 0.9, 1.11, 1.11), tuner.Mixed, 3, "real gain"},
-		{"gain at high load, loss overall", 6, flagChange, speeds(0.7, 0.7, 0.7, 0.7, 0.7, 1.08), tuner.Mixed, 3, "real gain"},
-		{"gain at high load, small losses elsewhere", 6, imageBump, speeds(0.96, 0.96, 0.96, 0.96, 0.96, 1.06), tuner.Mixed, 3, "real gain"},
+		{"gain at high load, flat overall", 4, flagChange, speeds(0.9, 0.9, 1.11, 1.11), tuner.Mixed, 3, "real gain at part of the curve"},
+		{"gain at high load, loss overall", 6, flagChange, speeds(0.7, 0.7, 0.7, 0.7, 0.7, 1.08), tuner.Mixed, 3, "real gain at part of the curve"},
+		{"gain at high load, small losses elsewhere", 6, imageBump, speeds(0.96, 0.96, 0.96, 0.96, 0.96, 1.06), tuner.Mixed, 3, "real gain at part of the curve"},
 		{"throughput bought with TPOT", 3, flagChange, speeds(1.2).with(2, medianTPOT, 0.04), tuner.Mixed, 3, "median_tpot is 33.3% worse"},
 		{"one bad point and no gain", 6, imageBump, speeds(0.92, 1), tuner.Regressed, 3, "against a margin of 5%"},
 	}
