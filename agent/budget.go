@@ -88,8 +88,8 @@ func price(t *task, s *store.Subject, j *store.Job) tuner.Cost {
 }
 
 // reservation is a job's price with its headroom.
-func reservation(t *task, s *store.Subject, j *store.Job) store.Spend {
-	spend := spendOf(price(t, s, j))
+func reservation(s *store.Subject, price tuner.Cost) store.Spend {
+	spend := spendOf(price)
 	if len(s.Timing.Points) == 0 {
 		spend.GPUHours *= firstHeadroom
 	} else {

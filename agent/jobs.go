@@ -38,7 +38,7 @@ func (a *Agent) submit(t *task, s *store.Subject, j *store.Job) error {
 	if j.Seed == 0 {
 		j.Seed = seed(name)
 	}
-	j.Reserved = min(reservation(t, s, j).GPUHours, night.Left().GPUHours, a.allowance(t))
+	j.Reserved = min(reservation(s, cost).GPUHours, night.Left().GPUHours, a.allowance(t))
 	j.Status.State = tuner.Absent
 	reserve(t, night.ID, store.Spend{GPUHours: j.Reserved, Measurements: j.Planned()})
 	t.jobs = append(t.jobs, j)

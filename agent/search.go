@@ -167,7 +167,7 @@ func (a *Agent) search(ctx context.Context, t *task, s *store.Subject) error {
 	// A wave too big for what is left goes in part; the search asks for the rest again.
 	room := night.Left()
 	room.GPUHours = min(room.GPUHours, a.allowance(t))
-	for len(j.Launches) > 1 && !room.Covers(reservation(t, s, j)) {
+	for len(j.Launches) > 1 && !room.Covers(reservation(s, price(t, s, j))) {
 		j.Launches, j.Probes = j.Launches[:len(j.Launches)-1], j.Probes[:len(j.Probes)-1]
 	}
 	if !a.withinCap(t, s, j) {
