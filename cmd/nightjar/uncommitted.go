@@ -37,8 +37,5 @@ func (a *app) uncommitted(ctx context.Context, s *session) string {
 	if len(files) == 0 {
 		return ""
 	}
-	if len(files) > 3 {
-		files = append(files[:3], fmt.Sprintf("and %d more", len(files)-3))
-	}
-	return "nights read the base commit, and ignore uncommitted edits to " + report.Line(strings.Join(files, ", "))
+	return "nights read the base commit, and ignore uncommitted edits to " + report.Line(report.Few(files, 3))
 }
