@@ -167,15 +167,24 @@ func (f *jsonFile) collect(value json.RawMessage, offset, depth int) {
 	case value[0] == '{':
 		rec := newRecord(f.seek(offset))
 		fields := f.flatten(rec, "", value, 0)
-		for _, key := range slices.Sorted(maps.Keys(fields)) {
-			wraps := slices.Contains([]string{"data", "rows", "results", "benchmarks"}, strings.ToLower(key))
-			if list := fields[key]; wraps && !rec.isResult() && bytes.HasPrefix(list, []byte("[")) {
+		if !rec.isResult() {
+			if list := wrappedList(fields); list != nil {
 				f.collect(list, offset+bytes.Index(value, list), depth+1)
 				return
 			}
 		}
 		f.records = append(f.records, rec)
 	}
+}
+
+// wrappedList returns the list of results that an object holds, or nil.
+func wrappedList(fields map[string]json.RawMessage) json.RawMessage {
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		if slices.Contains([]string{"data", "rows", "results", "benchmarks"}, strings.ToLower(key)) && bytes.HasPrefix(fields[key], []byte("[")) {
+			return fields[key]
+		}
+	}
+	return nil
 }
 
 // flatten puts an object's scalars into rec, and returns its fields.
