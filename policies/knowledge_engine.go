@@ -2,10 +2,14 @@ package policies
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"nightjar/internal/yamlfile"
 )
+
+// knownEngines have a built-in catalogue.
+var knownEngines = []Engine{SGLang, VLLM, TensorRTLLM, ATOM, LlamaCpp}
 
 var (
 	engineAlias  = map[string]Engine{"llamacpp": LlamaCpp, "llamaserver": LlamaCpp, "tensorrtllm": TensorRTLLM, "trt": TensorRTLLM}
@@ -22,7 +26,7 @@ func ParseEngine(text string) (Engine, error) {
 	}
 	word = nameDividers.Replace(word)
 	refusal := yamlfile.ChoiceError{Text: text}
-	for _, known := range []Engine{SGLang, VLLM, TensorRTLLM, ATOM, LlamaCpp, OtherEngine} {
+	for _, known := range slices.Concat(knownEngines, []Engine{OtherEngine}) {
 		if word == string(known) || engineAlias[word] == known {
 			return known, nil
 		}

@@ -62,7 +62,7 @@ func (k *Knob) respell(engine Engine, n *yamlfile.Node) error {
 	if k.Name.IsVariable() {
 		return nil
 	}
-	if slices.Contains([]Engine{SGLang, VLLM, TensorRTLLM, ATOM, LlamaCpp}, engine) {
+	if slices.Contains(knownEngines, engine) {
 		k.Name = k.Name.lower()
 	}
 	name := k.Name.plain().Name()
