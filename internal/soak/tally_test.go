@@ -23,8 +23,9 @@ type tally struct {
 // count takes in the attempts that are over, before retention deletes them, and at last all the others.
 func (w *world) count(t *tally, last bool) {
 	w.View(func(tx *store.Tx) {
+		live := tx.Live()
 		for s := range tx.Summaries() {
-			if t.counted[s.ID] || !last && slices.Contains(tx.Live(), s.ID) {
+			if t.counted[s.ID] || !last && slices.Contains(live, s.ID) {
 				continue
 			}
 			t.counted[s.ID] = true
