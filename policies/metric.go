@@ -22,6 +22,24 @@ const (
 	ErrorRate       Metric = "error-rate"       // failed requests as a share of all
 )
 
+// The counts of a measurement's work. They are never judged for a gain: they
+// show whether two arms did the same thing.
+const (
+	RequestsSent      Metric = "requests-sent"
+	RequestsCompleted Metric = "requests-completed"
+	InputTokens       Metric = "input-tokens"  // of the completed requests
+	OutputTokens      Metric = "output-tokens" // likewise
+)
+
+var counts = []Metric{RequestsSent, RequestsCompleted, InputTokens, OutputTokens}
+
+// IsCount reports whether the metric counts work.
+func (m Metric) IsCount() bool { return slices.Contains(counts, m) }
+
+// IsPerformance reports whether the metric is a rate or a latency. A
+// measurement that has none has failed.
+func (m Metric) IsPerformance() bool { return m != ErrorRate && !m.IsCount() }
+
 // Latency is a timing of one request.
 type Latency string
 
@@ -89,7 +107,7 @@ func (m Metric) Latency() (Statistic, Latency, bool) {
 // underscores or spaces, and a latency with its two words in either order.
 func (m *Metric) UnmarshalText(text []byte) error {
 	// The store holds thousands of names, all spelt as here.
-	if slices.Contains(metrics, Metric(text)) {
+	if slices.Contains(metrics, Metric(text)) || Metric(text).IsCount() {
 		*m = Metric(text)
 		return nil
 	}

@@ -106,8 +106,8 @@ func (v Verdict) Validate() error {
 	}
 	_, _, latency := v.Objective.Latency()
 	switch {
-	case v.Objective == ErrorRate:
-		return blame("objective", "error-rate is a guard, not an objective; use throughput, goodput or a latency")
+	case !v.Objective.IsPerformance():
+		return blame("objective", "%s is a guard, not an objective; use throughput, goodput or a latency", v.Objective)
 	case v.Objective == Goodput && len(v.Limits) == 0:
 		return blame("objective", "goodput counts the requests within verdict.limits, and there are none; add one, such as limits: {p99_ttft: 2s}")
 	case latency && v.MinGain >= 1:

@@ -73,7 +73,7 @@ func (n Noise) Learn(fingerprint string, at time.Time, launch []Measurement) Noi
 func memorable(m policies.Metric) bool {
 	statistic, _, latency := m.Latency()
 	if !latency {
-		return m != policies.ErrorRate && m != policies.InputThroughput
+		return m.IsPerformance() && m != policies.InputThroughput
 	}
 	return statistic != policies.P75 && statistic != policies.P999
 }

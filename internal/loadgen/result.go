@@ -73,6 +73,10 @@ func (r Result) Metrics(gpus int) tuner.Metrics {
 	m[policies.InputThroughput] = perGPU(r.InputTokens)
 	m[policies.TotalThroughput] = perGPU(r.InputTokens + r.OutputTokens)
 	m[policies.ErrorRate] = float64(r.Failed) / float64(r.Completed+r.Failed)
+	m[policies.RequestsSent] = float64(r.Completed + r.Failed)
+	m[policies.RequestsCompleted] = float64(r.Completed)
+	m[policies.InputTokens] = float64(r.InputTokens)
+	m[policies.OutputTokens] = float64(r.OutputTokens)
 	if r.Limited {
 		m[policies.Goodput] = perGPU(r.Good)
 	}
