@@ -13,6 +13,9 @@ type Knowledge struct {
 	// wrap one of the others.
 	Signatures []Signature
 	rules      []rule
+
+	Compilations Compilations
+	moeModels    []string
 }
 
 // Catalogue describes one engine.
@@ -75,11 +78,14 @@ const (
 	CacheOff  RuleKind = "cache-off" // turns a prefix cache off
 	Fixed     RuleKind = "fixed"     // says what is served, where or to whom: never suggested
 	Topology  RuleKind = "topology"  // is part of a benchmark's points: never proposed there
+
+	Speculation RuleKind = "speculation" // shapes speculative decoding: never proposed on random prompts
+	Experts     RuleKind = "experts"     // shows that the model is a mixture of experts
 )
 
 // UnmarshalText accepts the constants' names.
 func (k *RuleKind) UnmarshalText(text []byte) error {
-	return choose(k, text, Forbidden, Lossy, Numerics, CacheOff, Fixed, Topology)
+	return choose(k, text, Forbidden, Lossy, Numerics, CacheOff, Fixed, Topology, Speculation, Experts)
 }
 
 // rule marks settings. Names and values are shell patterns in any letter case.

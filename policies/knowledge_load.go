@@ -28,12 +28,18 @@ type knowledgeFile struct {
 	Renames    []Rename            `yaml:"renames"`
 	Signatures []Signature         `yaml:"signatures"`
 	Rules      []rule              `yaml:"rules"`
+
+	Compilations Compilations `yaml:"compilations"`
+	MoEModels    []string     `yaml:"moe_models"`
 }
 
 // Validate checks that what belongs to an engine names one.
 func (f knowledgeFile) Validate() error {
 	if f.Engine.name == "" && len(f.Knobs)+len(f.Renames)+len(f.Aliases) > 0 {
 		return input.FieldError{Key: "engine", Problem: "is missing; knobs, renames and aliases belong to one engine, such as vllm"}
+	}
+	if f.Compilations.matchAnyLine() {
+		return input.FieldError{Key: "compilations", Problem: "has a pattern that would match any line; quote words from the log"}
 	}
 	return nil
 }
@@ -140,6 +146,8 @@ func (k *Knowledge) extend(name string, open opener) error {
 	}
 	k.Signatures = slices.Concat(f.Signatures, k.Signatures)
 	k.rules = slices.Concat(k.rules, f.Rules)
+	k.Compilations = slices.Concat(k.Compilations, f.Compilations)
+	k.moeModels = slices.Concat(f.MoEModels, k.moeModels)
 	if f.Engine.name == "" {
 		return nil
 	}

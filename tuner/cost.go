@@ -18,6 +18,7 @@ const (
 	guessedTTFT      = 0.5
 	guessedOSL       = 256
 	requestsPerSlot  = 10 // a point sends this many times its concurrency
+	warmupPerSlot    = 1  // and this many more to warm up, at full length
 )
 
 // Timing is how long a recipe's launches have taken.
@@ -143,12 +144,21 @@ func (c Costs) startup(eval bool) time.Duration {
 func (c Costs) prior(p Point) time.Duration {
 	took := agenticTime
 	if p.Dataset != Agentic {
-		took = time.Duration(requestsPerSlot * c.requestSeconds(p) * float64(time.Second))
+		took = time.Duration(c.waves() * c.requestSeconds(p) * float64(time.Second))
 	}
 	if c.Recipe.LaunchPerPoint && c.Recipe.Benchmark {
 		took += benchmarkStartup
 	}
 	return took
+}
+
+// waves counts the requests that a point sends one after another. A benchmark's
+// own harness warms up within benchmarkStartup.
+func (c Costs) waves() float64 {
+	if c.Recipe.LaunchPerPoint && c.Recipe.Benchmark {
+		return requestsPerSlot
+	}
+	return requestsPerSlot + warmupPerSlot
 }
 
 func (c Costs) requestSeconds(p Point) float64 {

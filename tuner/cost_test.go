@@ -47,12 +47,12 @@ func TestCosts_BeforeTheFirstRun(t *testing.T) {
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			c := tuner.Costs{Recipe: tuner.Recipe{Points: points}, Official: publish([]tuner.Measurement{{Point: points[0], Metrics: tt.official}})}
-			took := 10 * tt.request
+			took := 11 * tt.request // one is the warm-up
 			wantCost(t, c.Launch(points, false), 4*took.Hours(), took)
 			wantCost(t, c.Round(points, false), 8*took.Hours(), 2*took)
 
 			c.Recipe.Benchmark, c.Recipe.LaunchPerPoint, c.Recipe.NodeGPUs = true, true, 8
-			took += 10 * time.Minute
+			took = 10*tt.request + 10*time.Minute
 			wantCost(t, c.Launch(points, false), 8*took.Hours(), took)
 		})
 	}

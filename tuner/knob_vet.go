@@ -27,6 +27,7 @@ func Vet(r Recipe, c Change, k policies.Knowledge) (cautions []string, err error
 	for _, a := range assignments(c.Set, c.Env) {
 		cautions = append(cautions, s.cautions(a, c.When, after)...)
 	}
+	cautions = append(cautions, s.randomCautions(after)...)
 	return slices.Compact(cautions), nil
 }
 
@@ -115,6 +116,9 @@ func (s setup) proposable(a assignment) error {
 	}
 	if why, lossy := s.lossy(a); lossy && !s.Eval {
 		return input.Errorf("%s=%s is lossy (%s); give the recipe an eval", spoken(a.name), a.value, why)
+	}
+	if err := s.keepsSpeculation(a); err != nil {
+		return err
 	}
 	return s.keepsCache(a)
 }

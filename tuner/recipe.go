@@ -40,6 +40,9 @@ type Recipe struct {
 	Tune []Choice `json:"tune,omitempty"` // replaces the engine's catalogue
 	Eval bool     `json:"eval,omitempty"` // whether it has an accuracy evaluation
 
+	// Traces are those of the points' datasets that give lengths in place of text.
+	Traces []string `json:"traces,omitempty"`
+
 	// Benchmark is set where the recipe exists to be benchmarked on its
 	// points, so that settings which suit only those points are fair.
 	Benchmark bool `json:"benchmark,omitempty"`

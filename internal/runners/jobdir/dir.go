@@ -64,10 +64,17 @@ type Spec struct {
 	GPUs       policies.GPUs
 	Hooks      policies.Hooks
 	Containers policies.Containers
+
+	Compilations policies.Compilations // log lines that spoil a measurement
 }
 
 // NewSpec returns the spec of a job that is about to start.
-func NewSpec(kind policies.RunnerKind, cfg policies.Runner, job tuner.Job) Spec {
+func NewSpec(kind policies.RunnerKind, config policies.Config, job tuner.Job) Spec {
+	known, err := policies.LoadKnowledge(config.Tuning)
+	if err != nil { // the files have broken since they were checked at the start
+		known = policies.Builtin()
+	}
+	cfg := config.Runner
 	count := 1
 	for _, launch := range job.Launches {
 		points := launch.Points
@@ -81,6 +88,7 @@ func NewSpec(kind policies.RunnerKind, cfg policies.Runner, job tuner.Job) Spec 
 	return Spec{
 		Job: job, Mark: process.NewMark(), Runner: kind, Count: count,
 		Timeouts: cfg.Timeouts, ReadyPath: cfg.ReadyPath, GPUs: cfg.GPUs, Hooks: cfg.Hooks, Containers: cfg.Containers,
+		Compilations: known.Compilations,
 	}
 }
 

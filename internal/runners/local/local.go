@@ -67,7 +67,7 @@ func (r *Runner) Start(ctx context.Context, job tuner.Job) error {
 	if dir.Has(jobdir.Submitted) {
 		return nil
 	}
-	spec := jobdir.NewSpec(policies.LocalRunner, r.cfg.Runner, job)
+	spec := jobdir.NewSpec(policies.LocalRunner, r.cfg, job)
 	if err := dir.Prepare(ctx, r.clone, spec); err != nil {
 		return err
 	}

@@ -87,7 +87,7 @@ func (r *Runner) Rehearse(ctx context.Context, recipe tuner.Recipe) error {
 }
 
 func (r *Runner) spec(job tuner.Job) jobdir.Spec {
-	spec := jobdir.NewSpec(policies.SlurmRunner, r.cfg.Runner, job)
+	spec := jobdir.NewSpec(policies.SlurmRunner, r.cfg, job)
 	spec.Count = max(spec.Count, r.cfg.Runner.Slurm.GPUs)
 	return spec
 }
