@@ -52,6 +52,13 @@ func (a *Agent) preflightCheck(ctx context.Context, t *task) error {
 	}
 	for _, s := range t.Subjects {
 		after, _ := to.recipe(s.Recipe.Key)
+		// A verdict on the rest would be read as one on the whole pull request.
+		if err := a.compareServers(&c, s.Recipe, after); err != nil {
+			c.Outcomes = nil
+			t.Candidates = append(t.Candidates, c)
+			t.finish(store.Checked, "The pull request is not measured. In %s, %v.", after.Key, err)
+			return nil
+		}
 		a.outlineCheck(&c, s.Recipe, after, memories[after.Key])
 	}
 	if len(c.Outcomes) == 0 {

@@ -93,7 +93,8 @@ func (a *Agent) repair(ctx context.Context, t *task, s *store.Subject, d tuner.D
 	}
 	if d.Cause == tuner.CauseUnknown {
 		for _, advice := range a.advise(ctx, t, Question{Recipe: s.Recipe, Change: c.Change, Failure: &f}) {
-			if next.Change = c.Change.With(advice); fresh(next.Change) {
+			kept, err := tuner.Keep(s.Recipe, c.Change, c.Change.With(advice), a.p.Knowledge)
+			if next.Change = kept; err == nil && fresh(kept) {
 				next.Note = "No signature matched the log; the advisor suggested this."
 				return next, true
 			}

@@ -236,6 +236,11 @@ func (p *planner) tune(r tuner.Recipe) {
 		return
 	}
 	knobs := tuner.Knobs(r, p.p.Knowledge)
+	withheld := tuner.Withheld(r, p.p.Knowledge)
+	if len(knobs) == 0 && len(withheld) > 0 {
+		p.skip(r, "nothing under tune can be tried: %s", withheld[0])
+		return
+	}
 	if len(knobs) == 0 {
 		p.skip(r, "it has no flag to tune; list some under tune")
 		return
@@ -249,6 +254,7 @@ func (p *planner) tune(r tuner.Recipe) {
 		return
 	}
 	proposal.Knobs = knobs
+	proposal.Cautions = append(proposal.Cautions, withheld...)
 	if p.repo.needsCookbook(r) {
 		proposal.Cautions = append(proposal.Cautions, cookbookCaution)
 	}

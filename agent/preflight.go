@@ -87,6 +87,13 @@ func (a *Agent) makeCandidate(ctx context.Context, t *task, base *snapshot) erro
 	if err != nil {
 		return err
 	}
+	for _, s := range t.Subjects {
+		after, _ := head.recipe(s.Recipe.Key)
+		if err := a.compareServers(&c, s.Recipe, after); err != nil {
+			t.lose(refusal(c), "The change cannot be made to %s: %v", after.Key, err)
+			return nil
+		}
+	}
 	findings, err := base.format.Lint(base.tree, head.tree, PullLink{})
 	if err != nil {
 		return err
@@ -113,6 +120,13 @@ func (a *Agent) makeCandidate(ctx context.Context, t *task, base *snapshot) erro
 		a.want(t, base, tuner.PullDraft)
 	}
 	return nil
+}
+
+// compareServers refuses a candidate that takes other GPUs than its base, and
+// notes what it takes from requests.
+func (a *Agent) compareServers(c *store.Candidate, before, after tuner.Recipe) error {
+	c.Losses = appendNew(c.Losses, tuner.ServiceLosses(before, after, a.p.Knowledge)...)
+	return tuner.SameGPUs(before, after, a.p.Knowledge)
 }
 
 func (f Finding) String() string {
@@ -215,7 +229,7 @@ func (a *Agent) imageExists(ctx context.Context, t *task, c *store.Candidate) bo
 // begin makes a candidate the attempt's latest, if a verdict on it fits the cap.
 func (a *Agent) begin(t *task, c store.Candidate) {
 	t.Candidates, t.Next = append(t.Candidates, c), nil
-	for _, caution := range c.Cautions {
+	for _, caution := range slices.Concat(c.Losses, c.Cautions) {
 		t.log("%s", caution)
 	}
 	for i := range c.Outcomes {

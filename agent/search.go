@@ -152,7 +152,12 @@ func (a *Agent) search(ctx context.Context, t *task, s *store.Subject) error {
 		t.Search.Why = step.Why
 		switch {
 		case !step.Winner.Empty():
-			t.next(store.Pending{Change: step.Winner, Origin: store.FromSearch, Note: step.Why})
+			winner, err := tuner.Keep(s.Recipe, tuner.Change{}, step.Winner, a.p.Knowledge)
+			if err != nil {
+				t.close(store.ReasonNoGain, "The search's best change, %s, cannot be proposed: %v.", step.Winner, err)
+				break
+			}
+			t.next(store.Pending{Change: winner, Origin: store.FromSearch, Note: step.Why})
 		case t.Search.Budget == 0:
 			t.close(store.ReasonBudgetExhausted, "The recipe costs more than was thought, and a search with its proof does not fit the attempt's cap.")
 		default:
@@ -192,7 +197,12 @@ func (a *Agent) wave(ctx context.Context, t *task, s *store.Subject, probes []tu
 	for _, p := range probes {
 		launch := tuner.Launch{Arm: tuner.Control, Commit: t.Base, Image: s.Recipe.Image, Points: tuner.Pick(s.Recipe.Points, p.Points)}
 		if !p.Change.Empty() {
-			edit, err := base.format.Edit(base.tree, t.Keys, p.Change, PullLink{})
+			// Knobs that each keep the GPUs and the service may not do so together.
+			var edit Edit
+			kept, err := tuner.Keep(s.Recipe, tuner.Change{}, p.Change, a.p.Knowledge)
+			if err == nil {
+				edit, err = base.format.Edit(base.tree, t.Keys, kept, PullLink{})
+			}
 			if input.IsError(err) {
 				p.Failed = true
 				t.Search.Refused, t.moved = append(t.Search.Refused, p), true

@@ -16,6 +16,8 @@ type Knowledge struct {
 
 	Compilations Compilations
 	moeModels    []string
+	limits       []Limit
+	sizing       Sizing // of an engine that has none of its own
 }
 
 // Catalogue describes one engine.
@@ -27,6 +29,10 @@ type Catalogue struct {
 	aliases map[Setting]Setting
 	Knobs   []Knob
 	Renames []Rename
+	// Variables maps flags to the variables that the engine reads in their absence.
+	Variables map[Setting]Setting
+	sizing    *Sizing
+	limits    []Limit
 }
 
 // Setting names a flag without its dashes, or an environment variable after a $.
@@ -44,8 +50,12 @@ func (s Setting) Name() string { return strings.TrimPrefix(string(s), "$") }
 // Canonical returns the one spelling by which an engine's setting is compared:
 // the long form, in lower case and with hyphens for underscores.
 func (k Knowledge) Canonical(engine Engine, s Setting) Setting {
+	return k.Catalogues[engine].long(s)
+}
+
+func (c Catalogue) long(s Setting) Setting {
 	s = s.plain()
-	if long, ok := k.Catalogues[engine].aliases[s]; ok {
+	if long, ok := c.aliases[s]; ok {
 		return long
 	}
 	return s

@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"cmp"
 	"embed"
 	"errors"
 	"io/fs"
@@ -29,13 +30,17 @@ type knowledgeFile struct {
 	Signatures []Signature         `yaml:"signatures"`
 	Rules      []rule              `yaml:"rules"`
 
-	Compilations Compilations `yaml:"compilations"`
-	MoEModels    []string     `yaml:"moe_models"`
+	Compilations Compilations        `yaml:"compilations"`
+	MoEModels    []string            `yaml:"moe_models"`
+	Abbreviated  []Setting           `yaml:"abbreviated"` // flags that the engine takes by any prefix
+	Variables    map[Setting]Setting `yaml:"variables"`
+	GPUs         *Sizing             `yaml:"gpus"`
+	Limits       []Limit             `yaml:"limits"`
 }
 
 // Validate checks that what belongs to an engine names one.
 func (f knowledgeFile) Validate() error {
-	if f.Engine.name == "" && len(f.Knobs)+len(f.Renames)+len(f.Aliases) > 0 {
+	if f.Engine.name == "" && len(f.Knobs)+len(f.Renames)+len(f.Aliases)+len(f.Abbreviated)+len(f.Variables) > 0 {
 		return input.FieldError{Key: "engine", Problem: "is missing; knobs, renames and aliases belong to one engine, such as vllm"}
 	}
 	if f.Compilations.matchAnyLine() {
@@ -149,6 +154,10 @@ func (k *Knowledge) extend(name string, open opener) error {
 	k.Compilations = slices.Concat(k.Compilations, f.Compilations)
 	k.moeModels = slices.Concat(f.MoEModels, k.moeModels)
 	if f.Engine.name == "" {
+		k.limits = slices.Concat(k.limits, f.Limits)
+		if f.GPUs != nil {
+			k.sizing = *f.GPUs
+		}
 		return nil
 	}
 	c := k.Catalogues[f.Engine.name]
@@ -173,6 +182,15 @@ func (k *Knowledge) extend(name string, open opener) error {
 	})
 	c.Knobs = slices.Concat(f.Knobs, kept)
 	c.Renames = slices.Concat(f.Renames, c.Renames)
+	c.abbreviate(f.Abbreviated)
+	c.sizing = cmp.Or(f.GPUs, c.sizing)
+	c.limits = slices.Concat(c.limits, f.Limits)
+	variables := map[Setting]Setting{}
+	maps.Copy(variables, c.Variables)
+	for flag, variable := range f.Variables {
+		variables[c.long(flag)] = Variable(variable.Name())
+	}
+	c.Variables = variables
 	k.Catalogues[f.Engine.name] = c
 	return nil
 }

@@ -41,9 +41,11 @@ type Candidate struct {
 	Commit   tuner.Commit `json:"commit"`
 	Diff     string       `json:"diff,omitempty"`
 	Cautions []string     `json:"cautions,omitempty"`
-	Eval     bool         `json:"eval,omitempty"`     // whether accuracy is at stake
-	Failures int          `json:"failures,omitempty"` // launches of it that failed for no known cause
-	Outcomes []Outcome    `json:"outcomes"`
+	// Losses say what a request may no longer be. They head every report.
+	Losses   []string  `json:"losses,omitempty"`
+	Eval     bool      `json:"eval,omitempty"`     // whether accuracy is at stake
+	Failures int       `json:"failures,omitempty"` // launches of it that failed for no known cause
+	Outcomes []Outcome `json:"outcomes"`
 }
 
 // Outcome is how a candidate fares on one recipe.

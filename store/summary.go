@@ -20,6 +20,7 @@ type Summary struct {
 	Trouble  string       `json:"trouble,omitempty"`
 	Left     Progress     `json:"left,omitzero"`
 	Change   tuner.Change `json:"change,omitzero"`
+	Losses   []string     `json:"losses,omitempty"` // what the change takes from requests
 
 	Verdict      tuner.Verdict     `json:"verdict,omitempty"` // once it stands
 	Gain         *tuner.Estimate   `json:"gain,omitempty"`
@@ -72,6 +73,7 @@ func (a *Attempt) Summary() Summary {
 		s.Trouble = a.Trouble.Error
 	}
 	if c := a.Latest(); c != nil {
+		s.Losses = c.Losses
 		if o := c.Decisive(); o != nil {
 			s.Gain, s.Rounds = o.Judgement.Gain, o.Judgement.Rounds
 			if o.Settled() && (!o.Passed() || c.Passed()) {

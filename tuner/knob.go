@@ -2,6 +2,7 @@ package tuner
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -106,11 +107,37 @@ func (s setup) tunedKnob(choice Choice) Knob {
 		knob.Caution = entry.Caution
 	}
 	for _, value := range choice.Values {
-		if !s.holds(name, value, "") && s.proposable(assignment{name, value}) == nil {
-			knob.Options = append(knob.Options, Option{value, s.assign(name, value)})
+		if option, err := s.option(name, value, Change{}); err == nil && !s.holds(name, value, "") {
+			knob.Options = append(knob.Options, option)
 		}
 	}
 	return knob
+}
+
+// Withheld says which values of a recipe's Tune are never tried, and why.
+func Withheld(r Recipe, k policies.Knowledge) []string {
+	s := newSetup(r, Change{}, k)
+	var notes []string
+	for _, choice := range r.Tune {
+		name := s.spelling(policies.Setting(choice.Name))
+		for _, value := range choice.Values {
+			if _, err := s.option(name, value, Change{}); err != nil && !s.holds(name, value, "") {
+				notes = append(notes, fmt.Sprintf("%s %s is left out: %v", spoken(name), value, err))
+			}
+		}
+	}
+	return notes
+}
+
+// option makes a knob's value into a change that may be proposed. With holds
+// the catalogue's companions, and the condition under which the knob is valid.
+func (s setup) option(name policies.Setting, value string, with Change) (Option, error) {
+	if err := s.proposable(assignment{name, value}); err != nil {
+		return Option{}, err
+	}
+	c, err := Keep(s.Recipe, Change{}, with.With(s.assign(name, value)), s.known)
+	c.When = nil
+	return Option{value, c}, err
 }
 
 func (s setup) listedKnob(entry policies.Knob) Knob {
@@ -130,10 +157,12 @@ func (s setup) listedKnob(entry policies.Knob) Knob {
 	varies := len(s.values(name)) > 1
 	for _, formula := range entry.Values {
 		value, ok := s.evaluate(formula, knob.Current, "")
-		if !ok || varies && formula.Factors() != nil || s.holds(name, value, entry.Default) || s.proposable(assignment{name, value}) != nil {
+		if !ok || varies && formula.Factors() != nil || s.holds(name, value, entry.Default) {
 			continue
 		}
-		knob.Options = append(knob.Options, Option{value, s.companions(entry, value).With(s.assign(name, value))})
+		if option, err := s.option(name, value, s.companions(entry, value).With(Change{When: when})); err == nil {
+			knob.Options = append(knob.Options, option)
+		}
 	}
 	return knob
 }

@@ -170,6 +170,32 @@ func (s setup) values(name policies.Setting) []string {
 	return values
 }
 
+// valueAt returns a setting's value at one point, from the flag or else from the
+// variable that stands in for it. It is empty for one that is absent or off.
+func (s setup) valueAt(point int, name policies.Setting) string {
+	held := s.at[point]
+	id := s.identity(name)
+	value := held[id].value
+	if opposite := held["no-"+id].value; opposite == On {
+		return ""
+	}
+	if value == "" || value == Off {
+		value = held[s.catalogue().Variables[id]].value
+		if (value == "0" || value == "off") && s.isSwitch(id) {
+			return ""
+		}
+	}
+	if strings.EqualFold(value, Off) {
+		return ""
+	}
+	return strings.TrimSpace(value)
+}
+
+// isSwitch reports whether the catalogue knows a setting to take no value.
+func (s setup) isSwitch(name policies.Setting) bool {
+	return slices.ContainsFunc(s.entries(name), func(e policies.Knob) bool { return slices.Contains(e.Values, On) })
+}
+
 // uses reports whether any point has the setting turned on.
 func (s setup) uses(name policies.Setting) bool {
 	return slices.ContainsFunc(s.values(name), func(v string) bool { return v != "" && v != Off })

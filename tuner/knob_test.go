@@ -193,7 +193,7 @@ func TestAdmitRefusesWhatIsNoTuning(t *testing.T) {
 
 func TestKnobsKeepTheRecipesSpellingAndBringCompanions(t *testing.T) {
 	knob, _ := knobNamed(served(policies.LlamaCpp, "", "m", "np=1", "c=4096"), "np")
-	if len(knob.Options) != 2 || knob.Options[1].Change.String() != "--set c=655360 --set np=256" {
+	if len(knob.Options) != 2 || knob.Options[1].Change.String() != "--set c=1048576 --set np=256" {
 		t.Errorf("got %+v", knob)
 	}
 	if _, ok := knobNamed(deepseek(), "cuda-graph-max-bs"); !ok {

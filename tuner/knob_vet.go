@@ -24,6 +24,9 @@ func Vet(r Recipe, c Change, k policies.Knowledge) (cautions []string, err error
 			return nil, err
 		}
 	}
+	if err := keepsGPUs(r, c, k); err != nil {
+		return nil, err
+	}
 	for _, a := range assignments(c.Set, c.Env) {
 		cautions = append(cautions, s.cautions(a, c.When, after)...)
 	}
@@ -74,7 +77,7 @@ var (
 // Admit checks a change that no person asked for, such as an advisor's or a
 // sibling's. It is stricter than Vet: it also refuses a new image, a lossy
 // value without an eval, a knob whose needs are not met, a setting that is no
-// tuning knob, and anything but a plain word as a value.
+// tuning knob, anything but a plain word as a value, and what Keep refuses.
 func Admit(r Recipe, c Change, k policies.Knowledge) error {
 	if c.Image != "" || len(c.Rename) > 0 {
 		return input.Errorf("a suggestion may only set and unset flags and variables")
@@ -103,7 +106,8 @@ func Admit(r Recipe, c Change, k policies.Knowledge) error {
 	if !changes {
 		return input.Errorf("the recipe is like that already")
 	}
-	return nil
+	_, err := Keep(r, Change{}, c, k)
+	return err
 }
 
 // proposable refuses a value that Nightjar may not choose by itself.

@@ -32,6 +32,7 @@ type Recipe struct {
 	Pool      string          `json:"pool,omitempty"`      // the machines that its jobs compete for
 	Arch      string          `json:"arch,omitempty"`      // the host's, as OCI names it; empty if unknown
 	NodeGPUs  int             `json:"node_gpus,omitempty"` // set where a launch takes whole nodes of this size
+	Devices   int             `json:"devices,omitempty"`   // set where a server must see more GPUs than it takes
 
 	Points   []Point              `json:"points"`
 	Settings Settings             `json:"settings"`           // in force at every point

@@ -172,7 +172,9 @@ func (s setup) mendSettings(d Diagnosis, c Change, steps []policies.Repair) Diag
 		if newSetup(s.Recipe, Change{}, s.known).holds(name, value, "") {
 			repair = c.forgetting(name)
 		}
-		return s.offer(d, c, repair, fmt.Sprintf("set %s to %s", spoken(name), value))
+		if _, err := Keep(s.Recipe, c, repair, s.known); err == nil {
+			return s.offer(d, c, repair, fmt.Sprintf("set %s to %s", spoken(name), value))
+		}
 	}
 	return d
 }
@@ -211,9 +213,11 @@ func (s setup) stepped(step policies.Repair) (string, bool) {
 	return strconv.FormatFloat(to, 'f', -1, 64), from > 0 && to != from && to > from == up
 }
 
-// offer proposes a repair, unless it leaves nothing to measure or nothing new.
+// offer proposes a repair, unless it leaves nothing to measure or nothing new,
+// or costs GPUs or service.
 func (s setup) offer(d Diagnosis, failed, repair Change, note string) Diagnosis {
-	if repair.Empty() || repair.String() == failed.String() {
+	repair, err := Keep(s.Recipe, failed, repair, s.known)
+	if err != nil || repair.Empty() || repair.String() == failed.String() {
 		return d
 	}
 	d.Cause, d.Repair, d.Remedy = CauseRepairable, repair, note

@@ -85,7 +85,11 @@ func (s setup) borrow(settings []assignment) Change {
 			if len(s.Tune) > 0 {
 				next = s.assign(a.name, a.value)
 			}
-			c = c.With(next).With(Change{When: tightened(c.When, next.When)})
+			// Settings that each keep the GPUs and the service may not do so together.
+			joined := c.With(next).With(Change{When: tightened(c.When, next.When)})
+			if kept, err := Keep(s.Recipe, Change{}, joined, s.known); err == nil {
+				c = kept
+			}
 		}
 	}
 	return c

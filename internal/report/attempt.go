@@ -13,6 +13,7 @@ import (
 func Body(e store.Evidence, notice string) string {
 	return fit(func(w writer, rows int) {
 		p := page{w, e.Attempt, e.Jobs, rows}
+		p.losses()
 		p.report(notice)
 		if style := p.Pull; style != nil {
 			p.disclosure(style.Style)
@@ -28,6 +29,7 @@ func Status(e store.Evidence, notice string) string {
 	return fit(func(w writer, rows int) {
 		p := page{w, e.Attempt, e.Jobs, rows}
 		p.heading(fmt.Sprintf("Nightjar attempt %s: %s", p.ID, p.phase()))
+		p.losses()
 		p.notice(notice)
 		p.standing()
 		p.verdict()
@@ -54,6 +56,7 @@ func Text(e store.Evidence, notice string) string {
 	w := &plain{}
 	p := page{w, e.Attempt, e.Jobs, 1 << 20}
 	p.heading(fmt.Sprintf("Attempt %s: %s", p.ID, p.phase()))
+	p.losses()
 	if p.Ending == nil {
 		p.standing()
 	}
@@ -83,6 +86,15 @@ func (p page) phase() store.State {
 func (p page) notice(text string) {
 	if text != "" {
 		p.paragraph("Note", text)
+	}
+}
+
+// lossLabel leads what a change takes from requests.
+const lossLabel = "This change reduces the service"
+
+func (p page) losses() {
+	if c := p.Latest(); c != nil && len(c.Losses) > 0 {
+		p.paragraph(lossLabel, Clip(strings.Join(c.Losses, " "), 2000))
 	}
 }
 

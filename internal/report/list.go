@@ -17,6 +17,9 @@ func Attempts(list []store.Summary) string {
 			state += " (" + string(s.Reason) + ")"
 		}
 		fmt.Fprintf(&b, "%-4s %s: %s\n", s.ID, Line(Keys(s.Recipes)), Clip(Line(Aim(s.Kind, s.Change)), 200))
+		if len(s.Losses) > 0 {
+			fmt.Fprintf(&b, "     %s: %s\n", lossLabel, Clip(Line(strings.Join(s.Losses, " ")), 400))
+		}
 		facts := []string{state}
 		if s.Gain != nil {
 			facts = append(facts, fmt.Sprintf("%s %s in %s", cmp.Or(string(s.Verdict), "so far"), Estimate(s.Gain), Count(s.Rounds, "round")))

@@ -2,6 +2,11 @@ engine: atom
 version: '_atom(\d+\.\d+\.\d+)'
 aliases:
   tp: tensor-parallel-size
+  dp: data-parallel-size
+abbreviated: [tensor-parallel-size, data-parallel-size, max-model-len]
+
+gpus:
+  factors: [tensor-parallel-size, pipeline-parallel-size, data-parallel-size]
 
 knobs:
   - name: enable-tbo

@@ -33,16 +33,49 @@ aliases:
   ctvd: spec-draft-type-v
   cache-type-k-draft: spec-draft-type-k
   cache-type-v-draft: spec-draft-type-v
+  ts: tensor-split
+  dev: device
+  mg: main-gpu
+  devd: spec-draft-device
+  device-draft: spec-draft-device
+  mm: mmproj
+  mmu: mmproj-url
+variables:
+  ctx-size: $LLAMA_ARG_CTX_SIZE
+  parallel: $LLAMA_ARG_N_PARALLEL
+  kv-unified: $LLAMA_ARG_KV_UNIFIED
+  n-predict: $LLAMA_ARG_N_PREDICT
+  reasoning-budget: $LLAMA_ARG_THINK_BUDGET
+  image-max-tokens: $LLAMA_ARG_IMAGE_MAX_TOKENS
+  mmproj: $LLAMA_ARG_MMPROJ
+  device: $LLAMA_ARG_DEVICE
+  tensor-split: $LLAMA_ARG_TENSOR_SPLIT
+  split-mode: $LLAMA_ARG_SPLIT_MODE
+  main-gpu: $LLAMA_ARG_MAIN_GPU
+  rpc: $LLAMA_ARG_RPC
+
+gpus:
+  spreads: true
+  devices: device
+  shares: tensor-split
+  single: {split-mode: none}
+  main: main-gpu
+  draft: spec-draft-device
+  remote: rpc
+
+# Without a count of slots, the server has one, or several that share the whole context.
+limits:
+  - {name: ctx-size, unbounded: [0], divided_by: parallel, unless: kv-unified, since: b6000, what: the context of a request}
 
 knobs:
   - name: parallel
     values: [=0.5*conc, =conc]
     default: 4
-    # The slots share the context, so it grows with them.
+    # Even on a benchmark, each slot must hold a request.
     raises: {ctx-size: =1.25*value*seq}
     gain: 30%
     why: requests beyond the slots wait, and a fuller batch reads the weights once for more tokens
-    caution: slots share the context, so each gets less of it
+    caution: each slot needs KV cache for a context of its own
   - name: flash-attn
     values: ["on", "off"]
     default: "on" # auto, which turns it on wherever the backend has it

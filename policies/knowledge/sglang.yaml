@@ -7,6 +7,15 @@ aliases:
   dp: dp-size
   expert-parallel-size: ep-size
   ep: ep-size
+  pipeline-parallel-size: pp-size
+  pp: pp-size
+abbreviated: [tensor-parallel-size, tp-size, pipeline-parallel-size, pp-size, data-parallel-size, dp-size, nnodes, enable-dp-attention, context-length, max-total-tokens]
+
+# DP attention divides the tensor-parallel ranks, and adds none.
+gpus:
+  factors: [tp-size, pp-size, dp-size]
+  shared: {dp-size: enable-dp-attention}
+  nodes: nnodes
 
 knobs:
   - name: enable-two-batch-overlap

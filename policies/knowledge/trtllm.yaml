@@ -4,6 +4,16 @@ keyed: true
 version: 'tensorrt-llm/release:(\d+\.\d+\.\d+(?:rc\d+)?)'
 aliases:
   free_gpu_memory_fraction: kv_cache_free_gpu_memory_fraction
+  tp_size: tensor_parallel_size
+  pp_size: pipeline_parallel_size
+  cp_size: context_parallel_size
+
+# Expert parallelism and attention DP reuse these ranks.
+gpus:
+  factors: [tensor_parallel_size, pipeline_parallel_size, context_parallel_size]
+
+limits:
+  - {name: max_num_tokens, default: 8192, unless: enable_chunked_prefill, what: the length of a prompt}
 
 # Few settings are flags of trtllm-serve. The rest need its configuration file.
 # Its two newest flags are taken to start at 1.3.0.

@@ -8,6 +8,15 @@ aliases:
   q: quantization
   cc: compilation-config
   sc: speculative-config
+  pcp: prefill-context-parallel-size
+  n: nnodes
+abbreviated: [tensor-parallel-size, pipeline-parallel-size, data-parallel-size, prefill-context-parallel-size, nnodes, max-model-len, max-logprobs, limit-mm-per-prompt, language-model-only]
+variables: {data-parallel-size: $VLLM_DP_SIZE}
+
+# Expert and decode-context parallelism reuse these ranks.
+gpus:
+  factors: [tensor-parallel-size, pipeline-parallel-size, data-parallel-size, prefill-context-parallel-size]
+  nodes: nnodes
 
 knobs:
   - name: $VLLM_ROCM_USE_AITER

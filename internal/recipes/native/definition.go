@@ -29,7 +29,7 @@ type definition struct {
 	Hardware  string `yaml:"hardware" doc:"The GPU, such as h100."`
 	Precision string `yaml:"precision" doc:"The weights' precision, such as fp8, for lining up official results."`
 	Arch      string `yaml:"arch" doc:"The host's architecture, such as arm64. A new image must have it."`
-	GPUs      int    `yaml:"gpus" doc:"How many GPUs one server takes."`
+	GPUs      int    `yaml:"gpus" doc:"How many GPUs one server takes, where its flags do not say."`
 
 	Serve  string `yaml:"serve" doc:"The command that starts the server on $PORT. The flags are appended."`
 	Script string `yaml:"script" doc:"In place of serve: a command that measures one point and writes $RESULT_FILE."`

@@ -102,11 +102,11 @@ func (r *recipe) verify(after tuner.Recipe, c tuner.Change) error {
 	if want := c.Image; want != "" && !deploy.SameImage(after.Image, want) || want == "" && after.Image != before.Image {
 		return refuse("the image")
 	}
-	if !slices.Equal(before.Points, after.Points) {
+	if !slices.Equal(traffic(before.Points), traffic(after.Points)) {
 		return refuse("the points")
 	}
-	for _, p := range before.Points {
-		want, got := r.expect(p, c), r.comparable(after.At(p.ID()))
+	for i, p := range before.Points {
+		want, got := r.expect(p, c), r.comparable(after.At(after.Points[i].ID()))
 		for _, name := range slices.Concat(slices.Sorted(maps.Keys(want)), slices.Sorted(maps.Keys(got))) {
 			if value, ok := got[name]; value != want[name] || ok != has(want, name) {
 				return refuse(name)

@@ -42,7 +42,7 @@ func Load(tree fs.FS, key tuner.Key) (Recipe, error) {
 		return Recipe{}, err
 	}
 	return Recipe{
-		Key: key, Engine: r.summary.Engine, Image: r.summary.Image, Model: r.summary.Model, GPUs: r.GPUs,
+		Key: key, Engine: r.summary.Engine, Image: r.summary.Image, Model: r.summary.Model, GPUs: r.mostGPUs(),
 		Serve: r.serveLine(), Script: strings.TrimSpace(r.Script), Eval: strings.TrimSpace(r.Eval), read: r,
 	}, nil
 }

@@ -135,6 +135,7 @@ func (r *recipe) findPoints(rd *reader) error {
 	r.workloads = map[tuner.PointID]loadgen.Workload{}
 	list := r.top.Field("workloads")
 	places := slices.DeleteFunc(list.Items(), func(n *yamlfile.Node) bool { return n.Kind() == yamlfile.Null })
+	layers, _ := r.allLayers() // findSettings reports the error
 	for i, w := range r.Workloads {
 		at := list
 		if i < len(places) {
@@ -152,6 +153,7 @@ func (r *recipe) findPoints(rd *reader) error {
 		}
 		for _, load := range w.loads() {
 			point.Conc, point.Rate = load.Concurrency, load.Rate
+			point := r.countGPUs(point, layers)
 			earlier, twice := r.workloads[point.ID()]
 			switch {
 			case twice && earlier != w.Workload:

@@ -54,20 +54,28 @@ func (r *recipe) layers() ([]layer, error) {
 	return layers, errors.Join(errs...)
 }
 
-func (r *recipe) findSettings() error {
+// allLayers is layers with the flags in serve itself.
+func (r *recipe) allLayers() ([]layer, error) {
 	layers, err := r.layers()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	inServe, err := r.serve().List()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	// What serve says of where it listens and what it loads is no setting.
 	layers[0].flags = append(slices.DeleteFunc(inServe, func(f deploy.Flag) bool {
 		return f.Unset != nil || deploy.IsModelFlag(f.Name) || deploy.IsListenerFlag(f.Name)
 	}), layers[0].flags...)
+	return layers, nil
+}
 
+func (r *recipe) findSettings() error {
+	layers, err := r.allLayers()
+	if err != nil {
+		return err
+	}
 	names := map[string]string{} // one spelling for each flag, across the layers
 	r.summary.Settings = r.settingsOf(layers[0], names)
 	for i, l := range layers[1:] {

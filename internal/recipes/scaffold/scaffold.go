@@ -128,24 +128,14 @@ func (s server) usualLauncher() string {
 	}
 }
 
-// gpuCount multiplies the kinds of parallelism that the flags ask for.
+// gpuCount returns the GPUs that the flags ask for, or the stated ones if those are more.
 func (s server) gpuCount() int {
 	known := deploy.Server{Engine: s.engine}
-	size := func(names ...string) int {
-		for _, f := range slices.Backward(s.flags) {
-			if slices.Contains(names, known.Canonical(f.Name)) {
-				n, _ := strconv.Atoi(f.Value())
-				return max(n, 1)
-			}
-		}
-		return 1
+	args := map[string]string{}
+	for _, f := range s.flags {
+		args[known.Canonical(f.Name)] = f.Value()
 	}
-	count := size("tensor-parallel-size", "tp-size") * size("pipeline-parallel-size", "pp-size")
-	// SGLang's DP attention divides the tensor-parallel GPUs and adds none.
-	if !slices.ContainsFunc(s.flags, func(f deploy.Flag) bool { return f.Name == "enable-dp-attention" }) {
-		count *= size("data-parallel-size", "dp-size")
-	}
-	return max(count, s.gpus)
+	return max(tuner.FootprintOf(s.engine, tuner.Settings{Args: args}, s.gpus, policies.Builtin()).GPUs, s.gpus)
 }
 
 // recipe spells a recipe: the engine, the first pairs, how it starts, the rest.

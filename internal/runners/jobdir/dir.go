@@ -82,7 +82,7 @@ func NewSpec(kind policies.RunnerKind, config policies.Config, job tuner.Job) Sp
 			points = job.Recipe.Points
 		}
 		for _, p := range points {
-			count = max(count, p.GPUs())
+			count = max(count, p.GPUs(), job.Recipe.Devices)
 		}
 	}
 	return Spec{

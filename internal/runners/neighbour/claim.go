@@ -62,7 +62,10 @@ func (c *Claim) Acquire(ctx context.Context) error {
 	}
 	if !named {
 		c.locks = append(c.locks, head)
-		return c.take(ctx, pool, len(pool))
+		// The job has the machine to itself, and still sees only what it is counted for.
+		err := c.take(ctx, pool, len(pool))
+		c.GPUs.Devices = c.GPUs.Devices[:min(c.spec.Count, len(c.GPUs.Devices))]
+		return err
 	}
 	defer head.Release()
 	return c.take(ctx, pool, c.spec.Count)
@@ -118,11 +121,12 @@ func (c *Claim) visible(gpus []gpu.GPU) (names []string) {
 		}
 		return names
 	}
-	c.GPUs.Devices = slices.DeleteFunc(strings.Split(strings.ReplaceAll(list, " ", ""), ","), func(name string) bool { return name == "" || name == "-1" })
-	if len(c.GPUs.Devices) == 0 {
+	names = strings.Split(strings.ReplaceAll(list, " ", ""), ",")
+	names = slices.DeleteFunc(names, func(name string) bool { return name == "" || name == "-1" })
+	if len(names) == 0 {
 		c.GPUs.Vendor = policies.NoVendor
 	}
-	return c.GPUs.Devices
+	return names
 }
 
 // take locks need idle devices of the pool, all or none.
@@ -164,9 +168,7 @@ func (c *Claim) keep(chosen, locked []device) {
 			continue
 		}
 		c.locks = append(c.locks, d.lock)
-		if len(c.spec.GPUs.Devices) > 0 {
-			c.GPUs.Devices = append(c.GPUs.Devices, d.name)
-		}
+		c.GPUs.Devices = append(c.GPUs.Devices, d.name)
 	}
 }
 

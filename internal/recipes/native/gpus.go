@@ -1,0 +1,57 @@
+package native
+
+import (
+	"maps"
+	"slices"
+
+	"nightjar/policies"
+	"nightjar/tuner"
+)
+
+// configFlags name a file that may hold more parallelism than the flags show.
+var configFlags = []string{"config", "extra-llm-api-options"}
+
+// countGPUs gives a point the GPUs that its flags ask for. The gpus key stands
+// where they are silent, and is the least where they may not tell all, as with
+// a script that starts several servers.
+func (r *recipe) countGPUs(p tuner.Point, layers []layer) tuner.Point {
+	started, _ := r.serve().Program()
+	settings := tuner.Settings{Args: map[string]string{}, Env: map[string]string{}}
+	names := map[string]string{}
+	for _, l := range layers {
+		if !l.when.Holds(p) {
+			continue
+		}
+		own := r.settingsOf(l, names)
+		maps.Copy(settings.Args, own.Args)
+		maps.Copy(settings.Env, own.Env)
+		f := tuner.FootprintOf(r.summary.Engine, settings, r.GPUs, policies.Builtin())
+		hidden := slices.ContainsFunc(configFlags, func(name string) bool { return names[name] != "" })
+		p.Workers.TP = max(f.GPUs, r.GPUs)
+		if f.Stated && started != "" && !hidden {
+			p.Workers.TP = f.GPUs
+		}
+		if f.Reach > p.Workers.TP {
+			r.summary.Devices = max(r.summary.Devices, f.Reach)
+		}
+	}
+	return p
+}
+
+// traffic returns the points without their GPUs, which an edit of the flags may change.
+func traffic(points []tuner.Point) []tuner.Point {
+	points = slices.Clone(points)
+	for i := range points {
+		points[i].Workers = tuner.Workers{}
+	}
+	return points
+}
+
+// mostGPUs returns the devices that the recipe's largest server must see.
+func (r *recipe) mostGPUs() int {
+	most := r.summary.Devices
+	for _, p := range r.summary.Points {
+		most = max(most, p.GPUs())
+	}
+	return most
+}
