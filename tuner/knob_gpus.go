@@ -62,7 +62,7 @@ func (s setup) footprint(point int) Footprint {
 	if picked := s.pickedDevices(point, sizing); len(picked) > 0 {
 		f.GPUs, f.Reach, f.Stated = len(picked), slices.Max(picked)+1, true
 	} else if sizing.Spreads {
-		f.GPUs, f.Stated = cmp.Or(f.visible, s.Points[point].GPUs(), 1), f.visible > 0
+		f.GPUs, f.Stated = cmp.Or(f.visible, s.Given, s.Points[point].GPUs(), 1), f.visible > 0
 	}
 	// Nodes share the ranks out and add none, but each has at least one.
 	nodes := size(sizing.Nodes)

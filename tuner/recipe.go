@@ -33,6 +33,7 @@ type Recipe struct {
 	Arch      string          `json:"arch,omitempty"`      // the host's, as OCI names it; empty if unknown
 	NodeGPUs  int             `json:"node_gpus,omitempty"` // set where a launch takes whole nodes of this size
 	Devices   int             `json:"devices,omitempty"`   // set where a server must see more GPUs than it takes
+	Given     int             `json:"given,omitempty"`     // the GPUs that it states, where its flags take another number
 
 	Points   []Point              `json:"points"`
 	Settings Settings             `json:"settings"`           // in force at every point

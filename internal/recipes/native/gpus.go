@@ -31,6 +31,9 @@ func (r *recipe) countGPUs(p tuner.Point, layers []layer) tuner.Point {
 		if f.Stated && started != "" && !hidden {
 			p.Workers.TP = f.GPUs
 		}
+		if p.Workers.TP != r.GPUs {
+			r.summary.Given = r.GPUs
+		}
 		if f.Reach > p.Workers.TP {
 			r.summary.Devices = max(r.summary.Devices, f.Reach)
 		}

@@ -238,7 +238,7 @@ func TestValuesStayText(t *testing.T) {
 		if err != nil {
 			rt.Fatal(err)
 		}
-		setup, err := recipe.At("1k1k/tp1/c4", func(name string) string { return pairs{"A": "1"}[name] })
+		setup, err := recipe.At(readAll(t, after)[0].Points[0].ID(), func(name string) string { return pairs{"A": "1"}[name] })
 		if n := len(setup.Args); err != nil || !slices.Equal(setup.Args[n-2:], []string{"--added", value}) {
 			rt.Fatalf("%q, %v\n%s", setup.Args, err, after[deployFile])
 		}

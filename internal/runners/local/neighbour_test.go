@@ -203,3 +203,9 @@ func TestRestoreWaitsForAnotherNightjar(t *testing.T) {
 	a.awaitEvents("drain work restore")
 	b.awaitKeeper()
 }
+
+func TestAJobSeesOnlyItsGPUsWithoutAList(t *testing.T) {
+	r := newRig(t)
+	r.twoGPUs(t)
+	r.Expect(r.run(r.Script(tuner.Control, `[ "$CUDA_VISIBLE_DEVICES" = 0 ] && `+result)), "")
+}

@@ -1,0 +1,62 @@
+package agent_test
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"nightjar/internal/agenttest"
+	"nightjar/internal/report"
+	"nightjar/store"
+)
+
+// slotsRig has a llama.cpp recipe that more slots speed up, as does a smaller context.
+func slotsRig(t *testing.T, more string) *agenttest.Rig {
+	t.Helper()
+	t.Parallel()
+	r := agenttest.New(t, "", map[string]string{"recipes/a.yaml": `model: toy
+serve: llama-server -m "$MODEL" --port "$PORT"
+args: {parallel: 1, ctx-size: 2048}
+workloads: [{isl: 16, osl: 32, concurrency: [8, 16]}]
+` + more})
+	r.Cluster.PointTime /= 6
+	r.Cluster.Speed = func(s agenttest.Server) float64 {
+		return cmp.Or(map[string]float64{"4": 1.2, "8": 1.5}[s.Args["parallel"]], 1)
+	}
+	return r
+}
+
+func TestASearchLaunchesNothingWithLessContext(t *testing.T) {
+	r := slotsRig(t, "tune: {parallel: [4, 8], ctx-size: [512, 4096]}\n")
+	speed := r.Cluster.Speed
+	r.Cluster.Speed = func(s agenttest.Server) float64 {
+		slots, _ := strconv.Atoi(s.Args["parallel"])
+		if context, _ := strconv.Atoi(s.Args["ctx-size"]); context/slots < 2048 {
+			t.Errorf("measured %v", s.Args)
+		}
+		return speed(s)
+	}
+	wantReview(t, r, r.Night()[0].ID, "--set ctx-size=16384 --set parallel=8")
+}
+
+func TestALossAskedForByHandHeadsTheReport(t *testing.T) {
+	r := slotsRig(t, "")
+	e := r.Try(agenttest.Set("parallel", "8"), "a")
+	r.Expect(e.Attempt.ID, store.InReview, "")
+	for _, text := range []string{report.Body(e, ""), report.Text(e, ""), report.Attempts(r.Attempts())} {
+		head := strings.Join(strings.Fields(text), " ")
+		if at := strings.Index(head, "reduces the service"); at < 0 || at > 80 || !strings.Contains(head, "2048 to 256") {
+			t.Errorf("the loss does not head:\n%s", text)
+		}
+	}
+}
+
+func TestMoreGPUsAreNotMeasured(t *testing.T) {
+	r := slotsRig(t, "")
+	e := r.Try(agenttest.Set("tensor-split", "1,1"), "a")
+	r.Expect(e.Attempt.ID, store.Closed, store.ReasonEditRefused)
+	if detail := e.Attempt.Ending.Detail; len(r.Cluster.Runs) > 0 || !strings.Contains(detail, "GPUs from 1 to 2") {
+		t.Errorf("%d jobs ran: %s", len(r.Cluster.Runs), detail)
+	}
+}
