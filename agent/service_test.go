@@ -11,8 +11,8 @@ import (
 	"nightjar/store"
 )
 
-// slotsRig has a llama.cpp recipe that more slots speed up, as does a smaller context.
-func slotsRig(t *testing.T, more string) *agenttest.Rig {
+// llamaRig has a llama.cpp recipe that more slots speed up, as does a smaller context.
+func llamaRig(t *testing.T, more string) *agenttest.Rig {
 	t.Helper()
 	t.Parallel()
 	r := agenttest.New(t, "", map[string]string{"recipes/a.yaml": `model: toy
@@ -28,7 +28,7 @@ workloads: [{isl: 16, osl: 32, concurrency: [8, 16]}]
 }
 
 func TestASearchLaunchesNothingWithLessContext(t *testing.T) {
-	r := slotsRig(t, "tune: {parallel: [4, 8], ctx-size: [512, 4096]}\n")
+	r := llamaRig(t, "tune: {parallel: [4, 8], ctx-size: [512, 4096]}\n")
 	speed := r.Cluster.Speed
 	r.Cluster.Speed = func(s agenttest.Server) float64 {
 		slots, _ := strconv.Atoi(s.Args["parallel"])
@@ -41,7 +41,7 @@ func TestASearchLaunchesNothingWithLessContext(t *testing.T) {
 }
 
 func TestALossAskedForByHandHeadsTheReport(t *testing.T) {
-	r := slotsRig(t, "")
+	r := llamaRig(t, "")
 	e := r.Try(agenttest.Set("parallel", "8"), "a")
 	r.Expect(e.Attempt.ID, store.InReview, "")
 	for _, text := range []string{report.Body(e, ""), report.Text(e, ""), report.Attempts(r.Attempts())} {
@@ -53,7 +53,7 @@ func TestALossAskedForByHandHeadsTheReport(t *testing.T) {
 }
 
 func TestMoreGPUsAreNotMeasured(t *testing.T) {
-	r := slotsRig(t, "")
+	r := llamaRig(t, "")
 	e := r.Try(agenttest.Set("tensor-split", "1,1"), "a")
 	r.Expect(e.Attempt.ID, store.Closed, store.ReasonEditRefused)
 	if detail := e.Attempt.Ending.Detail; len(r.Cluster.Runs) > 0 || !strings.Contains(detail, "GPUs from 1 to 2") {
