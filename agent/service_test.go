@@ -9,6 +9,7 @@ import (
 	"nightjar/internal/agenttest"
 	"nightjar/internal/report"
 	"nightjar/store"
+	"nightjar/tuner"
 )
 
 // llamaRig has a llama.cpp recipe that more slots speed up, as does a smaller context.
@@ -54,9 +55,8 @@ func TestALossAskedForByHandHeadsTheReport(t *testing.T) {
 
 func TestMoreGPUsAreNotMeasured(t *testing.T) {
 	r := llamaRig(t, "")
-	e := r.Try(agenttest.Set("tensor-split", "1,1"), "a")
-	r.Expect(e.Attempt.ID, store.Closed, store.ReasonEditRefused)
-	if detail := e.Attempt.Ending.Detail; len(r.Cluster.Runs) > 0 || !strings.Contains(detail, "GPUs from 1 to 2") {
-		t.Errorf("%d jobs ran: %s", len(r.Cluster.Runs), detail)
+	request := store.Request{Action: store.ActionRun, Keys: []tuner.Key{"a"}, Change: agenttest.Set("tensor-split", "1,1")}
+	if _, err := r.Agent.Submit(t.Context(), request); err == nil || !strings.Contains(err.Error(), "GPUs from 1 to 2") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -102,6 +102,17 @@ func TestCheckOfARepairIsHeldAgainstTheBaseAndNotTheCommitBefore(t *testing.T) {
 	}
 }
 
+func TestCheckOfMoreGPUsMeasuresNothing(t *testing.T) {
+	w := quiet(t)
+	w.listening()
+	replicated := w.edited(tunableScript, "--mem-fraction-static", "--dp-size 2 --mem-fraction-static")
+	number := w.GitHub.OpenPull(fakegithub.Maintainer, "replicas", map[string]string{tunableScript: replicated})
+	w.ask(number, fakegithub.Maintainer, "/nightjar check")
+	w.Await(1, store.Checked)
+	w.contains("the status", w.status(number), "is not measured", "GPUs from")
+	equal(w, "dispatches", w.count("dispatch"), 0)
+}
+
 func TestCheckOfNoRecipeCostsNothing(t *testing.T) {
 	w := quiet(t)
 	w.listening()

@@ -204,7 +204,9 @@ func (p *paste) draft() draft {
 			args = p.withFlag(args, f, &d)
 		}
 	}
+	p.env = map[string]string{}
 	for _, name := range p.exported {
+		p.env[name] = p.variables[name]
 		if strings.HasSuffix(name, "_VISIBLE_DEVICES") {
 			d.notes = append(d.notes, name+" was left out; to keep jobs to those GPUs, list them in runner.gpus.devices")
 		} else if keep(name, p.variables[name]) {

@@ -87,7 +87,8 @@ type server struct {
 	launcher []string // the words that start it, if they are known
 	model    string
 	flags    []deploy.Flag
-	gpus     int // if stated apart from the flags
+	gpus     int               // if stated apart from the flags
+	env      map[string]string // the variables that it is started with, if they are known
 }
 
 // serve returns the command that starts the server.
@@ -135,7 +136,8 @@ func (s server) gpuCount() int {
 	for _, f := range s.flags {
 		args[known.Canonical(f.Name)] = f.Value()
 	}
-	return max(tuner.FootprintOf(s.engine, tuner.Settings{Args: args}, s.gpus, policies.Builtin()).GPUs, s.gpus)
+	f := tuner.FootprintOf(s.engine, tuner.Settings{Args: args, Env: s.env}, s.gpus, policies.Builtin())
+	return max(f.GPUs, s.gpus)
 }
 
 // recipe spells a recipe: the engine, the first pairs, how it starts, the rest.

@@ -63,6 +63,9 @@ func TestRecipeFromACommand(t *testing.T) {
 		"$ M=a/B.1\r\n$ export X=1\r\n$ Y='a b' sglang serve --model-path $M \\ \r\n  —tp 2 --dp ${DP:-2}\n --enable-dp-attention > log 2>&1 &": `b.1 GG X=1 Y=a b sglang serve --model-path a/B.1 --port "$PORT" --tp 2 --dp 2 --enable-dp-attention`,
 		`python -m sglang.launch_server --model a/b --host 0.0.0.0`:                                                                             `b G python -m sglang.launch_server --model a/b --port "$PORT"`,
 		`llama-server -hf g/m -np 4 -fa on --x false`:                                                                                           `m G llama-server -hf g/m --port "$PORT" -np 4 -fa on --x false`,
+		`CUDA_VISIBLE_DEVICES=2,3 llama-server -m a.gguf`:                                                                                       `a GG llama-server -m a.gguf --port "$PORT"`,
+		`llama-server -m a.gguf -ts 2,1,1`:                                                                                                      `a GGG llama-server -m a.gguf --port "$PORT" -ts 2,1,1`,
+		`vllm serve a --tensor-parallel 2 -dp 2`:                                                                                                `a GGGG vllm serve a --port "$PORT" --tensor-parallel 2 -dp 2`,
 		`sudo docker run --gpus all --name vllm -e A=1 -v ~/vllm:/vllm -p 8000:8000 vllm/vllm-openai:v1 --model a/b --x 1`:                      `b G vllm/vllm-openai:v1 A=1 vllm serve a/b --port "$PORT" --x 1`,
 	} {
 		if got, _ := launch(t, nil, command); got != want {
