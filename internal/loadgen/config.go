@@ -49,8 +49,13 @@ type Config struct {
 	// points of one launch can have one seed and still share no prompt.
 	Seed uint64
 	// Warmup is the number of unmeasured requests that go first, with prompts
-	// of their own and short outputs.
+	// of their own and outputs of full length.
 	Warmup int
+	// Warmed, if set, is called between the warm-up and the measurement.
+	Warmed func()
+	// Retake counts the earlier takes of this measurement on this server. Each
+	// asks for the same work, with prompts that the server's cache has not seen.
+	Retake int
 	// Limits are the latencies within which a request counts as goodput.
 	Limits map[policies.Metric]time.Duration
 	// EveryChunk takes ITL from every stream, where a heavy load would take it

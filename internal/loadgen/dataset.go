@@ -9,8 +9,10 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -23,12 +25,7 @@ const maxDataset = 1 << 30
 type Dataset struct {
 	records []record
 	skipped int // chats in which the user never speaks
-}
-
-// CheckDataset returns the error that ReadDataset would.
-func (w Workload) CheckDataset(files fs.FS) error {
-	_, err := w.ReadDataset(files)
-	return err
+	omitted omissions
 }
 
 // ReadDataset reads the workload's dataset, if it has one. If files is nil,
@@ -75,22 +72,41 @@ func readFile(files fs.FS, name string) (data []byte, err error) {
 	return data, err
 }
 
-// parseDataset reads JSON Lines, or one JSON array of records as ShareGPT is published.
+var errNotUTF8 = errors.New("the record is not UTF-8; save the file as UTF-8")
+
+// parseDataset reads JSON, unless the file's name and its start both say that it is a table or plain text.
 func parseDataset(name string, data []byte) (Dataset, error) {
 	text := input.Text(data)
-	var set Dataset
-	fail := func(offset int64, problem, remedy string) (Dataset, error) {
+	start := bytes.TrimSpace(text)
+	isJSON := bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("[")) && json.Valid(start)
+	set := Dataset{omitted: omissions{}}
+	var err error
+	switch ext := path.Ext(strings.TrimSuffix(strings.ToLower(name), ".gz")); {
+	case bytes.HasPrefix(text, []byte("version https://git-lfs")):
+		err = &input.Error{File: name, Line: 1, Problem: "the file is a Git LFS pointer", Remedy: "commit the records themselves"}
+	case bytes.HasPrefix(text, []byte("PAR1")):
+		err = &input.Error{File: name, Line: 1, Problem: "the file is Parquet", Remedy: "export it as JSON Lines"}
+	case !isJSON && (ext == ".csv" || ext == ".tsv"):
+		err = set.readTable(name, text)
+	case !isJSON && (ext == ".txt" || ext == ".text"):
+		err = set.readLines(name, text)
+	default:
+		err = set.readJSON(name, text)
+	}
+	if err == nil && len(set.records) == 0 {
+		err = &input.Error{File: name, Problem: "the dataset holds no request", Remedy: `write one a line, such as {"prompt": "Hello"}`}
+	}
+	if err != nil {
+		return Dataset{}, err
+	}
+	return set, nil
+}
+
+// readJSON reads JSON Lines, or one JSON array of records as ShareGPT is published.
+func (d *Dataset) readJSON(name string, text []byte) error {
+	fail := func(offset int64, problem, remedy string) error {
 		start := len(text) - len(bytes.TrimLeft(text[offset:], ", \t\r\n"))
-		return Dataset{}, &input.Error{File: name, Line: 1 + bytes.Count(text[:start], []byte("\n")), Problem: problem, Remedy: remedy}
-	}
-	if bytes.HasPrefix(text, []byte("version https://git-lfs")) {
-		return fail(0, "the file is a Git LFS pointer", "commit the records themselves")
-	}
-	if bytes.HasPrefix(text, []byte("PAR1")) {
-		return fail(0, "the file is Parquet", "export it as JSON Lines")
-	}
-	if ext := strings.ToLower(path.Ext(name)); (ext == ".csv" || ext == ".tsv") && !bytes.HasPrefix(text, []byte("{")) {
-		return fail(0, "the file is a table", "export it as JSON Lines")
+		return &input.Error{File: name, Line: 1 + bytes.Count(text[:start], []byte("\n")), Problem: problem, Remedy: remedy}
 	}
 	values := json.NewDecoder(bytes.NewReader(text))
 	wrapped := isList(text)
@@ -106,26 +122,16 @@ func parseDataset(name string, data []byte) (Dataset, error) {
 			return fail(offset, "the record is not valid JSON", syntaxRemedy(err))
 		}
 		if !utf8.Valid(raw) {
-			return fail(offset, "the record is not UTF-8", "save the file as UTF-8")
+			return fail(offset, errNotUTF8.Error(), "")
 		}
-		switch r, err := parseRecord(raw); {
-		case errors.Is(err, errNoUserTurn):
-			set.skipped++
-		case err != nil:
+		if err := d.add(raw, maxWrapping); err != nil {
 			return fail(offset, err.Error(), "")
-		case len(set.records) == maxRequests:
-			return fail(offset, fmt.Sprintf("the dataset has over %d records", maxRequests), "use a sample of it")
-		default:
-			set.records = append(set.records, r)
 		}
 	}
 	if end := values.InputOffset(); wrapped && string(bytes.TrimSpace(text[end:])) != "]" {
 		return fail(end, "the list of records is cut short, or something follows it", "write one list, or one object a line")
 	}
-	if len(set.records) == 0 {
-		return Dataset{}, &input.Error{File: name, Problem: "the dataset holds no request", Remedy: `write one a line, such as {"prompt": "Hello"}`}
-	}
-	return set, nil
+	return nil
 }
 
 // syntaxRemedy names the usual ways in which a file falls short of JSON. The
@@ -169,4 +175,40 @@ func (d Dataset) api() API {
 		}
 	}
 	return Completions
+}
+
+// warnings say how the requests on a route differ from the file.
+func (d Dataset) warnings(api API) (warnings []string) {
+	omitted := omissions{}
+	maps.Copy(omitted, d.omitted)
+	filled := false
+	for _, r := range d.records {
+		if api != Chat && r.tools != nil {
+			omitted["tools"] = true
+		}
+		for _, m := range r.messages {
+			filled = filled || m.filler > 0
+			for key := range m.rest {
+				if key == "content" {
+					key = "content that is not text"
+				}
+				if api != Chat {
+					omitted["messages."+key] = true
+				}
+			}
+		}
+	}
+	if len(omitted) > 0 {
+		warnings = append(warnings, "these fields of the dataset were not sent: "+strings.Join(slices.Sorted(maps.Keys(omitted)), ", "))
+	}
+	if d.skipped > 0 {
+		warnings = append(warnings, fmt.Sprintf("%d chats of the dataset have no message from the user and were left out", d.skipped))
+	}
+	if filled {
+		warnings = append(warnings, "some chats of the dataset lack the answers to their earlier turns, so filler words stood in for them")
+	}
+	if d.HasTrace() {
+		warnings = append(warnings, "the dataset gives lengths in place of text, so its prompts were random tokens")
+	}
+	return warnings
 }

@@ -32,6 +32,23 @@ func TestRecordShapes(t *testing.T) {
 		{`{"Text":"Hi","messages":null,"Max_Tokens":"1k"}`, hi, 1024},
 		{`{"prompt":"Hi","completion":"12345678"}`, hi, 2},
 		{`{"custom_id":"1","body":{"messages":[{"role":"user","content":"Hi"}],"max_completion_tokens":9.0}}`, hi, 9},
+		{`{"system_prompt":"S","history":[["A","B"]],"context":["C",{"title":"D","text":"E"}],"question":"F"}`,
+			`[{"content":"S","role":"system"},{"content":"A","role":"user"},{"content":"B","role":"assistant"},{"content":"C\n\nD\n\nE\n\nF","role":"user"}]`, defaultOSL},
+		{`{"prefix":"S","chatHistory":[{"role":"system","content":"T"}],"content":"Hi","output_tokens_count":5}`,
+			`[{"content":"S\n\nT","role":"system"},{"content":"Hi","role":"user"}]`, 5},
+		{`{"instruction":"A","context":"B","input":"C"}`, `[{"content":"A\n\nB\n\nC","role":"user"}]`, defaultOSL},
+		{`{"context":"A","messages":[{"role":"user","content":[{"type":"text","text":"B"}]}]}`,
+			`[{"content":[{"text":"A","type":"text"},{"type":"text","text":"B"}],"role":"user"}]`, defaultOSL},
+		{`{"version":"1.0","data":[{"prompt":"Hi","completion_tokens_count":3}]}`, hi, 3},
+		{`{"prompts":["Hi","Other"]}`, hi, defaultOSL},
+		{`{"texts":[{"name":"q","contents":["Hi"]}],"output_length":7}`, hi, 7},
+		{`{"text_input":"Hi","timestamp":1}`, hi, defaultOSL},
+		{`{"data":[{"session_id":"1","payloads":[{"messages":[{"role":"user","content":"Hi"}],"max_tokens":2}]}]}`, hi, 2},
+		{`{"payload":{"prompt":"Hi","max_tokens":50}}`, hi, 50},
+		{`{"turns":[{"role":"system","text":"S"},{"text":"A","output_length":2},{"text":"B","output_length":9}]}`,
+			`[{"content":"S","role":"system"},{"content":"A","role":"user"},{"content":"act add","role":"assistant"},{"content":"B","role":"user"}]`, 9},
+		{`{"prefix":"S","prompt_0":"A","output_tokens_count_0":2,"prompt-1":"B","output_tokens_count_1":9}`,
+			`[{"content":"S","role":"system"},{"content":"A","role":"user"},{"content":"act add","role":"assistant"},{"content":"B","role":"user"}]`, 9},
 		{`[{"role":"USER","content":"Hi"}]`, hi, defaultOSL},
 		{`{"system":"S","conversations":[{"from":"human","value":"A"},{"from":"gpt","value":"B"},{"from":"human","value":"C"},{"from":"gpt","value":"123456789"}]}`,
 			`[{"content":"S","role":"system"},{"content":"A","role":"user"},{"content":"B","role":"assistant"},{"content":"C","role":"user"}]`, 3},
@@ -42,7 +59,7 @@ func TestRecordShapes(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v", c.line, err)
 		}
-		if r := set.records[0].request(&session{api: Chat}); string(r.prompt) != c.messages || r.osl != c.osl {
+		if r := set.records[0].request(&session{api: Chat}, ""); string(r.prompt) != c.messages || r.osl != c.osl {
 			t.Errorf("%s\n gave %s for %d tokens", c.line, r.prompt, r.osl)
 		}
 	}
@@ -74,7 +91,7 @@ func TestGzippedDataset(t *testing.T) {
 	if set, err := (Workload{Dataset: "whole.gz"}).ReadDataset(files); err != nil || len(set.records) != 2 {
 		t.Errorf("got %+v, %v", set, err)
 	}
-	if err := (Workload{Dataset: "cut.gz"}).CheckDataset(files); !input.IsError(err) {
+	if _, err := (Workload{Dataset: "cut.gz"}).ReadDataset(files); !input.IsError(err) {
 		t.Errorf("a file that was cut short gave %v", err)
 	}
 }
@@ -84,7 +101,7 @@ func TestOversizedDatasetIsRefusedUnread(t *testing.T) {
 	if err := errors.Join(os.WriteFile(name, nil, 0o600), os.Truncate(name, maxDataset+1)); err != nil {
 		t.Fatal(err)
 	}
-	if err := (Workload{Dataset: name}).CheckDataset(nil); !input.IsError(err) || !strings.Contains(err.Error(), "too large") {
+	if _, err := (Workload{Dataset: name}).ReadDataset(nil); !input.IsError(err) || !strings.Contains(err.Error(), "too large") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -116,10 +133,7 @@ func TestDatasetErrorsNameTheLineAndNoText(t *testing.T) {
 			t.Errorf("%.60q gave %q, want %q", text, got, want)
 		}
 	}
-	if _, err := parseDataset("d.CSV", []byte("\"prompt\"\n\"a\"\n")); !strings.Contains(fmt.Sprint(err), "is a table") {
-		t.Errorf("a table gave %v", err)
-	}
-	if err := (Workload{Dataset: "none.jsonl"}).CheckDataset(fstest.MapFS{}); !input.IsError(err) {
+	if _, err := (Workload{Dataset: "none.jsonl"}).ReadDataset(fstest.MapFS{}); !input.IsError(err) {
 		t.Errorf("a missing file gave %v", err)
 	}
 }
@@ -176,15 +190,21 @@ func TestServerCannotEchoADataset(t *testing.T) {
 func FuzzDataset(f *testing.F) {
 	f.Add(`{"prompt":"a","max_tokens":3}` + "\n" + `"b"`)
 	f.Add(`[{"conversations":[{"from":"human","value":"a"},{"from":"gpt","value":"b"}]}]`)
+	f.Add("system,prompt,history\na,b,[]\n")
 	f.Add(`{"body":{"tools":[],"messages":[{"role":"user","content":[{"text":"a"}],"name":"n"}]}}`)
+	f.Add(`{"data":[{"turns":[{"text":"a"},"b"],"history":[["c","d"]],"context":["e"]},{"input_length":9,"hash_ids":[1]}]}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		set, err := parseDataset("d", []byte(text))
-		if err != nil && !input.IsError(err) || err == nil && len(set.records) == 0 {
-			t.Fatalf("%d records, %v", len(set.records), err)
+		var records []record
+		for _, name := range []string{"d", "d.csv", "d.txt"} {
+			set, err := parseDataset(name, []byte(text))
+			if err != nil && !input.IsError(err) || err == nil && len(set.records) == 0 {
+				t.Fatalf("%s: %d records, %v", name, len(set.records), err)
+			}
+			records = append(records, set.records...)
 		}
-		for _, r := range set.records {
+		for _, r := range records {
 			for _, api := range []API{Completions, Chat} {
-				if got := r.request(&session{api: api}); got.osl < 1 || len(got.prompt) == 0 {
+				if got := r.request(&session{api: api}, ""); got.osl < 1 || len(got.prompt) == 0 {
 					t.Errorf("got %+v", got)
 				}
 			}

@@ -63,6 +63,13 @@ func (l *load) run(ctx context.Context) error {
 	if len(l.tally.samples) == 0 {
 		return fmt.Errorf("%w: %s", ErrRefused, l.tally.commonestError())
 	}
+	// A sound model writes special tokens alone now and then, never as a rule.
+	if t := l.tally; 2*t.blank > len(t.samples) {
+		t.errors[string(errBlank)] = len(t.samples)
+		t.failed += len(t.samples)
+		t.samples, t.output = nil, 0
+		return fmt.Errorf("%w: %w", ErrRefused, errBlank)
+	}
 	return nil
 }
 

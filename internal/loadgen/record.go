@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"nightjar/internal/input"
@@ -16,192 +17,198 @@ const (
 	defaultOSL = 256
 	// bytesPerToken estimates lengths that no server has counted.
 	bytesPerToken = 4
+	// maxWrapping is how deep records, and texts, may lie inside other values.
+	maxWrapping = 3
 )
 
-// record is one request of a dataset: a prompt, or a chat that awaits an answer.
+// record is one request of a dataset: a prompt, a chat that awaits an answer,
+// or a line of a trace, which gives a length in place of text.
 type record struct {
 	prompt   string
 	messages []message
 	tools    json.RawMessage
+	isl      int      // in a trace
+	blocks   []string // in a trace, names for the blocks of the prompt
 	osl      int
 }
 
-type message struct {
-	role string
-	text string
-	rest map[string]json.RawMessage // content that is not plain text, tool calls and the like
-}
-
-// MarshalJSON writes the message as the chat route takes it.
-func (m message) MarshalJSON() ([]byte, error) {
-	fields := map[string]any{"role": m.role, "content": m.text}
-	for key, value := range m.rest {
-		fields[key] = value
+// The keys of a record, folded, in order of preference. They include the
+// columns of GuideLLM's mapper and the fields of AIPerf's custom datasets.
+var (
+	bodyKeys   = []string{"body", "payload"}
+	promptKeys = []string{
+		"messages", "conversations", "conversation", "turns", "prompt", "prompts", "instruction", "question", "questions",
+		"query", "text", "texts", "textinput", "input", "inputs", "content", "contents", "turn", "instructions", "context", "contexts",
 	}
-	return json.Marshal(fields)
-}
-
-var errNoUserTurn = errors.New("the chat has no message from the user")
-
-// roles maps the speakers of ShareGPT and OpenAI files to the chat route's.
-var roles = map[string]string{
-	"system": "system", "developer": "developer", "user": "user", "human": "user",
-	"assistant": "assistant", "gpt": "assistant", "chatgpt": "assistant", "bard": "assistant", "bing": "assistant", "model": "assistant",
-	"function_call": "assistant", "tool": "tool", "function": "tool", "observation": "tool",
-}
-
-// lengthKeys give a record's output length, each also as max-tokens or maxTokens would spell it.
-var lengthKeys = func() (keys []string) {
-	for _, key := range []string{"output_tokens", "output_len", "output_length", "osl", "max_completion_tokens", "max_tokens", "max_new_tokens"} {
-		keys = append(keys, key, strings.ReplaceAll(key, "_", "-"), strings.ReplaceAll(key, "_", ""))
+	systemKeys  = []string{"system", "systemprompt", "systemprompts", "systemmessage", "prefix", "prefixes", "instructions"}
+	historyKeys = []string{"history", "chathistory", "conversationhistory"}
+	contextKeys = []string{"context", "contexts", "documents", "document", "passages", "passage", "input"}
+	toolKeys    = []string{"tools", "tooldefinitions", "functions"}
+	answerKeys  = []string{"completion", "response", "output", "answer"}
+	oslKeys     = []string{
+		"outputtokens", "outputtokenscount", "completiontokenscount", "outputlen", "outputlength", "osl",
+		"maxcompletiontokens", "maxtokens", "maxnewtokens", "maxoutputtokens",
 	}
-	return keys
-}()
+	islKeys = []string{"inputlength", "prompttokenscount", "inputtokenscount", "in"}
+)
 
-// object is a JSON object without its nulls, and with keys in lower case.
-type object map[string]json.RawMessage
+var errNoPrompt = errors.New(`the record has no prompt; give it "prompt", "messages" or "conversations"`)
 
-func objectOf(raw json.RawMessage) (object, bool) {
-	var fields object
-	if json.Unmarshal(raw, &fields) != nil || fields == nil {
-		return nil, false
-	}
-	o := make(object, len(fields))
-	for key, value := range fields {
-		// Where two keys differ in case alone, the plain one wins.
-		name := strings.ToLower(strings.TrimSpace(key))
-		if string(value) != "null" && (name == key || fields[name] == nil) {
-			o[name] = value
-		}
-	}
-	return o, true
-}
-
-// first returns the first of the keys that is there, and its value.
-func (o object) first(keys ...string) (string, json.RawMessage) {
-	for _, key := range keys {
-		if value, ok := o[key]; ok {
-			return key, value
-		}
-	}
-	return "", nil
-}
-
-func (o object) text(keys ...string) string {
-	var text string
-	_, value := o.first(keys...)
-	_ = json.Unmarshal(value, &text) // anything else is no text
-	return text
-}
-
-func parseRecord(raw json.RawMessage) (record, error) {
+// add reads one value of a file: a record, or an object around a list of them.
+func (d *Dataset) add(raw json.RawMessage, depth int) error {
 	o, ok := objectOf(raw)
 	if !ok {
-		o = object{"prompt": raw}
-	} else if body, ok := objectOf(o["body"]); ok { // a line of an OpenAI batch
-		o = body
+		o = object{"prompt": {"prompt", raw}}
 	}
-	r := record{tools: o["tools"]}
-	var answer string
-	key, value := o.first("messages", "conversations", "conversation", "prompt", "instruction", "text", "input", "question")
-	switch {
-	case key == "":
-		return r, errors.New(`the record has no prompt; give it "prompt", "messages" or "conversations"`)
-	case value[0] == '[':
-		var err error
-		if r.messages, answer, err = parseChat(value, o.text("system")); err != nil {
-			return r, err
+	d.unwrapBody(o)
+	if key := listKey(o); key != "" && depth > 0 {
+		_, list := o.take(key)
+		d.omitted.note("", o)
+		for i, item := range list.items() {
+			if err := d.add(item, depth-1); err != nil {
+				return fmt.Errorf("in item %d of its list, %w", i+1, err)
+			}
 		}
+		return nil
+	}
+	switch r, err := d.parseRecord(o); {
+	case errors.Is(err, errNoUserTurn):
+		d.skipped++
+	case err != nil:
+		return err
+	case len(d.records) == maxRequests:
+		return fmt.Errorf("the dataset has over %d records; use a sample of it", maxRequests)
 	default:
-		if r.prompt = o.text(key); strings.TrimSpace(r.prompt) == "" {
-			return r, fmt.Errorf("%q is empty or is not text; write a string, or a list of messages", key)
-		}
-		if material := o.text("input", "context"); key == "instruction" && material != "" { // Alpaca and Dolly
-			r.prompt += "\n\n" + material
-		}
+		d.omitted.note("", o)
+		d.records = append(d.records, r)
 	}
-	answer = cmp.Or(answer, o.text("completion", "response", "output", "answer"))
-	r.osl = cmp.Or((len(answer)+bytesPerToken-1)/bytesPerToken, defaultOSL)
-	if key, value := o.first(lengthKeys...); key != "" {
-		n, err := input.Count(strings.Trim(string(value), `"`))
-		if err != nil || n < 1 || n > maxLength {
-			return r, fmt.Errorf("%q is not a length; write a whole number from 1 to %d", key, maxLength)
-		}
-		r.osl = n
-	}
-	return r, nil
+	return nil
 }
 
-// parseChat returns a chat up to where the model is to speak, and what it once answered.
-func parseChat(raw json.RawMessage, system string) (messages []message, answer string, err error) {
-	var turns []json.RawMessage
-	if err := json.Unmarshal(raw, &turns); err != nil {
-		return nil, "", errors.New("the chat is not a list of messages")
-	}
-	if system != "" {
-		messages = append(messages, message{role: "system", text: system})
-	}
-	for i, turn := range turns {
-		m, err := parseMessage(turn)
-		if err != nil {
-			return nil, "", fmt.Errorf("message %d %w", i+1, err)
+// unwrapBody lifts the fields of a whole request, as an OpenAI batch and
+// AIPerf keep one, into the record.
+func (d *Dataset) unwrapBody(o object) {
+	key, f := o.find(bodyKeys...)
+	if body, ok := objectOf(f.value); ok {
+		delete(o, key)
+		for key, inner := range body {
+			if outer, taken := o[key]; taken {
+				d.omitted.note("", object{key: outer})
+			}
+			o[key] = inner
 		}
-		messages = append(messages, m)
 	}
-	if !slices.ContainsFunc(messages, func(m message) bool { return m.role == "user" }) {
-		return nil, "", errNoUserTurn
-	}
-	for messages[len(messages)-1].role == "assistant" {
-		messages, answer = messages[:len(messages)-1], messages[len(messages)-1].text
-	}
-	return messages, answer, nil
 }
 
-func parseMessage(raw json.RawMessage) (message, error) {
-	o, _ := objectOf(raw)
-	m := message{role: roles[strings.ToLower(strings.TrimSpace(o.text("role", "from")))], text: o.text("content", "value")}
-	if m.role == "" {
-		return m, errors.New(`has no known speaker; set "role" to system, user, assistant or tool, or "from" to human or gpt`)
+// listKey returns the key of an object's list of records, if that is what it holds.
+func listKey(o object) string {
+	opens := func(f member, with string) bool {
+		return f.isList() && strings.HasPrefix(strings.TrimSpace(string(f.value[1:])), with)
 	}
-	keep := func(key string, value json.RawMessage) {
-		if m.rest == nil {
-			m.rest = object{}
+	if key, f := o.find(promptKeys...); key != "" {
+		if slices.Contains([]string{"prompt", "prompts", "questions"}, key) && opens(f, `"`) {
+			return key
 		}
-		m.rest[key] = value
+		return ""
 	}
-	for _, key := range []string{"name", "tool_calls", "tool_call_id"} {
-		if o[key] != nil {
-			keep(key, o[key])
+	if key, _ := o.find(slices.Concat(islKeys, firstTurnKeys)...); key != "" {
+		return ""
+	}
+	var lists []string
+	for key, f := range o {
+		if opens(f, "{") {
+			lists = append(lists, key)
 		}
 	}
-	var parts []struct{ Text string }
-	switch _, content := o.first("content", "value"); {
-	case content == nil && o["tool_calls"] != nil, content != nil && content[0] == '"':
-	case json.Unmarshal(content, &parts) == nil:
-		keep("content", content)
-		for _, part := range parts {
-			m.text += part.Text
-		}
-	default:
-		return m, errors.New(`has no text; set "content" or "value" to a string`)
+	if len(lists) != 1 {
+		return ""
 	}
-	return m, nil
+	return lists[0]
+}
+
+func (d *Dataset) parseRecord(o object) (r record, err error) {
+	c, err := d.takeChat(o)
+	if errors.Is(err, errNoPrompt) {
+		return takeTrace(o)
+	} else if err != nil {
+		return r, err
+	}
+	history, err := d.takeHistory(o)
+	if err != nil {
+		return r, err
+	}
+	r.tools = takeTools(o)
+	c.messages = slices.Concat(history, c.messages)
+	c.addSystem(o.text(systemKeys...))
+	if err := c.awaitAnswer(); err != nil {
+		return r, err
+	}
+	c.addContext(o)
+	if c.plain && len(c.messages) == 1 && r.tools == nil {
+		r.prompt = c.messages[0].text
+	} else {
+		r.messages = c.messages
+	}
+	r.osl, err = takeLength(o, oslKeys...)
+	if r.osl = cmp.Or(r.osl, c.osl); r.osl == 0 {
+		answer := c.answer
+		if answer == "" {
+			answer = o.text(answerKeys...)
+		}
+		r.osl = cmp.Or((len(answer)+bytesPerToken-1)/bytesPerToken, defaultOSL)
+	}
+	return r, err
+}
+
+// takeLength returns 0 if the record states none.
+func takeLength(o object, keys ...string) (int, error) {
+	key, f := o.take(keys...)
+	if key == "" {
+		return 0, nil
+	}
+	n, err := input.Count(strings.Trim(string(f.value), `"`))
+	if err != nil || n < 1 || n > maxLength {
+		return 0, fmt.Errorf("%q is not a length; write a whole number from 1 to %d", f.name, maxLength)
+	}
+	return n, nil
+}
+
+// takeTools returns a record's tools as the chat route takes them. Files also
+// keep them as JSON inside a string, and as bare functions.
+func takeTools(o object) json.RawMessage {
+	key, f := o.find(toolKeys...)
+	if text, err := strconv.Unquote(string(f.value)); err == nil {
+		f.value = json.RawMessage(text)
+	}
+	tools := f.items()
+	if len(tools) == 0 {
+		return nil
+	}
+	delete(o, key)
+	for i, tool := range tools {
+		if fields, _ := objectOf(tool); fields["type"].empty() && !fields["name"].empty() {
+			tools[i] = mustJSON(map[string]any{"type": "function", "function": tool})
+		}
+	}
+	return mustJSON(tools)
 }
 
 // request fits the record to the session's route. A chat sent as a completion
-// is its messages, one paragraph each.
-func (r record) request(s *session) request {
-	text := r.prompt
-	if r.messages != nil {
-		paragraphs := make([]string, len(r.messages))
-		for i, m := range r.messages {
-			paragraphs[i] = m.text
-		}
-		text = strings.Join(paragraphs, "\n\n")
+// is its messages, one paragraph each. tag, if any, goes before everything.
+func (r record) request(s *session, tag string) request {
+	messages := slices.Clone(r.messages)
+	if messages == nil {
+		messages = []message{{role: "user", text: r.prompt}}
 	}
+	messages[0].prepend(tag)
+	paragraphs := make([]string, len(messages))
+	for i, m := range messages {
+		paragraphs[i] = m.content()
+	}
+	text := strings.Join(paragraphs, "\n\n")
 	req := request{tools: r.tools, isl: len(text) / bytesPerToken, osl: r.osl}
-	if r.messages != nil && s.api == Chat {
-		req.prompt = mustJSON(r.messages)
+	if s.api == Chat {
+		req.prompt = mustJSON(messages)
 	} else {
 		req.prompt = s.prompt(text)
 	}

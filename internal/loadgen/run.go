@@ -13,7 +13,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 )
 
@@ -25,9 +24,6 @@ var (
 
 	errOutOfFiles = errors.New("the load generator ran out of open files; raise ulimit -n, or lower the load")
 )
-
-// warmupOSL caps the outputs of a warm-up, which only has to fill a batch.
-const warmupOSL = 32
 
 // Run makes one measurement. Requests that fail are counted in the result,
 // and are an error only if none succeeds. A result that comes with an error
@@ -53,6 +49,9 @@ func Run(ctx context.Context, cfg Config) (Result, error) {
 		result.Failed = cfg.requests()
 		return result, err
 	}
+	if cfg.Warmed != nil {
+		cfg.Warmed()
+	}
 	d := diceFor(cfg, measuring)
 	l := newLoad(cfg, s, measuring, cfg.requests(), requests(d, cfg.requests()))
 	if cfg.Rate > 0 {
@@ -64,9 +63,7 @@ func Run(ctx context.Context, cfg Config) (Result, error) {
 		return result, err
 	}
 	l.measure(&result)
-	if set.skipped > 0 {
-		result.Warnings = append(result.Warnings, fmt.Sprintf("%d chats of the dataset have no message from the user and were left out", set.skipped))
-	}
+	result.Warnings = append(result.Warnings, set.warnings(s.api)...)
 	return result, nil
 }
 
@@ -75,9 +72,9 @@ func prepare(ctx context.Context, cfg Config, set Dataset) (s *session, requests
 		return nil, nil, err
 	}
 	if cfg.Workload.Dataset == "" {
-		requests, err = syntheticTraffic(ctx, s, cfg.Workload)
+		requests, err = syntheticTraffic(ctx, s, cfg)
 	} else {
-		requests, err = datasetTraffic(ctx, s, cfg.Workload, set.records)
+		requests, err = datasetTraffic(ctx, s, cfg, set)
 	}
 	if err == nil && cfg.maySkim() {
 		err = s.checkHangUp(ctx)
@@ -91,13 +88,8 @@ func warmUp(ctx context.Context, cfg Config, s *session, requests traffic) error
 	}
 	next := requests(diceFor(cfg, warmingUp), cfg.Warmup)
 	cfg.Concurrency = cmp.Or(cfg.Concurrency, min(cfg.Warmup, maxConcurrency))
-	err := newLoad(cfg, s, warmingUp, cfg.Warmup, func(i int) request {
-		r := next(i)
-		r.osl = min(r.osl, warmupOSL)
-		return r
-	}).run(ctx)
-	// Outputs this short can be all special tokens. A refusal that matters
-	// comes again in the measurement.
+	err := newLoad(cfg, s, warmingUp, cfg.Warmup, next).run(ctx)
+	// A refusal that matters comes again in the measurement.
 	if errors.Is(err, ErrRefused) {
 		return nil
 	}

@@ -62,6 +62,9 @@ func (s *session) optional(r request) map[string]any {
 	return fields
 }
 
+// takesNoSalt reports whether the server has refused a cache salt, as TensorRT-LLM does.
+func (s *session) takesNoSalt() bool { return s.refused["cache_salt"] }
+
 func (s *session) wire(r request) []byte {
 	fields := s.optional(r)
 	fields["model"], fields["max_tokens"], fields["temperature"], fields["stream"] = s.Model, r.osl, 0, true

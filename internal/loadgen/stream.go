@@ -26,6 +26,7 @@ const (
 	errUnfinished streamError = "the stream ended with no finish reason"
 	errAborted    streamError = "the server aborted the request"
 	errTokenless  streamError = "the stream held no output"
+	errBlank      streamError = "most answers had no text"
 	errEndless    streamError = "the stream ran on far past max_tokens"
 	errNoUsage    streamError = "the stream ended without its token counts"
 )
@@ -55,6 +56,7 @@ type chunk struct {
 type choice struct {
 	Text  *string `json:"text"` // nil in a chat
 	Delta struct {
+		Role             string     `json:"role"`
 		Content          string     `json:"content"`
 		Reasoning        string     `json:"reasoning"`
 		ReasoningContent string     `json:"reasoning_content"`
@@ -76,11 +78,14 @@ type stream struct {
 	sent        instant   // or when it was due
 	asked       int       // tokens
 	outputs     []instant // when each chunk with output came
-	leading     []instant // the chunks of a completion that came before any text
+	leading     []instant // the chunks that came before any text, a role aside
+	chat        bool      // whether those were a chat's, which can be empty without a token
+	blank       bool      // whether the answer is whole, but has no text
 	unprintable instant   // the last chunk amid the output that had no text
 	end         instant   // of the last line
 	usage       *usage
 	finish      string
+	finished    instant
 	events      int
 	done        bool
 
@@ -150,11 +155,27 @@ func (s *stream) read(body io.Reader, buffer []byte, from *socket) error {
 	case s.finish == "":
 		return errUnfinished
 	case len(s.outputs) == 0:
-		return errTokenless
+		return s.acceptBlank()
+	case s.chat:
+		return nil
 	}
 	// Where the server's total shows that tokens went unseen, the first were special ones.
 	unseen := min(max(s.tokens()-len(s.outputs), 0), len(s.leading))
 	s.outputs = slices.Insert(s.outputs, 0, s.leading[len(s.leading)-unseen:]...)
+	return nil
+}
+
+// acceptBlank takes an answer without text for one of special tokens, if the
+// server's count shows every token that was asked for. Any other is empty.
+func (s *stream) acceptBlank() error {
+	if s.asked == 0 || !s.counted() || s.usage.Output < s.asked {
+		return errTokenless
+	}
+	s.blank = true
+	s.outputs = append(s.outputs, s.leading[max(len(s.leading)-s.tokens(), 0):]...)
+	if len(s.outputs) < s.tokens() {
+		s.outputs = append(s.outputs, s.finished)
+	}
 	return nil
 }
 
@@ -228,7 +249,9 @@ func (s *stream) chunk(c chunk, data []byte, at instant) error {
 	if first.Finish != "" && !slices.Contains(finishes, first.Finish) {
 		return errAborted
 	}
-	s.finish = cmp.Or(first.Finish, s.finish)
+	if s.finish == "" && first.Finish != "" {
+		s.finish, s.finished = first.Finish, at
+	}
 	switch text := first.text(); {
 	case s.text != nil && text != "":
 		s.text.WriteString(text)
@@ -240,8 +263,9 @@ func (s *stream) chunk(c chunk, data []byte, at instant) error {
 		}
 	case s.finish == "" && len(s.outputs) > 0:
 		s.unprintable = at
-	case s.finish == "" && first.Text != nil:
+	case s.finish == "" && first.Delta.Role == "":
 		s.leading = append(s.leading, at)
+		s.chat = first.Text == nil
 	}
 	return nil
 }

@@ -68,8 +68,9 @@ func (l *load) warnings(r *Result) (warnings []string) {
 	const template = 64
 	warn(w.Dataset == "" && r.CachedTokens > r.Completed*(w.SharedPrefix+template)+r.InputTokens/10,
 		"the server had %d of %d input tokens in its cache; it has seen these prompts before, so use another seed", r.CachedTokens, r.InputTokens)
-	warn(w.Dataset != "" && l.session.refused["cache_salt"] && l.session.refused["cache_prompt"],
-		"the server takes no cache salt, so records that it has seen before may have come from its prefix cache")
+	warn(w.Dataset != "" && l.session.takesNoSalt(),
+		"the server takes no cache salt, so four random words went before each prompt to keep repeats out of its prefix cache")
+	warn(t.blank > 0, "%d of %d answers had every token but no text, as special tokens have none", t.blank, r.Completed)
 	saturated := l.strain.warning(r.Duration, r.Latency[policies.TTFT][policies.Mean], r.Latency[policies.ITL][policies.Mean])
 	warn(saturated != "", "%s", saturated)
 	return warnings

@@ -18,6 +18,7 @@ type sample struct {
 	ttft, e2el    time.Duration
 	input, output int
 	chunks        int
+	untimed       bool // whether no chunk showed when its tokens came
 	skimmed       bool // if so, e2el runs to the end of the stream until the tally is settled
 }
 
@@ -34,7 +35,7 @@ func (s sample) latency(l policies.Latency) (time.Duration, bool) {
 		steps = s.chunks - 1
 	case policies.TPOT:
 	}
-	if steps < 1 {
+	if steps < 1 || s.untimed {
 		return 0, false
 	}
 	return (s.e2el - s.ttft) / time.Duration(steps), true
@@ -58,6 +59,7 @@ type tally struct {
 	cached              int
 	short, long         int // completed requests with fewer tokens than asked, and with many more
 	uncounted           int // and with no count
+	blank               int // and with no text
 	offLength           int // input tokens by which prompts missed their lengths
 }
 
@@ -107,6 +109,10 @@ func (t *tally) complete(o order, s *stream, start instant) {
 		t.short++
 	case done.output > o.osl+max(o.osl/10, 1):
 		t.long++
+	}
+	if s.blank {
+		t.blank++
+		done.untimed = done.chunks == 1
 	}
 	t.offLength += max(done.input-o.isl, o.isl-done.input)
 	t.chunks += done.chunks

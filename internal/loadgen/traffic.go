@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"gonum.org/v1/gonum/stat/distuv"
@@ -37,15 +38,26 @@ func (d dice) roll(use string, index int) *rand.Rand {
 	return rand.New(rand.NewPCG(binary.LittleEndian.Uint64(sum[:]), binary.LittleEndian.Uint64(sum[8:])))
 }
 
+// fresh returns dice for what a prefix cache could remember. They differ with
+// each take of a measurement, while its lengths, order and times stay the same.
+func (d dice) fresh(retake int) dice {
+	if retake == 0 {
+		return d
+	}
+	return dice(fmt.Sprintln(d, "retake", retake))
+}
+
 // traffic makes the requests of a phase. Each is made when it is needed, so
 // that long prompts do not fill the memory.
 type traffic func(d dice, total int) func(index int) request
 
-func syntheticTraffic(ctx context.Context, s *session, w Workload) (traffic, error) {
+func syntheticTraffic(ctx context.Context, s *session, cfg Config) (traffic, error) {
+	w := cfg.Workload
 	v, err := learnVocabulary(ctx, s)
 	return func(d dice, total int) func(int) request {
 		isl := w.lengths(d.roll("isl", 0), total, w.ISL, w.ISLSpread, w.SharedPrefix+1, w.MaxISL)
 		osl := w.lengths(d.roll("osl", 0), total, w.OSL, w.OSLSpread, 1, w.MaxOSL)
+		d = d.fresh(cfg.Retake)
 		return func(i int) request {
 			group := d.roll("prefix", i%max(w.Prefixes, 1))
 			return request{prompt: v.prompt(s, isl[i], w.SharedPrefix, group, d.roll("prompt", i)), isl: isl[i], osl: osl[i]}
@@ -56,15 +68,30 @@ func syntheticTraffic(ctx context.Context, s *session, w Workload) (traffic, err
 // datasetTraffic sends records as they are, in a shuffled order, and starts
 // over if they run out. Each pass has a cache salt of its own: records share
 // prefixes with each other, as they did in life, but never with an earlier
-// sending of themselves.
-func datasetTraffic(ctx context.Context, s *session, w Workload, records []record) (traffic, error) {
+// sending of themselves. If the server takes no salt, it opens the prompt instead.
+func datasetTraffic(ctx context.Context, s *session, cfg Config, set Dataset) (traffic, error) {
+	w, blockSize := cfg.Workload, set.blockSize()
 	_, err := s.probe(ctx, request{prompt: s.prompt(words[0]), salt: "probe"})
+	var v vocabulary
+	if err == nil && set.HasTrace() {
+		v, err = learnVocabulary(ctx, s)
+	}
 	return func(d dice, total int) func(int) request {
-		order := d.roll("order", 0).Perm(len(records))
+		order := d.roll("order", 0).Perm(len(set.records))
 		osl := w.lengths(d.roll("osl", 0), total, w.OSL, w.OSLSpread, 1, w.MaxOSL)
-		return func(i int) request {
-			r := records[order[i%len(order)]].request(s)
-			r.salt = fmt.Sprintf("%016x", d.roll("salt", i/len(order)).Uint64())
+		d = d.fresh(cfg.Retake)
+		return func(i int) (r request) {
+			pass := d.roll("salt", i/len(order))
+			salt := fmt.Sprintf("%016x", pass.Uint64())
+			switch next := set.records[order[i%len(order)]]; {
+			case next.isl > 0:
+				r = v.traced(s, next, blockSize, dice(salt), d.roll("prompt", i))
+			case s.takesNoSalt():
+				r = next.request(s, saltWords(pass))
+			default:
+				r = next.request(s, "")
+				r.salt = salt
+			}
 			if w.OSL > 0 {
 				r.osl = osl[i]
 			}
@@ -72,6 +99,15 @@ func datasetTraffic(ctx context.Context, s *session, w Workload, records []recor
 			return r
 		}
 	}, err
+}
+
+// saltWords is a salt that costs the same few tokens whatever is drawn.
+func saltWords(rng *rand.Rand) string {
+	salt := make([]string, 4)
+	for i := range salt {
+		salt[i] = words[rng.IntN(len(words))]
+	}
+	return strings.Join(salt, " ")
 }
 
 // lengths returns evenly spaced quantiles of the distribution, shuffled. Every

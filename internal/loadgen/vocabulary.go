@@ -130,6 +130,17 @@ const leastPieces = 2
 // prompt returns a prompt of so many tokens, of which the first shared are
 // drawn from group and the rest from own.
 func (v vocabulary) prompt(s *session, tokens, shared int, group, own *rand.Rand) json.RawMessage {
+	common := int(float64(shared) / v.cost)
+	return v.draw(s, tokens, func(piece, count int) *rand.Rand {
+		if piece < min(common, count-1) {
+			return group
+		}
+		return own
+	})
+}
+
+// draw returns a prompt of so many tokens. source is asked, in order, where each of its pieces comes from.
+func (v vocabulary) draw(s *session, tokens int, source func(piece, count int) *rand.Rand) json.RawMessage {
 	room := float64(tokens) - v.overhead
 	count, letters := int(math.Round(room/v.cost)), 0
 	if v.cost >= wordBytes {
@@ -140,14 +151,9 @@ func (v vocabulary) prompt(s *session, tokens, shared int, group, own *rand.Rand
 	if count < 1 {
 		count, letters = leastPieces, 0
 	}
-	common := min(int(float64(shared)/v.cost), count-1)
 	pieces := make([]string, count)
 	for i := range pieces {
-		rng := own
-		if i < common {
-			rng = group
-		}
-		pieces[i] = v.pieces[rng.IntN(len(v.pieces))]
+		pieces[i] = v.pieces[source(i, count).IntN(len(v.pieces))]
 	}
 	return v.join(s, pieces, letters)
 }

@@ -46,6 +46,9 @@ type Faults struct {
 	HangAfter  int  // requests that it takes before it stops answering
 	DieAbove   int  // requests in flight that it survives, as if memory then ran out
 	Garbage    bool // whether it repeats one character
+	// CompileEvery makes each request of such a number wait for a kernel, and tell Log as vLLM does.
+	CompileEvery int
+	Log          io.Writer
 	// Die, if set, is called once when the server dies. Either way it drops
 	// every connection from then on.
 	Die func(why string)
@@ -97,6 +100,7 @@ func (o *Options) flags() []flag {
 		{"--sim-die-after", "N", "exit on the request after the Nth", number(&o.DieAfter)},
 		{"--sim-hang-after", "N", "stop answering after N requests", number(&o.HangAfter)},
 		{"--sim-die-above", "N", "run out of memory with more than N requests in flight", number(&o.DieAbove)},
+		{"--sim-compile-every", "N", "pause on every Nth request, and log a compilation", number(&o.CompileEvery)},
 		{"--sim-garbage", "", "answer with one repeated character", on(&o.Garbage)},
 	}
 }

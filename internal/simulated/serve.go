@@ -20,6 +20,7 @@ func Serve(ctx context.Context, o Options, log io.Writer) error {
 	fmt.Fprintf(log, "simulated server is listening on http://%s; no model runs, and every timing is simulated\n", listener.Addr())
 	life, end := context.WithCancelCause(ctx)
 	defer end(nil)
+	o.Log = log
 	o.Die = func(why string) { end(errors.New(why)) }
 	server := &http.Server{Handler: New(o)}
 	go func() { end(server.Serve(listener)) }()

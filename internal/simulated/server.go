@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // firstByte is the token id of byte 0, as in the toy model.
@@ -80,8 +81,15 @@ func (s *server) strike(inFlight int64) {
 		s.die(fmt.Sprintf("fatal error: simulated out of memory with %d requests in flight", inFlight))
 	case s.HangAfter > 0 && count > int64(s.HangAfter):
 		s.hung.Store(true)
+	case s.CompileEvery > 0 && count%int64(s.CompileEvery) == 0:
+		time.Sleep(compileTime)
+		if s.Log != nil {
+			fmt.Fprintln(s.Log, "WARNING Triton kernel JIT compilation during inference: simulated_kernel.")
+		}
 	}
 }
+
+const compileTime = 200 * time.Millisecond
 
 func (s *server) die(why string) {
 	s.dying.Do(func() {

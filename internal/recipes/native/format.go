@@ -54,11 +54,11 @@ type reader struct {
 	tree     fs.FS
 	files    map[string]*yamlfile.File
 	digests  map[string]string
-	datasets map[loadgen.Workload]error
+	datasets map[loadgen.Workload]checkedDataset
 }
 
 func newReader(tree fs.FS) *reader {
-	return &reader{tree: tree, files: map[string]*yamlfile.File{}, digests: map[string]string{}, datasets: map[loadgen.Workload]error{}}
+	return &reader{tree: tree, files: map[string]*yamlfile.File{}, digests: map[string]string{}, datasets: map[loadgen.Workload]checkedDataset{}}
 }
 
 func (rd *reader) file(name string) (*yamlfile.File, error) {

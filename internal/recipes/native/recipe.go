@@ -148,7 +148,11 @@ func (r *recipe) findPoints(rd *reader) error {
 			if w.Dataset, err = rd.find(point.Dataset, r.summary.Files[0]); err != nil {
 				r.warn(at.Field("dataset").Errorf("%v", err))
 			} else if r.Serve != "" { // a script reads it in its own way
-				r.warn(rd.checkDataset(w.Workload))
+				set := rd.checkDataset(w.Workload)
+				r.warn(set.err)
+				if set.trace && !slices.Contains(r.summary.Traces, point.Dataset) {
+					r.summary.Traces = append(r.summary.Traces, point.Dataset)
+				}
 			}
 		}
 		for _, load := range w.loads() {
@@ -169,9 +173,16 @@ func (r *recipe) findPoints(rd *reader) error {
 	return nil
 }
 
-func (rd *reader) checkDataset(w loadgen.Workload) error {
+// checkedDataset is what a recipe needs to know of a dataset.
+type checkedDataset struct {
+	trace bool
+	err   error
+}
+
+func (rd *reader) checkDataset(w loadgen.Workload) checkedDataset {
 	if _, done := rd.datasets[w]; !done {
-		rd.datasets[w] = w.CheckDataset(rd.tree)
+		set, err := w.ReadDataset(rd.tree)
+		rd.datasets[w] = checkedDataset{set.HasTrace(), err}
 	}
 	return rd.datasets[w]
 }

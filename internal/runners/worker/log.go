@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"nightjar/internal/runners/jobdir"
@@ -15,6 +16,7 @@ type launchLog struct {
 	pipe, drain *os.File
 	clean       func(string) string
 	copied      chan error
+	watch       atomic.Pointer[watch]
 }
 
 // openLog starts a log, which gets only what has passed through clean.
@@ -27,8 +29,16 @@ func openLog(path string, clean func(string) string) (*launchLog, error) {
 	if l.drain, l.pipe, err = os.Pipe(); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	go func() { l.copied <- errors.Join(jobdir.CopyLog(file, l.drain, l.clean), file.Close()) }()
+	go func() { l.copied <- errors.Join(jobdir.CopyLog(file, l.drain, l.pass), file.Close()) }()
 	return l, nil
+}
+
+// pass cleans some lines on their way to the file, and shows them to the watch.
+func (l *launchLog) pass(text string) string {
+	if w := l.watch.Load(); w != nil {
+		w.read(text)
+	}
+	return l.clean(text)
 }
 
 func (l *launchLog) notef(format string, args ...any) {

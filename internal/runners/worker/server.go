@@ -138,6 +138,9 @@ func (s *server) target(st step) loadgen.Server {
 // rateWarmup is the warm-up of a point that has a rate and no concurrency.
 const rateWarmup = 8
 
+// maxTakes is how often a point is measured before a server that keeps compiling fails it.
+const maxTakes = 3
+
 func (s *server) measure(ctx context.Context, st step) (tuner.Metrics, error) {
 	set := s.datasets[s.datasetPath(st)]
 	if set.err != nil {
@@ -150,16 +153,32 @@ func (s *server) measure(ctx context.Context, st step) (tuner.Metrics, error) {
 	if cfg.Warmup == 0 {
 		cfg.Warmup = rateWarmup
 	}
-	var result loadgen.Result
-	err := s.whileAlive(ctx, func(ctx context.Context) (troubled bool, err error) {
+	for ; cfg.Retake < maxTakes; cfg.Retake++ {
+		result, compiled, err := s.take(ctx, cfg)
+		if err != nil {
+			return nil, err
+		}
+		if !compiled {
+			s.warn(result.Warnings...)
+			return result.Metrics(st.point.GPUs()), nil
+		}
+		s.warn(fmt.Sprintf("the server compiled a kernel during %s, so the point was measured again", st.point.ID()))
+		cfg.Warmup = 0
+	}
+	return nil, faultf(tuner.BadResult, "the server logged a compilation in each of %d takes of the point, so none timed its steady state", maxTakes)
+}
+
+// take measures once, and reports whether the server compiled a kernel after the warm-up.
+func (s *server) take(ctx context.Context, cfg loadgen.Config) (result loadgen.Result, compiled bool, err error) {
+	cfg.Warmed = func() { s.log.startTiming(s.Compilations) }
+	err = s.whileAlive(ctx, func(ctx context.Context) (troubled bool, err error) {
 		result, err = loadgen.Run(ctx, cfg)
 		return result.Failed > 0, err
 	})
-	if err != nil {
-		return nil, err
+	if err == nil {
+		compiled, err = s.log.endTiming(ctx)
 	}
-	s.warn(result.Warnings...)
-	return result.Metrics(st.point.GPUs()), nil
+	return result, compiled, err
 }
 
 func (s *server) evaluate(ctx context.Context, st step) error {

@@ -1,0 +1,59 @@
+package worker
+
+import (
+	"context"
+	"strings"
+
+	"nightjar/policies"
+)
+
+// The notes between which a watch reads. They go through the pipe that the
+// server writes to, so they divide its lines exactly, however late those are read.
+const (
+	timingStarts = "the timed requests start"
+	timingEnds   = "the timed requests have ended"
+)
+
+// watch looks for a compilation in the part of a log that was timed.
+type watch struct {
+	compilations policies.Compilations
+	timing       bool
+	compiled     bool
+	ended        chan bool // gets compiled
+}
+
+func (w *watch) read(text string) {
+	for line := range strings.Lines(text) {
+		switch {
+		case strings.HasSuffix(line, "] "+timingStarts+"\n"):
+			w.timing = true
+		case !w.timing:
+		case strings.HasSuffix(line, "] "+timingEnds+"\n"):
+			w.timing = false
+			select {
+			case w.ended <- w.compiled:
+			default:
+			}
+		case !w.compiled:
+			w.compiled = w.compilations.Match(line)
+		}
+	}
+}
+
+// startTiming begins to watch the log.
+func (l *launchLog) startTiming(compilations policies.Compilations) {
+	l.watch.Store(&watch{compilations: compilations, ended: make(chan bool, 1)})
+	l.notef(timingStarts)
+}
+
+// endTiming reports whether a compilation was logged since startTiming.
+func (l *launchLog) endTiming(ctx context.Context) (compiled bool, err error) {
+	defer l.watch.Store(nil)
+	l.notef(timingEnds)
+	select {
+	case compiled = <-l.watch.Load().ended:
+		return compiled, nil
+	case <-ctx.Done():
+		return false, context.Cause(ctx)
+	}
+}
