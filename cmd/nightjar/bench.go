@@ -40,7 +40,7 @@ ends the command with status 1.`,
 	flags.StringVar(&cfg.APIKeyEnv, "api-key-env", "", "`NAME` of the environment variable that holds the API key")
 	count(&w.ISL, "isl", "`N` tokens in each prompt")
 	count(&w.OSL, "osl", "`N` tokens in each output")
-	flags.StringVar(&w.Dataset, "dataset", "", "JSON Lines `FILE` of prompts or chats, in place of --isl")
+	flags.StringVar(&w.Dataset, "dataset", "", "JSON, CSV or text `FILE` of prompts or chats, in place of --isl")
 	count(&cfg.Concurrency, "concurrency", "`N` requests in flight; with --request-rate, the most")
 	flags.Func("request-rate", "`R` requests a second, with Poisson arrivals", parseInto(&cfg.Rate, input.Number))
 	count(&w.Requests, "requests", "measure `N` requests (default 10 for each in flight, or a minute's worth at the rate)")

@@ -209,23 +209,24 @@ func takeMessage(o object) (message, error) {
 	return m, nil
 }
 
-// takeHistory returns the turns before the record's own.
-func (d *Dataset) takeHistory(o object) ([]message, error) {
+// takeHistory returns the turns before the record's own. A history of
+// another shape stays in the record, to be sent as context or named as left out.
+func (d *Dataset) takeHistory(o object) []message {
 	key, f := o.find(historyKeys...)
-	if key == "" || !f.isList() { // a transcript in one string is context
-		return nil, nil
+	if key == "" || !f.isList() {
+		return nil
 	}
-	delete(o, key)
 	var c chat
 	var lines []string
 	if json.Unmarshal(f.value, &lines) == nil { // the two sides in turn
 		for i, text := range lines {
 			c.messages = append(c.messages, message{role: []string{"user", "assistant"}[i%2], text: text})
 		}
-	} else if err := d.addTurns(&c, f); err != nil {
-		return nil, fmt.Errorf("in %q, %w", f.name, err)
+	} else if d.addTurns(&c, f) != nil {
+		return nil
 	}
-	return c.messages, nil
+	delete(o, key)
+	return c.messages
 }
 
 // addSystem keeps to one system message, as many chat templates insist.

@@ -37,8 +37,9 @@ type record struct {
 var (
 	bodyKeys   = []string{"body", "payload"}
 	promptKeys = []string{
-		"messages", "conversations", "conversation", "turns", "prompt", "prompts", "instruction", "question", "questions",
-		"query", "text", "texts", "textinput", "input", "inputs", "content", "contents", "turn", "instructions", "context", "contexts",
+		"messages", "conversations", "conversation", "prompt", "instruction", "text", "question", "query", "input",
+		"turns", "prompts", "questions", "texts", "textinput", "inputs", "content", "contents", "turn", "instructions",
+		"context", "contexts",
 	}
 	systemKeys  = []string{"system", "systemprompt", "systemprompts", "systemmessage", "prefix", "prefixes", "instructions"}
 	historyKeys = []string{"history", "chathistory", "conversationhistory"}
@@ -133,12 +134,8 @@ func (d *Dataset) parseRecord(o object) (r record, err error) {
 	} else if err != nil {
 		return r, err
 	}
-	history, err := d.takeHistory(o)
-	if err != nil {
-		return r, err
-	}
 	r.tools = takeTools(o)
-	c.messages = slices.Concat(history, c.messages)
+	c.messages = slices.Concat(d.takeHistory(o), c.messages)
 	c.addSystem(o.text(systemKeys...))
 	if err := c.awaitAnswer(); err != nil {
 		return r, err

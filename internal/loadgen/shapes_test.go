@@ -16,6 +16,8 @@ func TestTablesAndTextReadAsJSONDoes(t *testing.T) {
 		{"d.CSV.gz", "System;Prompt;Output Tokens Count\nS;\"a, \"\"b\"\"\";5\n;c;\n", table},
 		{"d.tsv", "prompt\thistory\nc\t\"[[\"\"a\"\",\"\"b\"\"]]\"\n", `{"prompt":"c","history":[["a","b"]]}`},
 		{"d.txt", "[a] \"b\"\r\n\r\nc", `"[a] \"b\"" "c"`},
+		{"d.txt", "a \rb\r", `"a" "b"`},
+		{"d.csv", "sep=;\rsystem; prompt; osl\rS; \"a, \"\"b\"\"\"; 5\r; c\r", table},
 		{"d.txt", table, table},
 	} {
 		want, _ := parseDataset("d", []byte(c.json))
@@ -45,6 +47,7 @@ func TestFieldsThatAreNotSentAreNamed(t *testing.T) {
 		{`{"system":"S","prompt":"a","context":"b","max_tokens":2,"note":""}`, Chat, ""},
 		{`{"id":1,"body":{"prompt":"a","top_p":0.9},"image":"SECRET.png"}`, Chat, "id, image, top_p"},
 		{`{"turns":[{"text":"a","delay":5}],"context":7}`, Chat, "context, turns.delay"},
+		{`{"prompt":"a","turns":3,"history":[{"edited":true}]}`, Chat, "history, turns"},
 		{`{"prompt":"a","SECRET, is it not?":1}`, Chat, "others"},
 		{`{"prompt":"a","tools":[{"name":"f"}]}`, Chat, ""},
 		{`{"prompt":"a","tools":[{"name":"f"}]}`, Completions, "tools"},

@@ -16,13 +16,20 @@ import (
 // listColumns may hold a list, written as JSON inside the cell.
 var listColumns = slices.Concat([]string{"messages", "conversations", "conversation", "turns", "texts", "hashids"}, historyKeys)
 
+// withNewlines mends a file whose lines end in a carriage return alone.
+func withNewlines(text []byte) []byte {
+	if bytes.Contains(text, []byte("\n")) {
+		return text
+	}
+	return bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+}
+
 // readLines reads a text file with a prompt on each line.
 func (d *Dataset) readLines(name string, text []byte) error {
 	number := 0
-	for line := range strings.Lines(string(text)) {
+	for line := range strings.Lines(string(withNewlines(text))) {
 		number++
-		line = strings.TrimRight(line, "\r\n")
-		if strings.TrimSpace(line) == "" {
+		if line = strings.TrimSpace(line); line == "" {
 			continue
 		}
 		err := errNotUTF8
@@ -38,7 +45,7 @@ func (d *Dataset) readLines(name string, text []byte) error {
 
 // readTable reads CSV whose first row names a record's fields.
 func (d *Dataset) readTable(name string, text []byte) error {
-	rows, header := openTable(text)
+	rows, header := openTable(withNewlines(text))
 	if rows == nil {
 		return &input.Error{
 			File: name, Line: 1, Problem: "the table's first row names no column of prompts",
@@ -70,8 +77,13 @@ func openTable(text []byte) (rows *csv.Reader, header []string) {
 	wanted := slices.Concat(promptKeys, firstTurnKeys, islKeys)
 	for _, comma := range ",;\t" {
 		rows = csv.NewReader(bytes.NewReader(text))
-		rows.Comma, rows.FieldsPerRecord = comma, -1
+		rows.Comma = comma
+		rows.FieldsPerRecord = -1
+		rows.TrimLeadingSpace = comma != '\t'
 		header, err := rows.Read()
+		if err == nil && strings.HasPrefix(header[0], "sep=") { // Excel's hint
+			header, err = rows.Read()
+		}
 		if err == nil && slices.ContainsFunc(header, func(name string) bool { return slices.Contains(wanted, fold(name)) }) {
 			return rows, header
 		}

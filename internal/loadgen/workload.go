@@ -66,7 +66,7 @@ func choose[T ~string](dst *T, text []byte, options ...string) error {
 type Workload struct {
 	ISL      int    `yaml:"isl" doc:"Mean prompt length as the server counts it, with the chat template and the shared prefix"`
 	OSL      int    `yaml:"osl" doc:"Mean output length; with a dataset it overrides the records' own"`
-	Dataset  string `yaml:"dataset" doc:"A JSON Lines file of prompts or chats, in place of isl"`
+	Dataset  string `yaml:"dataset" doc:"A JSON, CSV or text file of prompts or chats, in place of isl"`
 	API      API    `yaml:"api" doc:"The route; default completions, or chat for a dataset that has chats"`
 	Requests int    `yaml:"requests" doc:"Requests measured at each load; default ten for each in flight, or a minute's worth at the rate"`
 
