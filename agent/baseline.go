@@ -73,7 +73,8 @@ func (a *Agent) recheck(t *task, s *store.Subject) error {
 		return j.Recipe.Key != s.Recipe.Key || j.Purpose != tuner.ForBaseline || !j.Complete() || j.Launches[0].Commit != t.Base
 	})
 	if len(rechecks) >= mostRechecks {
-		t.close(store.ReasonInfrastructure, "The control is far from the official results, and %d further launches did not settle why.", len(rechecks))
+		t.close(store.ReasonInfrastructure, "The control is far from %s, and %d further launches did not settle why.",
+			s.Official.Name(), len(rechecks))
 		return nil
 	}
 	var seen []tuner.PointID
@@ -85,7 +86,8 @@ func (a *Agent) recheck(t *task, s *store.Subject) error {
 	launch := tuner.Launch{Arm: tuner.Control, Commit: t.Base, Image: s.Recipe.Image, Points: tuner.Pick(tuner.Pick(s.Recipe.Points, seen), s.Baseline.Matched)}
 	j := &store.Job{Job: tuner.Job{Purpose: tuner.ForBaseline, Launches: []tuner.Launch{launch}}}
 	if !a.withinCap(t, s, j) {
-		t.close(store.ReasonBudgetExhausted, "The control is far from the official results, and the attempt's cap cannot pay for a second look.")
+		t.close(store.ReasonBudgetExhausted, "The control is far from %s, and the attempt's cap cannot pay for a second look.",
+			s.Official.Name())
 		return nil
 	}
 	return a.submit(t, s, j)

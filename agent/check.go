@@ -85,8 +85,7 @@ func (a *Agent) outlineCheck(c *store.Candidate, before, after tuner.Recipe, m s
 		cautions = append(cautions, err.Error())
 	}
 	c.Cautions = appendNew(c.Cautions, cautions...)
-	// What a script does beyond its flags is unknown, so it may touch numerics.
-	c.Eval = c.Eval || change.Empty() || change.Image != "" || tuner.TouchesNumerics(before, change, a.p.Knowledge)
+	c.Eval = true // a commit may change more than its flags show, such as the model or a script
 	c.Change = c.Change.With(change)
 	o.Tries = tries(m, before, change)
 	c.Outcomes = append(c.Outcomes, o)

@@ -21,10 +21,15 @@ func (a *Agent) conclude(ctx context.Context, t *task) error {
 	switch {
 	case t.Kind == store.KindCalibration:
 		return a.concludeCalibration(t)
+	case t.Kind == store.KindCheck && (o.Inaccurate() || o.Unscored() || o.Doubted()):
+		t.finish(store.Checked, "%s %s", o.Accuracy.Why, o.Judgement.Why)
+		return nil
 	case t.Kind == store.KindCheck:
 		t.finish(store.Checked, "%s", o.Judgement.Why)
 		return nil
-	case c.Passed() || t.Accepts(store.AcceptMixed):
+	case t.Awaits() == store.AcceptAccuracy:
+		return a.hold(ctx, t, c.Doubted().Accuracy.Why+" It stays a draft until a person accepts it")
+	case t.Cleared():
 		if bump && !c.Riders.Empty() {
 			t.next(store.Pending{Change: c.Change.With(c.Riders), Origin: store.FromRiders, Riders: c.Riders, Over: len(t.Candidates),
 				Note: "The image passed, so its tuning flags are now judged against it."})
@@ -33,7 +38,7 @@ func (a *Agent) conclude(ctx context.Context, t *task) error {
 		return a.ship(ctx, t)
 	case o.Inaccurate():
 		t.lose(store.ReasonAccuracyRegressed, "%s", o.Accuracy.Why)
-	case o.Accuracy != nil && o.Accuracy.State == tuner.AccuracyMissing && o.Judgement.Verdict != tuner.Regressed:
+	case o.Unscored() && o.Judgement.Verdict != tuner.Regressed:
 		t.lose(store.ReasonInconclusive, "%s", o.Accuracy.Why)
 	case o.Judgement.Verdict == tuner.Mixed && bump:
 		return a.hold(ctx, t, "The image gains at some points and loses at others, so it stays a draft until a person accepts it")

@@ -13,7 +13,7 @@ import (
 // This file keeps nights from paying, recipe by recipe, to learn that a whole pool has moved.
 
 // poolDriftsAt is how many recipes in a row must drift the same way. Fewer may
-// each have official results that are out of date.
+// each have a baseline that is out of date.
 const poolDriftsAt = 3
 
 // noteBaseline counts a drift against the recipe's pool, and clears the count when a control holds.
@@ -55,7 +55,7 @@ func drifted(control store.Control, p Proposal) (store.Drift, bool) {
 }
 
 func describeDrift(d store.Drift) string {
-	return fmt.Sprintf("The last %d recipes measured on %s were off their official results, the latest by %s. A night tries one recipe there at a time, and stops at the first that is still off.",
+	return fmt.Sprintf("The last %d recipes measured on %s were off their baselines, the latest by %s. A night tries one recipe there at a time, and stops at the first that is still off.",
 		len(d.Recipes), cmp.Or(d.Pool, "the runner"), report.Percent(d.Gap))
 }
 

@@ -39,7 +39,7 @@ func remaining(t *task, s *store.Subject) tuner.Cost {
 		return tuner.Cost{}
 	}
 	points := o.Points
-	if o.Judgement != nil {
+	if o.Judgement != nil && len(o.Judgement.Next) > 0 {
 		points = tuner.Pick(points, o.Judgement.Next)
 	}
 	return costs.Round(points, false).Times(max(roundsExpected-len(t.completed(key, tuner.ForProof)), 1))

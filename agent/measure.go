@@ -10,12 +10,8 @@ import (
 	"nightjar/tuner"
 )
 
-const (
-	// calibrationRounds gives the noise memory twice as many launches.
-	calibrationRounds = 4
-	// mostEvals is how often an evaluation that gives no score is run.
-	mostEvals = 2
-)
+// calibrationRounds gives the noise memory twice as many launches.
+const calibrationRounds = 4
 
 // measure gives each recipe its next job, until every verdict stands or one
 // has sunk the candidate.
@@ -64,7 +60,7 @@ func decided(t *task, c *store.Candidate) bool {
 	}
 	all := true
 	for _, o := range c.Outcomes {
-		if o.Settled() && !o.Passed() && t.Kind.Proposes() && (o.Inaccurate() || o.Judgement.Verdict != tuner.Mixed) {
+		if o.Sunk() && t.Kind.Proposes() {
 			return true
 		}
 		all = all && o.Settled()
@@ -140,16 +136,23 @@ func canary(t *task, s *store.Subject, o *store.Outcome) *store.Job {
 }
 
 func round(t *task, s *store.Subject, o *store.Outcome) *store.Job {
+	done := len(t.completed(o.Key, tuner.ForProof))
+	eval := evaluates(t, s) && (done == 0 || o.Accuracy != nil && o.Accuracy.WantsEval())
 	points := o.Points
-	if o.Judgement != nil {
+	switch {
+	case o.Judgement == nil:
+	case eval && s.Recipe.LaunchPerPoint: // its evaluations belong to points, and all must be run again
+	case len(o.Judgement.Next) == 0: // only the answers are still in question
+		points = tuner.Pick(points, orAll(o.Proof, points))
+	default:
 		points = tuner.Pick(points, o.Judgement.Next)
 	}
-	done := len(t.completed(o.Key, tuner.ForProof))
 	control, candidate := arms(t, s, o, points)
-	// An evaluation has its own standard error; the smoke check needs repeats for one.
-	control.Eval = checksAnswers(t, s) && (done == 0 || !s.Recipe.Eval || unscored(o))
-	candidate.Eval = control.Eval
 	launches := []tuner.Launch{control, candidate}
+	for i := range launches {
+		launches[i].Smoke = t.Kind != store.KindCalibration
+		launches[i].Eval = eval
+	}
 	if done%2 == 1 {
 		slices.Reverse(launches)
 	}
@@ -170,14 +173,10 @@ func proofs(t *task, key tuner.Key) (control, candidate []tuner.LaunchResult) {
 	return control, candidate
 }
 
-// checksAnswers reports whether the arms' answers are compared. An evaluation is
-// paid for only where accuracy is at stake; the smoke check costs next to nothing.
-func checksAnswers(t *task, s *store.Subject) bool {
-	return t.Kind != store.KindCalibration && (t.Latest().Eval || !s.Recipe.Eval)
-}
-
-func unscored(o *store.Outcome) bool {
-	return o.Accuracy != nil && o.Accuracy.State == tuner.AccuracyMissing
+// evaluates reports whether the recipe's eval runs. It is paid for only where
+// accuracy is at stake; the smoke check costs next to nothing, and always runs.
+func evaluates(t *task, s *store.Subject) bool {
+	return t.Kind != store.KindCalibration && t.Latest().Eval && s.Recipe.Eval
 }
 
 // judge brings a recipe's verdict up to date with its rounds.
@@ -185,8 +184,11 @@ func (a *Agent) judge(t *task, s *store.Subject, final bool) {
 	c, policy := t.Latest(), a.p.Config.Verdict
 	o := c.Outcome(s.Recipe.Key)
 	control, candidate := proofs(t, o.Key)
-	if checksAnswers(t, s) {
+	switch {
+	case evaluates(t, s):
 		o.Accuracy = new(tuner.CheckAccuracy(s.Recipe, control, candidate, policy))
+	case t.Kind != store.KindCalibration:
+		o.Accuracy = new(tuner.CheckSmoke(s.Recipe, control, candidate))
 	}
 	// The first round is the first that has timed every point. The choice rests
 	// on cost and load alone, so the round's figures still count.
@@ -197,7 +199,7 @@ func (a *Agent) judge(t *task, s *store.Subject, final bool) {
 	}
 	trial := tuner.Trial{
 		Points: o.Points, Goal: o.Goal, Policy: policy, Noise: s.Noise, Tries: o.Tries, Proof: o.Proof, Recheck: true,
-		Final: final || unscored(o) && len(control) >= mostEvals,
+		Final: final || o.Unscored() && !o.Accuracy.Again,
 	}
 	for i := range control {
 		trial.Rounds = append(trial.Rounds, tuner.Round{Control: byPoint(control[i].Measurements), Candidate: byPoint(candidate[i].Measurements)})

@@ -91,7 +91,7 @@ func wins(memories map[tuner.Key]store.Memory) []tuner.Win {
 // rememberEnding keeps nights from proposing again what has just been closed.
 func (a *Agent) rememberEnding(t *task) {
 	e, c := t.Ending, t.Latest()
-	if e.State == store.Merged && c != nil && c.Passed() || e.State == store.Merged && t.Accepts(store.AcceptMixed) {
+	if e.State == store.Merged && t.Cleared() {
 		a.enterLedger(t, tuner.Candidate)
 		a.learnMerged(t)
 	}

@@ -250,10 +250,12 @@ func (a *Agent) requestAccept(ctx context.Context, r *store.Request, attempt *st
 		switch what := t.Awaits(); what {
 		case store.AcceptMixed:
 			return accept(t, what, "goes to review with its mixed verdict.")
+		case store.AcceptAccuracy:
+			return accept(t, what, "goes on although its accuracy may have fallen.")
 		case store.AcceptSweep:
 			return accept(t, what, "goes to review without a passing sweep.")
 		default:
 		}
 	}
-	return outcome{}, input.Errorf("attempt %s has nothing to accept; accept overrides a baseline drift, a mixed image bump or a failed sweep", attempt.ID)
+	return outcome{}, input.Errorf("attempt %s has nothing to accept; accept overrides a baseline drift, a mixed image bump, a doubt about accuracy or a failed sweep", attempt.ID)
 }

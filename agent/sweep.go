@@ -219,13 +219,17 @@ func (a *Agent) faultOfSweep(t *task, r tuner.Recipe, result tuner.LaunchResult)
 		return ""
 	}
 	// Without scores of the control's own, the sweep's are held to the floor alone.
-	control, _ := proofs(t, r.Key)
+	control, candidate := proofs(t, r.Key)
 	if !slices.ContainsFunc(control, func(l tuner.LaunchResult) bool { return len(l.Scores) > 0 }) {
 		control = []tuner.LaunchResult{result}
 	}
 	if accuracy := tuner.CheckAccuracy(r, control, []tuner.LaunchResult{result}, a.p.Config.Verdict); accuracy.State == tuner.AccuracyRegressed {
 		t.close(store.ReasonAccuracyRegressed, "In the repository's own sweep: %s", accuracy.Why)
 		return accuracy.Why
+	}
+	pooled := tuner.CheckAccuracy(r, control, append(candidate, result), a.p.Config.Verdict)
+	if doubt := pooled.Doubt(); doubt != "" && !t.Accepts(store.AcceptAccuracy) {
+		return doubt
 	}
 	return ""
 }

@@ -120,9 +120,10 @@ type Override string
 
 // The overrides.
 const (
-	AcceptDrift Override = "baseline-drift"
-	AcceptMixed Override = "mixed"
-	AcceptSweep Override = "sweep"
+	AcceptDrift    Override = "baseline-drift"
+	AcceptMixed    Override = "mixed"
+	AcceptSweep    Override = "sweep"
+	AcceptAccuracy Override = "accuracy"
 )
 
 // Acceptance records that a person overrode a check.
@@ -143,6 +144,12 @@ func (a *Attempt) Accepts(what Override) bool {
 		}
 	}
 	return false
+}
+
+// Cleared reports whether the latest candidate passed, or a person has accepted all that kept it from passing.
+func (a *Attempt) Cleared() bool {
+	c := a.Latest()
+	return c != nil && (c.MeetsGoal() || a.Accepts(AcceptMixed)) && (c.Doubted() == nil || a.Accepts(AcceptAccuracy))
 }
 
 // Latest returns the newest candidate, or nil.

@@ -62,25 +62,61 @@ type Outcome struct {
 	Capped      bool             `json:"capped,omitempty"` // the attempt's cap cut its rounds short
 }
 
-// Settled reports whether the verdict stands.
+// Settled reports whether the verdict stands, and the finding on accuracy too
+// where that could matter.
 func (o *Outcome) Settled() bool {
-	return o.Judgement != nil && (len(o.Judgement.Next) == 0 || o.Capped || o.Inaccurate())
+	switch {
+	case o.Judgement == nil:
+		return false
+	case o.Capped || o.Inaccurate():
+		return true
+	}
+	matters := o.Goal.Passes(o.Judgement.Verdict) || o.Judgement.Verdict == tuner.Mixed
+	return len(o.Judgement.Next) == 0 && (!matters || o.Accuracy == nil || !o.Accuracy.Again)
+}
+
+func (o *Outcome) accuracyIs(state tuner.AccuracyState) bool {
+	return o.Accuracy != nil && o.Accuracy.State == state
 }
 
 // Inaccurate reports whether the change harms accuracy.
-func (o *Outcome) Inaccurate() bool {
-	return o.Accuracy != nil && o.Accuracy.State == tuner.AccuracyRegressed
+func (o *Outcome) Inaccurate() bool { return o.accuracyIs(tuner.AccuracyRegressed) }
+
+// Unscored reports whether the eval ran and gave nothing to compare.
+func (o *Outcome) Unscored() bool { return o.accuracyIs(tuner.AccuracyMissing) }
+
+// Doubted reports whether accuracy may have fallen.
+func (o *Outcome) Doubted() bool { return o.accuracyIs(tuner.AccuracyDoubtful) }
+
+// MeetsGoal reports whether nothing stands against the outcome, unless it is a doubt about accuracy.
+func (o *Outcome) MeetsGoal() bool {
+	return o.Settled() && o.Goal.Passes(o.Judgement.Verdict) && !o.Inaccurate() && !o.Unscored()
 }
 
 // Passed reports whether the outcome meets its goal, accuracy included.
-func (o *Outcome) Passed() bool {
-	unproven := o.Accuracy != nil && o.Accuracy.State == tuner.AccuracyMissing
-	return o.Settled() && o.Goal.Passes(o.Judgement.Verdict) && !o.Inaccurate() && !unproven
+func (o *Outcome) Passed() bool { return o.MeetsGoal() && !o.Doubted() }
+
+// Sunk reports whether the verdict stands, and neither a person nor a narrowing could save the change.
+func (o *Outcome) Sunk() bool {
+	return o.Settled() && !o.MeetsGoal() && (o.Inaccurate() || o.Unscored() || o.Judgement.Verdict != tuner.Mixed)
 }
 
 // Passed reports whether the candidate passed on every recipe.
-func (c *Candidate) Passed() bool {
-	return !slices.ContainsFunc(c.Outcomes, func(o Outcome) bool { return !o.Passed() })
+func (c *Candidate) Passed() bool { return c.MeetsGoal() && c.Doubted() == nil }
+
+// MeetsGoal reports whether every outcome does.
+func (c *Candidate) MeetsGoal() bool {
+	return !slices.ContainsFunc(c.Outcomes, func(o Outcome) bool { return !o.MeetsGoal() })
+}
+
+// Doubted returns the first outcome whose accuracy is in doubt, or nil.
+func (c *Candidate) Doubted() *Outcome {
+	for i := range c.Outcomes {
+		if c.Outcomes[i].Doubted() {
+			return &c.Outcomes[i]
+		}
+	}
+	return nil
 }
 
 // Outcome returns the candidate's outcome on one recipe, or nil.
@@ -109,15 +145,17 @@ func (o *Outcome) severity() int {
 	switch {
 	case o.Passed():
 		return 0
-	case !o.Settled():
+	case o.MeetsGoal():
 		return 1
-	case o.Inaccurate():
-		return 5
-	case o.Judgement.Verdict == tuner.Regressed:
-		return 4
-	case o.Judgement.Verdict == tuner.Mixed:
+	case !o.Settled():
 		return 2
-	default:
+	case !o.Sunk():
 		return 3
+	case o.Inaccurate():
+		return 6
+	case o.Judgement.Verdict == tuner.Regressed:
+		return 5
+	default:
+		return 4
 	}
 }

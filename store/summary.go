@@ -120,12 +120,12 @@ func (a *Attempt) Awaits() Override {
 	if a.State != Judged || !a.Kind.Proposes() || c == nil {
 		return ""
 	}
-	mixed := !c.Passed() && !slices.ContainsFunc(c.Outcomes, func(o Outcome) bool {
-		return !o.Passed() && (!o.Settled() || o.Inaccurate() || o.Judgement.Verdict != tuner.Mixed)
-	})
+	mixed := !c.MeetsGoal() && !slices.ContainsFunc(c.Outcomes, func(o Outcome) bool { return !o.Settled() || o.Sunk() })
 	switch p := a.Pull; {
 	case mixed && c.Change.Image != "" && c.Over == 0 && !a.Accepts(AcceptMixed):
 		return AcceptMixed
+	case (c.MeetsGoal() || a.Accepts(AcceptMixed)) && !a.Cleared():
+		return AcceptAccuracy
 	case p != nil && p.Sweep != nil && (p.Sweep.Problem != "" || p.Sweep.Removed) && !a.Accepts(AcceptSweep):
 		return AcceptSweep
 	default:

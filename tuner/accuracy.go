@@ -1,9 +1,7 @@
 package tuner
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 
@@ -12,17 +10,25 @@ import (
 	"nightjar/policies"
 )
 
-// accuracyRisk is the chance, shared among the scores, that sampling error alone
-// is called a loss. Both arms answer the same questions, so the true one is less.
-const accuracyRisk = 0.025
+const (
+	// accuracyRisk is the chance, shared among the scores, that sampling error alone
+	// is called a loss. Both arms answer the same questions, so the true one is less.
+	accuracyRisk = 0.025
+	// nearZero is the score under which a filter finds next to no answers, as a
+	// strict one does if the prompt never asks for its phrase.
+	nearZero = 0.05
+	// mostEvals is how often each arm is evaluated before a doubt or a lack stands.
+	mostEvals = 2
+)
 
 // AccuracyState is how a candidate's accuracy stands.
 type AccuracyState string
 
 // The states.
 const (
-	AccuracyUnchecked AccuracyState = "unchecked" // no eval; a smoke check that finds nothing leaves it so
+	AccuracyUnchecked AccuracyState = "unchecked" // no eval ran; of one score, that it is passed over
 	AccuracyHeld      AccuracyState = "held"
+	AccuracyDoubtful  AccuracyState = "doubtful" // it fell too far, but that may be chance: a person decides
 	AccuracyRegressed AccuracyState = "regressed"
 	AccuracyMissing   AccuracyState = "missing" // there is an eval, but an arm lacks a score: never a pass
 )
@@ -33,65 +39,115 @@ type Accuracy struct {
 	Why   string         `json:"why"`
 	Tasks []TaskAccuracy `json:"tasks,omitempty"`
 	Smoke *smokeCheck    `json:"smoke,omitempty"` // set if the smoke check could be judged
+	Again bool           `json:"again,omitempty"` // another round may change the state
 }
 
-// TaskAccuracy is one task's scores, each the mean over an arm's launches.
+// WantsEval reports whether the next round should evaluate both arms again.
+func (a Accuracy) WantsEval() bool {
+	return a.Again && (a.State == AccuracyMissing || a.Doubt() != "")
+}
+
+// Doubt describes the first score whose fall is in doubt, or returns "".
+func (a Accuracy) Doubt() string { return a.first(AccuracyDoubtful) }
+
+func (a Accuracy) first(state AccuracyState) string {
+	for _, t := range a.Tasks {
+		if t.State == state {
+			return fmt.Sprintf("On %s %s.", t.Name(), t.Detail)
+		}
+	}
+	return ""
+}
+
+// TaskAccuracy is one score of one task, the mean over each arm's evaluations.
 type TaskAccuracy struct {
 	Task      string        `json:"task"`
+	Metric    string        `json:"metric,omitempty"`
 	Point     PointID       `json:"point,omitempty"`
 	State     AccuracyState `json:"state"`
 	Control   *Score        `json:"control"` // nil if missing, like the next
 	Candidate *Score        `json:"candidate"`
+	Runs      int           `json:"runs,omitempty"`   // the evaluations of the arm that had fewer
 	Margin    float64       `json:"margin"`           // the fall that is allowed
 	Floor     float64       `json:"floor,omitempty"`  // the least score, if one applies
 	Detail    string        `json:"detail,omitempty"` // a phrase
 }
 
-type scoreKey struct {
-	task  string
-	point PointID
+// Name says which score this is.
+func (t TaskAccuracy) Name() string {
+	name := t.Task
+	if t.Metric != "" {
+		name += " (" + t.Metric + ")"
+	}
+	if t.Point != "" {
+		name += " at " + string(t.Point)
+	}
+	return name
 }
 
-// CheckAccuracy compares the scores of the arms' launches. For a recipe with no
-// eval it runs the smoke check on their Outputs.
+// CheckAccuracy compares the scores of the arms' launches, and their answers to
+// the smoke prompts. The worse finding stands.
 func CheckAccuracy(r Recipe, control, candidate []LaunchResult, p policies.Verdict) Accuracy {
-	before, after := meanScores(control), meanScores(candidate)
-	keys := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
-	slices.SortFunc(keys, func(a, b scoreKey) int { return cmp.Or(cmp.Compare(a.task, b.task), cmp.Compare(a.point, b.point)) })
-	keys = slices.Compact(keys)
-	switch {
-	case len(keys) == 0 && r.Eval:
-		return Accuracy{State: AccuracyMissing, Why: "The recipe has an eval, but neither arm has a score."}
-	case len(keys) == 0:
-		return checkSmoke(control, candidate)
+	smoke := CheckSmoke(r, control, candidate)
+	tasks := pairScores(control, candidate)
+	if len(tasks) == 0 && !r.Eval {
+		return smoke
 	}
-	a := Accuracy{State: AccuracyHeld}
-	sigmas := distuv.UnitNormal.Quantile(1 - accuracyRisk/float64(len(keys)))
-	for _, key := range keys {
-		t := TaskAccuracy{Task: key.task, Point: key.point, Control: before[key], Candidate: after[key]}
-		t.judge(r, p, sigmas)
-		a.Tasks = append(a.Tasks, t)
+	a := checkScores(r, tasks, p)
+	if a.State == AccuracyMissing {
+		a.Again = len(control) < mostEvals
 	}
-	for _, state := range []AccuracyState{AccuracyRegressed, AccuracyMissing, AccuracyHeld} {
-		if i := slices.IndexFunc(a.Tasks, func(t TaskAccuracy) bool { return t.State == state }); i >= 0 {
-			a.State, a.Why = state, fmt.Sprintf("On %s %s.", a.Tasks[i].name(), a.Tasks[i].Detail)
-			break
-		}
-	}
-	if a.State == AccuracyHeld && len(keys) > 1 {
-		a.Why = fmt.Sprintf("All %d scores hold. %s", len(keys), a.Why)
+	a.Smoke = smoke.Smoke
+	if smoke.State == AccuracyRegressed && a.State != AccuracyRegressed ||
+		smoke.State == AccuracyDoubtful && a.State == AccuracyHeld {
+		a.State, a.Why, a.Again = smoke.State, smoke.Why, smoke.Again
 	}
 	return a
 }
 
-func (t TaskAccuracy) name() string {
-	if t.Point == "" {
-		return t.Task
+func checkScores(r Recipe, tasks []TaskAccuracy, p policies.Verdict) Accuracy {
+	if len(tasks) == 0 {
+		return Accuracy{State: AccuracyMissing, Why: "The recipe has an eval, but neither arm has a score."}
 	}
-	return fmt.Sprintf("%s at %s", t.Task, t.Point)
+	telling := 0
+	answered := map[string]bool{}
+	for _, t := range tasks {
+		if !t.nearZero() {
+			telling++
+			answered[t.Task] = true
+		}
+	}
+	sigmas := distuv.UnitNormal.Quantile(1 - accuracyRisk/float64(max(telling, 1)))
+	a := Accuracy{Tasks: tasks}
+	for i := range tasks {
+		tasks[i].judge(r, p, sigmas, answered[tasks[i].Task])
+	}
+	for _, a.State = range []AccuracyState{AccuracyRegressed, AccuracyMissing, AccuracyDoubtful, AccuracyHeld} {
+		if a.Why = a.first(a.State); a.Why != "" {
+			break
+		}
+	}
+	switch {
+	case a.Why == "":
+		a.State = AccuracyMissing
+		a.Why = "Every score is near zero in both arms, so the eval shows nothing."
+	case a.State == AccuracyDoubtful:
+		a.Again = slices.ContainsFunc(tasks, func(t TaskAccuracy) bool {
+			return t.State == AccuracyDoubtful && t.Runs < mostEvals
+		})
+	case a.State == AccuracyHeld && telling > 1:
+		a.Why = fmt.Sprintf("All %d scores hold. %s", telling, a.Why)
+	}
+	return a
 }
 
-func (t *TaskAccuracy) judge(r Recipe, p policies.Verdict, sigmas float64) {
+func (t TaskAccuracy) nearZero() bool {
+	return t.Control != nil && t.Candidate != nil && max(t.Control.Value, t.Candidate.Value) < nearZero
+}
+
+// judge sets the score's state. answered is whether any score of its task is
+// clear of zero; if none is, the task's floor still binds.
+func (t *TaskAccuracy) judge(r Recipe, p policies.Verdict, sigmas float64, answered bool) {
 	switch {
 	case t.Candidate == nil:
 		t.State, t.Detail = AccuracyMissing, "the candidate has no score"
@@ -101,45 +157,38 @@ func (t *TaskAccuracy) judge(r Recipe, p policies.Verdict, sigmas float64) {
 		return
 	}
 	before, after := t.Control.Value, t.Candidate.Value
-	t.Margin = max(float64(p.MaxAccuracyLoss), sigmas*math.Hypot(t.Control.StdErr, t.Candidate.StdErr))
+	t.Margin = float64(p.MaxAccuracyLoss)
+	chance := sigmas * math.Hypot(t.Control.StdErr, t.Candidate.StdErr)
 	// InferenceX's floors are for frontier models. They bind a team's own
 	// recipe only if its control is clear of them.
-	if floor, chosen := p.AccuracyFloor(t.Task, r.Family, r.Model); chosen || r.Benchmark || before-t.Margin >= float64(floor) {
+	floor, chosen := p.AccuracyFloor(t.Task, r.Family, r.Model)
+	binds := chosen || r.Benchmark || before-max(t.Margin, chance) >= float64(floor)
+	if binds && (!t.nearZero() || !answered) {
 		t.Floor = float64(floor)
 	}
+	t.Detail = fmt.Sprintf("the score went from %.3f to %.3f", before, after)
+	if t.Runs > 1 {
+		t.Detail += fmt.Sprintf(" over %d evaluations of each arm", t.Runs)
+	}
+	find := func(state AccuracyState, format string, args ...any) {
+		t.State = state
+		t.Detail += ", " + fmt.Sprintf(format, args...)
+	}
 	const rounding = 1e-9
-	t.State, t.Detail = AccuracyRegressed, fmt.Sprintf("the score went from %.3f to %.3f", before, after)
-	switch {
-	case after < t.Floor-rounding && before < t.Floor-rounding:
-		t.Detail += fmt.Sprintf(", and both arms are below the floor of %.3g", t.Floor)
+	switch fall := before - after; {
+	case max(before, after) < t.Floor-rounding:
+		find(AccuracyRegressed, "and both arms are below the floor of %.3g", t.Floor)
 	case after < t.Floor-rounding:
-		t.Detail += fmt.Sprintf(", below the floor of %.3g", t.Floor)
-	case before-after > t.Margin+rounding:
-		t.Detail += fmt.Sprintf(", a fall beyond the %.3f allowed", t.Margin)
-	case before == 0 && after == 0:
-		t.State, t.Detail = AccuracyMissing, "both arms score 0, so the eval shows nothing"
+		find(AccuracyRegressed, "below the floor of %.3g", t.Floor)
+	case t.nearZero():
+		find(AccuracyUnchecked, "near zero in both arms, and is passed over")
+	case fall <= t.Margin+rounding:
+		find(AccuracyHeld, "where a fall of %.3f is allowed", t.Margin)
+	case fall <= chance:
+		find(AccuracyDoubtful, "a fall beyond the %.3f allowed, though within the sampling error of %.3f", t.Margin, chance)
+	case chance == 0 && t.Runs < mostEvals:
+		find(AccuracyDoubtful, "a fall beyond the %.3f allowed, in one evaluation that states no error", t.Margin)
 	default:
-		t.State, t.Detail = AccuracyHeld, t.Detail+fmt.Sprintf(", where a fall of %.3f is allowed", t.Margin)
+		find(AccuracyRegressed, "a fall beyond the %.3f allowed", t.Margin)
 	}
-}
-
-// meanScores averages an arm's scores and their standard errors. Repeats ask
-// the same questions, so they do not shrink the error.
-func meanScores(launches []LaunchResult) map[scoreKey]*Score {
-	means, counts := map[scoreKey]*Score{}, map[scoreKey]float64{}
-	for _, l := range launches {
-		for _, s := range l.Scores {
-			if usable := s.Value >= 0 && s.Value <= 1 && s.StdErr >= 0 && s.StdErr <= 1; !usable {
-				continue
-			}
-			key := scoreKey{s.Task, s.Point}
-			if means[key] == nil {
-				means[key] = &Score{Task: s.Task, Point: s.Point}
-			}
-			counts[key]++
-			means[key].Value += (s.Value - means[key].Value) / counts[key]
-			means[key].StdErr += (s.StdErr - means[key].StdErr) / counts[key]
-		}
-	}
-	return means
 }

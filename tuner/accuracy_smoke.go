@@ -18,8 +18,7 @@ const (
 	leastSelfLikeness = 0.25
 )
 
-// smokeCheck is the check for garbage on recipes without an eval. It says nothing
-// about accuracy beyond that.
+// smokeCheck is the check for garbage. It says nothing about accuracy beyond that.
 type smokeCheck struct {
 	Answers int `json:"answers"` // the candidate's, over all launches, that could be judged
 	Lost    int `json:"lost"`    // those of them that are nothing like the control's
@@ -29,8 +28,13 @@ type smokeCheck struct {
 	Candidate policies.Fraction `json:"candidate"`
 }
 
-func checkSmoke(control, candidate []LaunchResult) Accuracy {
-	const unchecked = "Accuracy is unchecked: the recipe has no eval"
+// CheckSmoke compares the arms' answers to the smoke prompts. It is the whole
+// check where the recipe has no eval, or the change needs none.
+func CheckSmoke(r Recipe, control, candidate []LaunchResult) Accuracy {
+	unchecked := "Accuracy is unchecked: the recipe has no eval"
+	if r.Eval {
+		unchecked = "Accuracy is unchecked: every changed setting is known to leave answers alone, so the eval was not run"
+	}
 	before, after := answersByPrompt(control), answersByPrompt(candidate)
 	if len(before) == 0 || len(after) == 0 {
 		return Accuracy{State: AccuracyUnchecked, Why: unchecked + "."}
@@ -63,9 +67,10 @@ func checkSmoke(control, candidate []LaunchResult) Accuracy {
 		return Accuracy{State: AccuracyUnchecked, Smoke: &s, Why: fmt.Sprintf(
 			"%s. A smoke check, which catches only garbage, found %d of %d greedy answers like the control's.", unchecked, s.Answers-s.Lost, s.Answers)}
 	case !repeated:
-		return Accuracy{State: AccuracyUnchecked, Why: fmt.Sprintf(
-			"%s. In a smoke check %d of %d greedy answers were nothing like the control's, but it takes a second launch to see whether the control repeats itself.",
-			unchecked, s.Lost, s.Answers)}
+		return Accuracy{State: AccuracyDoubtful, Again: true, Why: fmt.Sprintf(
+			"In a smoke check %d of %d greedy answers were nothing like the control's, "+
+				"but it takes a second launch to see whether the control repeats itself.",
+			s.Lost, s.Answers)}
 	default:
 		return Accuracy{State: AccuracyRegressed, Smoke: &s, Why: fmt.Sprintf(
 			"The smoke check failed: %d of %d greedy answers are nothing like the control's (likeness %.0f%%, against %.0f%% between launches of the control).",

@@ -21,7 +21,7 @@ const (
 	driftLooks     = 3
 )
 
-// BaselineState is how a control stands against the official results.
+// BaselineState is how a control stands against the official results, or the ledger.
 type BaselineState string
 
 // The states.
@@ -31,6 +31,7 @@ const (
 	BaselineHeld     BaselineState = "held"
 	BaselineDoubtful BaselineState = "doubtful" // the control is off: measure it once more
 	BaselineDrift    BaselineState = "drift"    // it was off twice running, and by much the same
+	BaselineUnsure   BaselineState = "unsure"   // it is off a ledger that rests on one launch, which stops nothing
 	BaselineMismatch BaselineState = "mismatch" // nothing, or nothing unambiguous, pairs
 )
 
@@ -64,6 +65,14 @@ func CheckBaseline(r Recipe, o Official, controls [][]Measurement, n Noise, p po
 	if b.State != BaselineLinedUp {
 		return b
 	}
+	// Rows that rest on one launch are shown, but have no say beside firmer ones.
+	firm := false
+	for _, control := range controls {
+		for _, m := range control {
+			i := slices.Index(b.Matched, m.Point.ID())
+			firm = firm || i >= 0 && o.firm(rows[i])
+		}
+	}
 	var launches []launchGap
 	byRow := make([][]float64, len(b.Rows))
 	for _, control := range controls {
@@ -74,7 +83,10 @@ func CheckBaseline(r Recipe, o Official, controls [][]Measurement, n Noise, p po
 				continue
 			}
 			if gap, ok := throughputGap(m.Point, m.Metrics, rows[i].Metrics); ok {
-				gaps[b.Matched[i]], byRow[i] = gap, append(byRow[i], gap)
+				byRow[i] = append(byRow[i], gap)
+				if !firm || o.firm(rows[i]) {
+					gaps[b.Matched[i]] = gap
+				}
 			}
 		}
 		if len(gaps) > 0 {
@@ -96,15 +108,20 @@ func CheckBaseline(r Recipe, o Official, controls [][]Measurement, n Noise, p po
 		}
 	}
 	b.Gap = new(axis(policies.Throughput).gain(stat.Mean(means, nil)))
-	b.rule(launches, len(means))
+	gap := fmt.Sprintf("The control is %s from %s over %s", signedPercent(*b.Gap), o.Name(), counted(len(means), "point"))
+	if !firm && launches[len(launches)-1].off != 0 {
+		b.State = BaselineUnsure
+		b.Why = gap + ", but no two launches bear that entry out, so it stops nothing."
+		return b
+	}
+	b.rule(launches, gap)
 	return b
 }
 
 // rule calls a drift only when launches running are off in the same direction,
 // and agree with each other far better than with the official results.
-func (b *Baseline) rule(launches []launchGap, points int) {
+func (b *Baseline) rule(launches []launchGap, gap string) {
 	last := launches[len(launches)-1]
-	gap := fmt.Sprintf("The control is %s from the official results over %s", signedPercent(*b.Gap), counted(points, "point"))
 	run := offRun(launches)
 	mean, scatter := stat.MeanStdDev(run, nil)
 	switch {
@@ -115,7 +132,7 @@ func (b *Baseline) rule(launches []launchGap, points int) {
 	case len(launches) == 1 || launches[len(launches)-2].off == 0:
 		b.State, b.Why = BaselineDoubtful, fmt.Sprintf("%s, and %s; one launch can be unlucky, so measure it once more.", gap, last.fault)
 	case launches[len(launches)-2].off != last.off:
-		b.State, b.Why = BaselineHeld, gap+"; its launches fall on both sides of them, which is noise and not drift."
+		b.State, b.Why = BaselineHeld, gap+"; its launches fall on both sides, which is noise and not drift."
 	case len(run) < 2 || math.Abs(mean) > driftClearance*scatter:
 		b.State, b.Why = BaselineDrift, fmt.Sprintf("%s, and %s, as in the launch before.", gap, last.fault)
 	case len(run) < driftLooks:

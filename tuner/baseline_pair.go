@@ -17,7 +17,7 @@ func lineUp(r Recipe, o Official) (Baseline, []OfficialRow) {
 	b := Baseline{Notes: slices.Clone(o.Notes)}
 	rows := slices.DeleteFunc(slices.Clone(o.Rows), func(row OfficialRow) bool { _, _, ok := row.throughput(); return !ok })
 	if left := len(o.Rows) - len(rows); left > 0 {
-		b.Notes = append(b.Notes, fmt.Sprintf("Official rows left out for stating no throughput: %d.", left))
+		b.Notes = append(b.Notes, fmt.Sprintf("Rows of %s left out for stating no throughput: %d.", o.Name(), left))
 	}
 	byPoint, contested := map[PointID][]OfficialRow{}, map[PointID]bool{}
 	for _, row := range rows {
@@ -49,6 +49,15 @@ func lineUp(r Recipe, o Official) (Baseline, []OfficialRow) {
 	b.Retired = slices.SortedFunc(maps.Keys(byPoint), func(x, y PointID) int { return ComparePoints(byPoint[x][0].Point, byPoint[y][0].Point) })
 	if len(ambiguous) > 0 {
 		b.Notes = append(b.Notes, fmt.Sprintf("The official rows for %s are ambiguous, and are not used.", listPoints(ambiguous)))
+	}
+	if o.IsLedger() {
+		b.State = BaselineLinedUp
+		b.Why = fmt.Sprintf("Points in %s: %d of %d.", o.Name(), len(used), len(r.Points))
+		if len(used) == 0 {
+			b.State = BaselineNone
+			b.Why = o.Name() + " has no entry for the recipe yet, so a change is judged against its control alone."
+		}
+		return b, used
 	}
 	b.Notes = append(b.Notes, provenance(r, used)...)
 	switch {

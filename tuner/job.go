@@ -57,8 +57,9 @@ type Launch struct {
 	Commit Commit  `json:"commit"`
 	Image  string  `json:"image,omitempty"` // the recipe's at that commit
 	Points []Point `json:"points"`
-	// Eval asks for the recipe's accuracy evaluation or, where it has none,
-	// for Outputs.
+	// Smoke asks for Outputs, which only a serve recipe can give.
+	Smoke bool `json:"smoke,omitempty"`
+	// Eval asks for those, and for the recipe's accuracy evaluation too.
 	Eval bool `json:"eval,omitempty"`
 }
 

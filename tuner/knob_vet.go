@@ -161,15 +161,14 @@ func (s setup) lossy(a assignment) (string, bool) {
 }
 
 // TouchesNumerics reports whether a change may alter the model's answers. A new
-// image may, and so may a setting that the catalogue does not know.
+// image may, and so may any setting that is not among the catalogue's knobs.
 func TouchesNumerics(r Recipe, c Change, k policies.Knowledge) bool {
 	s := newSetup(r, Change{}, k)
-	return c.Image != "" || slices.ContainsFunc(c.edits(), func(a assignment) bool {
+	return c.Image != "" || len(c.Rename) > 0 || slices.ContainsFunc(c.edits(), func(a assignment) bool {
 		_, lossy := s.lossy(a)
 		_, kernels := s.marks(policies.Numerics, a)
-		_, fixed := s.marks(policies.Fixed, a)
 		entries := s.entries(a.name)
-		return lossy || kernels || len(entries) == 0 && !fixed || slices.ContainsFunc(entries, func(e policies.Knob) bool {
+		return lossy || kernels || len(entries) == 0 || slices.ContainsFunc(entries, func(e policies.Knob) bool {
 			return e.Risk == policies.NumericsRisk || e.Risk == policies.LossyRisk
 		})
 	})

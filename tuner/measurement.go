@@ -24,6 +24,10 @@ type Score struct {
 	Value  float64 `json:"value"`           // from 0 to 1
 	StdErr float64 `json:"stderr"`          // 0 if not reported
 	Point  PointID `json:"point,omitempty"` // where it was evaluated, if that is known
+	// Metric tells a task's scores apart, in the harness's words, such as "exact_match,strict-match".
+	Metric string `json:"metric,omitempty"`
+	// Percent is set if the harness wrote the task on a scale of 100.
+	Percent bool `json:"percent,omitempty"`
 }
 
 // Official is what has been published for one recipe.
@@ -42,6 +46,8 @@ type OfficialRow struct {
 	Image   string    `json:"image,omitempty"`
 	Date    time.Time `json:"date,omitzero"`
 	Run     string    `json:"run,omitempty"` // the URL or name of the run that measured it
+	// Launches counts, for a row of the ledger, the launches that bear its figures out.
+	Launches int `json:"launches,omitempty"`
 	// Ambiguous lists the recipe's points that the row could be, where it states
 	// too little to tell which. Any other row has its point's full identity.
 	Ambiguous []PointID `json:"ambiguous,omitempty"`

@@ -148,10 +148,10 @@ func (c *Cluster) launch(run *Run, l tuner.Launch, recipe tuner.Recipe) tuner.La
 		}
 		result.Measurements = append(result.Measurements, tuner.Measurement{Point: p, Metrics: c.measure(s), Took: c.PointTime})
 	}
-	switch {
-	case l.Eval && recipe.Eval:
+	if l.Eval && recipe.Eval {
 		result.Scores = []tuner.Score{{Task: "gsm8k", Value: truth(c.Accuracy, s, 0.9), StdErr: 0.008}}
-	case l.Eval:
+	}
+	if l.Smoke || l.Eval {
 		result.Outputs = slices.Repeat([]string{"The capital of France is Paris."}, 8)
 	}
 	return result

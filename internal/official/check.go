@@ -85,7 +85,11 @@ func Check(ctx context.Context, source agent.Officials, r tuner.Recipe, measured
 	}
 	b := tuner.CheckBaseline(r, o, launches, tuner.Noise{}, cfg)
 	if b.State == tuner.BaselineNone {
-		b.Why, b.Notes = strings.Join(append([]string{"There are no official results for the recipe."}, b.Notes...), " "), nil
+		lack := "There are no official results for the recipe."
+		if o.IsLedger() {
+			lack = o.Name() + " has no entry for the recipe."
+		}
+		b.Why, b.Notes = strings.Join(append([]string{lack}, b.Notes...), " "), nil
 	}
 	if err != nil {
 		b = tuner.Baseline{State: tuner.BaselineNone, Why: fmt.Sprintf("The official results cannot be had: %v.", err)}
@@ -101,7 +105,7 @@ func Check(ctx context.Context, source agent.Officials, r tuner.Recipe, measured
 	case len(failed) > 0:
 		report.Reason, report.Why = store.ReasonBaselineDrift, fmt.Sprintf("%s The measured run failed at %s.", b.Why, join(failed))
 	case len(measured) > 0 && b.Gap == nil:
-		report.Reason, report.Why = store.ReasonPointMismatch, "No measured result is a throughput at a point that has an official one."
+		report.Reason, report.Why = store.ReasonPointMismatch, "No measured result is a throughput at a point of "+o.Name()+"."
 	case b.State == tuner.BaselineDoubtful, b.State == tuner.BaselineDrift:
 		report.Reason = store.ReasonBaselineDrift
 	}
@@ -177,7 +181,7 @@ func reportOf(b tuner.Baseline, o tuner.Official, notes []string) Report {
 		r.Points = append(r.Points, ReportPoint{ID: id, Standing: Retired})
 	}
 	for _, score := range o.Scores {
-		r.Scores = append(r.Scores, ReportScore(score))
+		r.Scores = append(r.Scores, ReportScore{Task: score.Task, Value: score.Value, StdErr: score.StdErr, Point: score.Point})
 	}
 	return r
 }
@@ -188,7 +192,11 @@ func (r Report) WriteText(w io.Writer) {
 	fmt.Fprintf(w, "%d matched, %d retired, %d unpublished; source: %s\n\n", r.Matched, r.Retired, r.Unpublished, r.Source)
 	figure := func(v *float64) string { return results.Figure(*cmp.Or(v, new(float64))) }
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "point\tstanding\tofficial\tmeasured\tgap")
+	reference := "official"
+	if r.Source == tuner.LedgerSource {
+		reference = "ledger"
+	}
+	fmt.Fprintf(table, "point\tstanding\t%s\tmeasured\tgap\n", reference)
 	for _, p := range r.Points {
 		total := ""
 		if p.Metric == policies.TotalThroughput {

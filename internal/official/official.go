@@ -43,7 +43,7 @@ type Ledger store.Ledger
 
 // Results returns the entry's rows, if the recipe is still the one measured.
 func (l Ledger) Results(_ context.Context, r tuner.Recipe) (tuner.Official, error) {
-	o := tuner.Official{Source: "the ledger"}
+	o := tuner.Official{Source: tuner.LedgerSource}
 	switch {
 	case len(l.Rows) == 0:
 		o.Notes = []string{"The ledger gets its entry when a night first measures the recipe. For published results, give --official FILE or set official.kind."}

@@ -31,15 +31,19 @@ func (p page) baselineChecks() {
 				rows = append(rows, []string{string(r.Point.ID()), MetricName(r.Metric), Figure(r.Official), Figure(r.Measured), Percent(*r.Gap)})
 			}
 		}
+		reference, absent := "Official", "not published"
+		if s.Official.IsLedger() {
+			reference, absent = "Ledger", "not in the ledger"
+		}
 		if len(rows) > 0 {
-			p.table([]string{"Point", "Figure", "Official", "Control", "Gap"}, rows)
+			p.table([]string{"Point", "Figure", reference, "Control", "Gap"}, rows)
 		}
 		list := []Item{source(s.Official)}
 		if len(b.Retired) > 0 {
 			list = append(list, Item{Text: fmt.Sprintf("Published, but no longer in the recipe: %s.", pointList(b.Retired))})
 		}
 		if len(b.Unpublished) > 0 {
-			list = append(list, Item{Text: fmt.Sprintf("In the recipe, but not published: %s.", pointList(b.Unpublished))})
+			list = append(list, Item{Text: fmt.Sprintf("In the recipe, but %s: %s.", absent, pointList(b.Unpublished))})
 		}
 		p.list(p.capped(append(list, items(b.Notes...)...)))
 	}

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"strings"
 
 	"nightjar/tuner"
 )
@@ -20,6 +21,7 @@ var chineseBaselines = map[tuner.BaselineState]string{
 	tuner.BaselineHeld:     "对照组与官方结果一致",
 	tuner.BaselineDoubtful: "对照组与官方结果有偏差，需要复测",
 	tuner.BaselineDrift:    "对照组偏离官方结果",
+	tuner.BaselineUnsure:   "对照组偏离官方结果，但该记录仅基于一次启动，不作拦截",
 	tuner.BaselineMismatch: "测试点无法与官方结果对应",
 }
 
@@ -38,7 +40,7 @@ func (p page) chinese() {
 					verdict += fmt.Sprintf("（区间 %s 至 %s）", Percent(*j.Gain.Low), Percent(*j.Gain.High))
 				}
 			}
-			lines = append(lines, fmt.Sprintf("结论（%s）：%s。基线检查：%s。", o.Key, verdict, chineseBaselines[p.subject(o.Key).Baseline.State]))
+			lines = append(lines, fmt.Sprintf("结论（%s）：%s。基线检查：%s。", o.Key, verdict, p.chineseBaseline(o.Key)))
 		}
 	}
 	if e := p.Ending; e != nil && e.Reason != "" {
@@ -46,4 +48,13 @@ func (p page) chinese() {
 	}
 	lines = append(lines, fmt.Sprintf("成本：%s GPU 小时，共 %d 次测量。各测试点的数据见上表，吞吐量均按单个 GPU 计算。", Figure(float64(p.Cost)), p.Measurements))
 	p.list(p.capped(items(lines...)))
+}
+
+func (p page) chineseBaseline(key tuner.Key) string {
+	s := p.subject(key)
+	text := chineseBaselines[s.Baseline.State]
+	if s.Official.IsLedger() {
+		return strings.ReplaceAll(text, "官方结果", "Nightjar 自己的台账")
+	}
+	return text
 }

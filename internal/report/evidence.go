@@ -41,6 +41,9 @@ func (p page) verdict() {
 		} else {
 			p.paragraph(label, fmt.Sprintf("none yet. After %s the change stands at %s.", Count(o.Judgement.Rounds, "round"), Estimate(o.Judgement.Gain)))
 		}
+		if o.Doubted() {
+			p.paragraph("Accuracy is in doubt", o.Accuracy.Why)
+		}
 		if list := warnings(p.Attempt, p.jobs, o.Key); len(list) > 0 {
 			p.paragraph("Warning", "the figures may be less than they seem.")
 			p.list(p.capped(items(list...)))
@@ -223,12 +226,12 @@ func pointList(ids []tuner.PointID) string { return Few(ids, 20) }
 func accuracy(o *store.Outcome, r tuner.Recipe) []string {
 	switch {
 	case o.Accuracy == nil && r.Eval:
-		return []string{"Accuracy is unchecked: the change touches no setting that is known to affect it."}
+		return []string{"Accuracy is unchecked: the eval was not run."}
 	case o.Accuracy == nil:
 		return []string{"Accuracy is unchecked: the recipe has no eval."}
 	}
 	var notes []string
-	if o.Accuracy.State != tuner.AccuracyHeld || len(o.Accuracy.Tasks) == 0 {
+	if !o.Doubted() && (o.Accuracy.State != tuner.AccuracyHeld || len(o.Accuracy.Tasks) == 0) {
 		notes = append(notes, o.Accuracy.Why)
 	}
 	score := func(s *tuner.Score) string {
@@ -242,7 +245,10 @@ func accuracy(o *store.Outcome, r tuner.Recipe) []string {
 		if t.State == tuner.AccuracyHeld {
 			state += fmt.Sprintf(", where a fall of %.3f is allowed", t.Margin)
 		}
-		notes = append(notes, fmt.Sprintf("%s: %s → %s, %s.", strings.TrimSpace(t.Task+" "+string(t.Point)), score(t.Control), score(t.Candidate), state))
+		if t.State == tuner.AccuracyUnchecked {
+			state = "passed over, since it is near zero in both arms"
+		}
+		notes = append(notes, fmt.Sprintf("%s: %s → %s, %s.", t.Name(), score(t.Control), score(t.Candidate), state))
 	}
 	return notes
 }

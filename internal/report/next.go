@@ -65,7 +65,7 @@ const help = "| Command | Does |\n|---|---|\n" +
 	"| `/nightjar status` | Says where the attempt stands. |\n" +
 	"| `/nightjar retry` | Starts a closed attempt again. |\n" +
 	"| `/nightjar cancel` | Ends the attempt and its runs. |\n" +
-	"| `/nightjar accept` | Overrides a baseline drift, a mixed image bump or a failed sweep. |\n"
+	"| `/nightjar accept` | Overrides a baseline drift, a mixed image bump, a doubt about accuracy or a failed sweep. |\n"
 
 // Reply answers a command that was given in a comment.
 func Reply(r store.Request) string {

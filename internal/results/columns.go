@@ -62,9 +62,11 @@ const (
 	colInputTokens  column = "total_input_tokens"
 	colOutputTokens column = "total_output_tokens"
 
-	colTask    column = "task"
-	colScore   column = "score"
-	colScoreSE column = "score_se"
+	colTask       column = "task"
+	colScore      column = "score"
+	colScoreSE    column = "score_se"
+	colFlexible   column = "em_flexible"
+	colFlexibleSE column = "em_flexible_se"
 
 	prefill column = "prefill_"
 	decode  column = "decode_"
@@ -123,9 +125,11 @@ var otherNames = map[column]string{
 	colInputTokens:  "",
 	colOutputTokens: "total_generated_tokens",
 
-	colTask:    "",
-	colScore:   "em_strict em_flexible",
-	colScoreSE: "em_strict_se em_flexible_se",
+	colTask:       "",
+	colScore:      "em_strict",
+	colScoreSE:    "em_strict_se",
+	colFlexible:   "",
+	colFlexibleSE: "",
 }
 
 // heading is a key or heading, understood.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"math"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -17,6 +19,12 @@ type EvalRow struct {
 	Score tuner.Score
 }
 
+// evalFilters are the scores that a row may hold, the main one first.
+var evalFilters = []struct {
+	metric        string
+	value, stdErr column
+}{{"", colScore, colScoreSE}, {"exact_match,flexible-extract", colFlexible, colFlexibleSE}}
+
 // EvalRows reads InferenceX's agg_eval_all.json, or a response of the API's
 // /evaluations. An evaluation that gave no score is left out. Like Aggregate,
 // it returns the rows that it can read beside any error.
@@ -27,31 +35,52 @@ func EvalRows(data []byte) ([]EvalRow, error) {
 	}
 	var rows []EvalRow
 	for _, rec := range records {
-		value, ok := rec.number(colScore)
-		if rec.err == nil && (!ok || rec.text(colTask) == "") {
+		var scores []tuner.Score
+		for _, filter := range evalFilters {
+			value, ok := rec.number(filter.value)
+			if !ok || rec.text(colTask) == "" {
+				continue
+			}
+			if value > 1 {
+				rec.fail(filter.value, rec.text(filter.value)+" is above 1; scores run from 0 to 1")
+			}
+			stdErr, _ := rec.number(filter.stdErr)
+			scores = append(scores, tuner.Score{Task: rec.text(colTask), Metric: filter.metric, Value: value, StdErr: stdErr})
+		}
+		if rec.err == nil && len(scores) == 0 {
 			continue
 		}
-		if value > 1 {
-			rec.fail(colScore, rec.text(colScore)+" is above 1; scores run from 0 to 1")
-		}
-		stdErr, _ := rec.number(colScoreSE)
 		row := rec.describe()
 		if rec.err != nil {
 			err = cmp.Or(err, rec.err)
 			continue
 		}
-		rows = append(rows, EvalRow{row, tuner.Score{Task: rec.text(colTask), Value: value, StdErr: stdErr, Point: row.Point.ID()}})
+		for _, s := range scores {
+			s.Point = row.Point.ID()
+			rows = append(rows, EvalRow{row, s})
+		}
 	}
 	return rows, err
 }
 
-// accuracies are the harness's metrics that run from 0 to 1 and rise with
+// accuracies are the harness's usual metrics that are shares and rise with
 // quality, the preferred first. Perplexity and BLEU are not among them.
 var accuracies = []string{"exact_match", "acc", "acc_norm", "accuracy", "pass@1", "pass_at_1", "math_verify", "em", "f1",
 	"prompt_level_strict_acc", "resolved", "score"}
 
+// ownAccuracy matches the names that tasks give to shares of their own:
+// RULER's context lengths, LongBench's qa_f1_score, pass@10.
+var ownAccuracy = regexp.MustCompile(`^(\d+|pass(@|_at_)\d+|exact|contains|.+_(acc|accuracy|f1|em|match|score))$`)
+
+// harnessResult is a results file of lm-evaluation-harness.
+type harnessResult struct {
+	Results        map[string]map[string]json.RawMessage
+	HigherIsBetter map[string]map[string]*bool            `json:"higher_is_better"`
+	Samples        map[string]struct{ Effective float64 } `json:"n-samples"`
+}
+
 // Scores reads an lm-evaluation-harness result, and returns a score for each
-// task. Of a task's filters it takes the strict one, as InferenceX does.
+// filter of each task.
 func Scores(data []byte) ([]tuner.Score, error) {
 	at := origin{file: "evaluation"}
 	const remedy = "write the results file of lm-evaluation-harness"
@@ -59,49 +88,72 @@ func Scores(data []byte) ([]tuner.Score, error) {
 	if err != nil {
 		return nil, err
 	}
-	var file struct {
-		Results map[string]map[string]json.RawMessage
-	}
+	var file harnessResult
 	if err := json.Unmarshal(standardJSON(text), &file); err != nil {
 		return nil, at.errorf(remedy, "it cannot be read: %v", err)
 	}
 	var scores []tuner.Score
 	for _, task := range slices.Sorted(maps.Keys(file.Results)) {
-		figures := map[string]float64{}
-		for key, raw := range file.Results[task] {
-			if v, err := input.Number(strings.Trim(string(raw), `"`)); err == nil {
-				figures[key] = v
-			}
-		}
-		key, ok := mainFigure(slices.Sorted(maps.Keys(figures)))
-		if !ok {
-			continue
-		}
-		if figures[key] < 0 || figures[key] > 1 {
-			return nil, at.errorf("write scores from 0 to 1", "%s of %s is %g", key, task, figures[key])
-		}
-		metric, _, _ := strings.Cut(key, ",")
-		scores = append(scores, tuner.Score{Task: task, Value: figures[key], StdErr: max(figures[metric+"_stderr"+key[len(metric):]], 0)})
+		scores = append(scores, file.scores(task)...)
 	}
 	if len(scores) == 0 {
-		return nil, at.errorf(remedy, "no task under \"results\" has an accuracy (%s)", strings.Join(accuracies, ", "))
+		return nil, at.errorf(remedy, "no task under \"results\" has an accuracy from 0 to 1 or 100 (%s)",
+			strings.Join(accuracies, ", "))
 	}
 	return scores, nil
 }
 
-// mainFigure picks among keys of the form METRIC or METRIC,FILTER.
-func mainFigure(keys []string) (string, bool) {
-	for _, metric := range accuracies {
-		var found []string
-		for _, key := range keys {
-			if name, _, _ := strings.Cut(key, ","); name == metric {
-				found = append(found, key)
-			}
-		}
-		if len(found) > 0 {
-			strict := slices.IndexFunc(found, func(key string) bool { return strings.Contains(key, "strict") })
-			return found[max(strict, 0)], true
+func (f harnessResult) scores(task string) []tuner.Score {
+	figures := map[string]float64{}
+	for key, raw := range f.Results[task] {
+		// RULER writes -1 for a length that it did not try.
+		if v, err := input.Number(strings.Trim(string(raw), `"`)); err == nil && v >= 0 && v <= 100 {
+			figures[key] = v
 		}
 	}
-	return "", false
+	keys := f.accuracyKeys(task, slices.Sorted(maps.Keys(figures)))
+	// The file states no scale. SQuAD's metric, known by its best_f1, always gives percentages.
+	_, squad := figures["best_f1,none"]
+	percent := squad || slices.ContainsFunc(keys, func(key string) bool { return figures[key] > 1+1e-9 })
+	scale := 1.0
+	if percent {
+		scale = 100
+	}
+	var scores []tuner.Score
+	for _, key := range keys {
+		metric, _, _ := strings.Cut(key, ",")
+		stdErr, stated := figures[metric+"_stderr"+key[len(metric):]]
+		s := tuner.Score{Task: task, Metric: strings.TrimSuffix(key, ",none"), Percent: percent,
+			Value: min(figures[key]/scale, 1), StdErr: stdErr / scale}
+		// Where the harness says "N/A", the binomial error is the most that a mean of shares can have.
+		if n := f.Samples[task].Effective; !stated && n >= 1 {
+			s.StdErr = math.Sqrt(s.Value * (1 - s.Value) / n)
+		}
+		scores = append(scores, s)
+	}
+	return scores
+}
+
+// accuracyKeys picks among keys of the form METRIC or METRIC,FILTER: for each
+// filter the preferred usual metric or, without one, all the task's own.
+func (f harnessResult) accuracyKeys(task string, keys []string) []string {
+	metrics := map[string][]string{} // by filter, with its comma
+	for _, key := range keys {
+		metric, _, _ := strings.Cut(key, ",")
+		if higher := f.HigherIsBetter[task][metric]; higher == nil || *higher {
+			filter := key[len(metric):]
+			metrics[filter] = append(metrics[filter], metric)
+		}
+	}
+	var picked []string
+	for filter, names := range metrics {
+		usual := slices.IndexFunc(accuracies, func(name string) bool { return slices.Contains(names, name) })
+		for _, name := range names {
+			if usual >= 0 && name == accuracies[usual] || usual < 0 && ownAccuracy.MatchString(name) {
+				picked = append(picked, name+filter)
+			}
+		}
+	}
+	slices.Sort(picked)
+	return picked
 }

@@ -105,9 +105,10 @@ type action struct {
 }
 
 var decisions = map[store.Override]struct{ why, question string }{
-	store.AcceptDrift: {"The control has drifted from the official results.", "Measure again, and go on despite the drift?"},
-	store.AcceptMixed: {"It gains at some points and loses at others.", "Send it to review although some points lose?"},
-	store.AcceptSweep: {"The repository's own sweep has not passed.", "Send it to review without a passing sweep?"},
+	store.AcceptDrift:    {"The control has drifted from its baseline.", "Measure again, and go on despite the drift?"},
+	store.AcceptMixed:    {"It gains at some points and loses at others.", "Send it to review although some points lose?"},
+	store.AcceptAccuracy: {"Its accuracy may have fallen.", "Go on although accuracy may have fallen?"},
+	store.AcceptSweep:    {"The repository's own sweep has not passed.", "Send it to review without a passing sweep?"},
 }
 
 func actions(a *store.Attempt) (list []action) {

@@ -56,6 +56,8 @@ func label(a store.Summary) string {
 		return string(a.Reason)
 	case a.Awaits == store.AcceptMixed:
 		return string(tuner.Mixed)
+	case a.Awaits == store.AcceptAccuracy:
+		return string(tuner.AccuracyDoubtful)
 	default:
 		return string(a.State)
 	}

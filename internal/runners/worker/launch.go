@@ -33,7 +33,7 @@ type launch struct {
 type stage struct {
 	native.Setup
 	steps []step
-	eval  bool
+	asks  bool // whether its answers are checked
 }
 
 type step struct {
@@ -119,8 +119,8 @@ func (l *launch) plan() (stages []stage, err error) {
 		}
 		stages[i].steps = append(stages[i].steps, step{p, setup})
 	}
-	if l.Eval && len(stages) > 0 {
-		stages[l.changedStage(stages)].eval = true
+	if (l.Smoke || l.Eval) && len(stages) > 0 {
+		stages[l.changedStage(stages)].asks = true
 	}
 	return stages, nil
 }
@@ -180,7 +180,7 @@ func (l *launch) runStage(ctx context.Context, s stage) error {
 			return err
 		}
 	}
-	if !s.eval {
+	if !s.asks {
 		return nil
 	}
 	limited, cancel := within(ctx, l.Timeouts.Eval, "the evaluation did not finish", "eval")

@@ -30,7 +30,13 @@ type script struct {
 }
 
 func (s script) measure(ctx context.Context, st step) (tuner.Metrics, error) {
-	data, err := s.run(ctx, "script", s.recipe.Script, st)
+	// The name is new each time, so no earlier result can pass for this one.
+	resultFile := s.dir.Path(fmt.Sprintf("result-%d-script-%d.json", s.index+1, len(s.result.Measurements)+1))
+	defer os.Remove(resultFile)
+	if err := s.run(ctx, "script", s.recipe.Script, st, resultFile); err != nil {
+		return nil, err
+	}
+	data, err := readResult("script", resultFile)
 	if err != nil {
 		return nil, err
 	}
@@ -42,25 +48,68 @@ func (s script) measure(ctx context.Context, st step) (tuner.Metrics, error) {
 }
 
 func (s script) evaluate(ctx context.Context, st step) error {
-	if s.recipe.Eval == "" {
+	if !s.Eval || s.recipe.Eval == "" {
 		return nil
 	}
 	s.log.notef("evaluating")
-	data, err := s.run(ctx, "evaluation", s.recipe.Eval, st)
+	// The folder is new, so whatever the harness leaves in it is this evaluation's.
+	dir, err := os.MkdirTemp(s.dir.Path("."), "evaluation-")
 	if err != nil {
 		return err
 	}
-	if s.result.Scores, err = results.Scores(data); err != nil {
-		return faultf(tuner.BadResult, "the evaluation's result cannot be used: %v", err)
+	defer os.RemoveAll(dir)
+	if err := s.run(ctx, "evaluation", s.recipe.Eval, st, filepath.Join(dir, resultName+".json")); err != nil {
+		return err
+	}
+	files, err := evaluationFiles(dir)
+	if err != nil {
+		return err
+	}
+	if len(files) == 0 {
+		return noResult("evaluation")
+	}
+	for _, file := range files {
+		data, err := readResult("evaluation", file)
+		if err != nil {
+			return err
+		}
+		scores, err := results.Scores(data)
+		if err != nil {
+			return faultf(tuner.BadResult, "the evaluation's result cannot be used: %v", err)
+		}
+		s.result.Scores = append(s.result.Scores, scores...)
 	}
 	return nil
 }
 
-// run runs a command of the recipe, and returns what it wrote to RESULT_FILE.
-func (s script) run(ctx context.Context, what, command string, st step) ([]byte, error) {
-	// The name is new each time, so no earlier result can pass for this one.
-	resultFile := s.dir.Path(fmt.Sprintf("result-%d-%s-%d.json", s.index+1, what, len(s.result.Measurements)+1))
-	defer os.Remove(resultFile)
+// resultName is the stem of an evaluation's RESULT_FILE, and of the files that
+// lm-evaluation-harness names itself.
+const resultName = "results"
+
+// evaluationFiles lists an evaluation's results: RESULT_FILE itself, or else
+// those of lm-evaluation-harness, which adds the time to the name, and a folder
+// for the model if it takes the path for a folder.
+func evaluationFiles(dir string) ([]string, error) {
+	exact := filepath.Join(dir, resultName+".json")
+	if info, err := os.Stat(exact); err == nil && !info.IsDir() {
+		return []string{exact}, nil
+	}
+	var files []string
+	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() && strings.HasPrefix(entry.Name(), resultName) && filepath.Ext(path) == ".json" {
+			files = append(files, path)
+		}
+		return err
+	})
+	return files, err
+}
+
+func noResult(what string) error {
+	return faultf(tuner.BadResult, "the %s succeeded but wrote no result; it must write JSON to $RESULT_FILE", what)
+}
+
+// run runs a command of the recipe, which is to write resultFile.
+func (s script) run(ctx context.Context, what, command string, st step, resultFile string) error {
 	p := st.point
 	env := append(s.variables(st.setup, s.port), "ARGS="+shellword.Quote(st.setup.Args...), "RESULT_FILE="+resultFile,
 		fmt.Sprint("ISL=", p.ISL), fmt.Sprint("OSL=", p.OSL), fmt.Sprint("CONC=", p.Conc))
@@ -72,24 +121,24 @@ func (s script) run(ctx context.Context, what, command string, st step) ([]byte,
 	}
 	child, err := s.start(s.shell(command), append(env, s.gpus.Env()...))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	select {
 	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+		return context.Cause(ctx)
 	case <-child.Done():
 	}
 	if child.Err() != nil {
-		return nil, died(ctx, tuner.Crashed, "the "+what, child, "")
+		return died(ctx, tuner.Crashed, "the "+what, child, "")
 	}
-	return readResult(what, resultFile)
+	return nil
 }
 
 func readResult(what, path string) ([]byte, error) {
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, faultf(tuner.BadResult, "the %s succeeded but wrote no result; it must write JSON to $RESULT_FILE", what)
+		return nil, noResult(what)
 	case err != nil:
 		return nil, err
 	case !info.Mode().IsRegular() || info.Size() > maxResult:

@@ -183,12 +183,12 @@ func (s *server) take(ctx context.Context, cfg loadgen.Config) (result loadgen.R
 
 func (s *server) evaluate(ctx context.Context, st step) error {
 	return s.whileAlive(ctx, func(ctx context.Context) (troubled bool, err error) {
-		if s.recipe.Eval != "" {
-			return false, script{s.launch, s.port}.evaluate(ctx, st)
-		}
 		s.log.notef("asking for greedy outputs")
 		s.result.Outputs, err = loadgen.Greedy(ctx, s.target(st), st.setup.Workload.API)
-		return false, err
+		if err != nil {
+			return false, err
+		}
+		return false, script{s.launch, s.port}.evaluate(ctx, st)
 	})
 }
 
