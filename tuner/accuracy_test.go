@@ -28,10 +28,12 @@ func TestCheckAccuracy_Scores(t *testing.T) {
 		want               tuner.AccuracyState
 		why                string
 	}{
-		{"within the errors", own, nil, scored(0.006, 0.955), scored(0.006, 0.942), tuner.AccuracyHeld, "0.955 to 0.942"},
-		{"beyond the errors", own, nil, scored(0.006, 0.955), scored(0.006, 0.93), tuner.AccuracyRegressed, "beyond the 0.017 allowed"},
-		{"a small eval", own, nil, scored(0.05, 0.6), scored(0.05, 0.52), tuner.AccuracyHeld, ""},
-		{"no errors stated", own, nil, scored(0, 0.96), scored(0, 0.94), tuner.AccuracyRegressed, "0.010 allowed"},
+		{"within the errors", own, nil, scored(0.006, 0.955), scored(0.006, 0.942), tuner.AccuracyDoubtful, "0.955 to 0.942"},
+		{"within what is allowed", own, nil, scored(0.006, 0.955), scored(0.006, 0.945), tuner.AccuracyHeld, "0.010 is allowed"},
+		{"beyond the errors", own, nil, scored(0.006, 0.955), scored(0.006, 0.93), tuner.AccuracyRegressed, "beyond the 0.010 allowed"},
+		{"a small eval", own, nil, scored(0.05, 0.6), scored(0.05, 0.52), tuner.AccuracyDoubtful, "sampling error of 0.139"},
+		{"no errors stated", own, nil, scored(0, 0.96), scored(0, 0.94), tuner.AccuracyDoubtful, "states no error"},
+		{"none stated twice", own, nil, scored(0, 0.96, 0.96), scored(0, 0.94, 0.94), tuner.AccuracyRegressed, "over 2 evaluations"},
 		{"repeats are averaged", own, nil, scored(0, 0.96), scored(0, 0.94, 0.97), tuner.AccuracyHeld, "to 0.955"},
 		{"the model's floor", upstream("qwen3.5"), nil, scored(0.006, 0.942), scored(0.006, 0.936), tuner.AccuracyRegressed, "floor of 0.94"},
 		{"another model's floor", upstream("dsr1"), nil, scored(0.006, 0.942), scored(0.006, 0.936), tuner.AccuracyHeld, ""},
@@ -49,6 +51,57 @@ func TestCheckAccuracy_Scores(t *testing.T) {
 		p.AccuracyFloors = tt.floors
 		if a := tuner.CheckAccuracy(tt.recipe, tt.control, tt.candidate, p); a.State != tt.want || !strings.Contains(a.Why, tt.why) {
 			t.Errorf("%s: %s, want %s: %s", tt.name, a.State, tt.want, a.Why)
+		}
+	}
+}
+
+func TestCheckAccuracy_EveryFilterIsAScore(t *testing.T) {
+	scored := func(strict, flexible float64) []tuner.LaunchResult {
+		return []tuner.LaunchResult{{Scores: []tuner.Score{
+			{Task: "gsm8k", Metric: "strict", Value: strict, StdErr: 0.005},
+			{Task: "gsm8k", Metric: "flexible", Value: flexible, StdErr: 0.005},
+		}}}
+	}
+	for name, tt := range map[string]struct {
+		benchmark          bool
+		control, candidate []tuner.LaunchResult
+		want               tuner.AccuracyState
+	}{
+		"nothing but zeros":          {false, scored(0.015, 0.01), scored(0.015, 0.01), tuner.AccuracyMissing},
+		"a collapse behind a zero":   {false, scored(0.015, 0.62), scored(0.01, 0.1), tuner.AccuracyRegressed},
+		"the strict one falls":       {false, scored(0.6, 0.62), scored(0, 0.62), tuner.AccuracyRegressed},
+		"noise near zero":            {false, scored(0.03, 0.62), scored(0, 0.62), tuner.AccuracyHeld},
+		"no floor for an idle one":   {true, scored(0, 0.95), scored(0, 0.95), tuner.AccuracyHeld},
+		"a floor where all are idle": {true, scored(0, 0), scored(0, 0), tuner.AccuracyRegressed},
+	} {
+		r := tuner.Recipe{Eval: true, Benchmark: tt.benchmark}
+		if a := tuner.CheckAccuracy(r, tt.control, tt.candidate, policies.Default().Verdict); a.State != tt.want {
+			t.Errorf("%s: %s, want %s: %s", name, a.State, tt.want, a.Why)
+		}
+	}
+}
+
+func TestCheckAccuracy_APercentageThatCollapsesIsNoShare(t *testing.T) {
+	control := []tuner.LaunchResult{{Scores: []tuner.Score{{Task: "qa", Value: 0.75, StdErr: 0.01, Percent: true}}}}
+	candidate := []tuner.LaunchResult{{Scores: []tuner.Score{{Task: "qa", Value: 0.8}}}}
+	a := tuner.CheckAccuracy(tuner.Recipe{Eval: true}, control, candidate, policies.Default().Verdict)
+	if a.State != tuner.AccuracyRegressed || !strings.Contains(a.Why, "0.750 to 0.008") {
+		t.Errorf("%s: %s", a.State, a.Why)
+	}
+}
+
+func TestOnlyKnownKnobsSpareTheEval(t *testing.T) {
+	known, err := policies.LoadKnowledge(policies.Default().Tuning)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for flag, want := range map[string]bool{
+		"threads": false, "flash-attn": true, "model": true, "chat-template": true, "ctx-size": true, "novel": true,
+	} {
+		change := tuner.Change{Set: map[string]string{"threads": "8"}}
+		change.Set[flag] = "2"
+		if got := tuner.TouchesNumerics(tuner.Recipe{Engine: "llama.cpp"}, change, known); got != want {
+			t.Errorf("%s may touch answers: %t, want %t", flag, got, want)
 		}
 	}
 }
@@ -89,7 +142,7 @@ func TestCheckAccuracy_Smoke(t *testing.T) {
 		{"silence", steady, launches(make([]string, 4)), tuner.AccuracyRegressed, "smoke check failed"},
 		{"garbage against a control that varies", launches(healthy, diverged), launches(soup), tuner.AccuracyRegressed, ""},
 		{"a control that never repeats itself", launches(healthy, soup), launches(bangs), tuner.AccuracyUnchecked, "differ too much"},
-		{"a control launched once", launches(healthy), launches(bangs), tuner.AccuracyUnchecked, "second launch"},
+		{"a control launched once", launches(healthy), launches(bangs), tuner.AccuracyDoubtful, "second launch"},
 		{"no answers from the candidate", steady, launches(nil), tuner.AccuracyUnchecked, "has no eval."},
 	} {
 		if a := tuner.CheckAccuracy(tuner.Recipe{}, tt.control, tt.candidate, policies.Default().Verdict); a.State != tt.want || !strings.Contains(a.Why, tt.why) {

@@ -54,7 +54,7 @@ func (p page) chineseBaseline(key tuner.Key) string {
 	s := p.subject(key)
 	text := chineseBaselines[s.Baseline.State]
 	if s.Official.IsLedger() {
-		return strings.ReplaceAll(text, "官方结果", "Nightjar 自己的台账")
+		return strings.ReplaceAll(text, "官方结果", "本地台账")
 	}
 	return text
 }

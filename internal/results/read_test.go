@@ -266,12 +266,43 @@ func TestScores(t *testing.T) {
 	got, err := Scores([]byte(`{"results": {
 		"gsm8k": {"alias": "gsm8k", "exact_match,flexible-extract": 0.96, "exact_match_stderr,flexible-extract": 0.005, "exact_match,strict-match": 0.95, "exact_match_stderr,strict-match": 0.006},
 		"arc": {"acc": 0, "acc_stderr": "N/A", "acc_norm": 0.5}, "wikitext": {"word_perplexity,none": 12.5, "bits_per_byte,none": NaN}}}`))
-	if want := []tuner.Score{{Task: "arc"}, {Task: "gsm8k", Value: 0.95, StdErr: 0.006}}; err != nil || !slices.Equal(got, want) {
+	if want := []tuner.Score{
+		{Task: "arc", Metric: "acc"},
+		{Task: "gsm8k", Metric: "exact_match,flexible-extract", Value: 0.96, StdErr: 0.005},
+		{Task: "gsm8k", Metric: "exact_match,strict-match", Value: 0.95, StdErr: 0.006},
+	}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, %v; want %v", got, err, want)
 	}
-	for text, want := range map[string]string{`{}`: "no task", `{"results": {"a": {"acc,none": 95}}}`: "from 0 to 1", `{"results": [`: "cannot be read"} {
+	for text, want := range map[string]string{`{}`: "no task", `{"results": {"a": {"acc,none": 950}}}`: "from 0 to 1", `{"results": [`: "cannot be read"} {
 		_, err := Scores([]byte(text))
 		wantRefusal(t, err, want)
+	}
+}
+
+func TestScoresAsTheHarnessNamesAndScalesThem(t *testing.T) {
+	got, err := Scores([]byte(`{"results": {
+		"niah": {"4096,none": 0.5, "4096_stderr,none": "N/A", "8192,none": 1, "16384,none": -1, "sample_len": 100},
+		"qa": {"f1,none": 75, "f1_stderr,none": 2},
+		"squadv2": {"exact,none": 0.25, "f1,none": 0.5, "best_f1,none": 50},
+		"toxic": {"score,none": 0.5}, "group": {" ": " ", "alias": "group"}},
+		"higher_is_better": {"toxic": {"score": false}, "group": {"acc": null}},
+		"n-samples": {"niah": {"original": 500, "effective": 100}}}`))
+	want := []tuner.Score{
+		{Task: "niah", Metric: "4096", Value: 0.5, StdErr: 0.05},
+		{Task: "niah", Metric: "8192", Value: 1},
+		{Task: "qa", Metric: "f1", Value: 0.75, StdErr: 0.02, Percent: true},
+		{Task: "squadv2", Metric: "f1", Value: 0.005, Percent: true},
+	}
+	if err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %v, %v; want %v", got, err, want)
+	}
+}
+
+func TestEvalRowsKeepBothFilters(t *testing.T) {
+	rows, err := EvalRows([]byte(`[{"conc": 4, "tp": 8, "task": "gsm8k", "score": 0.01, "em_strict": 0.01,
+		"em_flexible": 0.6, "em_flexible_se": 0.02}]`))
+	if err != nil || len(rows) != 2 || rows[0].Score.Value != 0.01 || rows[1].Score.Value != 0.6 || rows[1].Score.StdErr != 0.02 {
+		t.Errorf("got %+v, %v", rows, err)
 	}
 }
 

@@ -171,6 +171,49 @@ func TestScriptEval(t *testing.T) {
 	}
 }
 
+func TestEvalResultsAsTheHarnessNamesThem(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	var launches []tuner.Launch
+	for _, name := range []string{
+		`RESULT_FILE=${RESULT_FILE%.json}_2026-01-02T03-04-05.678.json`,
+		`mkdir -p "$RESULT_FILE/org__model"; RESULT_FILE=$RESULT_FILE/org__model/results_2026-01-02T03-04-05.678.json`,
+	} {
+		l := r.Arm(tuner.Control, map[string]string{
+			"recipes/r.yaml": "engine: other\nmodel: m\nscript: ./bench.sh\neval: ./eval.sh\n" +
+				"workloads: [{isl: 8, osl: 4, concurrency: [1]}]\n",
+			"bench.sh": "#!/bin/sh\n" + result,
+			"eval.sh":  "#!/bin/sh\n" + name + "\n" + score + "\n" + `echo > "${RESULT_FILE%/*}/samples_gsm8k.jsonl"`,
+		})
+		l.Eval = true
+		launches = append(launches, l)
+	}
+	status := r.run(launches...)
+	r.Expect(status, "", "")
+	for i, got := range status.Launches {
+		if len(got.Scores) != 1 || got.Scores[0].Value != 0.9 {
+			t.Errorf("launch %d = %+v", i+1, got)
+		}
+	}
+}
+
+func TestTheSmokeCheckRunsWithOrWithoutTheEval(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.Write("eval.sh", score)
+	smoked := r.served(tuner.Control, "eval: sh @OUT@/eval.sh\n")
+	smoked.Smoke = true
+	evaluated := smoked
+	evaluated.Eval = true
+	status := r.run(smoked, evaluated)
+	r.Expect(status, "", "")
+	for scores, got := range status.Launches {
+		if len(got.Outputs) == 0 || len(got.Scores) != scores {
+			t.Errorf("launch %d = %+v", scores+1, got)
+		}
+	}
+}
+
 const score = `echo '{"results": {"gsm8k": {"exact_match,strict-match": 0.9, "exact_match_stderr,strict-match": 0.01}}}' > "$RESULT_FILE"`
 
 func TestSecretsReachNeitherScriptNorLog(t *testing.T) {
