@@ -20,7 +20,8 @@ func TestAPoolThatHasMovedCostsOneRecipeANight(t *testing.T) {
 	}
 	r := agenttest.New(t, "runner: {parallel: 1}", files)
 	for _, key := range keys {
-		r.Try(idle, key) // fills the ledger
+		r.Try(idle, key)                        // fills the ledger
+		r.Try(agenttest.Set("slots", "7"), key) // bears it out
 	}
 	drifts := func(night []store.Summary) int {
 		return len(slices.DeleteFunc(night, func(s store.Summary) bool { return s.Reason != store.ReasonBaselineDrift }))
@@ -30,7 +31,7 @@ func TestAPoolThatHasMovedCostsOneRecipeANight(t *testing.T) {
 	if night := r.Night(); len(night) != 3 || drifts(night) != 3 {
 		t.Fatalf("the first night made %d attempts; want three drifts", len(night))
 	}
-	if notes := strings.Join(r.LastNight().Night.Notes, " "); !strings.Contains(notes, "off their official results, the latest by +") {
+	if notes := strings.Join(r.LastNight().Night.Notes, " "); !strings.Contains(notes, "off their baselines, the latest by +") {
 		t.Errorf("the night's notes are %q", notes)
 	}
 	plan, err := r.Agent.Plan(t.Context(), nil)
@@ -51,5 +52,18 @@ func TestAPoolThatHasMovedCostsOneRecipeANight(t *testing.T) {
 	r.Pass(48 * time.Hour)
 	if night := r.Night(); len(night) != len(keys) || drifts(night) != 0 {
 		t.Errorf("once the pool is back, a night made %d attempts; want one for each recipe", len(night))
+	}
+}
+
+func TestOneSlowLaunchInTheLedgerStopsNothing(t *testing.T) {
+	t.Parallel()
+	r := slotsRig(t, "", "a")
+	healthy := r.Cluster.Speed
+	r.Cluster.Speed = func(s agenttest.Server) float64 { return 0.88 * healthy(s) }
+	r.Try(idle, "a")
+	r.Cluster.Speed = healthy
+	wantReport(t, r.Expect(r.Try(winning, "a").Attempt.ID, store.InReview, ""), "Nightjar's own ledger", "stops nothing")
+	if n := len(jobsFor(r.Cluster, tuner.ForBaseline)); n > 0 {
+		t.Errorf("%d launches were spent on the gap", n)
 	}
 }

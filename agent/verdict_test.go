@@ -281,7 +281,8 @@ func TestDriftIsMeasuredOnceMore(t *testing.T) {
 	shifted := func(t *testing.T, by func(agenttest.Server, *agenttest.Rig) float64) *agenttest.Rig {
 		t.Helper()
 		r := slotsRig(t, "", "a")
-		r.Try(idle, "a") // fills the ledger
+		r.Try(idle, "a")                        // fills the ledger
+		r.Try(agenttest.Set("slots", "7"), "a") // bears it out
 		speed := r.Cluster.Speed
 		r.Cluster.Runs, r.Cluster.Speed = nil, func(s agenttest.Server) float64 { return speed(s) * by(s, r) }
 		return r

@@ -23,7 +23,7 @@ func newControlCommands(a *app) []*cobra.Command {
 	return []*cobra.Command{
 		command(store.ActionRetry, "ID|KEY", "Start a closed attempt again, as a linked new one", " 12"),
 		command(store.ActionCancel, "ID|KEY", "End an attempt, its runs and its pull request", " qwen"),
-		command(store.ActionAccept, "ID|KEY", "Override a baseline drift, or pass a mixed image bump, on the record", " 12"),
+		command(store.ActionAccept, "ID|KEY", "Override a drift, a mixed image bump or a doubt about accuracy, on the record", " 12"),
 		command(store.ActionPause, "", "Let no night or job begin", ""),
 		command(store.ActionResume, "", "Undo pause", ""),
 	}

@@ -94,7 +94,7 @@ func (e *exam) official(ctx context.Context, source agent.Officials, recipes []t
 	const name = "official results"
 	cfg := e.Config.Official
 	if source == nil {
-		e.pass(name, "the ledger, which needs no network")
+		e.pass(name, "none are set; controls are checked against Nightjar's own ledger")
 		return
 	}
 	where, remedy := cfg.URL, "check official.url, the network and any proxy"
