@@ -56,7 +56,6 @@ func TestAPoolThatHasMovedCostsOneRecipeANight(t *testing.T) {
 }
 
 func TestOneSlowLaunchInTheLedgerStopsNothing(t *testing.T) {
-	t.Parallel()
 	r := slotsRig(t, "", "a")
 	healthy := r.Cluster.Speed
 	r.Cluster.Speed = func(s agenttest.Server) float64 { return 0.88 * healthy(s) }
