@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"nightjar/internal/input"
+	"nightjar/internal/recipes/dotted"
 	"nightjar/internal/yamlfile"
 	"nightjar/policies"
 	"nightjar/tuner"
@@ -178,7 +179,7 @@ func (c Command) Set(name, value string) error {
 	}
 	o := found[0]
 	values := wordsOf(value, len(o.values) > 1)
-	spelt := len(o.values) == 1 && isBoolean(string(o.values[0])) // as in --name=true
+	spelt := dotted.Is(name) || len(o.values) == 1 && isBoolean(string(o.values[0])) // as in --name=true
 	switch {
 	case c.flag(l, o).Value() == value:
 		return nil

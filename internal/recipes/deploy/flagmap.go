@@ -52,6 +52,7 @@ func (s Server) FlagOf(name string, n *yamlfile.Node) Flag {
 	switch on, isSwitch := switchOf(name, n); {
 	case isSwitch:
 		flag.Off = !on
+		flag.Undo = s.undo(name)
 	case n.Kind() == yamlfile.Scalar && n.Text() == "" && s.Dialect != Plain: // how charts spell a switch
 	case n.Kind() == yamlfile.Scalar && s.Dialect == Plain:
 		written = wordsOf(input.FlagValue(name, n.Text()), false)
@@ -70,6 +71,19 @@ func (s Server) FlagOf(name string, n *yamlfile.Node) Flag {
 		flag.Values, flag.Unset = append(flag.Values, value), append(flag.Unset, unset...)
 	}
 	return flag
+}
+
+// undo returns the words that turn off a switch which is on by default.
+func (s Server) undo(name string) []string {
+	flag, value, needed := s.Engine.TurnOff(name)
+	switch {
+	case !needed:
+		return nil
+	case value == tuner.On:
+		return []string{s.Dashes(flag) + flag}
+	default:
+		return []string{s.Dashes(flag) + flag, value}
+	}
 }
 
 // switchOf reads a boolean. llama.cpp takes on and off as values, so they are

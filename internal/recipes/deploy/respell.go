@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"nightjar/internal/recipes/dotted"
 	"nightjar/internal/shellword"
 	"nightjar/internal/yamlfile"
 	"nightjar/tuner"
@@ -72,9 +73,12 @@ func (c Command) items(words []string) []yamlfile.Value {
 // add appends a flag in the style of the last one that has a value.
 func (c Command) add(l line, name, value string) error {
 	flag := Flag{Name: name, Dashes: c.server.Dashes(name)}
-	if value == tuner.Off {
+	switch {
+	case value == tuner.Off && !dotted.Is(name):
 		return nil
-	} else if value != tuner.On {
+	case value == tuner.Off:
+		flag.Off = true
+	case value != tuner.On:
 		flag.Values = wordsOf(value, false)
 	}
 	joined, spaced := false, false

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"nightjar/internal/recipes/dotted"
 	"nightjar/internal/yamlfile"
 	"nightjar/policies"
 	"nightjar/tuner"
@@ -29,7 +30,8 @@ type Flag struct {
 	Name   string // as written, without dashes; empty for words that belong to no flag
 	Dashes string
 	Values []string
-	Off    bool     // a switch that is written as false, and so not passed
+	Off    bool     // a switch that is written as false
+	Undo   []string // what is passed for one that is Off, and on by default
 	Unset  []string // the variables in it that have no value
 	Node   *yamlfile.Node
 }
@@ -49,8 +51,10 @@ func (f Flag) Value() string {
 // Words returns the flag as a program's arguments.
 func (f Flag) Words() []string {
 	switch {
+	case dotted.Is(f.Name) && len(f.Values) == 0: // it always takes a value
+		return []string{f.Dashes + f.Name + "=" + f.Value()}
 	case f.Off:
-		return nil
+		return f.Undo
 	case f.Name == "":
 		return f.Values
 	case len(f.Values) == 1 && f.Dashes == "--" && flagWord.MatchString(f.Values[0]):
@@ -63,7 +67,7 @@ func (f Flag) Words() []string {
 // Flags is a place that holds flags. Names match in any spelling or alias.
 type Flags interface {
 	List() ([]Flag, error)
-	// Set leaves exactly one flag of that name, or none for tuner.Off.
+	// Set leaves exactly one flag of that name, or none for a switch that is tuner.Off.
 	Set(name, value string) error
 	Unset(name string) error
 	// Rename keeps the value. It does nothing where old is absent.
@@ -107,7 +111,7 @@ var shortFlags = map[policies.Engine][]string{
 
 // Dashes returns what goes before a flag's name.
 func (s Server) Dashes(name string) string {
-	if slices.Contains(shortFlags[s.Engine], name) {
+	if head, _ := dotted.Split(name); slices.Contains(shortFlags[s.Engine], head) {
 		return "-"
 	}
 	return "--"

@@ -14,7 +14,8 @@ import (
 // This file turns flags as people type them into what a server reads.
 
 // PlainName returns a recipe's own flag as the server spells it. The known engines
-// have capitals only in short flags and nested keys, and SGLang takes no underscore for a hyphen.
+// have capitals only in short flags and nested keys, SGLang takes no underscore for a hyphen,
+// and TensorRT-LLM no hyphen for an underscore.
 func (s Server) PlainName(name string) string {
 	head, _, _ := strings.Cut(name, ".")
 	_, known := policies.Builtin().Catalogues[s.Engine]
@@ -24,7 +25,11 @@ func (s Server) PlainName(name string) string {
 	if s.Engine == policies.SGLang {
 		head = strings.ReplaceAll(head, "_", "-")
 	}
-	return strings.ToLower(head) + name[len(head):]
+	name = strings.ToLower(head) + name[len(head):]
+	if s.Engine == policies.TensorRTLLM {
+		return TensorRTName(name)
+	}
+	return name
 }
 
 // PlainChange returns a change with each flag under the name that plain gives it.
@@ -39,6 +44,20 @@ func PlainChange(c tuner.Change, plain func(name string) string) tuner.Change {
 	}
 	for _, name := range typed.Unset {
 		c.Unset = append(c.Unset, plain(name))
+	}
+	return c
+}
+
+// SpellOff returns a change that gives, for each false that needs one, the flag
+// that turns the switch off. On a command line, false only takes a switch away.
+func SpellOff(c tuner.Change, turnOff func(name string) (flag, value string, needed bool)) tuner.Change {
+	typed := c.Set
+	c.Set = maps.Clone(typed)
+	for name, value := range typed {
+		if flag, off, needed := turnOff(name); needed && strings.EqualFold(value, tuner.Off) {
+			delete(c.Set, name)
+			c.Set[flag] = off
+		}
 	}
 	return c
 }

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"nightjar/internal/input"
+	"nightjar/internal/recipes/dotted"
 	"nightjar/internal/recipes/inferencex/script"
 	"nightjar/policies"
 	"nightjar/tuner"
@@ -73,6 +74,11 @@ func spelling(name string, engine policies.Engine, known ...tuner.Settings) (str
 			if k.Canonical(engine, policies.Setting(given)) == want {
 				return given, true
 			}
+		}
+	}
+	if head, keys := dotted.Split(name); len(keys) > 0 {
+		if own, given := spelling(head, engine, known...); given {
+			return own + name[len(head):], false
 		}
 	}
 	return name, false

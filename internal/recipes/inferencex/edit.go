@@ -35,6 +35,7 @@ func (Format) Edit(tree fs.FS, keys []tuner.Key, change tuner.Change, link agent
 		}
 	}
 	ed.change = deploy.PlainChange(change, ed.plainName)
+	ed.change = deploy.SpellOff(ed.change, ed.turnOff)
 	if len(change.When) > 0 && !slices.ContainsFunc(ed.points(), func(p served) bool { return change.When.Holds(p.Point) }) {
 		return agent.Edit{}, input.Errorf("no point of %s meets the condition %s; see its points with nightjar recipes", joinKeys(keys), change.When)
 	}
@@ -45,6 +46,13 @@ func (Format) Edit(tree fs.FS, keys []tuner.Key, change tuner.Change, link agent
 		if err != nil {
 			return agent.Edit{}, err
 		}
+	}
+	moves, err := ed.followDepth()
+	if err == nil && moves {
+		err = ed.apply()
+	}
+	if err != nil {
+		return agent.Edit{}, err
 	}
 	if len(ed.files) == 0 {
 		return agent.Edit{Files: ed.files, Keys: ed.admitted()}, nil
@@ -65,6 +73,10 @@ type edit struct {
 	change  tuner.Change
 	recipes []*recipe
 	files   map[string][]byte
+
+	// What follows from a new draft depth: a further change by file, and lengths in master configs.
+	acceptance    map[string]tuner.Change
+	masterLengths map[place]string
 }
 
 func (ed *edit) admitted() []tuner.Key {
@@ -98,6 +110,16 @@ func (ed *edit) plainName(name string) string {
 		return name
 	}
 	return strings.TrimSuffix(name, own) + deploy.Server{Engine: ed.recipes[0].engine()}.PlainName(own)
+}
+
+// turnOff is Engine.TurnOff for a name that may have a role.
+func (ed *edit) turnOff(name string) (flag, value string, needed bool) {
+	if len(ed.recipes) == 0 {
+		return "", "", false
+	}
+	_, own := splitRole(name)
+	flag, value, needed = ed.recipes[0].engine().TurnOff(own)
+	return strings.TrimSuffix(name, own) + flag, value, needed
 }
 
 func joinKeys(keys []tuner.Key) string {
@@ -192,7 +214,7 @@ func (ed *edit) rewrite(name string, text []byte, users []*recipe) ([]byte, erro
 	uses := usesOf(name, users)
 	switch {
 	case name == users[0].master:
-		return ed.rewriteMaster(name, text, users)
+		return ed.rewriteMaster(name, ed.withLengths(name, text), users)
 	case len(uses) > 0:
 		return ed.rewriteRecipe(name, text, uses)
 	case editsSettings(ed.change):
@@ -239,6 +261,9 @@ func (ed *edit) readBack() ([]*recipe, error) {
 		}
 		if ed.change.Image != "" && !sameImage(next.field("image"), ed.change.Image) || len(next.gaps) > len(rec.gaps) {
 			return nil, refusal(fault{rec.master, rec.Line, "the edit does not read back; make it by hand"}, rec.key)
+		}
+		if faults := newFaults(ed.misaccepted(rec), after.misaccepted(next)); len(faults) > 0 && len(ed.acceptance)+len(ed.masterLengths) > 0 {
+			return nil, refusal(fault{faults[0].file, 0, "afterwards " + faults[0].text}, rec.key)
 		}
 		if after.fingerprint(next) != ed.fingerprint(rec) {
 			changed = append(changed, rec)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"nightjar/internal/recipes/dotted"
 	"nightjar/internal/recipes/inferencex/plain"
 	"nightjar/internal/yamlfile"
 	"nightjar/policies"
@@ -67,7 +68,7 @@ func (ed *edit) rewriteRecipe(name string, text []byte, uses []*use) ([]byte, er
 	if err != nil {
 		return nil, err
 	}
-	c := ed.change
+	c := ed.change.With(ed.acceptance[name])
 	b := &bundle{File: f, uses: uses, engine: uses[0].engine, when: c.When}
 	steps := []func() error{func() error { return b.checkCondition(c) }, func() error { return b.setImage(c.Image) }}
 	for _, old := range sortedKeys(c.Rename) {
@@ -143,7 +144,7 @@ func (b *bundle) reread(what string, want func(*use, role) tuner.Settings) error
 		same := err == nil && len(again[0].roles) == len(u.roles) && again[0].rest() == u.rest()
 		for i := 0; same && i < len(u.roles); i++ {
 			wanted, got := want(u, u.roles[i]), again[0].roles[i]
-			same = maps.Equal(wanted.Args, got.Args) && maps.Equal(wanted.Env, got.Env)
+			same = maps.EqualFunc(wanted.Args, got.Args, dotted.Same) && maps.Equal(wanted.Env, got.Env)
 		}
 		if !same {
 			return fmt.Errorf("no edit would %s for %s and change nothing else, because of what its anchors or overrides share", what, u.points[0].ID())

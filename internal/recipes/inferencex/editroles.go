@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"nightjar/internal/recipes/deploy"
+	"nightjar/internal/recipes/dotted"
 	"nightjar/internal/recipes/inferencex/script"
 	"nightjar/internal/yamlfile"
 	"nightjar/policies"
@@ -30,7 +32,7 @@ func (b *bundle) slots(t table, u *use, r role, name string) []slot {
 	if t == argsTable {
 		given := false
 		if name, given = spelling(name, b.engine, r.Settings); !given && b.engine == policies.TensorRTLLM {
-			name = script.TensorRTName(name)
+			name = deploy.TensorRTName(name)
 		}
 		if keys = []string{name}; b.engine == policies.TensorRTLLM {
 			keys = strings.Split(name, ".")
@@ -65,6 +67,9 @@ func (b *bundle) everywhere(t table, name string, visit func(block string, s slo
 // when the anchor's owner has its turn. So errors are left to the reading back.
 
 func (b *bundle) unset(t table, name string) error {
+	if _, err := b.editJSON(t, name, nil); err != nil {
+		return err
+	}
 	b.everywhere(t, name, func(block string, s slot) { _ = b.at(block, s.path...).Delete() })
 	return b.reread("remove "+name, func(u *use, r role) tuner.Settings {
 		r.Settings = copyOf(r)
@@ -111,10 +116,23 @@ func (b *bundle) set(t table, name, value string) error {
 	if only != "" && !slices.ContainsFunc(b.uses[0].roles, func(r role) bool { return r.name == only }) {
 		return fmt.Errorf("it has no %s role", only)
 	}
-	if t == argsTable && value == tuner.On && len(b.when) == 0 {
-		if err := b.unset(t, strings.TrimSuffix(name, own)+script.Opposite(own)); err != nil {
+	if done, err := b.editJSON(t, name, &value); done || err != nil {
+		return err
+	}
+	if t == argsTable && value == tuner.On {
+		opposite := strings.TrimSuffix(name, own) + script.Opposite(own)
+		undo := func() error { return b.unset(t, opposite) }
+		if len(b.when) > 0 {
+			undo = func() error { return b.set(t, opposite, tuner.Off) }
+		}
+		if err := undo(); err != nil {
 			return err
 		}
+	}
+	if t == argsTable && dotted.Is(own) && b.engine != policies.TensorRTLLM && (value == tuner.On || value == tuner.Off) {
+		// srt-slurm passes true as a bare flag and false as none, but a dotted flag needs its value.
+		head, keys := dotted.Split(own)
+		return b.set(t, strings.TrimSuffix(name, own)+head, "{"+dotted.Entry("", keys, value)+"}")
 	}
 	value, written := b.valueOf(t, value)
 	// wanted returns the places of a role that must change.

@@ -35,7 +35,7 @@ func (ed *edit) rewriteScript(name string, users []*recipe) ([]byte, error) {
 			return nil, fmt.Errorf("%s comes from the workflow and the master config, not from the script", variable)
 		}
 	}
-	return s.Edit(users[0].engine(), respell(ed.change, users[0].engine(), known), cases)
+	return s.Edit(users[0].engine(), respell(ed.change.With(ed.acceptance[name]), users[0].engine(), known), cases)
 }
 
 // cases returns a point, its evaluation, and its neighbours across the edges

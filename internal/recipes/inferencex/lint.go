@@ -20,6 +20,7 @@ const (
 	ruleChatTemplate     agent.Rule = "chat-template"
 	ruleOnePerLine       agent.Rule = "one-per-line"
 	ruleForbiddenFlag    agent.Rule = "forbidden-flag"
+	ruleAcceptance       agent.Rule = "golden-acceptance"
 	ruleLocalImage       agent.Rule = "local-image"
 	ruleUnreadable       agent.Rule = "unreadable"
 )
@@ -75,6 +76,9 @@ func lintRecipe(before, after *repository, key tuner.Key) (found []agent.Finding
 		for _, f := range newFaults(check(old), check(next)) {
 			found = append(found, finding(rule, f))
 		}
+	}
+	for _, f := range newFaults(before.misaccepted(old), after.misaccepted(next)) {
+		found = append(found, finding(ruleAcceptance, f))
 	}
 	for _, f := range newlyCrowded(old, next) {
 		found = append(found, finding(ruleOnePerLine, f))

@@ -46,6 +46,7 @@ type repository struct {
 	fixedFolder    func() string       // of fixed-sequence scripts, under single_node
 	launches       memo[launch]
 	evalsByDefault func() bool // false where the generator needs --run-evals
+	curves         func() []curve
 	scripts        memo[*script.Script]
 	documents      memo[*plain.Value]
 	stats          memo[fs.FileInfo]
@@ -83,6 +84,7 @@ func open(tree fs.FS, shared *parsed) (*repository, error) {
 	r.evalsByDefault = sync.OnceValue(func() bool {
 		return strings.Contains(r.texts("utils/matrix_logic/generate_sweep_configs.py"), "--no-evals")
 	})
+	r.curves = sync.OnceValue(r.readCurves)
 	docs := make([]*plain.Value, len(masters))
 	errs := make([]error, len(masters))
 	inParallel(len(masters), func(i int) { docs[i], errs[i] = r.yaml(masters[i]) })

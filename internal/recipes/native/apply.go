@@ -8,6 +8,7 @@ import (
 
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/deploy"
+	"nightjar/internal/recipes/dotted"
 	"nightjar/internal/yamlfile"
 	"nightjar/tuner"
 )
@@ -28,7 +29,7 @@ func (r *recipe) apply(c tuner.Change) error {
 	}
 	each(slices.Collect(maps.Keys(c.Rename)), func(old string) error { return r.rename(old, c.Rename[old]) })
 	each(slices.Collect(maps.Keys(c.Set)), func(name string) error { return r.set(name, normal(c.Set[name]), c.When) })
-	each(c.Unset, func(name string) error { return unset(name, r.allFlags()) })
+	each(c.Unset, func(name string) error { return r.unsetFlag(name) })
 	each(slices.Collect(maps.Keys(c.Env)), func(name string) error { return r.setVariable(name, c.Env[name], c.When) })
 	each(c.UnsetEnv, func(name string) error { return unset(name, append(r.environments(), r.overriddenEnvironments()...)) })
 	inUse := slices.DeleteFunc(r.overrideNodes(), isHollow)
@@ -72,7 +73,8 @@ func (r *recipe) checkDeployable(c tuner.Change) error {
 		touched = append(touched, place{"image", d.image})
 	}
 	for _, name := range slices.Concat(slices.Sorted(maps.Keys(c.Set)), c.Unset, slices.Sorted(maps.Keys(c.Rename))) {
-		touched = append(touched, place{"args", cmp.Or(r.field(name), d.args)})
+		head, _ := dotted.Split(name)
+		touched = append(touched, place{"args", cmp.Or(r.field(name), r.field(head), d.args)})
 	}
 	for _, name := range slices.Concat(slices.Sorted(maps.Keys(c.Env)), c.UnsetEnv) {
 		if slices.ContainsFunc(r.scripted(), func(v deploy.Variable) bool { return v.Name == name }) {
@@ -150,6 +152,17 @@ func (r *recipe) set(name, value string, when tuner.Condition) error {
 	if len(when) > 0 {
 		return r.setWhere(name, value, when)
 	}
+	if done, err := r.setKey(name, value); done || err != nil {
+		return err
+	}
+	if err := r.unsetKeysOf(name); err != nil {
+		return err
+	}
+	_, _, onByDefault := r.server.Engine.TurnOff(name)
+	turnsOff := onByDefault && value == tuner.Off
+	if turnsOff && !r.changes(name, value, nil) {
+		return nil
+	}
 	if value == tuner.On {
 		if err := unset(opposite(name), r.allFlags()); err != nil {
 			return err
@@ -159,18 +172,67 @@ func (r *recipe) set(name, value string, when tuner.Condition) error {
 	home, others := r.flags(), append(r.overriddenFlags(), r.serve())
 	if r.field(name) != nil {
 		home, others = r.fields(), append(others, r.flags())
-	} else if r.deployment == nil && r.holds(r.serve(), name) && !r.holds(home, name) {
+	} else if r.deployment == nil && !turnsOff && r.holds(r.serve(), name) && !r.holds(home, name) {
 		home, others = r.serve(), r.overriddenFlags()
 	}
 	return cmp.Or(home.Set(name, value), unset(name, others))
 }
 
-func (r *recipe) setWhere(name, value string, when tuner.Condition) error {
-	differs := func(p tuner.Point) bool {
-		now, ok := r.comparable(r.summary.At(p.ID()))["--"+r.server.Canonical(name)]
-		return ok && now != value || !ok && value != tuner.Off
+// setKey edits the JSON that a dotted name belongs to, wherever it stands, and
+// reports whether that reaches every point.
+func (r *recipe) setKey(name, value string) (done bool, err error) {
+	places := r.allFlags()
+	for i, place := range places {
+		if err := r.server.SetKey(place, name, value); err != nil {
+			return false, err
+		}
+		done = done || i < len(places)-len(r.overrideNodes()) && r.server.HoldsJSON(place, name)
 	}
-	if !slices.ContainsFunc(r.pointsWhere(when), differs) {
+	if !done {
+		return false, nil
+	}
+	return true, unset(name, places)
+}
+
+// unsetKeysOf removes the dotted flags under a name, which would outlast its JSON.
+func (r *recipe) unsetKeysOf(name string) error {
+	for _, place := range r.allFlags() {
+		flags, _ := place.List() // it has been read before
+		for _, f := range flags {
+			if r.isKeyOf(f.Name, name) {
+				if err := place.Unset(f.Name); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (r *recipe) isKeyOf(key, name string) bool {
+	head, keys := dotted.Split(key)
+	return len(keys) > 0 && r.server.Canonical(head) == r.server.Canonical(name)
+}
+
+func (r *recipe) unsetFlag(name string) error {
+	for _, place := range r.allFlags() {
+		if err := cmp.Or(r.server.UnsetKey(place, name), place.Unset(name)); err != nil {
+			return err
+		}
+	}
+	return r.unsetKeysOf(name)
+}
+
+// changes reports whether a value would make a difference at any point.
+func (r *recipe) changes(name, value string, when tuner.Condition) bool {
+	c := tuner.Change{Set: map[string]string{name: value}}
+	return slices.ContainsFunc(r.pointsWhere(when), func(p tuner.Point) bool {
+		return !maps.Equal(r.expect(p, c), r.comparable(r.summary.At(p.ID())))
+	})
+}
+
+func (r *recipe) setWhere(name, value string, when tuner.Condition) error {
+	if !r.changes(name, value, when) {
 		return nil
 	}
 	values := map[string]string{name: value}

@@ -10,6 +10,7 @@ import (
 	"nightjar/agent"
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/deploy"
+	"nightjar/internal/recipes/dotted"
 	"nightjar/tuner"
 )
 
@@ -58,6 +59,9 @@ func (rd *reader) edit(key tuner.Key, change tuner.Change) error {
 		return err
 	}
 	change = deploy.PlainChange(change, deploy.Server{Engine: r.server.Engine}.PlainName)
+	if r.deployment != nil {
+		change = deploy.SpellOff(change, r.server.Engine.TurnOff)
+	}
 	if len(change.When) > 0 {
 		switch n := len(r.pointsWhere(change.When)); {
 		case n == 0:
@@ -122,12 +126,26 @@ func has(m map[string]string, key string) bool {
 }
 
 // comparable puts flags as --name and variables as $NAME into one map. A
-// switch that is off is the same as none.
+// switch that is off is the same as none, or as the flag that turns it off, and
+// a dotted flag is a part of its JSON.
 func (r *recipe) comparable(s tuner.Settings) map[string]string {
 	m := map[string]string{}
 	for name, value := range s.Args {
-		if value = normal(value); value != tuner.Off && !deploy.IsSecret(name, value) {
-			m["--"+r.server.Canonical(name)] = value
+		value = normal(value)
+		if flag, off, needed := r.server.Engine.TurnOff(name); needed && value == tuner.Off {
+			name, value = flag, off
+		}
+		if (value != tuner.Off || dotted.Is(name)) && !deploy.IsSecret(name, value) {
+			m["--"+r.server.Canonical(name)] = dotted.Normal(value)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Args)) {
+		if head, keys := dotted.Split(name); len(keys) > 0 {
+			head = "--" + r.server.Canonical(head)
+			if text, err := dotted.Set(m[head], keys, s.Args[name]); err == nil {
+				m[head] = dotted.Normal(text)
+				delete(m, "--"+r.server.Canonical(name))
+			}
 		}
 	}
 	for name, value := range s.Env {
@@ -141,29 +159,46 @@ func (r *recipe) comparable(s tuner.Settings) map[string]string {
 // expect returns, as comparable does, what a change should leave at a point.
 func (r *recipe) expect(p tuner.Point, c tuner.Change) map[string]string {
 	s := r.summary.At(p.ID())
-	args := map[string]string{}
-	for name, value := range s.Args {
-		args[r.server.Canonical(name)] = value
+	args := s.Args
+	// take removes a flag in any spelling, and returns its value.
+	take := func(name string) (value string, ok bool) {
+		for given := range args {
+			if r.server.Canonical(given) == r.server.Canonical(name) {
+				value, ok = args[given], true
+				delete(args, given)
+			}
+		}
+		return value, ok
+	}
+	takeWithKeys := func(name string) {
+		take(name)
+		maps.DeleteFunc(args, func(given, _ string) bool { return r.isKeyOf(given, name) })
 	}
 	for _, old := range slices.Sorted(maps.Keys(c.Rename)) {
-		if value, ok := args[r.server.Canonical(old)]; ok {
-			delete(args, r.server.Canonical(old))
-			if name := r.server.Canonical(c.Rename[old]); !has(args, name) {
-				args[name] = value
+		if value, ok := take(old); ok {
+			if kept, both := take(c.Rename[old]); both {
+				value = kept
 			}
+			args[c.Rename[old]] = value
 		}
 	}
 	for _, name := range c.Unset {
-		delete(args, r.server.Canonical(name))
+		takeWithKeys(name)
+		for given, value := range args {
+			if _, keys := dotted.Split(name); r.isKeyOf(name, given) {
+				args[given] = dotted.Unset(value, keys)
+			}
+		}
 	}
 	for _, name := range c.UnsetEnv {
 		delete(s.Env, name)
 	}
 	if c.When.Holds(p) {
-		for name, value := range c.Set {
-			args[r.server.Canonical(name)] = value
-			if normal(value) == tuner.On {
-				delete(args, r.server.Canonical(opposite(name)))
+		for _, name := range slices.Sorted(maps.Keys(c.Set)) {
+			takeWithKeys(name)
+			args[name] = c.Set[name]
+			if normal(c.Set[name]) == tuner.On {
+				take(opposite(name))
 			}
 		}
 		maps.Copy(s.Env, c.Env)

@@ -27,7 +27,8 @@ const maxScript = 1 << 20
 var shellScript = regexp.MustCompile(`^#!.*\b(ba|da|k|z)?sh\b`)
 
 // fingerprint digests what the recipe runs, and the files of the repository
-// that it names. Comments, layout, order, paths and tune do not count.
+// that it reads. Comments, layout, order, paths and tune do not count. Stored
+// proofs hold fingerprints, so the same facts must always give the same one.
 func (r *recipe) fingerprint(rd *reader) (string, error) {
 	layers, err := r.layers()
 	if err != nil {
@@ -41,10 +42,15 @@ func (r *recipe) fingerprint(rd *reader) (string, error) {
 			named[word] = true
 		}
 	}
+	commands := []string{minify(r.Serve), minify(r.Script), minify(r.Eval)}
 	for _, p := range s.Points {
 		workload := r.workloads[p.ID()]
 		named[workload.Dataset] = true
+		commands = append(commands, r.at(p, layers).line())
 		facts = append(facts, fmt.Sprintf("%q %d %q %q", p.ID(), workload.Requests, r.flagFacts(r.at(p, layers), named), variableFacts(s.At(p.ID()))))
+	}
+	for _, name := range r.reads(rd, commands...) {
+		named[name] = true
 	}
 	for name := range named {
 		if name = cleanPath(name); !slices.Contains(s.Files, name) && rd.regular(name) == nil {
@@ -63,13 +69,29 @@ func (r *recipe) fingerprint(rd *reader) (string, error) {
 func (r *recipe) flagFacts(l layer, named map[string]bool) []string {
 	var facts []string
 	for _, f := range l.flags {
-		if !f.Off && !deploy.IsSecret(f.Name, f.Value()) {
-			facts = append(facts, fmt.Sprintf("%s %q", r.server.Canonical(f.Name), f.Values))
+		if (!f.Off || f.Words() != nil) && !deploy.IsSecret(f.Name, f.Value()) {
+			values := f.Values
+			if f.Off {
+				values = []string{tuner.Off}
+			}
+			facts = append(facts, fmt.Sprintf("%s %q", r.server.Canonical(f.Name), values))
 			named[f.Value()] = true
 		}
 	}
 	slices.Sort(facts)
 	return facts
+}
+
+// line spells a layer as a command line, for finding the files that it names.
+func (l layer) line() string {
+	var words []string
+	for _, v := range l.variables {
+		words = append(words, v.Name+"="+v.Value)
+	}
+	for _, f := range l.flags {
+		words = append(words, f.Words()...)
+	}
+	return strings.Join(words, " ")
 }
 
 func variableFacts(s tuner.Settings) []string {
@@ -88,6 +110,14 @@ func minify(text string) string {
 		return text
 	}
 	return b.String()
+}
+
+// withoutLayout minifies a file that is a shell script.
+func withoutLayout(name string, data []byte) []byte {
+	if strings.HasSuffix(name, ".sh") || shellScript.Match(data) {
+		return []byte(minify(string(data)))
+	}
+	return data
 }
 
 func (rd *reader) digest(name string) (string, error) {
@@ -112,10 +142,7 @@ func (rd *reader) digest(name string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if strings.HasSuffix(name, ".sh") || shellScript.Match(data) {
-			data = []byte(minify(string(data)))
-		}
-		content = bytes.NewReader(data)
+		content = bytes.NewReader(withoutLayout(name, data))
 	}
 	sum := sha256.New()
 	if _, err := io.Copy(sum, content); err != nil {

@@ -54,11 +54,15 @@ type reader struct {
 	tree     fs.FS
 	files    map[string]*yamlfile.File
 	digests  map[string]string
+	sources  map[string]string      // by file
+	mentions map[[2]string][]string // by a text and its folder
 	datasets map[loadgen.Workload]checkedDataset
 }
 
 func newReader(tree fs.FS) *reader {
-	return &reader{tree: tree, files: map[string]*yamlfile.File{}, digests: map[string]string{}, datasets: map[loadgen.Workload]checkedDataset{}}
+	return &reader{tree: tree, files: map[string]*yamlfile.File{}, digests: map[string]string{},
+		sources: map[string]string{}, mentions: map[[2]string][]string{},
+		datasets: map[loadgen.Workload]checkedDataset{}}
 }
 
 func (rd *reader) file(name string) (*yamlfile.File, error) {

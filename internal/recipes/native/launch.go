@@ -23,6 +23,8 @@ type Recipe struct {
 	// These are shell command lines, to be run from the top of the checkout.
 	// Either Serve or Script is empty. Quoted flags can be appended to Serve.
 	Serve, Script, Eval string
+	// ReadsImage is whether Serve or Script itself makes use of the image.
+	ReadsImage bool
 
 	read *recipe
 }
@@ -37,13 +39,15 @@ type Setup struct {
 
 // Load reads one recipe. Unlike Format.Read, it fails if the recipe is broken.
 func Load(tree fs.FS, key tuner.Key) (Recipe, error) {
-	r, err := newReader(tree).one(key)
+	rd := newReader(tree)
+	r, err := rd.one(key)
 	if err != nil {
 		return Recipe{}, err
 	}
 	return Recipe{
 		Key: key, Engine: r.summary.Engine, Image: r.summary.Image, Model: r.summary.Model, GPUs: r.mostGPUs(),
 		Serve: r.serveLine(), Script: strings.TrimSpace(r.Script), Eval: strings.TrimSpace(r.Eval), read: r,
+		ReadsImage: r.readsImage(rd),
 	}, nil
 }
 
@@ -91,6 +95,10 @@ func (r *recipe) at(p tuner.Point, layers []layer) layer {
 			return slices.ContainsFunc(l.flags, func(f deploy.Flag) bool { return r.server.Canonical(f.Name) == r.server.Canonical(earlier.Name) })
 		})
 		out.flags, out.variables = append(out.flags, l.flags...), append(out.variables, l.variables...)
+	}
+	if r.deployment == nil { // a deployment is launched as it is deployed
+		inServe, _ := r.serve().List() // it has been read before
+		out.flags = r.server.Gather(inServe, out.flags)
 	}
 	deployed, namesModel := r.deployment != nil, r.namesModel()
 	out.flags = slices.DeleteFunc(out.flags, func(f deploy.Flag) bool {

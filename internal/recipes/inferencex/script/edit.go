@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"nightjar/internal/recipes/dotted"
 	"nightjar/policies"
 	"nightjar/tuner"
 )
@@ -134,6 +135,8 @@ type goal struct {
 	apply func(tuner.Settings) // its Args have normal names
 	// ownInEval lets an accuracy run keep what it had.
 	ownInEval bool
+	// notInEval makes it keep what it had.
+	notInEval bool
 }
 
 func normalSettings(s *Server) tuner.Settings {
@@ -149,9 +152,9 @@ func (g goal) met(before traced, after *Run) bool {
 		return false
 	}
 	want, got := normalSettings(before.Server), normalSettings(after.Server)
-	same := func() bool { return maps.Equal(want.Args, got.Args) && maps.Equal(want.Env, got.Env) }
-	if before.Purpose == Evaluated && g.ownInEval && same() {
-		return true
+	same := func() bool { return maps.EqualFunc(want.Args, got.Args, dotted.Same) && maps.Equal(want.Env, got.Env) }
+	if before.Purpose == Evaluated && (g.notInEval || g.ownInEval && same()) {
+		return same()
 	}
 	if g.when.Holds(before.Point) {
 		g.apply(want)

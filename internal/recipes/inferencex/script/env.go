@@ -26,6 +26,9 @@ func (e *editor) setEnv(name, value string) error {
 		}
 	}
 	line := "export " + name + "=" + quote(value)
+	if g.notInEval = e.onlyMeasured(name); g.notInEval {
+		line = `if [[ "${EVAL_ONLY:-false}" != "true" ]]; then ` + line + "; fi"
+	}
 	drafts := []draft{replaced}
 	if len(e.when) > 0 {
 		for _, branch := range e.branches() {
@@ -41,6 +44,15 @@ func (e *editor) setEnv(name, value string) error {
 		atLaunch = append(atLaunch, e.before(spanOf(call).start, guarded(e.when, line)))
 	}
 	return e.try(g, append(drafts, atLaunch, slices.Concat(atLaunch, replaced), e.hoisted(name, guarded(e.when, line)))...)
+}
+
+// onlyMeasured reports whether the script keeps a variable from its accuracy
+// runs, as it must one that simulates acceptance.
+func (e *editor) onlyMeasured(name string) bool {
+	has := func(purpose Purpose) bool {
+		return slices.ContainsFunc(e.cases, func(c traced) bool { return c.Purpose == purpose && c.Server.env[name] != nil })
+	}
+	return has(Measured) && !has(Evaluated)
 }
 
 // hoisted turns a NAME=value in front of the server's command, which would

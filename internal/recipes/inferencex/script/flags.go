@@ -1,10 +1,12 @@
 package script
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
+	"nightjar/internal/recipes/dotted"
 	"nightjar/tuner"
 )
 
@@ -54,7 +56,14 @@ func within(when tuner.Condition, cases []traced) (some, all bool) {
 	return some, all
 }
 
-func (e *editor) unset(name, _ string) error { return e.drop(name, nil, Measured, Evaluated) }
+func (e *editor) unset(name, _ string) error {
+	if len(inJSON(e.picked(nil), name)) > 0 {
+		if err := e.unsetKey(name); err != nil {
+			return err
+		}
+	}
+	return e.drop(name, nil, Measured, Evaluated)
+}
 
 // drop takes a flag away wherever a condition holds.
 func (e *editor) drop(name string, when tuner.Condition, purposes ...Purpose) error {
@@ -117,12 +126,15 @@ func (e *editor) set(name, value string) error {
 	if len(targets) == 0 {
 		return nil
 	}
+	if len(inJSON(targets, name)) > 0 {
+		return cmp.Or(e.setKey(name, value), e.drop(name, e.when, Measured))
+	}
 	name, isKey := e.destination(name, targets)
 	sites, err := e.sites(name, Measured)
 	if err != nil {
 		return err
 	}
-	takesValue := isKey || slices.ContainsFunc(sites, func(s *site) bool { return s.joined || len(s.values) > 0 })
+	takesValue := isKey || dotted.Is(name) || slices.ContainsFunc(sites, func(s *site) bool { return s.joined || len(s.values) > 0 })
 	if value == tuner.Off && !takesValue {
 		return e.drop(name, e.when, Measured)
 	}

@@ -9,28 +9,10 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/recipes/inferencex/plain"
 	"nightjar/policies"
 )
-
-var (
-	// trtllmOptions are on trtllm-serve's command line. The rest of its
-	// settings can only be keys of its config file.
-	trtllmOptions = strings.Fields(`backend chat_template cp_size custom_tokenizer ep_size gpus_per_node host
-		kv_cache_free_gpu_memory_fraction log_level max_batch_size max_beam_width max_num_tokens max_seq_len
-		num_postprocess_workers port pp_size reasoning_parser revision served_model_name tokenizer tool_parser tp_size trust_remote_code`)
-	// trtllmKeys are the keys that people also spell with dashes.
-	trtllmKeys = strings.Fields(`allreduce_strategy attn_backend disable_overlap_scheduler enable_attention_dp enable_autotuner
-		enable_chunked_prefill enable_iter_perf_stats enable_lm_head_tp_in_adp print_iter_log stream_interval`)
-)
-
-// TensorRTName returns a setting's name as TensorRT-LLM spells it, if it is one of its own.
-func TensorRTName(name string) string {
-	if own := strings.ReplaceAll(name, "-", "_"); strings.Contains(name, ".") || slices.Contains(trtllmOptions, own) || slices.Contains(trtllmKeys, own) {
-		return own
-	}
-	return name
-}
 
 // destination returns a flag's name in the script's own spelling, and whether
 // it belongs in the config file.
@@ -43,9 +25,9 @@ func (e *editor) destination(name string, targets []traced) (string, bool) {
 	if e.engine != policies.TensorRTLLM {
 		return name, false
 	}
-	name = TensorRTName(name)
-	onlyKey := strings.Contains(name, ".") || slices.Contains(trtllmKeys, name)
-	return name, onlyKey || targets[0].Server.config != nil && !strings.Contains(name, "-") && !slices.Contains(trtllmOptions, name)
+	name = deploy.TensorRTName(name)
+	onlyKey := deploy.IsTensorRTKey(name)
+	return name, onlyKey || targets[0].Server.config != nil && !strings.Contains(name, "-") && !deploy.IsTensorRTOption(name)
 }
 
 var flowList = regexp.MustCompile(`^\[[\d., ]*\]$`)

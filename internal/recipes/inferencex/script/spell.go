@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"nightjar/internal/recipes/dotted"
 	"nightjar/tuner"
 )
 
@@ -56,7 +57,7 @@ func spell(name, value string, takesValue bool) string {
 	switch {
 	case value == tuner.On && !takesValue:
 		return flag
-	case likeFlag:
+	case likeFlag, dotted.Is(name) && (value == tuner.On || value == tuner.Off):
 		return flag + "=" + quote(value)
 	case numberList.MatchString(value):
 		return flag + " " + value

@@ -1,0 +1,189 @@
+package native
+
+import (
+	"bytes"
+	"io/fs"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"nightjar/policies"
+)
+
+// This file finds the files of the repository that a command reads, without
+// running it: those that it names, and those that they name in turn. In doubt a
+// file counts, since that costs a measurement and the opposite a false claim.
+
+var (
+	// A word is a path, perhaps with variables and stars, or a redirection.
+	pathWord  = regexp.MustCompile(`>|(\$\{[^{}\s]*\}|[\pL\pN_./*$@+~-])+`)
+	expansion = regexp.MustCompile(`\$\{[^{}]*\}|\$\w+`)
+	// inert lines are comments, and messages that go nowhere but the log.
+	inert      = regexp.MustCompile("(?m)^\\s*(#.*|(echo|printf) [\"']?\\w+:? [^|<>(`;&\n]*(>&2)?)$")
+	pythonFrom = regexp.MustCompile(`(?m)^\s*from\s+\.*([\w.]*)\s+import\s+\(?([\w, ]*)`)
+	pythonUse  = regexp.MustCompile(`(?m)(?:^\s*import|\s-m)\s+([\w.]+(?:, *[\w.]+)*)`)
+	usesImage  = regexp.MustCompile(`\bIMAGE\b([^=]|$)`)
+	deploys    = regexp.MustCompile(`\b(compose|helm|kubectl)\b`)
+)
+
+// prose are the endings of data and documents, whose words name nothing.
+var prose = strings.Fields(".csv .jsonl .log .md .ndjson .rst .tsv .txt")
+
+// source returns what a file says, less its comments; nothing if it is data.
+func (rd *reader) source(name string) string {
+	if text, ok := rd.sources[name]; ok {
+		return text
+	}
+	var text string
+	if info, err := fs.Stat(rd.tree, name); err == nil && info.Size() <= maxScript && !slices.Contains(prose, path.Ext(name)) {
+		data, _ := fs.ReadFile(rd.tree, name) // digest reports the error
+		if !bytes.ContainsRune(data, 0) {
+			text = string(withoutLayout(name, data))
+		}
+	}
+	rd.sources[name] = inert.ReplaceAllString(text, "")
+	return rd.sources[name]
+}
+
+// reads returns the files that some commands lead to. The recipe's own files
+// are among them if named, but are not followed.
+func (r *recipe) reads(rd *reader, commands ...string) []string {
+	found := map[string]bool{}
+	var queue []string
+	for _, command := range commands {
+		queue = append(queue, rd.named(command, ".")...)
+	}
+	for ; len(queue) > 0; queue = queue[1:] {
+		name := queue[0]
+		if !found[name] && !slices.Contains(r.summary.Files, name) {
+			queue = append(queue, rd.named(rd.source(name), path.Dir(name))...)
+		}
+		found[name] = true
+	}
+	return slices.Sorted(maps.Keys(found))
+}
+
+// named returns the files that a text in a folder names.
+func (rd *reader) named(text, folder string) []string {
+	key := [2]string{text, folder}
+	if files, ok := rd.mentions[key]; ok {
+		return files
+	}
+	var files []string
+	folders := slices.Compact([]string{".", folder})
+	previous := ""
+	// Quotes join the parts of a path, as in "$HERE"/lib.sh.
+	joined := strings.NewReplacer(`"/`, "/", `/"`, "/", `".`, ".", `"*`, "*").Replace(strings.ReplaceAll(text, `"./`, ` ./`))
+	for _, word := range slices.Concat(pathWord.FindAllString(joined, -1), defaults(text), modules(text)) {
+		pattern := patternOf(word)
+		for _, from := range folders {
+			name := path.Join(from, pattern)
+			switch previous {
+			case ">", "mkdir", "-p", "tee":
+			case "cd", "pushd", "-C":
+				if info, err := fs.Stat(rd.tree, name); err == nil && info.IsDir() && !slices.Contains(folders, name) {
+					folders = append(folders, name)
+				}
+			default:
+				// A bare word is a folder only as the value of a flag or a variable.
+				wide := strings.Contains(word, "/") || strings.HasPrefix(previous, "--") || strings.HasSuffix(previous, "PATH")
+				if strings.Trim(pattern, "*./") != "" {
+					files = append(files, rd.matches(name, wide)...)
+				}
+			}
+		}
+		previous = word
+	}
+	slices.Sort(files)
+	rd.mentions[key] = slices.Compact(files)
+	return rd.mentions[key]
+}
+
+// patternOf turns a word into a relative path with a star for each variable. A
+// variable in front stands for the folder that it is looked for in.
+func patternOf(word string) string {
+	pattern := expansion.ReplaceAllString(word, "*")
+	if strings.HasPrefix(word, "$") && !strings.Contains(pattern, "/") {
+		return ""
+	}
+	return strings.TrimPrefix(strings.TrimPrefix(pattern, "*/"), "/")
+}
+
+var fallback = regexp.MustCompile(`\$\{\w+:?[-=]([^{}\s]+)\}`)
+
+// defaults returns the path in each ${NAME:-path}.
+func defaults(text string) []string {
+	var words []string
+	for _, m := range fallback.FindAllStringSubmatch(text, -1) {
+		words = append(words, "", strings.Trim(m[1], `"'`))
+	}
+	return words
+}
+
+// modules returns the files that Python's imports and python -m may mean.
+func modules(text string) []string {
+	var names, files []string
+	for _, m := range pythonUse.FindAllStringSubmatch(text, -1) {
+		names = append(names, strings.Split(m[1], ",")...)
+	}
+	for _, m := range pythonFrom.FindAllStringSubmatch(text, -1) {
+		names = append(names, m[1])
+		for member := range strings.SplitSeq(m[2], ",") {
+			member, _, _ = strings.Cut(strings.TrimSpace(member), " ")
+			names = append(names, m[1]+"."+member)
+		}
+	}
+	for _, name := range names {
+		name = strings.ReplaceAll(strings.TrimSpace(name), ".", "/")
+		files = append(files, "", name+".py", name+"/__init__.py", name+"/__main__.py")
+	}
+	return files
+}
+
+// matches returns the files that a pattern names and, if wide, those in the
+// folders that it names. Recipes and settings count only when named outright.
+func (rd *reader) matches(pattern string, wide bool) []string {
+	if !fs.ValidPath(pattern) || pattern == "." {
+		return nil
+	}
+	if rd.regular(pattern) == nil {
+		return []string{pattern}
+	}
+	var files []string
+	roots, _ := fs.Glob(rd.tree, pattern) // a bad pattern names nothing
+	for _, root := range roots {
+		_ = fs.WalkDir(rd.tree, root, func(name string, entry fs.DirEntry, err error) error {
+			switch {
+			case err != nil:
+				return err
+			case entry.IsDir() && (!wide || name != root && strings.HasPrefix(entry.Name(), ".") || entry.Name() == ".git"):
+				return fs.SkipDir
+			case !isOwn(name) && rd.regular(name) == nil:
+				files = append(files, name)
+			}
+			return nil
+		})
+	}
+	return files
+}
+
+// isOwn reports whether a file is a recipe, or Nightjar's settings.
+func isOwn(name string) bool {
+	ext := strings.ToLower(path.Ext(name))
+	return name == policies.FileName || strings.HasPrefix(name, Folder+"/") && (ext == ".yaml" || ext == ".yml")
+}
+
+// readsImage reports whether serve or script, run on the host, would notice
+// another image: through $IMAGE, or by reading the file that holds it.
+func (r *recipe) readsImage(rd *reader) bool {
+	text := inert.ReplaceAllString(minify(r.Serve+r.Script), "")
+	for _, name := range r.reads(rd, text) {
+		if slices.Contains(r.summary.Files, name) {
+			return true
+		}
+		text += "\n" + rd.source(name)
+	}
+	return usesImage.MatchString(text) || r.imagePlace() != "" && deploys.MatchString(text)
+}
