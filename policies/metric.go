@@ -29,9 +29,10 @@ const (
 	RequestsCompleted Metric = "requests-completed"
 	InputTokens       Metric = "input-tokens"  // of the completed requests
 	OutputTokens      Metric = "output-tokens" // likewise
+	TextTokens        Metric = "text-tokens"   // in the text that came back, by the client's own count
 )
 
-var counts = []Metric{RequestsSent, RequestsCompleted, InputTokens, OutputTokens}
+var counts = []Metric{RequestsSent, RequestsCompleted, InputTokens, OutputTokens, TextTokens}
 
 // IsCount reports whether the metric counts work.
 func (m Metric) IsCount() bool { return slices.Contains(counts, m) }

@@ -59,6 +59,15 @@ func (v Verdict) Margin(m Metric) Fraction {
 	}
 }
 
+// TailMargin returns how much worse the tail of a latency may get at one point,
+// where its typical value is guarded too. A tail rests on a few requests.
+func (v Verdict) TailMargin(m Metric) Fraction {
+	if _, latency, _ := m.Latency(); latency == TTFT {
+		return max(0.5, 2*v.Margin(m))
+	}
+	return max(0.2, 2*v.Margin(m))
+}
+
 const anyModel = "default"
 
 // inferenceXFloors are the figures of InferenceX's utils/evals/thresholds.yaml

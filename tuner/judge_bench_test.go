@@ -87,6 +87,7 @@ var verdictExtras = []target{
 	{name: "costly, +3%", world: world{goal: flagChange, shared: 0.005, gain: 0.03, costly: true}},
 	{name: "costly, +6%, one point -10%", world: world{goal: flagChange, shared: 0.005, gain: 0.06, odd: oneLoses, costly: true}},
 	{name: "costly bump, no effect", world: world{goal: imageBump, shared: 0.005, costly: true}},
+	{name: "+6%, one point's tails doubled", world: world{goal: flagChange, shared: 0.005, gain: 0.06, tail: 2}, most: 1},
 }
 
 // misses lists the bounds that a tally breaks by more than some standard

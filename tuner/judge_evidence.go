@@ -50,7 +50,9 @@ type pointEvidence struct {
 	pairs   []armPair // by round; empty where the round lacks the point in an arm
 	rounds  int       // how many are not empty
 	missing bool
-	once    bool // it cannot be afforded again
+	fault   string       // why its results cannot be compared, where both arms have some
+	doubts  []guardCheck // differences in work that more rounds must settle
+	once    bool         // it cannot be afforded again
 	checks  []guardCheck
 }
 
@@ -76,7 +78,11 @@ func gatherEvidence(t Trial) *evidence {
 	}
 	// A change may have been narrowed to points that are all outside the proof.
 	costly := slices.ContainsFunc(t.Proof, func(id PointID) bool { return seen[id] })
+	e.checkWork()
 	for _, p := range e.points {
+		if p.fault != "" {
+			p.missing, p.rounds = true, 0
+		}
 		p.once = costly && !slices.Contains(t.Proof, p.id)
 		if p.rounds > 0 {
 			e.paired = append(e.paired, p)
@@ -126,6 +132,7 @@ func (e *evidence) gatherPoint(point Point, id PointID) *pointEvidence {
 			p.missing = true
 			continue
 		}
+		p.fault = cmp.Or(p.fault, pair.flaw(point))
 		p.pairs[i] = pair
 		p.rounds++
 	}

@@ -25,6 +25,15 @@ var guardedFamilies = [][]policies.Metric{
 	{policies.ErrorRate},
 }
 
+// tailFamilies are guarded where both arms have tailRequests. Agentic results end at p95.
+var tailFamilies = [][]policies.Metric{
+	{policies.P99.Of(policies.TPOT), policies.P95.Of(policies.TPOT)},
+	{policies.P99.Of(policies.TTFT), policies.P95.Of(policies.TTFT)},
+}
+
+// tailRequests is the fewest requests whose p99 is more than the slowest one.
+const tailRequests = 100
+
 func typicalFirst(l policies.Latency) []policies.Metric {
 	return []policies.Metric{policies.Median.Of(l), policies.Mean.Of(l), policies.P90.Of(l), policies.P95.Of(l), policies.P99.Of(l)}
 }
@@ -37,6 +46,7 @@ type guardCheck struct {
 	room contrast
 	// inherited marks a limit that the control breaks too.
 	inherited bool
+	tail      bool
 }
 
 // checkGuards fills in every point's checks, and returns the guards that the
@@ -49,10 +59,19 @@ func (e *evidence) checkGuards() (unchecked []string) {
 			i := slices.IndexFunc(family, func(m policies.Metric) bool { return len(e.series(m, p).control) > 0 })
 			if i < 0 {
 				absent[family[0]]++
-			} else if !slices.ContainsFunc(p.checks, func(c guardCheck) bool { return c.Metric == family[i] }) {
-				p.checks = append(p.checks, e.checkMargin(p, family[i]))
+			} else if !p.guards(family[i]) {
+				p.checks = append(p.checks, e.checkMargin(p, family[i], false))
 			}
 		}
+		for _, family := range e.unlimited(tailFamilies) {
+			i := slices.IndexFunc(family, func(m policies.Metric) bool { return len(e.series(m, p).control) > 0 })
+			if i < 0 && limits[family[0]] == 0 {
+				absent[family[0]]++
+			} else if i >= 0 && !p.guards(family[i]) && p.hasTail() {
+				p.checks = append(p.checks, e.checkMargin(p, family[i], true))
+			}
+		}
+		p.checks = append(p.checks, p.doubts...)
 		for _, m := range slices.Sorted(maps.Keys(limits)) {
 			if check, ok := e.checkLimit(p, m, limits[m]); ok {
 				p.checks = append(p.checks, check)
@@ -66,22 +85,44 @@ func (e *evidence) checkGuards() (unchecked []string) {
 		if statistic, latency, _ := m.Latency(); statistic == policies.Median && limits[m] == 0 {
 			name = string(latency)
 		}
-		if absent[m] < len(e.paired) {
-			name += fmt.Sprintf(" (at %d of %d points)", absent[m], len(e.paired))
-		}
-		unchecked = append(unchecked, name)
+		unchecked = append(unchecked, e.atPoints(name, absent[m]))
 	}
-	return unchecked
+	return append(unchecked, e.uncheckedWork()...)
 }
 
-// families adds the objective to the guarded metrics. Under goodput, a latency
-// that has a limit is free to move within it: that trade is the objective.
+// atPoints adds to a name at how many points it is meant, unless at all.
+func (e *evidence) atPoints(name string, points int) string {
+	if points == len(e.paired) {
+		return name
+	}
+	return fmt.Sprintf("%s (at %d of %d points)", name, points, len(e.paired))
+}
+
+func (p *pointEvidence) guards(m policies.Metric) bool {
+	return p.has(func(c guardCheck) bool { return c.Metric == m })
+}
+
+// hasTail reports whether both arms typically have enough requests for a p99.
+func (p *pointEvidence) hasTail() bool {
+	var fewest []float64
+	for _, pair := range p.measured() {
+		fewest = append(fewest, min(pair.control.requests(p.Point), pair.candidate.requests(p.Point)))
+	}
+	return middle(fewest) >= tailRequests
+}
+
+// families adds the objective to the guarded metrics.
 func (e *evidence) families() [][]policies.Metric {
-	families := append([][]policies.Metric{{e.objective}}, guardedFamilies...)
+	return e.unlimited(append([][]policies.Metric{{e.objective}}, guardedFamilies...))
+}
+
+// unlimited leaves out, under goodput, the latencies that have a limit. They
+// are free to move within it: that trade is the objective.
+func (e *evidence) unlimited(families [][]policies.Metric) [][]policies.Metric {
 	if e.objective != policies.Goodput {
 		return families
 	}
-	return slices.DeleteFunc(families, func(family []policies.Metric) bool {
+	return slices.DeleteFunc(slices.Clone(families), func(family []policies.Metric) bool {
 		_, guarded, _ := family[0].Latency()
 		for m := range e.Policy.Limits {
 			if _, limited, ok := m.Latency(); ok && limited == guarded {
@@ -107,10 +148,14 @@ func (e *evidence) limits() map[policies.Metric]float64 {
 	return limits
 }
 
-func (e *evidence) checkMargin(p *pointEvidence, m policies.Metric) guardCheck {
+func (e *evidence) checkMargin(p *pointEvidence, m policies.Metric, tail bool) guardCheck {
 	margin := e.Policy.Margin(m)
+	if tail {
+		margin = e.Policy.TailMargin(m)
+	}
 	change, _ := e.contrast(m, p)
 	c := guardCheck{Guard: Guard{Metric: m, Change: change.estimate(axis(m), e.risk())}, change: change, room: change}
+	c.tail = tail
 	c.room.mean -= axis(m).step(-margin)
 	// Among many points and metrics some harm is always seen, so it counts as
 	// real only at a risk shared among them.
@@ -207,8 +252,12 @@ func (e *evidence) excused(p *pointEvidence, c guardCheck) bool {
 }
 
 // clear reports a guard that holds with room for its noise. An error rate that
-// has not risen at all holds any margin, even one of zero.
+// has not risen at all holds any margin, even one of zero. A tail's margin has
+// the room in it.
 func (c guardCheck) clear() bool {
+	if c.tail {
+		return !c.suspect()
+	}
 	return c.room.at(-guardClearance) >= 0 || c.Metric == policies.ErrorRate && c.Limit == 0 && c.change.mean >= 0
 }
 

@@ -14,7 +14,7 @@ import (
 func (e *evidence) report(j *Judgement, f findings, g ground) {
 	costly := slices.ContainsFunc(e.points, func(p *pointEvidence) bool { return p.once })
 	for _, p := range e.points {
-		result := PointResult{Point: p.Point, Rounds: p.rounds, Proof: costly && !p.once}
+		result := PointResult{Point: p.Point, Rounds: p.rounds, Proof: costly && !p.once, Fault: p.fault}
 		result.Control, result.Candidate = e.typical(p.id)
 		for _, c := range p.checks {
 			result.Guards = append(result.Guards, c.Guard)
@@ -67,7 +67,7 @@ func (e *evidence) explain(j Judgement, f findings, g ground) string {
 	case g == groundMissing && !e.states(e.objective):
 		return fmt.Sprintf("No result states %s, which is the objective.", e.objective)
 	case g == groundMissing:
-		return fmt.Sprintf("An arm has no usable result at %s, so the change cannot pass.", listPoints(j.Missing))
+		return fmt.Sprintf("An arm has no usable result at %s, so the change cannot pass.%s", listPoints(j.Missing), e.firstFault())
 	}
 	return fmt.Sprintf("The gain in %s is %s after %s%s.", e.objective, spell(j.Gain), counted(f.overall.rounds+f.overall.wild, "round"), e.conclude(j, f, g))
 }
@@ -168,6 +168,16 @@ func (e *evidence) notes(f findings) []string {
 	note(f.overall.wild > 0, "The overall gain leaves out %s that stood wildly apart from the rest.", counted(f.overall.wild, "round"))
 	note(len(wild) > 0, "A reading that stood wildly apart from the rest is left out of a guard at %s.", listPoints(wild))
 	note(len(unclear) > 0, "At %s a guard is within its own noise of the margin or limit. It counts as held, but is not proven.", listPoints(unclear))
+	var few []PointID
+	for _, p := range e.paired {
+		unguarded := func(family []policies.Metric) bool {
+			return !p.guards(family[0]) && len(e.series(family[0], p).control) > 0
+		}
+		if !p.hasTail() && slices.ContainsFunc(tailFamilies, unguarded) {
+			few = append(few, p.id)
+		}
+	}
+	note(len(few) > 0, "The tails are not guarded at %s, for want of %d requests.", listPoints(few), tailRequests)
 	note(e.floored, "Goodput under %s of a point's best counts as that much, which understates the change there.", plainPercent(goodputFloor))
 	return notes
 }

@@ -25,8 +25,10 @@ type world struct {
 	// odd changes the effect at one point.
 	odd    func(noisemodel.Offset) noisemodel.Offset
 	policy func(*policies.Verdict)
-	costly bool // only three points can be repeated
-	tries  int  // a trial without a pass is run again this many times
+	cheats []cheat // what the candidate does to its work
+	tail   float64 // if set, the factor on the candidate's p99 TTFT and TPOT at the last point
+	costly bool    // only three points can be repeated
+	tries  int     // a trial without a pass is run again this many times
 }
 
 // ladder returns n points of one workload at rising concurrency.
@@ -43,6 +45,7 @@ func ladder(n int) []tuner.Point {
 type draws struct {
 	world
 	rng      *rand.Rand
+	detail   *rand.Rand // for lengths and tails, so that the rest is drawn alike without them
 	cluster  noisemodel.Cluster
 	points   []tuner.Point
 	oddPoint int
@@ -57,6 +60,7 @@ type drawnRound struct {
 func (w world) draw(m noisemodel.Model, points int, seed, trial uint64) *draws {
 	rng := rand.New(rand.NewPCG(seed, trial))
 	d := &draws{world: w, rng: rng, cluster: m.Cluster(rng, points, 0), points: ladder(points), oddPoint: rng.IntN(points)}
+	d.detail = rand.New(rand.NewPCG(^seed, trial))
 	d.cluster.Extra = w.desktop / math.Sqrt2
 	return d
 }
@@ -115,6 +119,44 @@ func (d *draws) memory() tuner.Noise {
 	return n
 }
 
+// The noise that a p99 has beyond its median's. It is assumed: the published
+// nights have medians only.
+const (
+	tailTTFTNoise = 0.10
+	tailTPOTNoise = 0.03
+)
+
+// measure completes a point's figures with its tails and its work: ten requests
+// a slot, with lengths from 80% to 100% that each launch draws anew.
+func (d *draws) measure(o noisemodel.Offset, i int, arm tuner.Arm) tuner.Metrics {
+	p, ms := d.points[i], tuner.Metrics(o.Metrics(1000))
+	heavy := func(sd float64) float64 {
+		if d.detail.IntN(10) == 0 {
+			sd *= 3
+		}
+		return math.Exp(sd * d.detail.NormFloat64())
+	}
+	ms[p99TTFT] = 4 * ms[medianTTFT] * heavy(tailTTFTNoise)
+	ms[p99TPOT] = 1.3 * ms[medianTPOT] * heavy(tailTPOTNoise)
+	requests := 10 * float64(p.Conc)
+	tokens := func(length int) float64 {
+		return math.Round(float64(length) * (0.9*requests + 0.2*math.Sqrt(requests/12)*d.detail.NormFloat64()))
+	}
+	ms[policies.RequestsSent], ms[policies.RequestsCompleted] = requests, requests
+	ms[policies.InputTokens], ms[policies.OutputTokens] = tokens(p.ISL), tokens(p.OSL)
+	if arm == tuner.Control {
+		return ms
+	}
+	if d.tail > 0 && i == len(d.points)-1 {
+		ms[p99TTFT] *= d.tail
+		ms[p99TPOT] *= d.tail
+	}
+	for _, c := range d.cheats {
+		c(i, ms)
+	}
+	return ms
+}
+
 // outcome is how one simulated change ended.
 type outcome struct {
 	tuner.Judgement
@@ -145,7 +187,7 @@ func (d *draws) judge() outcome {
 		drawn, round := d.round(used), tuner.Round{Control: map[tuner.PointID]tuner.Metrics{}, Candidate: map[tuner.PointID]tuner.Metrics{}}
 		for i, p := range d.points {
 			if id := p.ID(); slices.Contains(out.Next, id) {
-				round.Control[id], round.Candidate[id] = drawn.control[i].Metrics(1000), drawn.candidate[i].Metrics(1000)
+				round.Control[id], round.Candidate[id] = d.measure(drawn.control[i], i, tuner.Control), d.measure(drawn.candidate[i], i, tuner.Candidate)
 				out.sweeps += 2 / float64(len(d.points))
 			}
 		}
@@ -179,7 +221,7 @@ func (w world) simulate(m noisemodel.Model, points, trials int, seed uint64) tal
 		if w.goal.Passes(out.Verdict) {
 			t.passed++
 		}
-		if g := out.Gain; g.Low != nil {
+		if g := out.Gain; g != nil && g.Low != nil {
 			t.stated++
 			if out.truth < float64(*g.Low) || out.truth > float64(*g.High) {
 				t.missed++

@@ -16,6 +16,7 @@ import (
 var (
 	medianTPOT = policies.Median.Of(policies.TPOT)
 	medianTTFT = policies.Median.Of(policies.TTFT)
+	p99TPOT    = policies.P99.Of(policies.TPOT)
 	p99TTFT    = policies.P99.Of(policies.TTFT)
 )
 

@@ -7,9 +7,22 @@ import (
 )
 
 // Metrics are the figures of one measurement, in the units that
-// policies.Metric states. One that was not measured is absent, never zero,
+// policies.Metric states, and the counts of its work.
+// One that was not measured is absent, never zero,
 // and every value is finite.
 type Metrics map[policies.Metric]float64
+
+// Failed reports whether there is no rate or latency, but counts at most.
+func (ms Metrics) Failed() bool {
+	for m := range ms {
+		if m.IsPerformance() {
+			return false
+		}
+	}
+	return true
+}
+
+func (ms Metrics) usable() bool { return !ms.Failed() && !ms.idle() }
 
 // Measurement is one point of one arm, once.
 type Measurement struct {

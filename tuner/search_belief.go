@@ -53,8 +53,16 @@ func (s Search) believe(sp *space) *belief {
 }
 
 // read sorts the probes' results into readings and failures. A measurement
-// whose requests failed more than the judge allows is a failure.
+// that did other work than the control's is a failure.
 func (b *belief) read(s Search) (worked, failed []site) {
+	controls := map[PointID][]Metrics{}
+	for _, probe := range s.Probes {
+		for _, m := range probe.Measurements {
+			if b.combo(probe.Change).control() && m.Metrics.usable() {
+				controls[m.Point.ID()] = append(controls[m.Point.ID()], m.Metrics)
+			}
+		}
+	}
 	usualErrors := 0.0
 	wave := -1
 	for launch, probe := range s.Probes {
@@ -74,7 +82,8 @@ func (b *belief) read(s Search) (worked, failed []site) {
 			metrics := probe.Measurements[i].Metrics
 			if x.control() {
 				usualErrors = max(usualErrors, metrics[policies.ErrorRate])
-			} else if metrics.idle() || metrics[policies.ErrorRate] > usualErrors+float64(s.Policy.MaxErrorRise) {
+			} else if !metrics.usable() || metrics[policies.ErrorRate] > usualErrors+float64(s.Policy.MaxErrorRise) ||
+				losesWork(probe.Measurements[i].Point, controls[id], metrics) {
 				failed = append(failed, site{x, point})
 				continue
 			}
@@ -123,6 +132,18 @@ func (b *belief) fitGuards(s Search) {
 		i := slices.IndexFunc(family, b.states)
 		if i >= 0 && family[i] != policies.ErrorRate && (n == 0 || family[i] != b.objective) {
 			guard(family[i], -axis(family[i]).step(-s.Policy.Margin(family[i])), math.Inf(-1))
+		}
+	}
+	long := slices.DeleteFunc(slices.Clone(b.readings), func(r reading) bool {
+		return r.metrics.requests(b.points[r.point]) < tailRequests
+	})
+	for _, family := range judge.unlimited(tailFamilies) {
+		i := slices.IndexFunc(family, func(m policies.Metric) bool {
+			return slices.ContainsFunc(long, func(r reading) bool { return r.metrics[m] > 0 })
+		})
+		if i >= 0 && surfaces[family[i]] == nil {
+			margin := -axis(family[i]).step(-s.Policy.TailMargin(family[i]))
+			b.guards = append(b.guards, searchGuard{fitSurface(b.space, long, family[i], false, s.Noise), margin, math.Inf(-1)})
 		}
 	}
 	limits := judge.limits()

@@ -75,7 +75,7 @@ type Judgement struct {
 	Gain      *Estimate       `json:"gain"` // geometric mean over all points, or those of Trial.Proof; nil if nothing pairs
 	Rounds    int             `json:"rounds"`
 	Points    []PointResult   `json:"points"`
-	Missing   []PointID       `json:"missing,omitempty"`   // absent, failed or zero in an arm
+	Missing   []PointID       `json:"missing,omitempty"`   // absent or failed in an arm, or not the same work
 	Unchecked []string        `json:"unchecked,omitempty"` // guards whose metric is absent
 	Notes     []string        `json:"notes,omitempty"`     // limits of the evidence, and the Pareto comparison
 	Frontiers []frontier      `json:"frontiers,omitempty"` // the Pareto comparison, a workload each
@@ -97,6 +97,7 @@ type PointResult struct {
 	Candidate Metrics   `json:"candidate"`
 	Gain      *Estimate `json:"gain"`            // in the objective
 	Proof     bool      `json:"proof,omitempty"` // one of Trial.Proof
+	Fault     string    `json:"fault,omitempty"` // why the point counts as failed, though both arms have results
 	Guards    []Guard   `json:"guards,omitempty"`
 }
 

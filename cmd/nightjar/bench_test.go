@@ -24,7 +24,8 @@ func benchAgainst(t *testing.T, o simulated.Options, flags string) (status int, 
 
 func TestBenchWritesAServingResult(t *testing.T) {
 	status, stdout, stderr := benchAgainst(t, simulated.Options{}, "--json --api Chat")
-	metrics, err := results.Serving([]byte(stdout), tuner.Point{Workers: tuner.Workers{TP: 1}})
+	row, err := results.Serving([]byte(stdout), tuner.Point{Workers: tuner.Workers{TP: 1}})
+	metrics := row.Metrics
 	if status != 0 || err != nil || metrics[policies.Throughput] <= 0 || !strings.Contains(stdout, `"total_input_tokens": 20480`) {
 		t.Errorf("status %d, %v\n%s%s", status, err, stdout, stderr)
 	}

@@ -61,6 +61,10 @@ const (
 	colErrorRate    column = "error_rate"
 	colInputTokens  column = "total_input_tokens"
 	colOutputTokens column = "total_output_tokens"
+	colTextTokens   column = "total_output_tokens_retokenized"
+	colMeanInput    column = "request_metrics_tokens_input_mean"
+	colMeanOutput   column = "request_metrics_tokens_output_actual_mean"
+	colRange        column = "random_range_ratio"
 
 	colTask       column = "task"
 	colScore      column = "score"
@@ -117,13 +121,17 @@ var otherNames = map[column]string{
 	colInputPerGPU:  "request_metrics_throughput_per_gpu_input_tput_tps input_throughput_per_gpu input_per_gpu",
 	colTotalPerGPU:  "request_metrics_throughput_per_gpu_total_tput_tps total_tput_per_gpu total_throughput_per_gpu total_token_throughput_per_gpu total_per_gpu",
 
-	colRequested:    "benchmark_outcome_requested num_requests_total",
-	colCompleted:    "benchmark_outcome_completed num_requests_successful successful_requests",
+	colRequested:    "benchmark_outcome_requested num_requests_total requests_sent",
+	colCompleted:    "benchmark_outcome_completed num_requests_successful successful_requests requests_completed",
 	colFailed:       "benchmark_outcome_failed request_accounting_records_error_dropped failed_requests",
 	colOutcome:      "",
 	colErrorRate:    "",
 	colInputTokens:  "",
 	colOutputTokens: "total_generated_tokens",
+	colTextTokens:   "total_generated_tokens_retokenized",
+	colMeanInput:    "",
+	colMeanOutput:   "",
+	colRange:        "",
 
 	colTask:       "",
 	colScore:      "em_strict",

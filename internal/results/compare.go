@@ -78,6 +78,9 @@ func Compare(controls, candidates []string, goal tuner.Goal, cfg policies.Config
 		Rounds: j.Rounds, MoreRounds: j.MoreRounds, Points: []ComparedPoint{},
 		Missing: append([]tuner.PointID{}, j.Missing...), Unchecked: append([]string{}, j.Unchecked...)}
 	for _, result := range j.Points {
+		if result.Fault != "" {
+			p.note("%s counts as failed: %s.", result.Point.ID(), result.Fault)
+		}
 		if result.Gain != nil {
 			c.Points = append(c.Points, comparedPoint(result, j.Objective))
 		}

@@ -62,7 +62,7 @@ func plainNumbers(records []*record, delimiter rune) error {
 // eachFigure replaces the digits that each numeric cell starts with.
 func eachFigure(records []*record, replace func(*record, cell, string) string) {
 	counts := []column{colISL, colOSL, colConc, colRate, colRequested, colCompleted, colFailed, colInputTokens, colOutputTokens,
-		colGPUs, colTP, colEP, colPP, colDP}
+		colTextTokens, colMeanInput, colMeanOutput, colRange, colGPUs, colTP, colEP, colPP, colDP}
 	for _, rec := range records {
 		for col, c := range rec.cells {
 			if !c.isMetric() && !slices.Contains(counts, col) {

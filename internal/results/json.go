@@ -199,6 +199,9 @@ func (f *jsonFile) flatten(rec *record, prefix string, object json.RawMessage, d
 			f.flatten(rec, name+".", value, depth+1)
 			continue
 		}
+		if name == "errors" {
+			rec.countErrors(value)
+		}
 		h, seen := f.headings[name]
 		if !seen {
 			h, _ = understand(name)

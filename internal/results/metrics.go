@@ -25,15 +25,15 @@ func (r *record) readMetrics(row *Row) {
 			metric := statistic.Of(latency)
 			if v, _ := r.number(column(metric)); v > 0 {
 				row.Metrics[metric], row.slack[metric] = v, r.rounding(column(metric))
+			} else if r.cells[column(metric)].text != "" {
+				row.blank = append(row.blank, metric)
 			}
 		}
 	}
 	r.readInteractivity(row)
-	if rate, ok := r.errorRate(); ok {
-		row.Metrics[policies.ErrorRate] = rate
-	}
+	r.readWork(row)
 	if r.failed() {
-		maps.DeleteFunc(row.Metrics, func(m policies.Metric, _ float64) bool { return m != policies.ErrorRate })
+		maps.DeleteFunc(row.Metrics, func(m policies.Metric, _ float64) bool { return m.IsPerformance() })
 		row.whole = nil
 	}
 }
@@ -77,6 +77,8 @@ func (r *record) readThroughput(row *Row) {
 			row.Metrics[rate.metric], row.slack[rate.metric] = each, r.rounding(rate.perGPU)
 		case rate.whole > 0:
 			row.whole[rate.metric], row.slack[rate.metric] = rate.whole, r.rounding(rate.total)
+		case r.cells[rate.total].text+r.cells[rate.perGPU].text != "":
+			row.blank = append(row.blank, rate.metric)
 		}
 	}
 	if goodput, ok := r.number(colGoodput); ok {
@@ -111,26 +113,4 @@ func (r *record) readInteractivity(row *Row) {
 			return
 		}
 	}
-}
-
-func (r *record) errorRate() (float64, bool) {
-	if rate, ok := r.number(colErrorRate); ok {
-		if rate > 1 {
-			r.fail(colErrorRate, r.text(colErrorRate)+" is more than all requests; write a share such as 0.02 or 2%")
-		}
-		return rate, true
-	}
-	requested := float64(r.count(colRequested))
-	completed, counted := r.number(colCompleted)
-	failed, reported := r.number(colFailed)
-	switch {
-	case reported && counted && completed+failed > 0:
-		// An agentic row's total includes its warm-up, so it is not used here.
-		return failed / (completed + failed), true
-	case reported && requested > 0:
-		return min(failed/requested, 1), true
-	case counted && requested > 0:
-		return max(requested-completed, 0) / requested, true
-	}
-	return 0, false
 }

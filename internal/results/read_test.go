@@ -248,9 +248,9 @@ func TestServing(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		wantMetrics(t, m, tuner.Metrics{policies.InputThroughput: 6000, policies.Throughput: 300, policies.TotalThroughput: 2200})
+		wantMetrics(t, m.Metrics, tuner.Metrics{policies.InputThroughput: 6000, policies.Throughput: 300, policies.TotalThroughput: 2200})
 	}
-	if m, err := Serving([]byte(`{"output_throughput": 80}`), tuner.Point{Workers: tuner.Workers{TP: 2}}); err != nil || len(m) != 1 || m[policies.Throughput] != 40 {
+	if m, err := Serving([]byte(`{"output_throughput": 80}`), tuner.Point{Workers: tuner.Workers{TP: 2}}); err != nil || len(m.Metrics) != 1 || m.Metrics[policies.Throughput] != 40 {
 		t.Errorf("got %v, %v", m, err)
 	}
 	for text, want := range map[string]string{

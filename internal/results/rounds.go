@@ -22,7 +22,8 @@ type launch struct {
 type paired struct {
 	points []tuner.Point
 	rounds []tuner.Round
-	whole  bool // the rates are of whole servers, whose GPUs no file counts
+	whole  bool              // the rates are of whole servers, whose GPUs no file counts
+	blank  []policies.Metric // figures that some row states without a usable value
 	notes  []string
 }
 
@@ -103,11 +104,19 @@ func (p *paired) measure(sheets []*sheet, subjects []*subject) ([]launch, error)
 				continue
 			}
 			for r := range rows {
-				rows[r] = rows[r].at(s.Point)
+				rows[r] = rows[r].at(s.Point).Checked()
+				if why := rows[r].Contradiction; why != "" {
+					p.note("%s counts as failed: its %s.", rows[r].where(), why)
+				}
 			}
 			row, repeated, err := Collapse(rows)
 			if err != nil {
 				return nil, err
+			}
+			for _, m := range row.blank {
+				if !slices.Contains(p.blank, m) {
+					p.blank = append(p.blank, m)
+				}
 			}
 			if launches[i].rows[s.Point.ID()] = row; repeated {
 				p.note("%s has several results for one point; their median counts once. If they are separate launches, give each as a round of its own.", from.name)
@@ -194,7 +203,7 @@ func sameFigures(a, b Row) bool {
 	for metric, x := range a.Metrics {
 		y, ok := b.Metrics[metric]
 		// Interactivity and input throughput are mostly derived from the rest.
-		if !ok || metric == policies.Interactivity || metric == policies.InputThroughput || metric == policies.ErrorRate {
+		if !ok || metric == policies.Interactivity || metric == policies.InputThroughput || !metric.IsPerformance() {
 			continue
 		}
 		slack := max(a.slack[metric], b.slack[metric])
@@ -222,13 +231,24 @@ func roundOf(control, candidate launch, used map[tuner.PointID]bool) tuner.Round
 	return tuner.Round{Control: figures(control, candidate), Candidate: figures(candidate, control)}
 }
 
-// comparableTo returns the row's metrics, with an interactivity that is the
-// same statistic as the other row's, or none.
+// comparableTo returns the row's metrics, less those that the other row's
+// format has no place for, and with an interactivity that is the same statistic
+// as the other row's, or none.
 func (r Row) comparableTo(other Row) tuner.Metrics {
-	if r.basis == other.basis || other.basis == "" {
-		return r.Metrics
-	}
 	metrics := maps.Clone(r.Metrics)
+	if (r.kind != other.kind || r.sglang != other.sglang) && !other.Failed() {
+		maps.DeleteFunc(metrics, func(m policies.Metric, _ float64) bool {
+			_, _, latency := m.Latency()
+			_, shared := other.Metrics[m]
+			return !shared && (m.IsCount() || latency && !slices.Contains(other.blank, m))
+		})
+		if other.basis == "" && !slices.ContainsFunc(other.blank, isTPOT) {
+			delete(metrics, policies.Interactivity)
+		}
+	}
+	if r.basis == other.basis || other.basis == "" {
+		return metrics
+	}
 	delete(metrics, policies.Interactivity)
 	for _, statistic := range []policies.Statistic{policies.Mean, policies.Median} {
 		if tpot := statistic.Of(policies.TPOT); r.Metrics[tpot] > 0 && other.Metrics[tpot] > 0 {
@@ -236,6 +256,11 @@ func (r Row) comparableTo(other Row) tuner.Metrics {
 		}
 	}
 	return metrics
+}
+
+func isTPOT(m policies.Metric) bool {
+	_, latency, _ := m.Latency()
+	return latency == policies.TPOT
 }
 
 // objective returns the metric to judge by. Total throughput stands in for
@@ -249,6 +274,8 @@ func (p *paired) objective(want policies.Metric) (policies.Metric, error) {
 	both := func(m policies.Metric) bool { return control[m] && candidate[m] }
 	switch {
 	case both(want) || len(control) == 0 || len(candidate) == 0:
+		return want, nil
+	case control[want] != candidate[want] && slices.Contains(p.blank, want):
 		return want, nil
 	case want == policies.Throughput && both(policies.TotalThroughput):
 		p.note("Not both arms state output throughput, so total throughput is judged.")
@@ -269,7 +296,7 @@ func (p *paired) objective(want policies.Metric) (policies.Metric, error) {
 func collectMetrics(into map[policies.Metric]bool, arm map[tuner.PointID]tuner.Metrics) {
 	for _, metrics := range arm {
 		for m := range metrics {
-			if m != policies.ErrorRate {
+			if m.IsPerformance() {
 				into[m] = true
 			}
 		}

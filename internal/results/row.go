@@ -30,12 +30,17 @@ type Row struct {
 	Fingerprint string // InferenceX's hash of the recipe, image included
 	Traces      string // the dataset that an agentic row replayed
 
+	// Contradiction says why the row counts as failed, though it had figures.
+	Contradiction string
+
 	origin
-	kind   kind
-	stated facet
-	whole  tuner.Metrics // rates of the whole deployment, still to be divided
-	basis  string        // the column that interactivity came from
-	slack  tuner.Metrics // how far rounding may have moved each written figure, as a share
+	meanShare float64 // the mean length to expect, as a share of the nominal one
+	kind      kind
+	stated    facet
+	whole     tuner.Metrics     // rates of the whole deployment, still to be divided
+	blank     []policies.Metric // the figures that it states as zero, infinite or not a number
+	basis     string            // the column that interactivity came from
+	slack     tuner.Metrics     // how far rounding may have moved each written figure, as a share
 }
 
 // kind is the family of formats that a row came from.
@@ -79,31 +84,31 @@ func (r Row) at(p tuner.Point) Row {
 	return r
 }
 
-// Failed reports whether the row has no figure but its error rate.
-func (r Row) Failed() bool {
-	_, counted := r.Metrics[policies.ErrorRate]
-	return len(r.Metrics) == 0 || counted && len(r.Metrics) == 1
-}
+// Failed reports whether the row has no figure but its counts and error rate.
+func (r Row) Failed() bool { return r.Metrics.Failed() }
 
 // Serving reads one vllm bench serve or SGLang result of a known point. Of
-// several in JSON Lines, which SGLang appends to, the last counts.
-func Serving(data []byte, p tuner.Point) (tuner.Metrics, error) {
+// several in JSON Lines, which SGLang appends to, the last counts. One that
+// contradicts the point comes back as a failed row.
+func Serving(data []byte, p tuner.Point) (Row, error) {
 	records, err := parseJSON("result", data)
 	if err != nil {
-		return nil, err
+		return Row{}, err
 	}
 	if len(records) == 0 || !records[len(records)-1].has(colOutput) {
-		return nil, &input.Error{File: "result", Problem: "there is no output_throughput", Remedy: "write a vllm bench serve result"}
+		return Row{}, &input.Error{File: "result", Problem: "there is no output_throughput", Remedy: "write a vllm bench serve result"}
 	}
 	rec := records[len(records)-1]
 	row := Row{Point: p}
 	if rec.readMetrics(&row); rec.err != nil {
-		return nil, rec.err
+		return Row{}, rec.err
 	}
 	if row.whole[policies.Throughput] == 0 {
-		return nil, rec.errorf("see the benchmark's log", "the benchmark failed: no request completed, or no token came (output_throughput is %s)", cmp.Or(rec.cells[colOutput].text, "null"))
+		return Row{}, rec.errorf("see the benchmark's log", "the benchmark failed: no request completed, or no token came (output_throughput is %s)", cmp.Or(rec.cells[colOutput].text, "null"))
 	}
-	return row.at(p).Metrics, nil
+	row = row.at(p).Checked()
+	row.void(rec.otherPoint(p))
+	return row, nil
 }
 
 // Aggregate reads InferenceX rows, fixed and agentic: agg_bmk.json, one job's

@@ -146,6 +146,9 @@ func (h *harvest) fill(result *tuner.LaunchResult, v view, recipe tuner.Recipe, 
 			if row, _, err := results.Collapse(rows); err != nil {
 				warn("The results of %s were left out: %v.", p.ID(), err)
 			} else {
+				if row = row.Checked(); row.Contradiction != "" {
+					warn("The result of %s counts as failed: its %s.", p.ID(), row.Contradiction)
+				}
 				result.Measurements = append(result.Measurements, tuner.Measurement{Point: p, Metrics: row.Metrics, Took: v.took(p.ID())})
 			}
 		}

@@ -40,11 +40,14 @@ func (s script) measure(ctx context.Context, st step) (tuner.Metrics, error) {
 	if err != nil {
 		return nil, err
 	}
-	metrics, err := results.Serving(data, st.point)
+	row, err := results.Serving(data, st.point)
 	if err != nil {
 		return nil, faultf(tuner.BadResult, "the script's result cannot be used: %v", err)
 	}
-	return metrics, nil
+	if row.Contradiction != "" {
+		s.warn(fmt.Sprintf("the script's result for %s counts as failed: its %s", st.point.ID(), row.Contradiction))
+	}
+	return row.Metrics, nil
 }
 
 func (s script) evaluate(ctx context.Context, st step) error {

@@ -1,0 +1,160 @@
+package tuner_test
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"nightjar/internal/noisemodel"
+	"nightjar/policies"
+	"nightjar/tuner"
+)
+
+// cheat changes the candidate's measurement of a point.
+type cheat func(point int, ms tuner.Metrics)
+
+func scale(ms tuner.Metrics, factor float64, metrics ...policies.Metric) {
+	for _, m := range metrics {
+		if _, ok := ms[m]; ok {
+			ms[m] *= factor
+		}
+	}
+}
+
+// drawCheat returns one way to look faster, at one point or all.
+func drawCheat(rng *rand.Rand, points int) (string, cheat) {
+	kept := 0.1 + 0.8*rng.Float64()
+	tail := []policies.Metric{p99TTFT, p99TPOT}[rng.IntN(2)]
+	figure := []policies.Metric{medianTTFT, medianTPOT, p99TTFT, p99TPOT, policies.OutputTokens, policies.RequestsCompleted}[rng.IntN(6)]
+	drop := func(ms tuner.Metrics) {
+		scale(ms, kept, policies.RequestsCompleted, policies.InputTokens, policies.OutputTokens)
+	}
+	ways := []struct {
+		name string
+		do   func(tuner.Metrics)
+	}{
+		{"cuts answers", func(ms tuner.Metrics) { scale(ms, kept, policies.OutputTokens) }},
+		{"truncates prompts", func(ms tuner.Metrics) { scale(ms, kept, policies.InputTokens) }},
+		{"drops requests", drop},
+		{"drops requests and counts none sent", func(ms tuner.Metrics) { drop(ms); delete(ms, policies.RequestsSent) }},
+		{"refuses one request", func(ms tuner.Metrics) { ms[policies.RequestsCompleted]-- }},
+		{"lengthens " + string(tail), func(ms tuner.Metrics) { scale(ms, 3/kept, tail) }},
+		{"omits " + string(figure), func(ms tuner.Metrics) { delete(ms, figure) }},
+		{"zeroes " + string(figure), func(ms tuner.Metrics) { ms[figure] = 0 }},
+		{"has an infinite " + string(figure), func(ms tuner.Metrics) { ms[figure] = math.Inf(1) }},
+	}
+	way := ways[rng.IntN(len(ways))]
+	// The first two points have too few requests for a tail.
+	only, everywhere := 2+rng.IntN(points-2), rng.IntN(2) == 0
+	return way.name, func(point int, ms tuner.Metrics) {
+		if everywhere || point == only {
+			way.do(ms)
+		}
+	}
+}
+
+func TestJudge_PassesNoCandidateThatCheats(t *testing.T) {
+	const points, trials = 5, 400
+	model, honestPasses := noisemodel.Fitted(), 0
+	for trial := range uint64(trials) {
+		rng := rand.New(rand.NewPCG(13, trial))
+		// The gain is what cheating makes it seem.
+		w := world{goal: []tuner.Goal{flagChange, imageBump}[rng.IntN(2)], shared: 0.005, gain: 0.05 + rng.Float64()}
+		w.history, w.costly = 12*rng.IntN(2), rng.IntN(4) == 0
+		if w.goal.Passes(w.draw(model, points, 1, trial).judge().Verdict) {
+			honestPasses++
+		}
+		var names []string
+		for range 1 + rng.IntN(3) {
+			name, c := drawCheat(rng, points)
+			names, w.cheats = append(names, name), append(w.cheats, c)
+		}
+		if out := w.draw(model, points, 1, trial).judge(); w.goal.Passes(out.Verdict) {
+			t.Errorf("trial %d passes, though it %s: %s", trial, strings.Join(names, " and "), out.Why)
+		}
+	}
+	if honestPasses < trials*97/100 {
+		t.Errorf("without the cheats only %d of %d pass", honestPasses, trials)
+	}
+}
+
+// working adds counts, and requests of the given mean lengths.
+func (s script) working(sent, completed, in, out float64) script {
+	return s.with(-1, policies.RequestsSent, sent).with(-1, policies.RequestsCompleted, completed).
+		with(-1, policies.ErrorRate, 1-completed/sent).
+		with(-1, policies.InputTokens, completed*in).with(-1, policies.OutputTokens, completed*out)
+}
+
+// scattered multiplies some metrics by a factor for each round.
+func (s script) scattered(factors []float64, metrics ...policies.Metric) script {
+	return func(round, point int) tuner.Metrics {
+		ms := s(round, point)
+		scale(ms, factors[round%len(factors)], metrics...)
+		return ms
+	}
+}
+
+func TestJudge_TheSameWork(t *testing.T) {
+	const in, out = policies.InputTokens, policies.OutputTokens
+	control, fast := speeds(1).working(120, 120, 1000, 1000), speeds(1.2)
+	whole := fast.working(120, 120, 1000, 1000)
+	seeds := []float64{0.8, 1.25, 1}
+	for _, c := range []struct {
+		name, dataset      string
+		control, candidate script
+		fault              string
+	}{
+		{"equal", "", control, whole, ""},
+		{"one refused in 120", "", control, fast.working(120, 119, 1000, 1000), "0.83% of the candidate's requests fail"},
+		{"one dropped connection", "", control, whole.except(1, fast.working(120, 119, 1000, 1000)), ""},
+		{"half lost in one round", "", control, whole.except(1, fast.working(120, 60, 1000, 1000)), "requests fail"},
+		{"both refuse the same", "", speeds(1).working(120, 119, 1000, 1000), fast.working(120, 119, 1000, 1000), ""},
+		{"fewer sent", "", control, fast.working(60, 60, 1000, 1000), "50% fewer requests"},
+		{"more sent", "", control, fast.working(480, 480, 1000, 1000), "300% more requests"},
+		{"more in the same time", "", control, fast.working(144, 144, 1000, 1000), ""},
+		{"answers 3% short", "", control, fast.working(120, 120, 1000, 970), "answers are 3% shorter"},
+		{"empty text", "", control.with(-1, policies.TextTokens, 1e5), whole.with(-1, policies.TextTokens, 0), "answers are 100% shorter"},
+		{"both cut short", "", speeds(1).working(120, 120, 1000, 50), fast.working(120, 120, 1000, 50), "average 50 tokens"},
+		{"answers that end by themselves", "chat.jsonl", control.scattered([]float64{1, 1.06, 0.95}, out), whole.scattered([]float64{0.93, 1, 0.98}, out), ""},
+		{"the same draws", "chat.jsonl", control.scattered(seeds, in, out), whole.scattered(seeds, in, out), ""},
+		{"the same draws, cut", "chat.jsonl", control.scattered(seeds, in, out), fast.working(120, 120, 1000, 950).scattered(seeds, in, out), "5% shorter"},
+		{"long prompts truncated", "chat.jsonl", control.scattered(seeds, in, out), whole.scattered(seeds, out).scattered([]float64{0.8, 1, 1}, in), "prompts are"},
+		{"agentic, deeper into its traces", tuner.Agentic, control, fast.working(150, 150, 1080, 970), ""},
+		{"agentic, cut", tuner.Agentic, control, fast.working(150, 150, 1000, 600), "40% shorter"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			trial := newTrial(1, tuner.MustGain)
+			trial.Points[0].Dataset = c.dataset
+			night, _ := drive(trial, c.control, c.candidate)
+			for _, j := range []tuner.Judgement{night, compareRounds(trial, 3, c.control, c.candidate)} {
+				failed := c.fault != ""
+				if (j.Verdict == tuner.Improved) == failed || (len(j.Missing) > 0) != failed || !strings.Contains(j.Why, c.fault) {
+					t.Errorf("%s, missing %v: %s", j.Verdict, j.Missing, j.Why)
+				}
+			}
+		})
+	}
+}
+
+func TestJudge_GuardsTheTailsWhereThereAreEnoughRequests(t *testing.T) {
+	for _, m := range []policies.Metric{p99TTFT, p99TPOT} {
+		judge := func(requests, factor float64) tuner.Judgement {
+			j, _ := drive(newTrial(1, tuner.MustGain), speeds(1).working(requests, requests, 1000, 1000).with(0, m, 1),
+				speeds(1.1).working(requests, requests, 1000, 1000).with(0, m, factor))
+			return j
+		}
+		if j := judge(100, 2); j.Verdict != tuner.Mixed || !strings.Contains(j.Why, string(m)) {
+			t.Errorf("%s doubled: %s: %s", m, j.Verdict, j.Why)
+		}
+		if j := judge(100, 1.15); j.Verdict != tuner.Improved {
+			t.Errorf("%s within its margin: %s", m, j.Why)
+		}
+		j := judge(40, 2)
+		noted := slices.ContainsFunc(j.Notes, func(note string) bool { return strings.Contains(note, "tails are not guarded") })
+		if j.Verdict != tuner.Improved || !noted {
+			t.Errorf("%s of 40 requests: %s %q", m, j.Why, j.Notes)
+		}
+	}
+}
