@@ -86,6 +86,8 @@ func (e *evidence) decide(f findings) ruling {
 	switch {
 	case len(e.Rounds) == 0 && len(e.points) > 0:
 		return ruling{verdict: Inconclusive, ground: groundUnmeasured, next: e.points}
+	case slices.ContainsFunc(e.points, func(p *pointEvidence) bool { return p.failing }):
+		return ruling{verdict: Regressed, ground: groundMissing}
 	case gain && (harm || e.anyCheck(guardCheck.broken)):
 		return ruling{verdict: Mixed, ground: groundHarm}
 	case harm && (f.mayGain || f.partMayGain) && !e.spent() && !e.anyMissing():

@@ -51,6 +51,7 @@ type pointEvidence struct {
 	rounds  int       // how many are not empty
 	missing bool
 	fault   string       // why its results cannot be compared, where both arms have some
+	failing bool         // the fault is that the candidate fails requests, round after round
 	doubts  []guardCheck // differences in work that more rounds must settle
 	once    bool         // it cannot be afforded again
 	checks  []guardCheck

@@ -122,7 +122,7 @@ func TestJudge_NoiseFreeScripts(t *testing.T) {
 		{"harmless bump", 3, imageBump, same, tuner.Equivalent, 3, "ruled out"},
 		{"faster bump", 3, imageBump, speeds(1.1), tuner.Improved, 3, "+10.0%"},
 		{"bump that delays first tokens", 3, imageBump, same.with(1, medianTTFT, 1), tuner.Regressed, 3, "c8 median_ttft is 100.0% worse"},
-		{"bump that drops requests", 3, imageBump, same.with(2, policies.ErrorRate, 0.05), tuner.Regressed, 3, "a further 5% of requests fail"},
+		{"bump that drops requests", 3, imageBump, same.with(2, policies.ErrorRate, 0.05), tuner.Regressed, 3, "a further 5% of the candidate's requests fail"},
 		{"gain with one bad point", 6, flagChange, speeds(0.9, 1.06), tuner.Mixed, 3, "c4 throughput is 10.0% worse"},
 		{"gain at high load, flat overall", 4, flagChange, speeds(0.9, 0.9, 1.11, 1.11), tuner.Mixed, 3, "real gain at part of the curve"},
 		{"gain at high load, loss overall", 6, flagChange, speeds(0.7, 0.7, 0.7, 0.7, 0.7, 1.08), tuner.Mixed, 3, "real gain at part of the curve"},
@@ -220,7 +220,7 @@ func TestJudge_ReportsUncheckedGuards(t *testing.T) {
 	trial := newTrial(2, flagChange)
 	trial.Policy.Limits = map[policies.Metric]time.Duration{p99TTFT: time.Second}
 	j, _ := drive(trial, only(policies.Throughput, 100), only(policies.Throughput, 110))
-	if want := []string{"error-rate", "tpot", "ttft", "p99_ttft"}; j.Verdict != tuner.Improved || !slices.Equal(j.Unchecked, want) {
+	if want := []string{"error-rate", "tpot", "ttft", "p99_tpot", "p99_ttft", "requests-completed", "input-tokens", "output-tokens"}; j.Verdict != tuner.Improved || !slices.Equal(j.Unchecked, want) {
 		t.Errorf("%s with %q unchecked, want %q", j.Verdict, j.Unchecked, want)
 	}
 	j, _ = drive(trial, only(policies.TotalThroughput, 100), only(policies.TotalThroughput, 110))

@@ -101,6 +101,7 @@ func (e *evidence) weighWork(p *pointEvidence, m policies.Metric, s series, nois
 	steady := !rule.ofRequests() || !slices.Contains(s.differences(), 0)
 	if e.spent() || c.rounds >= policies.MinRounds && steady && rule.exceeded(c.mean, stdErr, c.reach(workRisk)) {
 		p.fault = detail
+		p.failing = m == policies.ErrorRate && c.rounds >= policies.MinRounds
 		return
 	}
 	c.mean = -math.Abs(c.mean)

@@ -168,3 +168,26 @@ func TestSearchTakesAnyReadings(t *testing.T) {
 		}
 	}
 }
+
+func TestSearchIsNotLedByCheats(t *testing.T) {
+	for name, c := range map[string]cheat{
+		"cut answers":      func(_ int, ms tuner.Metrics) { scale(ms, 0.9, policies.OutputTokens) },
+		"a refused prompt": func(_ int, ms tuner.Metrics) { ms[policies.RequestsCompleted]-- },
+		"no TTFT":          func(_ int, ms tuner.Metrics) { delete(ms, medianTTFT) },
+		"a long tail":      func(_ int, ms tuner.Metrics) { scale(ms, 20, p99TTFT) },
+	} {
+		p := searchsim.New(2, []int{0}, sized("batch"))
+		p.Launch = func(_ *rand.Rand, levels []int) func(int) tuner.Metrics {
+			return func(point int) tuner.Metrics {
+				ms := speeds(1+0.1*float64(levels[0])).working(120, 120, 1000, 1000).with(-1, p99TTFT, 1)(0, point)
+				if levels[0] == 2 {
+					c(point, ms)
+				}
+				return ms
+			}
+		}
+		if n := p.Night(1, 60, nil); n.Winner.String() != "--set batch=32" {
+			t.Errorf("where 64 gains by %s, got %q: %s", name, n.Winner, n.Why)
+		}
+	}
+}

@@ -44,6 +44,7 @@ func (r *Row) state(f facet, stated bool) {
 func (r *record) describe() Row {
 	row := Row{origin: r.origin, kind: r.kind(), Image: r.text(colImage), Run: r.text(colRun),
 		Fingerprint: r.text(colFingerprint), Traces: r.text(colTraces), Date: r.date()}
+	row.sglang = row.kind == benchKind && r.has(colDataset)
 	row.Names = Names{Recipe: tuner.Key(r.text(colRecipe)), Model: r.text(colModel), Family: r.word(colFamily),
 		Hardware: r.word(colHardware), Framework: r.word(colFramework), Precision: r.word(colPrecision)}
 	if row.Family == "" && r.fromAPI() {

@@ -231,21 +231,30 @@ func roundOf(control, candidate launch, used map[tuner.PointID]bool) tuner.Round
 	return tuner.Round{Control: figures(control, candidate), Candidate: figures(candidate, control)}
 }
 
+// excuses reports whether the row's lack of a figure that another has comes
+// from its format, and not from its run.
+func (r Row) excuses(m policies.Metric, other Row) bool {
+	if _, has := r.Metrics[m]; has || r.Failed() || slices.Contains(r.blank, m) {
+		return false
+	}
+	statistic, latency, isLatency := m.Latency()
+	otherFormat := r.kind != other.kind || r.sglang != other.sglang
+	switch {
+	case m == policies.Interactivity:
+		return otherFormat
+	case statistic == policies.Median && r.Metrics[policies.Mean.Of(latency)] > 0:
+		return otherFormat || other.Metrics[policies.Mean.Of(latency)] > 0
+	default:
+		return otherFormat && (isLatency || m.IsCount())
+	}
+}
+
 // comparableTo returns the row's metrics, less those that the other row's
 // format has no place for, and with an interactivity that is the same statistic
 // as the other row's, or none.
 func (r Row) comparableTo(other Row) tuner.Metrics {
 	metrics := maps.Clone(r.Metrics)
-	if (r.kind != other.kind || r.sglang != other.sglang) && !other.Failed() {
-		maps.DeleteFunc(metrics, func(m policies.Metric, _ float64) bool {
-			_, _, latency := m.Latency()
-			_, shared := other.Metrics[m]
-			return !shared && (m.IsCount() || latency && !slices.Contains(other.blank, m))
-		})
-		if other.basis == "" && !slices.ContainsFunc(other.blank, isTPOT) {
-			delete(metrics, policies.Interactivity)
-		}
-	}
+	maps.DeleteFunc(metrics, func(m policies.Metric, _ float64) bool { return other.excuses(m, r) })
 	if r.basis == other.basis || other.basis == "" {
 		return metrics
 	}
@@ -256,11 +265,6 @@ func (r Row) comparableTo(other Row) tuner.Metrics {
 		}
 	}
 	return metrics
-}
-
-func isTPOT(m policies.Metric) bool {
-	_, latency, _ := m.Latency()
-	return latency == policies.TPOT
 }
 
 // objective returns the metric to judge by. Total throughput stands in for

@@ -34,6 +34,7 @@ type Row struct {
 	Contradiction string
 
 	origin
+	sglang    bool    // of benchKind, and from SGLang's client, which alone names its dataset
 	meanShare float64 // the mean length to expect, as a share of the nominal one
 	kind      kind
 	stated    facet
