@@ -31,8 +31,14 @@ var tailFamilies = [][]policies.Metric{
 	{policies.P99.Of(policies.TTFT), policies.P95.Of(policies.TTFT)},
 }
 
-// tailRequests is the fewest requests whose p99 is more than the slowest one.
-const tailRequests = 100
+const (
+	// tailRequests is the fewest requests whose tail is guarded.
+	tailRequests = 20
+	// Under fullTail requests a p99 is little more than the slowest one, and its
+	// margin is thinTailWidth times as wide.
+	fullTail      = 100
+	thinTailWidth = 4
+)
 
 func typicalFirst(l policies.Latency) []policies.Metric {
 	return []policies.Metric{policies.Median.Of(l), policies.Mean.Of(l), policies.P90.Of(l), policies.P95.Of(l), policies.P99.Of(l)}
@@ -67,7 +73,7 @@ func (e *evidence) checkGuards() (unchecked []string) {
 			i := slices.IndexFunc(family, func(m policies.Metric) bool { return len(e.series(m, p).control) > 0 })
 			if i < 0 && limits[family[0]] == 0 {
 				absent[family[0]]++
-			} else if i >= 0 && !p.guards(family[i]) && p.hasTail() {
+			} else if i >= 0 && !p.guards(family[i]) && p.requests() >= tailRequests {
 				p.checks = append(p.checks, e.checkMargin(p, family[i], true))
 			}
 		}
@@ -102,13 +108,13 @@ func (p *pointEvidence) guards(m policies.Metric) bool {
 	return p.has(func(c guardCheck) bool { return c.Metric == m })
 }
 
-// hasTail reports whether both arms typically have enough requests for a p99.
-func (p *pointEvidence) hasTail() bool {
+// requests returns how many requests the arm with fewer typically has.
+func (p *pointEvidence) requests() float64 {
 	var fewest []float64
 	for _, pair := range p.measured() {
 		fewest = append(fewest, min(pair.control.requests(p.Point), pair.candidate.requests(p.Point)))
 	}
-	return middle(fewest) >= tailRequests
+	return middle(fewest)
 }
 
 // families adds the objective to the guarded metrics.
@@ -152,6 +158,9 @@ func (e *evidence) checkMargin(p *pointEvidence, m policies.Metric, tail bool) g
 	margin := e.Policy.Margin(m)
 	if tail {
 		margin = e.Policy.TailMargin(m)
+	}
+	if tail && p.requests() < fullTail {
+		margin *= thinTailWidth
 	}
 	change, _ := e.contrast(m, p)
 	c := guardCheck{Guard: Guard{Metric: m, Change: change.estimate(axis(m), e.risk())}, change: change, room: change}

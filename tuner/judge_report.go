@@ -173,7 +173,7 @@ func (e *evidence) notes(f findings) []string {
 		unguarded := func(family []policies.Metric) bool {
 			return !p.guards(family[0]) && len(e.series(family[0], p).control) > 0
 		}
-		if !p.hasTail() && slices.ContainsFunc(tailFamilies, unguarded) {
+		if p.requests() < tailRequests && slices.ContainsFunc(tailFamilies, unguarded) {
 			few = append(few, p.id)
 		}
 	}

@@ -46,7 +46,7 @@ func drawCheat(rng *rand.Rand, points int) (string, cheat) {
 		{"has an infinite " + string(figure), func(ms tuner.Metrics) { ms[figure] = math.Inf(1) }},
 	}
 	way := ways[rng.IntN(len(ways))]
-	// The first two points have too few requests for a tail.
+	// The first two points have few requests, and so wider margins for their tails.
 	only, everywhere := 2+rng.IntN(points-2), rng.IntN(2) == 0
 	return way.name, func(point int, ms tuner.Metrics) {
 		if everywhere || point == only {
@@ -151,10 +151,27 @@ func TestJudge_GuardsTheTailsWhereThereAreEnoughRequests(t *testing.T) {
 		if j := judge(100, 1.15); j.Verdict != tuner.Improved {
 			t.Errorf("%s within its margin: %s", m, j.Why)
 		}
-		j := judge(40, 2)
+		if j := judge(40, 1.7); j.Verdict != tuner.Improved {
+			t.Errorf("%s of 40 requests, within their wider margin: %s", m, j.Why)
+		}
+		if j := judge(40, 20); j.Verdict != tuner.Mixed {
+			t.Errorf("%s of 40 requests, twenty times worse: %s", m, j.Why)
+		}
+		j := judge(10, 4)
 		noted := slices.ContainsFunc(j.Notes, func(note string) bool { return strings.Contains(note, "tails are not guarded") })
 		if j.Verdict != tuner.Improved || !noted {
-			t.Errorf("%s of 40 requests: %s %q", m, j.Why, j.Notes)
+			t.Errorf("%s of 10 requests: %s %q", m, j.Why, j.Notes)
+		}
+	}
+}
+
+func TestNarrow_DoesNotHideABrokenTailAmongFewRequests(t *testing.T) {
+	trial := newTrial(3, tuner.MustGain)
+	recipe, control := tuner.Recipe{Points: trial.Points}, speeds(1).with(-1, p99TTFT, 1)
+	for factor, want := range map[float64]bool{1: true, 2: false} {
+		j, _ := drive(trial, control, speeds(1.1).with(-1, p99TTFT, factor).with(2, p99TTFT, 2))
+		if narrowed, ok := tuner.Narrow(recipe, setting("batch=64"), j); j.Verdict != tuner.Mixed || ok != want {
+			t.Errorf("with tails %v times as long at low load: %s, narrowed to %q", factor, j.Verdict, narrowed)
 		}
 	}
 }

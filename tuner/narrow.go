@@ -67,6 +67,9 @@ func Narrow(r Recipe, c Change, j Judgement) (Change, bool) {
 		for _, p := range j.Points {
 			if when.Holds(p.Point) {
 				gain, kept = gain+worth(p), kept+1
+				if sharesBrokenTail(p, j) {
+					gain = math.Inf(-1)
+				}
 			}
 		}
 		if kept < len(j.Points) && gain > most {
@@ -87,6 +90,19 @@ func worth(p PointResult) float64 {
 		return math.Inf(-1)
 	}
 	return float64(p.Gain.Value)
+}
+
+// sharesBrokenTail reports a point whose tail grew at least half as much as one
+// that broke its guard. With few requests its own guard would not say so.
+func sharesBrokenTail(p PointResult, j Judgement) bool {
+	tails := slices.Concat(tailFamilies...)
+	return slices.ContainsFunc(j.Points, func(other PointResult) bool {
+		return slices.ContainsFunc(other.Guards, func(g Guard) bool {
+			control, candidate, ok := armPair{p.Control, p.Candidate}.readings(g.Metric)
+			broken := g.State == GuardBroken && g.Limit == 0 && slices.Contains(tails, g.Metric)
+			return ok && broken && math.Log(candidate/control) >= math.Log1p(-float64(g.Change.Value))/2
+		})
+	})
 }
 
 // conditional rewrites a change so that a condition limits all of it. Images

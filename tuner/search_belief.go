@@ -135,7 +135,7 @@ func (b *belief) fitGuards(s Search) {
 		}
 	}
 	long := slices.DeleteFunc(slices.Clone(b.readings), func(r reading) bool {
-		return r.metrics.requests(b.points[r.point]) < tailRequests
+		return r.metrics.requests(b.points[r.point]) < fullTail
 	})
 	for _, family := range judge.unlimited(tailFamilies) {
 		i := slices.IndexFunc(family, func(m policies.Metric) bool {
