@@ -160,7 +160,7 @@ func TestOfficialLatenciesRefuseAVerdictThatCannotFit(t *testing.T) {
 	r.Parts.Officials = published{6 * time.Minute}
 	r.Restart()
 	e := r.Expect(r.Try(winning, "a").Attempt.ID, store.Closed, store.ReasonBudgetExhausted)
-	if wantReport(t, e, "at least 15"); len(r.Cluster.Runs) > 0 {
+	if wantReport(t, e, "at least 16.5"); len(r.Cluster.Runs) > 0 {
 		t.Errorf("%d jobs ran", len(r.Cluster.Runs))
 	}
 }
