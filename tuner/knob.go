@@ -92,7 +92,7 @@ func (s setup) current(name policies.Setting, assumed string) string {
 
 // holds reports whether every point has the setting at the value already.
 func (s setup) holds(name policies.Setting, value, assumed string) bool {
-	if value == Off && assumed == "" && !s.catalogue().Keyed {
+	if value == Off && assumed == "" && s.offWhenAbsent(name) {
 		assumed = Off
 	}
 	return sameValue(s.current(name, assumed), value)

@@ -216,11 +216,17 @@ func (s setup) inForce() []assignment {
 	return list
 }
 
+// offWhenAbsent reports whether leaving a switch out turns it off.
+func (s setup) offWhenAbsent(name policies.Setting) bool {
+	_, _, onByDefault := s.Engine.TurnOff(string(name))
+	return !onByDefault && !s.catalogue().Keyed
+}
+
 // assign returns the change that gives a setting a value. A command-line
-// switch is turned off by taking it away.
+// switch that is off by default is turned off by taking it away.
 func (s setup) assign(name policies.Setting, value string) Change {
 	name = s.spelling(name)
-	if value == Off && !name.IsVariable() && !s.catalogue().Keyed && s.Benchmark {
+	if value == Off && !name.IsVariable() && s.offWhenAbsent(name) && s.Benchmark {
 		return removal(name)
 	}
 	return assignment{name, value}.change()

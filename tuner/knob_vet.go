@@ -15,7 +15,7 @@ import (
 func Vet(r Recipe, c Change, k policies.Knowledge) (cautions []string, err error) {
 	s, after := newSetup(r, Change{}, k), newSetup(r, c, k)
 	for _, a := range assignments(c.Set, c.Env) {
-		if why, bad := s.marks(policies.Forbidden, a); bad {
+		if why, bad := s.marks(policies.Forbidden, a); bad && !s.prescribesAcceptance(a.name) {
 			return nil, forbidden(a, why)
 		}
 	}

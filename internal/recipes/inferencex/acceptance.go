@@ -105,7 +105,8 @@ func (r *repository) simulations(rec *recipe, p served) []simulation {
 			}
 		}
 		var known bool
-		if s.curve, known = r.curveFor(rec.field("model-prefix"), draftOf(own.Settings)); !known || s.depth <= 0 {
+		s.curve, known = r.curveFor(rec.field("model-prefix"), draftOf(own.Settings), valueOf(own.Settings, atomLength))
+		if !known || s.depth <= 0 {
 			continue
 		}
 		for _, name := range []policies.Setting{sglangLength, vllmLength, trtllmDrafts, atomLength, atomRate} {

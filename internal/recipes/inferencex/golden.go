@@ -50,8 +50,9 @@ func (c curve) words() []string {
 }
 
 // curveFor returns a model's curve. Of several, it is the one whose name has the
-// most words, such as gqa, that the draft's settings have, and then the plainest.
-func (r *repository) curveFor(family, settings string) (curve, bool) {
+// most words, such as gqa, that the draft's settings have; then one that lists a
+// length in use, for an engine whose flags do not tell how it drafts; then the plainest.
+func (r *repository) curveFor(family, settings, inUse string) (curve, bool) {
 	family, settings = strings.ToLower(family), strings.ToLower(family+" "+settings)
 	var own []curve
 	var models string
@@ -75,7 +76,18 @@ func (r *repository) curveFor(family, settings string) (curve, bool) {
 			return !strings.Contains(settings, word) || strings.Contains(models, word) || slices.Contains(connectives, word)
 		}))
 	}
-	return slices.MaxFunc(own, func(a, b curve) int { return cmp.Or(shown(a)-shown(b), len(b.file)-len(a.file)) }), true
+	lists := func(c curve) (n int) {
+		want, _ := strconv.ParseFloat(inUse, 64) // no curve lists 0
+		c.model.Leaves(func(_ string, leaf *plain.Value) {
+			if length, err := strconv.ParseFloat(leaf.String(), 64); err == nil && length == want {
+				n = 1
+			}
+		})
+		return n
+	}
+	return slices.MaxFunc(own, func(a, b curve) int {
+		return cmp.Or(shown(a)-shown(b), lists(a)-lists(b), len(b.file)-len(a.file))
+	}), true
 }
 
 // connectives in a curve's name are parts of keys that any draft's settings have,

@@ -104,6 +104,9 @@ func (l *launch) plan() (stages []stage, err error) {
 	if l.recipe, err = l.worker.recipe(l.Launch); err != nil {
 		return nil, faultf(tuner.NoStart, "the recipe cannot be read at commit %.12s: %v", l.Commit, err)
 	}
+	if err := l.checkImageRuns(); err != nil {
+		return nil, err
+	}
 	points := l.Points
 	if len(points) == 0 && l.Eval { // any point will do to start a server
 		points = l.Job.Recipe.Points[:min(1, len(l.Job.Recipe.Points))]

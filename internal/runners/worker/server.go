@@ -4,12 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"math/rand/v2"
 	"net"
 	"net/http"
-	"os"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -56,8 +53,6 @@ func (l *launch) serve(ctx context.Context, st stage, port int) (*server, error)
 	words, env := l.shell(command), l.variables(st.Setup, port)
 	if l.contained(l.recipe) {
 		words, env = l.engine.Command(container.Run{Image: l.recipe.Image, Checkout: l.dir.Checkout(l.Launch), GPUs: l.gpus, Env: env, Command: words}), nil
-	} else if control, err := l.worker.recipe(l.control()); err == nil && control.Image != l.recipe.Image && !l.readsImage() {
-		return nil, errors.New("the arms differ in their image, but runner.containers.engine is none and serve does not use $IMAGE, so both would run the same server")
 	}
 	child, err := l.start(words, append(env, l.gpus.Env()...))
 	if err != nil {
@@ -67,16 +62,6 @@ func (l *launch) serve(ctx context.Context, st stage, port int) (*server, error)
 	ctx, cancel := within(ctx, l.Timeouts.Start, "the server was not ready", "start")
 	defer cancel()
 	return s, s.awaitReady(ctx)
-}
-
-// readsImage reports whether serve, or a script of the checkout that it names,
-// mentions IMAGE.
-func (l *launch) readsImage() bool {
-	checkout := os.DirFS(l.dir.Checkout(l.Launch))
-	return slices.ContainsFunc(strings.Fields(l.recipe.Serve), func(word string) bool {
-		text, _ := fs.ReadFile(checkout, path.Clean(strings.Trim(word, `"'`)))
-		return strings.Contains(word+string(text), "IMAGE")
-	})
 }
 
 func (s *server) url() string { return fmt.Sprint("http://127.0.0.1:", s.port) }

@@ -1,0 +1,22 @@
+package tuner
+
+import (
+	"slices"
+	"strings"
+
+	"nightjar/policies"
+)
+
+// acceptanceLengths say, in each engine, how many draft tokens a simulation accepts.
+var acceptanceLengths = []policies.Setting{
+	"$SGLANG_SIMULATE_ACC_LEN", "$TLLM_SPEC_DECODE_FORCE_NUM_ACCEPTED_TOKENS", "spec-decode-acceptance-length",
+	"spec-decode-acceptance-rate", "speculative-config", "speculative-config.synthetic-acceptance-length",
+}
+
+// prescribesAcceptance reports whether a setting is the simulated acceptance that an
+// agentic benchmark must have. Lint then holds it to the repository's golden value.
+func (s setup) prescribesAcceptance(name policies.Setting) bool {
+	own := strings.NewReplacer("prefill.", "", "decode.", "").Replace(string(name))
+	return s.Benchmark && slices.Contains(acceptanceLengths, s.canonical(policies.Setting(own))) &&
+		!slices.ContainsFunc(s.Points, func(p Point) bool { return p.Dataset != Agentic })
+}
