@@ -51,7 +51,7 @@ func (f Flag) Value() string {
 // Words returns the flag as a program's arguments.
 func (f Flag) Words() []string {
 	switch {
-	case dotted.Is(f.Name) && len(f.Values) == 0: // it always takes a value
+	case dotted.Is(f.Name) && isBoolean(f.Value()): // it always takes a value
 		return []string{f.Dashes + f.Name + "=" + f.Value()}
 	case f.Off:
 		return f.Undo

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -65,7 +66,9 @@ func (e *editor) editJSON(verb, name string, when tuner.Condition, edit func(str
 		}
 		if !slices.Contains(results, text) {
 			results = append(results, text)
-			drafts = append(drafts, ways(old)...)
+			for _, d := range ways(old) {
+				drafts = append(drafts, slices.DeleteFunc(slices.Clone(d), func(s splice) bool { return !e.reaches(s, name) }))
+			}
 		}
 	}
 	g := goal{what: verb + " " + name, when: when, apply: func(s tuner.Settings) {
@@ -84,6 +87,22 @@ func (e *editor) editJSON(verb, name string, when tuner.Condition, edit func(str
 		return e.set(head, results[0])
 	}
 	return err
+}
+
+// reaches reports whether a splice bears on the JSON of a dotted name, and not
+// only on other text that happens to have the same key.
+func (e *editor) reaches(s splice, name string) bool {
+	text, _ := draft{s}.apply(e.src)
+	next, err := Parse(e.name, []byte(text))
+	return err == nil && slices.ContainsFunc(e.cases, func(c traced) bool {
+		run := next.Trace(c.Inputs)
+		if run.Err != nil {
+			return false
+		}
+		before, _ := jsonOf(c, name)
+		after, _ := jsonOf(traced{c.Case, run}, name)
+		return before != after
+	})
 }
 
 // differsInEval reports of a case whether it is an accuracy run whose JSON is
@@ -140,13 +159,21 @@ func (e *editor) reassignments(old, value string) []draft {
 	for _, name := range e.feeding() {
 		var d draft
 		each(e.file, func(a *syntax.Assign) {
-			if a.Name != nil && a.Name.Value == name && a.Value != nil && strings.Trim(e.text(spanOf(a.Value)), `"'`) == old {
+			if a.Name != nil && a.Name.Value == name && a.Value != nil && sameScalar(e.text(spanOf(a.Value)), old) {
 				d = append(d, e.assignment(a, value))
 			}
 		})
 		drafts = append(drafts, d)
 	}
 	return drafts
+}
+
+// sameScalar reports whether a word spells a value, as 3.0 does 3.00.
+func sameScalar(word, value string) bool {
+	word = strings.Trim(word, `"'`)
+	x, errX := strconv.ParseFloat(word, 64)
+	y, errY := strconv.ParseFloat(value, 64)
+	return word == value || errX == nil && errY == nil && x == y
 }
 
 // rewrites returns drafts that put JSON in place of a pattern: at all of its

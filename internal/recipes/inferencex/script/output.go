@@ -1,7 +1,9 @@
 package script
 
 import (
+	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -54,7 +56,31 @@ func (t *tracer) write(pieces ...piece) {
 	}
 }
 
+var directive = regexp.MustCompile(`%%|%[-+ #0-9.]*[a-zA-Z]`)
+
+// withFloats formats the arguments of %f, which expand.Format does not know.
+func withFloats(args []string) []string {
+	args = slices.Clone(args)
+	i := 0
+	args[0] = directive.ReplaceAllStringFunc(args[0], func(verb string) string {
+		if verb != "%%" {
+			i++
+		}
+		if !strings.HasSuffix(verb, "f") || len(verb) > len("%00.00f") || i >= len(args) {
+			return verb
+		}
+		v, err := strconv.ParseFloat(args[i], 64)
+		if err != nil {
+			return verb
+		}
+		args[i] = fmt.Sprintf(verb, v)
+		return "%s"
+	})
+	return args
+}
+
 func printf(args []string) (string, bool) {
+	args = withFloats(args)
 	var b strings.Builder
 	for format, rest := args[0], args[1:]; b.Len() <= maxValue; {
 		text, used, err := expand.Format(nil, format, append([]string{}, rest...))
