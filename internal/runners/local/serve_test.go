@@ -57,7 +57,7 @@ func TestServeRestartsWhereSettingsDifferAndEvaluatesTheChange(t *testing.T) {
 	if log := r.log(got); strings.Count(log, "starting on port") != 2 || strings.Count(log, "20 --parallel 2") != 1 {
 		t.Errorf("want one server with the flag and one without:\n%s", log)
 	}
-	if len(got.Scores) != 1 || len(got.Outputs) > 0 || r.Read("evaluated") != "--parallel 2" {
+	if len(got.Scores) != 1 || len(got.Outputs) == 0 || r.Read("evaluated") != "--parallel 2" {
 		t.Errorf("evaluated with %q: %+v", r.Read("evaluated"), got)
 	}
 }
