@@ -141,7 +141,7 @@ func (f Footprint) differs(to Footprint) string {
 }
 
 func unlike(how string) error {
-	return input.Errorf("it %s, and arms are compared only on the same GPUs; give that size a recipe of its own", how)
+	return input.Errorf("this %s, and arms are compared only on the same GPUs; give that size a recipe of its own", how)
 }
 
 // roles are the parts of a disaggregated server. A setting of one alone has its name in front.
