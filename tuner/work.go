@@ -146,8 +146,8 @@ func (p armPair) timed(point Point) bool {
 
 // oneSided names a figure that one arm has, and the other has not or has as
 // zero or infinity. Of each family it looks at the first that either arm has.
-func (p armPair) oneSided(families [][]policies.Metric) string {
-	for _, family := range families {
+func (p armPair) oneSided() string {
+	for _, family := range twoSided {
 		for _, m := range family {
 			_, control := p.control.reading(m)
 			_, candidate := p.candidate.reading(m)
@@ -168,12 +168,10 @@ func (p armPair) oneSided(families [][]policies.Metric) string {
 
 // twoSided lists the families that both arms must state if either does.
 // Clients differ in whether they count failures, and any throughput will do.
-func twoSided() [][]policies.Metric {
-	return slices.Concat(tailFamilies, [][]policies.Metric{
-		append(typicalFirst(policies.TPOT), policies.Interactivity), typicalFirst(policies.TTFT),
-		{policies.RequestsCompleted}, {policies.InputTokens}, {policies.OutputTokens},
-	})
-}
+var twoSided = slices.Concat(tailFamilies, [][]policies.Metric{
+	append(typicalFirst(policies.TPOT), policies.Interactivity), typicalFirst(policies.TTFT),
+	{policies.RequestsCompleted}, {policies.InputTokens}, {policies.OutputTokens},
+})
 
 // widestRange is the mean length, as a share of the nominal one, where lengths
 // are drawn from nothing up to it. No client's is lower.
@@ -221,7 +219,7 @@ func (p armPair) flaw(point Point) string {
 	if why := point.Contradiction(p.candidate, widestRange); why != "" {
 		return "the candidate's " + why
 	}
-	return p.oneSided(twoSided())
+	return p.oneSided()
 }
 
 // losesWork reports whether one launch of a candidate did other work than the
