@@ -67,7 +67,8 @@ func (e *evidence) explain(j Judgement, f findings, g ground) string {
 	case g == groundMissing && !e.states(e.objective):
 		return fmt.Sprintf("No result states %s, which is the objective.", e.objective)
 	case g == groundMissing:
-		return fmt.Sprintf("An arm has no usable result at %s, so the change cannot pass.%s", listPoints(j.Missing), e.firstFault())
+		return fmt.Sprintf("An arm has no usable result at %s, so the change cannot pass.%s",
+			listPoints(j.Missing), e.firstFault())
 	}
 	return fmt.Sprintf("The gain in %s is %s after %s%s.", e.objective, spell(j.Gain), counted(f.overall.rounds+f.overall.wild, "round"), e.conclude(j, f, g))
 }

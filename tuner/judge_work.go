@@ -80,7 +80,8 @@ func (e *evidence) checkWork() {
 
 func (e *evidence) weighWork(p *pointEvidence, m policies.Metric, s series, noise variance) {
 	pairs := p.measured()
-	if m == policies.RequestsCompleted && !slices.ContainsFunc(pairs, func(pair armPair) bool { return !pair.timed(p.Point) }) {
+	counted := func(pair armPair) bool { return !pair.timed(p.Point) }
+	if m == policies.RequestsCompleted && !slices.ContainsFunc(pairs, counted) {
 		return
 	}
 	rule := workRuleOf(m, p.Point, pairs[0].control)

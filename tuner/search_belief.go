@@ -143,7 +143,8 @@ func (b *belief) fitGuards(s Search) {
 		})
 		if i >= 0 && surfaces[family[i]] == nil {
 			margin := -axis(family[i]).step(-s.Policy.TailMargin(family[i]))
-			b.guards = append(b.guards, searchGuard{fitSurface(b.space, long, family[i], false, s.Noise), margin, math.Inf(-1)})
+			tail := fitSurface(b.space, long, family[i], false, s.Noise)
+			b.guards = append(b.guards, searchGuard{tail, margin, math.Inf(-1)})
 		}
 	}
 	limits := judge.limits()
