@@ -179,8 +179,8 @@ func TestARecipeThatChangesDuringTheRoundsIsMeasuredAgain(t *testing.T) {
 	base := testenv.Commit(t, r.Repo, map[string]string{"recipes/a.yaml": agenttest.Recipe + "env: {CACHE: small}\n"})
 	r.Finish()
 	a := r.Expect(id, store.InReview, "").Attempt
-	if c := a.Latest(); len(a.Candidates) != 2 || string(c.Control) != base {
-		t.Errorf("%d candidates, the last against %s; want a second against %s", len(a.Candidates), c.Control, base)
+	if c := a.Latest(); len(a.Candidates) != 2 || string(c.Trials[0].Control.Commit) != base {
+		t.Errorf("%d candidates, the last against %s; want a second against %s", len(a.Candidates), c.Trials[0].Control.Commit, base)
 	}
 }
 

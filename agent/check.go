@@ -2,119 +2,79 @@ package agent
 
 import (
 	"context"
-	"maps"
-	"slices"
+	"errors"
+	"fmt"
+	"strings"
 
+	"nightjar/agent/seam"
 	"nightjar/internal/input"
 	"nightjar/store"
 	"nightjar/tuner"
 )
 
-// preflightCheck lints someone's pull request, and sets its pinned head against
-// the commit that it grew from.
-func (a *Agent) preflightCheck(ctx context.Context, t *task) error {
-	pull := t.Pull
-	// The newest base says whether sweeps cost anything, and is cached for the rest.
-	if _, err := a.fetchBase(ctx, idleCheck); err != nil {
-		return err
+// shortestCommit is how much of a commit's name approves it. Seven digits
+// are few enough for a fork's author to forge a twin.
+const shortestCommit = 12
+
+// requestCheck pins the head of a pull request for a check.
+func (k *kit) requestCheck(ctx context.Context, r store.Request) (decision, error) {
+	if r.Pull == 0 {
+		return nil, input.Errorf("a check is asked for in a comment on the pull request")
 	}
-	base, err := a.p.Clone.Fetch(ctx, "refs/heads/"+t.BaseBranch)
+	live, err := store.Read(k.Store, (*store.Tx).LiveAttempts)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	from, to, err := a.sides(ctx, base, pull.Head)
-	if input.IsError(err) {
-		t.close(store.ReasonEditRefused, "The pull request's recipes cannot be read: %v", err)
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	findings, err := from.format.Lint(from.tree, to.tree, PullLink{Number: pull.Number, URL: pull.URL})
-	if err != nil {
-		return err
-	}
-	c := store.Candidate{Pending: store.Pending{Origin: store.FromRequest}, Base: from.commit, Control: from.commit, Commit: to.commit}
-	for _, f := range findings {
-		c.Cautions = append(c.Cautions, "Lint: "+f.String())
-	}
-	if c.Diff, err = a.p.Clone.Diff(ctx, c.Base, c.Commit); err != nil {
-		return err
-	}
-	t.Base, t.Keys = from.commit, from.differing(to)
-	if ok, err := a.enrol(ctx, t, from, t.Keys); !ok {
-		t.Candidates = append(t.Candidates, c)
-		return err
-	}
-	memories, err := a.memories(t.Keys)
-	if err != nil {
-		return err
-	}
-	for _, s := range t.Subjects {
-		after, _ := to.recipe(s.Recipe.Key)
-		// A verdict on the rest would be read as one on the whole pull request.
-		if err := a.compareServers(&c, s.Recipe, after); err != nil {
-			c.Outcomes = nil
-			t.Candidates = append(t.Candidates, c)
-			t.finish(store.Checked, "The pull request is not measured. In %s, %v.", after.Key, err)
-			return nil
+	for _, a := range live {
+		if a.Pull != nil && a.Pull.Number == r.Pull && !a.State.Finished() {
+			return func(*loop) (outcome, error) {
+				return reply(a.ID, "Attempt %s is on this pull request already; cancel it to start another.", a.ID)
+			}, nil
 		}
-		a.outlineCheck(&c, s.Recipe, after, memories[after.Key])
 	}
-	if len(c.Outcomes) == 0 {
-		t.Candidates = append(t.Candidates, c)
-		t.finish(store.Checked, "The pull request changes no point that its base has too, so there is nothing to compare.")
-		return nil
-	}
-	a.begin(t, c)
-	return nil
-}
-
-func (a *Agent) outlineCheck(c *store.Candidate, before, after tuner.Recipe, m store.Memory) {
-	o := store.Outcome{Key: before.Key, Image: after.Image, Fingerprint: after.Fingerprint, Goal: tuner.MustGain, Points: tuner.Pick(before.Points, tuner.IDs(after.Points))}
-	if len(o.Points) == 0 {
-		c.Cautions = append(c.Cautions, string(before.Key)+" keeps none of its points, so it is not measured.")
-		return
-	}
-	change := difference(before, after, o.Points)
-	if change.Image != "" {
-		o.Goal = tuner.MustNotHarm
-	}
-	cautions, err := tuner.Vet(before, change, a.p.Knowledge)
+	pull, err := k.pinPull(ctx, r)
 	if err != nil {
-		cautions = append(cautions, err.Error())
+		return nil, err
 	}
-	c.Cautions = appendNew(c.Cautions, cautions...)
-	c.Eval = true // a commit may change more than its flags show, such as the model or a script
-	c.Change = c.Change.With(change)
-	o.Tries = tries(m, before, change)
-	c.Outcomes = append(c.Outcomes, o)
+	t := k.newCheck(pull.Base, pull.Head, &store.Pull{Number: pull.Number, URL: pull.URL, State: pull.State, Branch: pull.Branch})
+	return func(*loop) (outcome, error) {
+		return outcome{task: t, text: fmt.Sprintf("checks %s against its base.", pull.Head), change: func() {
+			t.By = r.By
+			t.Log("%s asked for a check of pull request #%d at %s", r.By, pull.Number, pull.Head)
+		}}, nil
+	}, k.Clone.Keep(ctx, t.Token, pull.Head)
 }
 
-// difference describes, for a reader, what changed between two versions of a recipe.
-func difference(before, after tuner.Recipe, points []tuner.Point) tuner.Change {
-	var change tuner.Change
-	if before.Image != after.Image {
-		change.Image = after.Image
+// pinPull fetches the head of a pull request, if the request approves of it.
+func (k *kit) pinPull(ctx context.Context, r store.Request) (seam.Pull, error) {
+	pull, err := k.Forge.Observe(ctx, seam.PullRef{Number: r.Pull})
+	switch {
+	case errors.Is(err, seam.ErrNoPull):
+		return pull, input.Errorf("this is no pull request")
+	case err != nil:
+		return pull, err
+	case !pull.State.Live():
+		return pull, input.Errorf("the pull request is %s", pull.State)
+	case r.Target != "" && !strings.HasPrefix(string(pull.Head), r.Target):
+		return pull, input.Errorf("the head is %s now, not the commit that you named; review it and ask again", pull.Head)
+	case pull.Fork && len(r.Target) < shortestCommit:
+		return pull, input.Errorf("code from a fork runs only at a commit that you approve by name; "+
+			"once you have reviewed it, write: /nightjar check %s", pull.Head)
 	}
-	for _, p := range points {
-		x, y := before.At(p.ID()), after.At(p.ID())
-		var at tuner.Change
-		at.Set, at.Unset = mapDifference(x.Args, y.Args)
-		at.Env, at.UnsetEnv = mapDifference(x.Env, y.Env)
-		change = change.With(at)
+	head, err := k.Clone.Fetch(ctx, pull.HeadRef)
+	if err == nil && head != pull.Head {
+		err = input.Errorf("the head moved while it was being pinned; review it and ask again")
 	}
-	return change
+	return pull, err
 }
 
-func mapDifference(before, after map[string]string) (set map[string]string, unset []string) {
-	set = maps.Clone(after)
-	maps.DeleteFunc(set, func(name, value string) bool {
-		old, ok := before[name]
-		return ok && old == value
-	})
-	return set, slices.DeleteFunc(slices.Collect(maps.Keys(before)), func(name string) bool {
-		_, kept := after[name]
-		return kept
-	})
+// newCheck returns an attempt that judges a commit against a branch, and reports on a pull request if there is one.
+func (k *kit) newCheck(branch string, head tuner.Commit, on *store.Pull) *task {
+	t := k.newAttempt(store.KindCheck, nil, tuner.Change{})
+	t.BaseBranch = branch
+	t.Head = head
+	if on != nil {
+		t.Pull = &store.Pull{Stage: store.PullWatched, Number: on.Number, URL: on.URL, State: on.State, Branch: on.Branch}
+	}
+	return t
 }

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"nightjar/agent"
+	"nightjar/agent/plan"
 	"nightjar/internal/agenttest"
 	"nightjar/store"
 	"nightjar/tuner"
@@ -34,11 +34,11 @@ func TestAPoolThatHasMovedCostsOneRecipeANight(t *testing.T) {
 	if notes := strings.Join(r.LastNight().Night.Notes, " "); !strings.Contains(notes, "off their baselines, the latest by +") {
 		t.Errorf("the night's notes are %q", notes)
 	}
-	plan, err := r.Agent.Plan(t.Context(), nil)
-	if err != nil || !slices.ContainsFunc(plan.Proposals, func(p agent.Proposal) bool {
+	tonight, err := r.Agent.Plan(t.Context(), nil)
+	if err != nil || !slices.ContainsFunc(tonight.Proposals, func(p plan.Proposal) bool {
 		return strings.Contains(strings.Join(p.Cautions, " "), "one recipe there")
 	}) {
-		t.Errorf("the plan is %+v, %v", plan, err)
+		t.Errorf("the plan is %+v, %v", tonight, err)
 	}
 
 	r.Configure("runner: {parallel: 4}")

@@ -18,7 +18,7 @@ import (
 
 	memory "github.com/google/go-containerregistry/pkg/registry"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/agenttest"
 	"nightjar/internal/registry"
 	"nightjar/internal/registry/registrytest"
@@ -183,7 +183,7 @@ func TestARestoredStoreTakesNoResultsOfAnotherCommit(t *testing.T) {
 
 // refusing is a runner that starts nothing while it is down.
 type refusing struct {
-	agent.Runner
+	seam.Runner
 	down bool
 }
 

@@ -53,7 +53,7 @@ func TestOverlappingAttemptsOutliveARestartAndANight(t *testing.T) {
 	})
 	r.Finish()
 	won, lost := r.Expect(pair, store.InReview, ""), r.Expect(single, store.Closed, store.ReasonRegressed)
-	for _, o := range won.Attempt.Latest().Outcomes {
+	for _, o := range won.Attempt.Latest().Trials {
 		if o.Judgement.Verdict != tuner.Improved {
 			t.Errorf("%s is %s", o.Key, o.Judgement.Verdict)
 		}

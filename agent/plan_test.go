@@ -12,17 +12,18 @@ import (
 	"testing"
 	"time"
 
-	"nightjar/agent"
+	"nightjar/agent/plan"
+	"nightjar/agent/seam"
 	"nightjar/internal/agenttest"
 	fixture "nightjar/internal/recipes/inferencex/inferencextest"
 	"nightjar/tuner"
 )
 
 // bumps is a registry that knows the next image of some.
-type bumps map[string]agent.Bump
+type bumps map[string]seam.Bump
 
-func (b bumps) Next(_ context.Context, image, _ string) (agent.Bump, error) { return b[image], nil }
-func (bumps) Check(context.Context, string, string) error                   { return nil }
+func (b bumps) Next(_ context.Context, image, _ string) (seam.Bump, error) { return b[image], nil }
+func (bumps) Check(context.Context, string, string) error                  { return nil }
 
 const (
 	staleImage   = "lmsysorg/sglang:v0.5.12-rocm700-mi30x"
@@ -37,7 +38,7 @@ func planningRig(t *testing.T, settings string, files map[string]string, registr
 	return r
 }
 
-func planOf(t *testing.T, r *agenttest.Rig, keys ...tuner.Key) agent.Plan {
+func planOf(t *testing.T, r *agenttest.Rig, keys ...tuner.Key) plan.Plan {
 	t.Helper()
 	plan, err := r.Agent.Plan(t.Context(), keys)
 	if err != nil {

@@ -3,145 +3,157 @@ package agent
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"nightjar/agent/attempt"
+	"nightjar/agent/plan"
+	"nightjar/internal/list"
 	"nightjar/store"
 	"nightjar/tuner"
 )
 
 // agenda is the plan that the night under way is working through.
 type agenda struct {
-	night     store.NightID
-	proposals []Proposal
-	attempts  int // how many of the night's attempts had finished when it was made
-	failures  int
+	planning  lane
+	night     store.NightID // zero until it is planned
+	proposals []plan.Proposal
+	recipes   []tuner.Recipe // all of the base that it was planned on
+	finished  int            // how many of the night's attempts had finished by then
+}
+
+// dropAgenda has the night planned afresh. A plan that is being made is for the old agenda, and is lost with it.
+func (l *loop) dropAgenda() {
+	l.agenda.planning.interrupt()
+	l.agenda = &agenda{}
 }
 
 // propose starts the best proposal that there is room and budget for. It
 // reports whether the night should stay open for more.
-func (a *Agent) propose(ctx context.Context, control store.Control, night *store.Night) (pending bool, err error) {
-	if a.working(nil) >= a.pace().parallel {
+func (l *loop) propose(control store.Control, night *store.Night) (pending bool, err error) {
+	if l.working() >= l.traits.Parallel {
 		return false, nil
 	}
-	if now := a.now(); now.Before(a.nightHold) && a.nightHold.Sub(now) <= maxBackoff {
-		a.wakeAt(a.nightHold)
-		return true, nil
-	}
 	claims, starved, finished := 0, false, len(night.Attempts)
-	for _, t := range a.tasks {
-		if !t.State.Finished() {
-			if t.Kind.Proposes() {
-				claims++
-			}
-			if t.Night == night.ID {
-				finished--
-			}
-			starved = starved || t.Starved
+	for _, t := range l.tasks {
+		if t.Proposing() {
+			claims++
 		}
+		if !t.State.Finished() && t.Night == night.ID {
+			finished--
+		}
+		starved = starved || t.Starved && !t.State.Finished()
 	}
-	if limit := a.p.Config.PullRequest.MaxOpen; claims >= limit {
-		return false, a.note(night, fmt.Sprintf("As many attempts are open or under way as pull_request.max_open allows: %d.", limit))
+	if limit := l.Config.PullRequest.MaxOpen; claims >= limit {
+		return false, l.note(night.ID, fmt.Sprintf("As many attempts are open or under way as pull_request.max_open allows: %d.", limit))
 	}
 	// An attempt that closes frees its recipe for whatever comes next on it.
-	if a.agenda.night != night.ID || len(a.agenda.proposals) == 0 && a.agenda.attempts != finished {
-		if ok, err := a.replan(ctx, night, finished); !ok {
-			return a.agenda.failures < patience || night.Trigger == store.BySchedule, err
-		}
+	g := l.agenda
+	if g.night != night.ID || len(g.proposals) == 0 && g.finished != finished {
+		l.replan(night, finished)
+		return !g.planning.stalled() || night.Trigger == store.BySchedule, nil
 	}
 	for {
-		i := slices.IndexFunc(a.agenda.proposals, func(p Proposal) bool {
-			d, moved := drifted(control, p)
-			return !moved || d.Night == night.ID || !a.probing(d.Pool)
+		i := slices.IndexFunc(g.proposals, func(p plan.Proposal) bool {
+			d, moved := control.Drifted(p.Recipes)
+			return !moved || d.Night == night.ID || !l.probing(d.Pool)
 		})
 		if i < 0 {
 			return false, nil
 		}
-		p := a.agenda.proposals[i]
-		keys := keysOf(p.Recipes)
+		p := g.proposals[i]
+		g.proposals = slices.Delete(g.proposals, i, i+1)
+		keys := tuner.Keys(p.Recipes)
 		name := fmt.Sprint(keys, p.Change)
-		need := p.first
+		held := slices.ContainsFunc(l.tasks, func(t *task) bool { return t.Proposing() && list.Overlap(t.Recipes(), keys) })
+		need := p.FirstRound
 		if starved && !p.Guessed {
 			need = p.Spend // one attempt left waiting for budget is enough
 		}
-		held := slices.ContainsFunc(keys, func(key tuner.Key) bool { return a.holder(key) != nil })
-		a.agenda.proposals = slices.Delete(a.agenda.proposals, i, i+1)
-		if held || slices.Contains(night.Proposed, name) {
-			continue
+		switch d, moved := control.Drifted(p.Recipes); {
+		case held || slices.Contains(night.Proposed, name):
+		case moved && d.Night == night.ID:
+			err = l.note(night.ID, plan.DescribeDrift(d))
+		case !night.Left().Covers(need):
+			err = l.note(night.ID, "The budget ran out before every proposal could be tried.")
+		default:
+			return true, l.begin(p, night.ID, name)
 		}
-		why := ""
-		if d, moved := drifted(control, p); moved && d.Night == night.ID {
-			why = describeDrift(d)
-		} else if !night.Left().Covers(need) {
-			why = "The budget ran out before every proposal could be tried."
+		if err != nil {
+			return false, err
 		}
-		if why != "" {
-			if err := a.note(night, why); err != nil {
-				return false, err
-			}
-			continue
-		}
-		t := a.newTask(p.Kind, p.Recipes, p.Change, "")
-		t.Why, t.Fallbacks = p.Reasons, p.Fallbacks
-		t.log("Proposed: %s", strings.Join(p.Reasons, "; "))
-		t.also(func(tx *store.Tx) {
-			changeNight(tx, night.ID, func(n *store.Night) { n.Proposed = append(n.Proposed, name) })
+	}
+}
+
+// begin saves a proposal as an attempt. The next pass takes it up.
+func (l *loop) begin(p plan.Proposal, night store.NightID, name string) error {
+	t := l.newAttempt(p.Kind, p.Recipes, p.Change)
+	return l.turn(t, func() {
+		t.Why = p.Reasons
+		t.Fallbacks = p.Fallbacks
+		t.Progress()
+		t.Log("Proposed: %s", strings.Join(p.Reasons, "; "))
+		t.Also(func(tx *store.Tx) {
+			tx.ChangeNight(night, func(n *store.Night) { n.Proposed = append(n.Proposed, name) })
 		})
-		return true, a.save(t)
-	}
-}
-
-func (a *Agent) replan(ctx context.Context, night *store.Night, finished int) (bool, error) {
-	plan, err := a.plan(ctx, night.Keys)
-	if err != nil {
-		a.nightHold = a.now().Add(min(a.pace().retry<<min(a.agenda.failures, 20), maxBackoff))
-		a.agenda.failures++
-		a.wakeAt(a.nightHold)
-		return false, a.note(night, "Planning failed: "+err.Error())
-	}
-	a.agenda = agenda{night: night.ID, proposals: plan.Proposals, attempts: finished}
-	if len(plan.Proposals) > 0 || len(night.Attempts) > 0 {
-		return true, nil
-	}
-	notes := []string{"There was nothing to propose."}
-	for _, skip := range plan.Skipped[:min(len(plan.Skipped), 20)] {
-		notes = append(notes, fmt.Sprintf("%s: %s", skip.Key, skip.Why))
-	}
-	return true, a.note(night, notes...)
-}
-
-// note tells the night's reader something, once.
-func (a *Agent) note(night *store.Night, notes ...string) error {
-	before := len(night.Notes)
-	if night.Notes = appendNew(night.Notes, notes...); len(night.Notes) == before {
-		return nil
-	}
-	return a.store.Update(func(tx *store.Tx) error {
-		changeNight(tx, night.ID, func(n *store.Night) { n.Notes = night.Notes })
-		return nil
 	})
 }
 
-// newTask returns a proposed attempt. Saving it gives it an ID, and the next tick takes it up.
-func (a *Agent) newTask(kind store.Kind, recipes []tuner.Recipe, change tuner.Change, by string) *task {
-	t := &task{Attempt: &store.Attempt{
-		Token: strings.ToLower(rand.Text()[:6]), Kind: kind, Keys: keysOf(recipes), Fingerprints: fingerprints(recipes),
-		Asked: change, By: by, State: store.Proposed, Created: a.now(), Activity: "Waiting for a night",
-	}}
-	t.dirty, t.moved = true, true
-	if kind != store.KindChange {
-		return t
-	}
-	t.Next = &store.Pending{Change: change, Origin: store.FromRequest}
-	bumps := slices.ContainsFunc(recipes, func(r tuner.Recipe) bool { return change.Image != "" && change.Image != r.Image })
-	if riders, move := splitChange(change); bumps && !riders.Empty() {
-		t.Next.Riders, t.Next.Change = riders, move
-	}
-	return t
+func (k *kit) newAttempt(kind store.Kind, recipes []tuner.Recipe, change tuner.Change) *task {
+	return newTask(attempt.New(kind, recipes, change, strings.ToLower(rand.Text()[:6]), k.now()))
 }
 
-// splitChange parts the values that a change tunes from the move to an image, with what that renames and removes.
-func splitChange(c tuner.Change) (tuning, move tuner.Change) {
-	return tuner.Change{Set: c.Set, Env: c.Env, When: c.When}, tuner.Change{Image: c.Image, Rename: c.Rename, Unset: c.Unset, UnsetEnv: c.UnsetEnv}
+// probing reports whether an attempt is about to show how a pool stands.
+func (l *loop) probing(pool string) bool {
+	inPool := tuner.Keys(list.Filter(l.agenda.recipes, func(r tuner.Recipe) bool { return r.Pool == pool }))
+	return slices.ContainsFunc(l.tasks, func(t *task) bool {
+		early := t.State == store.Proposed || t.State == store.Preflight || t.State == store.Baseline
+		return early && t.Proposing() && list.Overlap(t.Recipes(), inPool)
+	})
+}
+
+// replan has a plan made beside the loop, unless one is being made or the last has only just failed.
+func (l *loop) replan(night *store.Night, finished int) {
+	g, planner := l.agenda, l.planner
+	if !g.planning.ready(l.now()) {
+		if g.planning.away == nil {
+			l.wakeAt(g.planning.next.at)
+		}
+		return
+	}
+	work := func(ctx context.Context) (plan.Plan, error) { return planner.Plan(ctx, night.Keys) }
+	send(l, &g.planning, work, func(p plan.Plan, err error) error {
+		l.wakeAt(l.now())
+		switch {
+		case g != l.agenda, errors.Is(err, errInterrupted):
+			return nil
+		case err != nil:
+			g.planning.backOff(l.now(), l.traits.Retry, err)
+			return l.note(night.ID, "Planning failed: "+err.Error())
+		}
+		*g = agenda{night: night.ID, proposals: p.Proposals, recipes: p.Recipes, finished: finished}
+		if len(p.Proposals) > 0 || len(night.Attempts) > 0 {
+			return nil
+		}
+		notes := []string{"There was nothing to propose."}
+		for _, skip := range p.Skipped[:min(len(p.Skipped), 20)] {
+			notes = append(notes, fmt.Sprintf("%s: %s", skip.Key, skip.Why))
+		}
+		return l.note(night.ID, notes...)
+	})
+}
+
+// note tells a night's reader something, once.
+func (l *loop) note(id store.NightID, notes ...string) error {
+	night, err := store.Read(l.Store, func(tx *store.Tx) *store.Night { return tx.Night(id) })
+	if err != nil || night == nil {
+		return err
+	}
+	before := len(night.Notes)
+	if night.Notes = list.AppendNew(night.Notes, notes...); len(night.Notes) == before {
+		return nil
+	}
+	return l.write(func(tx *store.Tx) { tx.PutNight(night) })
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/agenttest"
 	"nightjar/store"
 	"nightjar/tuner"
@@ -126,7 +126,7 @@ func TestAFaultOfTheClusterIsNotTheCandidates(t *testing.T) {
 	id = r.Ask(store.ActionRetry, id).Attempt
 	r.Night()
 	e := wantReview(t, r, id, "--image "+newest)
-	if c := e.Attempt.Candidates; len(c) != 1 || c[0].Failures > 0 || c[0].Outcomes[0].Tries > 0 {
+	if c := e.Attempt.Candidates; len(c) != 1 || c[0].Failures > 0 || c[0].Trials[0].Tries > 0 {
 		t.Errorf("the candidate was blamed: %+v", c)
 	}
 }
@@ -154,8 +154,8 @@ func TestAFractionThatDiesUnderLoadGivesWayToOneThatCompletes(t *testing.T) {
 
 type twoNewImages struct{}
 
-func (twoNewImages) Next(context.Context, string, string) (agent.Bump, error) {
-	return agent.Bump{Image: newest, Behind: 2, Fallbacks: []string{older}}, nil
+func (twoNewImages) Next(context.Context, string, string) (seam.Bump, error) {
+	return seam.Bump{Image: newest, Behind: 2, Fallbacks: []string{older}}, nil
 }
 
 func (twoNewImages) Check(context.Context, string, string) error { return nil }
@@ -171,12 +171,12 @@ func TestABumpFallsBackToTheNewestImageThatWorks(t *testing.T) {
 
 // oracle is an advisor that gives one answer to every question.
 type oracle struct {
-	agent.Advice
+	seam.Advice
 	err   error
-	asked []agent.Question
+	asked []seam.Question
 }
 
-func (o *oracle) Advise(_ context.Context, q agent.Question) (agent.Advice, error) {
+func (o *oracle) Advise(_ context.Context, q seam.Question) (seam.Advice, error) {
 	o.asked = append(o.asked, q)
 	advice := o.Advice
 	advice.Changes = append([]tuner.Change(nil), o.Changes...)
@@ -184,7 +184,7 @@ func (o *oracle) Advise(_ context.Context, q agent.Question) (agent.Advice, erro
 }
 
 func consult(r *agenttest.Rig, err error, changes ...tuner.Change) *oracle {
-	o := &oracle{Advice: agent.Advice{Changes: changes, Model: "scripted-1", Tokens: 700}, err: err}
+	o := &oracle{Advice: seam.Advice{Changes: changes, Model: "scripted-1", Tokens: 700}, err: err}
 	r.Parts.Advisor = o
 	r.Restart()
 	return o

@@ -3,156 +3,153 @@ package agent
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
-	"time"
 
+	"nightjar/agent/attempt"
 	"nightjar/internal/input"
 	"nightjar/store"
 	"nightjar/tuner"
 )
 
-// Submit saves a control command, carries it out and returns its answer. A
-// command that makes no sense is an input.Error.
+// A request is served in two parts. What it must look up, such as the newest base,
+// is looked up beside the loop. That gives a decision, which is made on the loop.
+type decision func(*loop) (outcome, error)
+
+// outcome is what a request comes to.
+type outcome struct {
+	text string
+	// task, if set, is the attempt that change acts on. It may be a new one.
+	task   *task
+	change func()
+	about  store.ID // if not the task
+	write  func(*store.Tx, *store.Answer)
+}
+
+// Submit carries out a control command and returns its answer. A command that makes no sense is an input.Error.
 func (a *Agent) Submit(ctx context.Context, r store.Request) (store.Answer, error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	defer a.rouse()
-	r.ID, r.At, r.Pull, r.Answer = rand.Text(), a.now(), 0, nil
-	if err := errors.Join(a.load(), a.update(func(tx *store.Tx) { tx.PutRequest(&r) })); err != nil {
+	k := a.kit()
+	r.ID = rand.Text()
+	r.At = k.now()
+	r.Pull = 0
+	var decide decision
+	err := k.guard(func() (err error) {
+		decide, err = k.lookUp(ctx, r)
+		return err
+	})
+	if err != nil {
 		return store.Answer{}, err
 	}
-	if err := a.serve(ctx, &r); err != nil {
-		return store.Answer{}, errors.Join(err, a.update(func(tx *store.Tx) { tx.FinishRequest(&r) }))
+	err = a.command(func(l *loop) error {
+		if err := ctx.Err(); err != nil {
+			return err // whoever asked has given up
+		}
+		return l.serve(&r, decide)
+	})
+	if err != nil {
+		return store.Answer{}, err
 	}
 	return *r.Answer, nil
 }
 
-// Settle steps one attempt until it has finished or must wait. It is for a
-// command given while no loop runs.
-func (a *Agent) Settle(ctx context.Context, id store.ID) error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if err := a.load(); err != nil {
+// serve makes a request's decision, and saves its effect together with its answer, so that it acts once.
+func (l *loop) serve(r *store.Request, decide decision) error {
+	if err := l.load(); err != nil {
 		return err
 	}
-	for t := a.task(id); t != nil && t.Live(); {
-		epoch := a.epoch
-		a.alarm = a.now().Add(idleCheck)
-		if err := a.attend(ctx, t); err != nil {
-			return err
-		}
-		switch {
-		case t.Trouble != nil && t.State.Finished():
-			return nil
-		case t.stalled():
-			return errors.New(t.Trouble.Error)
-		case a.epoch != epoch:
-			continue
-		case t.idle || t.State == store.InReview:
-			return nil
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(a.alarm.Sub(a.now())):
-		}
-	}
-	return nil
-}
-
-// outcome is what a request comes to: an attempt to save, or writes of its own.
-type outcome struct {
-	text  string
-	task  *task
-	about store.ID // if not the task
-	write func(*store.Tx, *store.Answer)
-}
-
-// serve carries out a request, and saves its effect together with its answer.
-func (a *Agent) serve(ctx context.Context, r *store.Request) error {
-	o, err := a.decide(ctx, r)
+	o, err := decide(l)
 	if err != nil {
 		return err
 	}
+	answered := *r
+	answered.Answer = &store.Answer{Text: o.text, Attempt: o.about}
+	if answered.Answer.Event, err = store.Read(l.Store, (*store.Tx).LastEvent); err != nil {
+		return err
+	}
 	answer := func(tx *store.Tx) {
-		r.Answer = &store.Answer{Text: o.text, Attempt: o.about, Event: tx.LastEvent()}
-		if t := o.task; t != nil {
-			r.Answer.Attempt, r.Answer.Event = t.ID, tx.LastEvent()-len(t.events)
-			r.Answer.Text = fmt.Sprintf("Attempt %s %s", t.ID, o.text)
+		if o.task != nil {
+			answered.Answer.Attempt = o.task.ID
+			answered.Answer.Text = fmt.Sprintf("Attempt %s %s", o.task.ID, o.text)
 		}
 		if o.write != nil {
-			o.write(tx, r.Answer)
+			o.write(tx, answered.Answer)
 		}
 		if r.Pull > 0 {
-			tx.PutRequest(r)
+			tx.PutRequest(&answered)
 		} else {
 			tx.FinishRequest(r)
 		}
 	}
-	if o.task == nil {
-		err = a.update(answer)
+	if t := o.task; t == nil {
+		err = l.update(answer)
 	} else {
-		o.task.also(answer)
-		o.task.moved, o.task.retryAt = true, time.Time{}
-		if err = a.save(o.task); err != nil {
-			a.tasks = nil
-		}
+		t.hurry()
+		err = l.turn(t, func() {
+			o.change()
+			t.Progress()
+			t.Also(answer)
+		})
 	}
 	if err != nil {
-		r.Answer = nil
 		return err
 	}
-	return a.load()
+	*r = answered
+	return l.load()
 }
 
-func (a *Agent) decide(ctx context.Context, r *store.Request) (outcome, error) {
+func (k *kit) lookUp(ctx context.Context, r store.Request) (decision, error) {
 	switch r.Action {
 	case store.ActionRun:
-		return a.requestRun(ctx, r)
+		return k.requestRun(ctx, r)
+	case store.ActionCheck:
+		return k.requestCheck(ctx, r)
 	case store.ActionPause, store.ActionResume:
 		return requestPause(r.Action == store.ActionPause), nil
-	case store.ActionCheck:
-		return a.requestCheck(ctx, r)
 	case store.ActionRetry, store.ActionCancel, store.ActionAccept, store.ActionStatus:
 	default:
-		return outcome{}, input.Errorf("%q is no command", r.Action)
+		return nil, input.Errorf("%q is no command", r.Action)
 	}
-	attempt, err := a.target(r)
+	target, err := k.target(r)
 	if err != nil {
-		return outcome{}, err
+		return nil, err
 	}
 	switch r.Action {
 	case store.ActionRetry:
-		return a.requestRetry(ctx, r, attempt)
+		return k.requestRetry(ctx, r, target)
 	case store.ActionCancel:
-		return a.requestCancel(r, attempt), nil
+		return requestCancel(r, target.ID), nil
 	case store.ActionAccept:
-		return a.requestAccept(ctx, r, attempt)
+		return k.requestAccept(ctx, r, target)
 	default:
-		return outcome{about: attempt.ID, text: fmt.Sprintf("Attempt %s is %s: %s", attempt.ID, attempt.State, attempt.Summary().Activity)}, nil
+		return func(*loop) (outcome, error) {
+			return reply(target.ID, "Attempt %s is %s: %s", target.ID, target.State, target.Summary().Activity)
+		}, nil
 	}
 }
 
+// reply is the outcome of a request that changes nothing.
+func reply(about store.ID, format string, args ...any) (outcome, error) {
+	return outcome{about: about, text: fmt.Sprintf(format, args...)}, nil
+}
+
 // target finds the attempt that a request is about.
-func (a *Agent) target(r *store.Request) (attempt *store.Attempt, err error) {
+func (k *kit) target(r store.Request) (target *store.Attempt, err error) {
 	if r.Pull == 0 {
-		e, err := a.Attempt(r.Target)
+		e, err := store.NewRecords(k.Store).Attempt(r.Target)
 		return e.Attempt, err
 	}
-	err = a.store.View(func(tx *store.Tx) error {
+	err = k.Store.View(func(tx *store.Tx) error {
 		for s := range tx.Summaries() {
 			if s.Pull != nil && s.Pull.Number == r.Pull {
-				attempt = tx.Attempt(s.ID)
+				target = tx.Attempt(s.ID)
 				return nil
 			}
 		}
 		return input.Errorf("Nightjar has no attempt on this pull request; /nightjar check starts one")
 	})
-	return attempt, err
+	return target, err
 }
 
-func requestPause(paused bool) outcome {
+func requestPause(paused bool) decision {
 	o := outcome{text: "Resumed."}
 	if paused {
 		o.text = "Paused: jobs under way finish, and no night or job begins until resume."
@@ -162,100 +159,124 @@ func requestPause(paused bool) outcome {
 		control.Paused = paused
 		tx.PutControl(control)
 	}
-	return o
+	return func(*loop) (outcome, error) { return o, nil }
 }
 
-func (a *Agent) requestCancel(r *store.Request, attempt *store.Attempt) outcome {
-	t := a.task(attempt.ID)
-	if t == nil || t.Ending != nil {
-		return outcome{about: attempt.ID, text: fmt.Sprintf("Attempt %s has ended already.", attempt.ID)}
-	}
-	t.close(store.ReasonCancelled, "Cancelled by %s.", r.By)
-	return outcome{task: t, text: "is cancelled."}
-}
-
-func (a *Agent) requestRetry(ctx context.Context, r *store.Request, old *store.Attempt) (outcome, error) {
-	if t := a.task(old.RetriedAs); t != nil && !t.State.Finished() {
-		return outcome{about: t.ID, text: fmt.Sprintf("Attempt %s is already retrying attempt %s.", t.ID, old.ID)}, nil
-	}
-	if t := a.task(old.ID); t != nil && !t.State.Finished() {
-		if t.Trouble == nil {
-			return outcome{}, input.Errorf("attempt %s has not closed (it is %s); cancel it first if you want it to start afresh", t.ID, t.State)
+func requestCancel(r store.Request, id store.ID) decision {
+	return func(l *loop) (outcome, error) {
+		t := l.task(id)
+		if t == nil || t.Ending != nil {
+			return reply(id, "Attempt %s has ended already.", id)
 		}
-		t.log("%s asked for the failed step to be repeated now", r.By)
-		return outcome{task: t, text: "repeats its failed step now."}, nil
+		return outcome{task: t, text: "is cancelled.", change: func() { t.Close(store.ReasonCancelled, "Cancelled by %s.", r.By) }}, nil
 	}
-	if old.State == store.Merged {
-		return outcome{}, input.Errorf("attempt %s was merged, so there is nothing to retry", old.ID)
-	}
-	t, err := a.successor(ctx, r, old)
-	return outcome{task: t, text: fmt.Sprintf("retries attempt %s.", old.ID)}, err
 }
 
-// successor returns a new attempt that is linked to a finished one.
-func (a *Agent) successor(ctx context.Context, r *store.Request, old *store.Attempt) (*task, error) {
-	base, err := a.fetchBase(ctx, 0)
+func (k *kit) requestRetry(ctx context.Context, r store.Request, old *store.Attempt) (decision, error) {
+	if old.State == store.Merged {
+		return nil, input.Errorf("attempt %s was merged, so there is nothing to retry", old.ID)
+	}
+	if !old.State.Finished() {
+		return func(l *loop) (outcome, error) {
+			t := l.task(old.ID)
+			if t == nil || t.Trouble == nil {
+				return outcome{}, input.Errorf("attempt %s has not closed (it is %s); "+
+					"cancel it first if you want it to start afresh", old.ID, old.State)
+			}
+			repeat := func() { t.Log("%s asked for the failed step to be repeated now", r.By) }
+			return outcome{task: t, text: "repeats its failed step now.", change: repeat}, nil
+		}, nil
+	}
+	next, err := k.successor(ctx, old)
+	return func(l *loop) (outcome, error) {
+		if t := l.retryOf(old.ID); t != nil {
+			return reply(t.ID, "Attempt %s is already retrying attempt %s.", t.ID, old.ID)
+		}
+		return outcome{task: next, text: fmt.Sprintf("retries attempt %s.", old.ID), change: func() { l.link(next, old.ID, r) }}, nil
+	}, err
+}
+
+// retryOf returns the unfinished attempt that has taken over from another, or nil.
+func (l *loop) retryOf(id store.ID) *task {
+	for _, t := range l.tasks {
+		if t.RetryOf == id && !t.State.Finished() {
+			return t
+		}
+	}
+	return nil
+}
+
+// successor returns a new attempt that does what a finished one set out to do.
+func (k *kit) successor(ctx context.Context, old *store.Attempt) (*task, error) {
+	kind, change := attempt.Retry(old)
+	if old.Head != "" {
+		t := k.newCheck(old.BaseBranch, old.Head, old.Pull)
+		if err := k.Clone.Keep(ctx, t.Token, t.Head); err != nil {
+			return nil, input.Errorf("the commit that was checked is gone; ask for a new check")
+		}
+		return t, nil
+	}
+	base, err := k.repo.Base(ctx, 0)
 	if err != nil {
 		return nil, err
 	}
 	var recipes []tuner.Recipe
-	if old.Kind != store.KindCheck {
-		if recipes, err = base.find(old.Keys); err != nil {
-			return nil, err
-		}
+	if recipes, err = base.Find(old.Keys); err != nil {
+		return nil, err
 	}
-	kind, change := old.Kind, old.Asked
-	// What a search found is proved again, without paying for the search again.
-	if kind == store.KindSearch && old.Latest() != nil {
-		kind, change = store.KindChange, old.Change()
-	}
-	t := a.newTask(kind, recipes, change, r.By)
-	if kind == store.KindCheck {
-		p := old.Pull
-		t.BaseBranch, t.Pull = old.BaseBranch, &store.Pull{Theirs: true, Number: p.Number, URL: p.URL, State: p.State, Branch: p.Branch, Head: p.Head, Style: p.Style}
-		if err := a.p.Clone.Keep(ctx, t.Token, p.Head); err != nil {
-			return nil, input.Errorf("the commit that was checked is gone; ask for a new check")
-		}
-	}
-	t.RetryOf = old.ID
-	t.log("%s asked for a %s of attempt %s", r.By, r.Action, old.ID)
-	if live := a.task(old.ID); live != nil {
-		old = live.Attempt
-	}
-	t.also(func(tx *store.Tx) {
-		old.RetriedAs = t.ID
-		tx.PutAttempt(old)
-		tx.AddEvent(store.Event{Attempt: old.ID, At: a.now(), State: old.State, Text: fmt.Sprintf("Continued as attempt %s, at the request of %s", t.ID, r.By)})
-	})
-	return t, nil
+	return k.newAttempt(kind, recipes, change), nil
 }
 
-func (a *Agent) requestAccept(ctx context.Context, r *store.Request, attempt *store.Attempt) (outcome, error) {
-	accept := func(t *task, what store.Override, text string) (outcome, error) {
-		t.Accepted = append(t.Accepted, store.Acceptance{What: what, By: r.By, At: a.now(), Candidate: len(t.Candidates)})
-		t.log("%s accepted: %s", r.By, what)
-		return outcome{task: t, text: text}, nil
+// link makes a new attempt the retry of an old one.
+func (l *loop) link(t *task, old store.ID, r store.Request) {
+	t.By = r.By
+	t.RetryOf = old
+	t.Log("%s asked for a %s of attempt %s", r.By, r.Action, old)
+	if live := l.task(old); live != nil {
+		live.stale = true
 	}
-	if attempt.State == store.Closed && attempt.Ending.Reason == store.ReasonBaselineDrift {
-		if t := a.task(attempt.RetriedAs); t != nil && !t.State.Finished() {
-			return accept(t, store.AcceptDrift, "goes on despite the drift.")
+	t.Also(func(tx *store.Tx) {
+		if a := tx.Attempt(old); a != nil {
+			a.RetriedAs = t.ID
+			tx.PutAttempt(a)
+			text := fmt.Sprintf("Continued as attempt %s, at the request of %s", t.ID, r.By)
+			tx.AddEvent(store.Event{Attempt: old, At: t.World.Now, State: a.State, Text: text})
 		}
-		t, err := a.successor(ctx, r, attempt)
-		if err != nil {
-			return outcome{}, err
-		}
-		return accept(t, store.AcceptDrift, fmt.Sprintf("takes over from attempt %s, and goes on despite the drift.", attempt.ID))
-	}
-	if t := a.task(attempt.ID); t != nil {
-		switch what := t.Awaits(); what {
-		case store.AcceptMixed:
-			return accept(t, what, "goes to review with its mixed verdict.")
-		case store.AcceptAccuracy:
-			return accept(t, what, "goes on although its accuracy may have fallen.")
-		case store.AcceptSweep:
-			return accept(t, what, "goes to review without a passing sweep.")
-		default:
+	})
+}
+
+func (k *kit) requestAccept(ctx context.Context, r store.Request, target *store.Attempt) (decision, error) {
+	accept := func(t *task, what store.Override) func() {
+		return func() {
+			t.Accepted = append(t.Accepted, store.Acceptance{What: what, By: r.By, At: t.World.Now, Candidate: len(t.Candidates)})
+			t.Log("%s accepted: %s", r.By, what)
 		}
 	}
-	return outcome{}, input.Errorf("attempt %s has nothing to accept; accept overrides a baseline drift, a mixed image bump, a doubt about accuracy or a failed sweep", attempt.ID)
+	if target.State == store.Closed && target.Ending.Reason == store.ReasonBaselineDrift {
+		next, err := k.successor(ctx, target)
+		return func(l *loop) (outcome, error) {
+			if t := l.retryOf(target.ID); t != nil {
+				return outcome{task: t, text: "goes on despite the drift.", change: accept(t, store.AcceptDrift)}, nil
+			}
+			text := fmt.Sprintf("takes over from attempt %s, and goes on despite the drift.", target.ID)
+			return outcome{task: next, text: text, change: func() {
+				l.link(next, target.ID, r)
+				accept(next, store.AcceptDrift)()
+			}}, nil
+		}, err
+	}
+	return func(l *loop) (outcome, error) {
+		if t := l.task(target.ID); t != nil && accepted[t.Awaits()] != "" {
+			return outcome{task: t, text: accepted[t.Awaits()], change: accept(t, t.Awaits())}, nil
+		}
+		return outcome{}, input.Errorf("attempt %s has nothing to accept; "+
+			"accept overrides a baseline drift, a mixed image bump, a doubt about accuracy or a failed sweep", target.ID)
+	}, nil
+}
+
+// accepted says what becomes of an unfinished attempt whose check a person overrides.
+var accepted = map[store.Override]string{
+	store.AcceptMixed:    "goes to review with its mixed verdict.",
+	store.AcceptAccuracy: "goes on although its accuracy may have fallen.",
+	store.AcceptSweep:    "goes to review without a passing sweep.",
 }

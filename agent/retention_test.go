@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/agenttest"
 	"nightjar/internal/official"
 	"nightjar/internal/storetest"
@@ -23,7 +24,7 @@ import (
 
 // logKeeper is a runner that notes which jobs it was told to forget.
 type logKeeper struct {
-	agent.Runner
+	seam.Runner
 	forgotten []tuner.JobKey
 	broken    error
 }
@@ -96,7 +97,7 @@ func TestRetention_WorksThroughABacklogAndZeroKeepsAll(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if left, err := a.Attempts(agent.Query{}); len(left) != want || err != nil {
+		if left, err := a.Attempts(store.Query{}); len(left) != want || err != nil {
 			t.Errorf("with %+v, %d attempts are left (%v), want %d", retention, len(left), err, want)
 		}
 	}

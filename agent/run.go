@@ -7,97 +7,122 @@ import (
 	"slices"
 	"strings"
 
+	"nightjar/agent/repo"
 	"nightjar/internal/input"
+	"nightjar/internal/list"
 	"nightjar/store"
 	"nightjar/tuner"
 )
 
-// requestRun begins a night now, or joins the one under way.
-func (a *Agent) requestRun(ctx context.Context, r *store.Request) (outcome, error) {
-	control, _, err := a.tonight()
-	if err != nil {
-		return outcome{}, err
-	}
-	if control.Paused {
-		return outcome{}, errPaused
-	}
-	base, err := a.fetchBase(ctx, 0)
-	if err != nil {
-		return outcome{}, err
-	}
-	recipes, err := base.find(appendNew(nil, r.Keys...))
-	if err != nil {
-		return outcome{}, err
-	}
-	if len(recipes) == 0 && (r.Calibrate || !r.Change.Empty()) {
-		recipes = slices.DeleteFunc(slices.Clone(base.Recipes), func(r tuner.Recipe) bool { return !a.p.Config.Recipes.Includes(string(r.Key)) })
-		if len(recipes) != 1 {
-			return outcome{}, input.Errorf("the repository has %d recipes, so name the one to measure; 'nightjar recipes' lists them", len(recipes))
-		}
-	}
-	if err := measurable(recipes); err != nil {
-		return outcome{}, err
-	}
-	o := outcome{text: "begins."}
-	switch {
-	case r.Calibrate:
-		o.task = a.newTask(store.KindCalibration, recipes, tuner.Change{}, r.By)
-	case !r.Change.Empty():
-		if o.about, err = a.earlier(base, recipes, r.Change); err != nil {
-			return outcome{}, err
-		}
-		if o.about == 0 {
-			o.task = a.newTask(store.KindChange, recipes, r.Change, r.By)
-			if err := a.applicable(base.snapshot, o.task); err != nil {
-				return outcome{}, err
-			}
-		}
-	case len(base.Recipes) == 0:
-		return outcome{}, input.Errorf("%s has no recipe; commit one as recipes/KEY.yaml, or let 'nightjar init' write it", base.branch)
-	}
-	if o.task != nil {
-		o.task.log("Asked for by %s", r.By)
-	}
-	for _, t := range a.tasks {
-		t.timers = timers{} // a person is waiting, so everything is looked at afresh
-		if t.stalled() {
-			t.Trouble.Times = 0
-		}
-	}
-	a.agenda = agenda{}
-	o.write = func(tx *store.Tx, answer *store.Answer) { answer.Night = a.joinNight(tx, r).ID }
-	return o, nil
-}
-
 var errPaused = errors.New("nights are paused; 'nightjar resume' lets them run again")
 
-func measurable(recipes []tuner.Recipe) error {
-	for _, r := range recipes {
-		if len(r.Points) == 0 {
-			return input.Errorf("%s", strings.Join(r.Problems, "\n"))
-		}
+// requestRun begins a night now, or joins the one under way.
+func (k *kit) requestRun(ctx context.Context, r store.Request) (decision, error) {
+	base, err := k.repo.Base(ctx, 0)
+	if err != nil {
+		return nil, err
 	}
-	return nil
+	recipes, err := k.named(base, r)
+	if err != nil {
+		return nil, err
+	}
+	var t *task
+	var inForce bool
+	var refusal error
+	switch {
+	case r.Calibrate:
+		t = k.newAttempt(store.KindCalibration, recipes, tuner.Change{})
+	case !r.Change.Empty():
+		t = k.newAttempt(store.KindChange, recipes, r.Change)
+		inForce, refusal = k.applicable(base, recipes, r.Change)
+	}
+	return func(l *loop) (o outcome, err error) {
+		control, _, err := l.tonight()
+		if err != nil {
+			return o, err
+		}
+		if control.Paused {
+			return o, errPaused
+		}
+		if !r.Change.Empty() {
+			if o.about, err = l.earlier(recipes, r.Change, inForce); err != nil {
+				return o, err
+			}
+		}
+		if t != nil && o.about == 0 {
+			if refusal != nil {
+				return o, refusal
+			}
+			o.task = t
+			o.change = func() {
+				t.By = r.By
+				t.Log("Asked for by %s", r.By)
+			}
+		}
+		for _, t := range l.tasks {
+			t.hurry()
+		}
+		l.dropAgenda()
+		o.text = "begins."
+		o.write = func(tx *store.Tx, answer *store.Answer) { answer.Night = l.joinNight(tx, r).ID }
+		return o, nil
+	}, nil
 }
 
-func (a *Agent) joinNight(tx *store.Tx, r *store.Request) *store.Night {
+// named returns the recipes that a run is for, if they can be measured.
+func (k *kit) named(base *repo.Base, r store.Request) ([]tuner.Recipe, error) {
+	recipes, err := base.Find(list.AppendNew(nil, r.Keys...))
+	switch {
+	case err != nil:
+		return nil, err
+	case len(recipes) == 0 && (r.Calibrate || !r.Change.Empty()):
+		if recipes = base.Selected(k.Config); len(recipes) != 1 {
+			return nil, input.Errorf("the repository has %d recipes, so name the one to measure; 'nightjar recipes' lists them", len(recipes))
+		}
+	case len(base.Recipes) == 0:
+		return nil, input.Errorf("%s has no recipe; commit one as recipes/KEY.yaml, or let 'nightjar init' write it", base.Branch)
+	}
+	for _, r := range recipes {
+		if len(r.Points) == 0 {
+			return nil, input.Errorf("%s", strings.Join(r.Problems, "\n"))
+		}
+	}
+	return recipes, nil
+}
+
+// applicable refuses at once a change that preflight would refuse, or that is in force already.
+func (k *kit) applicable(base *repo.Base, recipes []tuner.Recipe, change tuner.Change) (inForce bool, err error) {
+	applied, err := k.preflight.Apply(base.Snapshot, recipes, change)
+	if err != nil || len(applied.Files) > 0 {
+		return false, err
+	}
+	if absent := slices.Concat(change.Unset, change.UnsetEnv); len(absent) > 0 {
+		return true, input.Errorf("the recipe has no %s to remove, so there is nothing to measure; "+
+			"'nightjar recipes %s' lists what it has", strings.Join(absent, " or "), recipes[0].Key)
+	}
+	return true, input.Errorf("the recipe has %s already, so there is nothing to measure; --calibrate measures it against itself", change)
+}
+
+func (l *loop) joinNight(tx *store.Tx, r store.Request) *store.Night {
 	night := tx.Night(tx.Control().Night)
-	if night != nil && !a.now().Before(night.Deadline) {
-		a.closeNight(tx)
+	if night != nil && !l.now().Before(night.Deadline) {
+		l.closeNight(tx)
 		night = nil
 	}
 	if night == nil {
-		night = a.openNight(tx, store.ByRun)
+		night = l.openNight(tx, store.ByRun)
 	}
 	if night.Trigger == store.ByRequest {
 		night.Trigger = store.ByRun
 	}
-	night.Budget = a.nightBudget()
+	night.Budget = store.NightlyBudget(l.Config.Budget)
 	if r.Change.Empty() && !r.Calibrate {
-		everything := len(r.Keys) == 0 || night.Proposes && len(night.Keys) == 0
-		if night.Proposes, night.Keys = true, appendNew(night.Keys, r.Keys...); everything {
+		if everything := len(r.Keys) == 0 || night.Proposes && len(night.Keys) == 0; everything {
 			night.Keys = nil
+		} else {
+			night.Keys = list.AppendNew(night.Keys, r.Keys...)
 		}
+		night.Proposes = true
 	}
 	tx.PutNight(night)
 	return night
@@ -105,50 +130,38 @@ func (a *Agent) joinNight(tx *store.Tx, r *store.Request) *store.Night {
 
 // earlier finds the attempt that a repeated change stands for: one that is
 // unfinished or merged, or that closed on the recipes as they still are.
-func (a *Agent) earlier(base *base, recipes []tuner.Recipe, change tuner.Change) (id store.ID, err error) {
-	keys := slices.Sorted(slices.Values(keysOf(recipes)))
-	edit, refused := base.format.Edit(base.tree, keys, change, PullLink{})
-	inForce := refused == nil && len(edit.Files) == 0
-	err = a.store.View(func(tx *store.Tx) error {
-		for _, candidate := range tx.AttemptsOn(keys[0]) {
-			old := tx.Attempt(candidate)
-			if old == nil || !old.Kind.Proposes() || !slices.Equal(slices.Sorted(slices.Values(old.Keys)), keys) ||
-				old.Asked.String() != change.String() && old.Change().String() != change.String() {
-				continue
+func (l *loop) earlier(recipes []tuner.Recipe, change tuner.Change, inForce bool) (store.ID, error) {
+	keys := slices.Sorted(slices.Values(tuner.Keys(recipes)))
+	old, err := store.Read(l.Store, func(tx *store.Tx) *store.Attempt {
+		for _, id := range tx.AttemptsOn(keys[0]) {
+			old := tx.Attempt(id)
+			if old != nil && old.Kind.Proposes() && slices.Equal(slices.Sorted(slices.Values(old.Keys)), keys) &&
+				(old.Asked.String() == change.String() || old.Change().String() == change.String()) {
+				return old
 			}
-			switch {
-			case old.State == store.Closed && old.Ending.Reason == store.ReasonDuplicate && a.holder(keys[0]) == nil:
-			case old.State == store.Merged && !inForce && !maps.Equal(merged(old), fingerprints(recipes)):
-			case old.State == store.Closed && !inForce && !maps.Equal(old.Fingerprints, fingerprints(recipes)):
-			default:
-				id = old.ID
-			}
-			return nil
 		}
 		return nil
 	})
-	return id, err
+	held := slices.ContainsFunc(l.tasks, func(t *task) bool { return t.Proposing() && slices.Contains(t.Recipes(), keys[0]) })
+	now := tuner.Fingerprints(recipes)
+	switch {
+	case old == nil:
+	case old.State == store.Closed && old.Ending.Reason == store.ReasonDuplicate && !held:
+	case old.State == store.Merged && !inForce && !maps.Equal(merged(old), now):
+	case old.State == store.Closed && !inForce && !maps.Equal(old.Fingerprints, now):
+	default:
+		return old.ID, err
+	}
+	return 0, err
 }
 
 // merged returns the fingerprints that a merged attempt gave its recipes.
 func merged(old *store.Attempt) map[tuner.Key]string {
 	m := map[tuner.Key]string{}
-	for _, o := range old.Latest().Outcomes {
-		if slices.Contains(old.Keys, o.Key) {
-			m[o.Key] = o.Fingerprint
+	for _, t := range old.Latest().Trials {
+		if slices.Contains(old.Keys, t.Key) {
+			m[t.Key] = t.Fingerprint
 		}
 	}
 	return m
-}
-
-// applicable refuses at once a change that preflight would refuse.
-func (a *Agent) applicable(base *snapshot, t *task) error {
-	edit, err := a.apply(&store.Candidate{Pending: store.Pending{Change: t.Asked}}, base, t.Keys)
-	if err != nil || len(edit.Files) > 0 {
-		return err
-	}
-	if absent := slices.Concat(t.Asked.Unset, t.Asked.UnsetEnv); len(absent) > 0 {
-		return input.Errorf("the recipe has no %s to remove, so there is nothing to measure; 'nightjar recipes %s' lists what it has", strings.Join(absent, " or "), t.Keys[0])
-	}
-	return input.Errorf("the recipe has %s already, so there is nothing to measure; --calibrate measures it against itself", t.Asked)
 }

@@ -3,148 +3,165 @@ package agent
 import (
 	"context"
 	"errors"
-	"fmt"
-	"runtime/debug"
-	"time"
 
+	"nightjar/agent/attempt"
+	"nightjar/agent/review"
+	"nightjar/agent/seam"
 	"nightjar/store"
 )
 
-const (
-	// patience is how many errors in a row a step gets before its attempt
-	// gives up on the thing, or stops holding up a night that someone waits for.
-	patience   = 5
-	maxBackoff = 30 * time.Minute
-)
+// stepTask has each of an attempt's lanes that is free do its next thing. It returns an error only if the store fails.
+func (l *loop) stepTask(t *task) error {
+	t.epoch = l.epoch
+	t.next = after(l.now(), idleCheck)
+	if t.stale {
+		return nil
+	}
+	err := l.stepWork(t)
+	l.pollJobs(t)
+	return errors.Join(err, l.stepReview(t))
+}
 
-// attend steps an attempt if it is due. It returns an error only if the store fails.
-func (a *Agent) attend(ctx context.Context, t *task) error {
-	now := a.now()
-	if now.Before(t.retryAt) && t.retryAt.Sub(now) <= 2*time.Hour {
-		a.wakeAt(t.retryAt)
+// free reports whether a lane can send an errand now. One that is backing off has its task woken when it is over.
+func (l *loop) free(t *task, n *lane) bool {
+	if n.away == nil && !n.next.due(l.now()) {
+		t.again(n.next.at)
+	}
+	return n.ready(l.now()) && !t.stale
+}
+
+func (l *loop) stepWork(t *task) error {
+	if !l.free(t, &t.work) {
 		return nil
 	}
-	if now.Before(t.due) && t.due.Sub(now) <= idleCheck && t.epoch == a.epoch {
-		a.wakeAt(t.due)
-		return nil
-	}
-	t.epoch, t.due, t.retryAt, t.idle = a.epoch, now.Add(idleCheck), time.Time{}, false
-	err := a.guardedStep(ctx, t)
-	if err == nil && t.Trouble != nil {
-		t.Trouble, t.dirty = nil, true
-	}
-	if err == nil {
-		err = a.save(t)
-	}
+	var errand workErrand
+	err := l.turn(t, func() {
+		t.Idle = false
+		t.verdict = nil
+		if errand = l.perform(t, t.Decide()); errand == nil {
+			t.work.reset()
+		}
+	})
 	if err != nil {
-		return a.stumble(ctx, t, err)
+		return l.fail(t, &t.work, err)
 	}
-	a.wakeAt(t.due)
-	return nil
-}
-
-// guardedStep makes a panic of the runtime or of a library the trouble of one
-// attempt. It would otherwise come again at each start, and stop all the others.
-func (a *Agent) guardedStep(ctx context.Context, t *task) (err error) {
-	defer func() {
-		switch v := recover().(type) {
-		case nil:
-		case error, string:
-			a.p.Log.Error("A step panicked", "attempt", t.ID.String(), "panic", v, "stack", string(debug.Stack()))
-			err = fmt.Errorf("a fault in Nightjar, whose log has the details: %v", v)
-		default:
-			panic(v)
-		}
-	}()
-	return a.step(ctx, t)
-}
-
-// step takes in what has happened outside, makes the next move, and brings
-// the pull request up to date.
-func (a *Agent) step(ctx context.Context, t *task) error {
-	// A forge that is down must not keep jobs from being tended.
-	unseen := a.observe(ctx, t)
-	if unseen != nil {
-		if err := a.reload(t); err != nil {
-			return err
-		}
-	}
-	if err := a.tend(ctx, t); err != nil {
-		return err
-	}
-	if unseen != nil {
-		return unseen
-	}
-	if err := a.advance(ctx, t); err != nil {
-		return err
-	}
-	if err := a.save(t); err != nil {
-		return err
-	}
-	return a.publish(ctx, t)
-}
-
-func (a *Agent) advance(ctx context.Context, t *task) error {
-	if t.Ending != nil {
-		return a.cleanup(ctx, t)
-	}
-	// The base says whether a sweep must be paid for and awaited, and a start or a reload forgets it.
-	if a.base == nil && a.p.Sweeps != nil {
-		if _, err := a.fetchBase(ctx, 0); err != nil {
-			return err
-		}
-	}
-	switch t.State {
-	case store.Proposed:
-		return a.admit(t)
-	case store.Preflight:
-		return a.preflight(ctx, t)
-	case store.Baseline, store.Searching, store.Measuring:
-		return a.measure(ctx, t)
-	case store.Judged:
-		return a.conclude(ctx, t)
-	default:
+	if errand == nil {
 		return nil
 	}
+	phase := t.Phase()
+	l.sendFor(t, &t.work, func(ctx context.Context) (func(), error) {
+		answer, err := errand(ctx)
+		return func() {
+			t.work.reset()
+			current := t.Phase() == phase
+			if answer(current); !current {
+				t.next = timer{}
+			}
+		}, err
+	})
+	return nil
 }
 
-// stumble records a failed step and sets the time to repeat it.
-func (a *Agent) stumble(ctx context.Context, t *task, cause error) error {
-	t.pollAt, t.observeAt, t.due = time.Time{}, time.Time{}, time.Time{}
-	if err := a.reload(t); err != nil || ctx.Err() != nil {
-		return err
-	}
-	if t.Trouble == nil {
-		t.Trouble = &store.Trouble{}
-	}
-	if t.Trouble.Error != cause.Error() {
-		t.Trouble.Error = cause.Error()
-		t.log("Will try again: %v", cause)
-	}
-	if limit, ok := errors.AsType[*RetryError](cause); ok && limit.At.After(a.now()) {
-		t.retryAt = limit.At
-	} else {
-		t.retryAt = a.now().Add(min(a.pace().retry<<min(t.Trouble.Times, 20), maxBackoff))
-		t.Trouble.Times++
-	}
-	t.dirty = true
-	a.wakeAt(t.retryAt)
-	switch {
-	case !t.stalled():
-	case t.State == store.Preflight:
-		t.close(store.ReasonInfrastructure, "Preflight could not finish: %v", cause)
-		t.Trouble, t.retryAt = nil, time.Time{}
-	case t.Ending != nil:
-		// The order of cleanup gives way before GPUs are left to burn.
-		t.stopJobs()
-	}
-	if err := a.save(t); err != nil {
-		return errors.Join(err, a.reload(t))
+// workErrand fetches the answer to an action. That is taken in on the loop, where it may prove out of date.
+type workErrand func(context.Context) (answer func(current bool), err error)
+
+// perform carries out an action, or returns the errand that it takes.
+func (l *loop) perform(t *task, action attempt.Action) workErrand {
+	k := l.kit
+	switch action := action.(type) {
+	case attempt.Admit:
+		l.admit(t)
+	case attempt.Run:
+		l.submit(t, action)
+	case attempt.Sleep:
+		t.again(action.Until)
+	case attempt.Review:
+		t.verdict = &action
+	case attempt.Consult:
+		return l.consult(t, action.Question)
+	case attempt.Prepare:
+		lastTry := t.work.failures >= 2
+		return func(ctx context.Context) (func(bool), error) {
+			prepared, err := k.preflight.Prepare(ctx, action, lastTry)
+			return func(current bool) {
+				if current {
+					t.Prepared(prepared)
+				}
+			}, err
+		}
+	case attempt.Probe:
+		return func(ctx context.Context) (func(bool), error) {
+			probed, err := k.preflight.Probe(ctx, action)
+			return func(current bool) {
+				if current {
+					l.perform(t, t.Probed(probed))
+				}
+			}, err
+		}
 	}
 	return nil
 }
 
-// troubled reports whether the step has failed at least n times in a row.
-func (t *task) troubled(n int) bool { return t.Trouble != nil && t.Trouble.Times >= n }
+// consult asks the advisor, if there is one and the night has tokens left. The attempt goes on without it if it fails.
+func (l *loop) consult(t *task, q seam.Question) workErrand {
+	advisor, night := l.Advisor, t.World.Night
+	if advisor != nil && night != nil {
+		if q.Tokens = l.Config.Advisor.Tokens - night.Tokens; q.Tokens <= 0 {
+			t.Log("The advisor has used tonight's tokens")
+		}
+	}
+	if q.Tokens <= 0 {
+		t.Advised(q, seam.Advice{})
+		return nil
+	}
+	return func(ctx context.Context) (func(bool), error) {
+		advice, failure := advisor.Advise(ctx, q)
+		stopped := ctx.Err() != nil
+		return func(current bool) {
+			t.Also(func(tx *store.Tx) { tx.ChangeNight(night.ID, func(n *store.Night) { n.Tokens += advice.Tokens }) })
+			if !current || stopped {
+				return
+			}
+			for _, warning := range advice.Warnings {
+				t.Log("The advisor %s", warning)
+			}
+			if failure != nil {
+				t.Log("Going on without the advisor: %v", failure)
+				advice = seam.Advice{}
+			}
+			t.Advised(q, advice)
+		}, nil
+	}
+}
 
-func (t *task) stalled() bool { return t.troubled(patience) }
+// stepReview sends the pull request's next errand. Its trouble is over only once none is left.
+func (l *loop) stepReview(t *task) error {
+	for !l.halting && t.Live() && l.free(t, &t.forge) {
+		var errand review.Errand
+		revision := t.revision
+		err := l.turn(t, func() {
+			if errand = t.review.Next(l.review, t.Attempt, t.verdict, revision); errand == nil {
+				t.forge.reset()
+			}
+		})
+		switch {
+		case err != nil:
+			return l.fail(t, &t.forge, err)
+		case errand != nil:
+			l.sendFor(t, &t.forge, func(ctx context.Context) (func(), error) {
+				apply, err := errand(ctx)
+				return func() {
+					if apply(t.Attempt); !t.Live() {
+						t.forge.reset()
+					}
+				}, err
+			})
+		case t.revision == revision:
+			if due := t.review.Due; !due.IsZero() {
+				t.again(due)
+			}
+			return nil
+		}
+	}
+	return nil
+}

@@ -1,188 +1,241 @@
 package agent
 
 import (
-	"fmt"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
 	"slices"
 	"time"
 
+	"nightjar/agent/attempt"
+	"nightjar/agent/review"
 	"nightjar/store"
-	"nightjar/tuner"
 )
 
-// task is a live attempt as the loop holds it. A step changes it freely, and
-// save makes all of that durable at once; a step that fails has it read again.
+// task is a live attempt as the loop holds it. A turn changes it freely, and
+// save makes all of that durable at once; a turn that fails has it read again.
 type task struct {
-	*store.Attempt
-	jobs []*store.Job
-	unsaved
-	timers
+	*attempt.Attempt
+	saved    [sha256.Size]byte // a digest of the attempt as the store has it
+	revision review.Revision
+	stale    bool // it may differ from the store, and must be read again
+
+	epoch int // the loop's, at the last step
+	next  timer
+
+	// An attempt has three kinds of lane, so that none of them holds up the others.
+	work  lane             // preflight, the search and the advisor
+	jobs  map[int]*jobLane // one for each open job, by its number
+	forge lane             // the pull request, its branch and its sweep
+
+	review  *review.Review
+	verdict *attempt.Review // the last decision, if it was for a review
 }
 
-type unsaved struct {
-	dirty     bool
-	moved     bool // other attempts may be unblocked by it
-	dirtyJobs []*store.Job
-	events    []store.Event
-	writes    []func(*store.Tx)
+func newTask(a *attempt.Attempt) *task {
+	return &task{Attempt: a, revision: 1, jobs: map[int]*jobLane{}, review: &review.Review{}}
 }
 
-// timers are lost in a restart, after which everything is simply due.
-type timers struct {
-	epoch     int // the agent's, at the last step
-	due       time.Time
-	retryAt   time.Time
-	pollAt    time.Time
-	observeAt time.Time
-	published bool // nothing has changed since the forge was last brought up to date
-	idle      bool // it can do nothing more with tonight's means
-}
-
-// load takes up the live attempts that the loop does not hold yet.
-func (a *Agent) load() error {
-	return a.store.View(func(tx *store.Tx) error {
+// load takes up the live attempts that the loop does not hold yet, and reads stale ones again.
+func (l *loop) load() error {
+	return l.Store.View(func(tx *store.Tx) error {
 		for _, id := range tx.Live() {
-			if a.task(id) != nil {
+			if l.task(id) == nil {
+				t := newTask(&attempt.Attempt{Attempt: &store.Attempt{ID: id}})
+				t.stale = true
+				l.tasks = append(l.tasks, t)
+			}
+		}
+		for _, t := range l.tasks {
+			if !t.stale {
 				continue
 			}
-			if attempt := tx.Attempt(id); attempt != nil {
-				a.tasks = append(a.tasks, &task{Attempt: attempt, jobs: tx.Jobs(id)})
+			stored, jobs := tx.Attempt(t.ID), tx.Jobs(t.ID)
+			if stored != nil && tx.Err() == nil {
+				*t.Attempt = attempt.Attempt{Attempt: stored, Jobs: jobs}
+				t.saved = digestOf(stored)
+				t.revision++
+				t.stale = false
 			}
 		}
 		return nil
 	})
 }
 
-func (a *Agent) task(id store.ID) *task {
-	if i := slices.IndexFunc(a.tasks, func(t *task) bool { return t.ID == id }); i >= 0 {
-		return a.tasks[i]
+func (l *loop) task(id store.ID) *task {
+	if i := slices.IndexFunc(l.tasks, func(t *task) bool { return t.ID == id }); i >= 0 {
+		return l.tasks[i]
 	}
 	return nil
 }
 
-// reload drops whatever a failed step left unsaved.
-func (a *Agent) reload(t *task) error {
-	t.unsaved = unsaved{}
-	err := a.store.View(func(tx *store.Tx) error {
-		if attempt := tx.Attempt(t.ID); attempt != nil {
-			t.Attempt, t.jobs = attempt, tx.Jobs(t.ID)
-		}
-		return nil
-	})
-	if err != nil {
-		a.tasks = nil // nothing held can be trusted
-	}
-	return err
+func digestOf(a *store.Attempt) [sha256.Size]byte {
+	data, _ := json.Marshal(a) // saving reports what cannot be encoded
+	return sha256.Sum256(data)
 }
 
-func (a *Agent) save(t *task) error {
-	if !t.dirty {
+// world returns what an attempt's decisions may know.
+func (l *loop) world() (attempt.World, error) {
+	control, night, err := l.tonight()
+	w := attempt.World{
+		Now: l.now(), Config: l.Config, Knowledge: l.Knowledge, Runner: l.traits, Paused: control.Paused, Night: night,
+	}
+	for _, t := range l.tasks {
+		w.Live = append(w.Live, t.Attempt)
+	}
+	return w, err
+}
+
+var errStale = errors.New("the attempt could not be read from the store")
+
+// turn lets a function change an attempt, and saves all that it did or nothing.
+func (l *loop) turn(t *task, change func()) error {
+	if t.stale {
+		return errStale
+	}
+	err := l.guard(func() (err error) {
+		if t.World, err = l.world(); err != nil {
+			return err
+		}
+		phase, ending := t.Phase(), t.Ending
+		change()
+		if t.Phase() != phase {
+			t.work.interrupt()
+			t.work.reset()
+		}
+		if ending == nil && t.Ending != nil {
+			t.forge.interrupt()
+		}
+		t.showTrouble()
+		return l.save(t)
+	})
+	if err != nil {
+		t.stale = true
+		return errors.Join(err, l.load())
+	}
+	return nil
+}
+
+func (l *loop) save(t *task) error {
+	journal := t.Journal
+	digest := digestOf(t.Attempt.Attempt)
+	if digest == t.saved && len(journal.Jobs)+len(journal.Events)+len(journal.Writes) == 0 && !journal.Progressed {
 		return nil
 	}
-	now := a.now()
-	if t.moved {
-		t.Moved = now
-	}
-	err := a.store.Update(func(tx *store.Tx) error {
-		tx.PutAttempt(t.Attempt)
-		for _, j := range t.dirtyJobs {
+	err := l.write(func(tx *store.Tx) {
+		tx.PutAttempt(t.Attempt.Attempt)
+		for _, j := range journal.Jobs {
 			tx.PutJob(t.ID, j)
 		}
-		for _, e := range t.events {
-			e.Attempt, e.At = t.ID, now
+		for _, e := range journal.Events {
+			e.Attempt = t.ID
+			e.At = t.World.Now
 			tx.AddEvent(e)
 		}
-		for _, write := range t.writes {
+		for _, write := range journal.Writes {
 			write(tx)
 		}
-		return nil
 	})
 	if err != nil {
 		return err
 	}
-	for _, e := range t.events {
-		a.p.Log.Info(e.Text, "attempt", int(t.ID), "state", e.State)
+	for _, e := range journal.Events {
+		l.Log.Info(e.Text, "attempt", int(t.ID), "state", e.State)
 	}
-	if t.moved {
-		a.epoch++
+	if journal.Progressed {
+		l.epoch++
 	}
-	t.unsaved, t.published = unsaved{}, false
+	t.Journal = attempt.Journal{}
+	t.saved = digest
+	t.revision++
 	return nil
 }
 
-// also adds a write to the transaction that saves the attempt.
-func (t *task) also(write func(*store.Tx)) {
-	t.dirty, t.writes = true, append(t.writes, write)
-}
-
-func (t *task) log(format string, args ...any) {
-	t.dirty, t.events = true, append(t.events, store.Event{State: t.State, Text: fmt.Sprintf(format, args...)})
-}
-
-func (t *task) move(to store.State, format string, args ...any) {
-	t.State, t.moved = to, true
-	t.announce(fmt.Sprintf(format, args...))
-}
-
-func (t *task) announce(activity string) {
-	t.Activity, t.Starved = activity, false
-	t.log("%s", activity)
-}
-
-// wait says, once, what the attempt waits for, and lets the night end without it.
-func (t *task) wait(format string, args ...any) {
-	t.idle = true
-	if text := fmt.Sprintf(format, args...); text != t.Activity {
-		t.Left.Until = time.Time{}
-		t.announce(text)
+// lanes lists the work lane, those of the jobs in order, and the forge's.
+func (t *task) lanes() []*lane {
+	lanes := []*lane{&t.work}
+	for _, j := range t.Jobs {
+		if n := t.jobs[j.Seq]; n != nil && j.Open() {
+			lanes = append(lanes, &n.lane)
+		}
 	}
+	return append(lanes, &t.forge)
+}
+
+// showTrouble puts the errors of all lanes where people see them.
+func (t *task) showTrouble() {
+	var trouble *store.Trouble
+	for _, n := range t.lanes() {
+		switch {
+		case n.err == nil:
+		case trouble == nil:
+			trouble = &store.Trouble{Error: n.err.Error(), Times: n.failures}
+		default:
+			trouble.Error += "; " + n.err.Error()
+		}
+	}
+	t.Trouble = trouble
+}
+
+// stalled reports whether the attempt's measuring is stuck on an error.
+func (t *task) stalled() bool {
+	return slices.ContainsFunc(t.lanes(), func(n *lane) bool { return n != &t.forge && n.stalled() })
 }
 
 // again asks for a step at a time.
 func (t *task) again(at time.Time) {
-	if at.Before(t.due) {
-		t.due = at
+	if at.Before(t.next.at) {
+		t.next.at = at
 	}
 }
 
-// ripe reports whether a timer has run out, and if so winds it up again. A
-// timer further off than its period means that the clock was set back.
-func (t *task) ripe(timer *time.Time, now time.Time, period time.Duration) bool {
-	ripe := !now.Before(*timer) || timer.Sub(now) > period+time.Hour
-	if ripe {
-		*timer = now.Add(period)
-	}
-	t.again(*timer)
-	return ripe
-}
-
-func (t *task) changeJob(j *store.Job) {
-	t.dirty = true
-	if !slices.Contains(t.dirtyJobs, j) {
-		t.dirtyJobs = append(t.dirtyJobs, j)
-	}
-}
-
-func (t *task) running() bool { return slices.ContainsFunc(t.jobs, (*store.Job).Open) }
-
-func (t *task) runningOn(key tuner.Key) bool {
-	return slices.ContainsFunc(t.jobs, func(j *store.Job) bool { return j.Open() && j.Recipe.Key == key })
-}
-
-func (t *task) stopJobs() {
-	for _, j := range t.jobs {
-		if j.Open() && !j.Stopping {
-			j.Stopping, t.pollAt = true, time.Time{}
-			t.changeJob(j)
+// hurry has everything looked at afresh, since a person is waiting.
+func (t *task) hurry() {
+	t.next = timer{}
+	t.review = &review.Review{}
+	for _, n := range t.lanes() {
+		if n.next = (timer{}); n.stalled() {
+			n.failures = 0
 		}
 	}
 }
 
-// completed lists the latest candidate's jobs on a recipe that gave all their results.
-func (t *task) completed(key tuner.Key, purpose tuner.Purpose) []*store.Job {
-	return slices.DeleteFunc(slices.Clone(t.jobs), func(j *store.Job) bool {
-		return j.Candidate != len(t.Candidates) || j.Recipe.Key != key || j.Purpose != purpose || !j.Complete()
+// sendFor sends an errand on one of an attempt's lanes. What it returns is applied in a
+// turn of its own, and then, whether all went well or not, the lanes that are free go on.
+func (l *loop) sendFor(t *task, n *lane, work func(context.Context) (apply func(), err error)) {
+	send(l, n, work, func(apply func(), err error) error {
+		if errors.Is(err, errInterrupted) {
+			t.next = timer{}
+			return nil
+		}
+		if err == nil {
+			err = l.turn(t, apply)
+		}
+		if err != nil {
+			err = l.fail(t, n, err)
+		}
+		if l.pollJobs(t); n == &t.work || n == &t.forge {
+			err = errors.Join(err, l.stepReview(t))
+		}
+		return err
 	})
 }
 
-// name sets the attempt apart from those of every store.
-func (t *task) name() string { return t.ID.String() + "-" + t.Token }
+// fail records that a lane's errand or turn failed. It returns an error only if the store fails.
+func (l *loop) fail(t *task, n *lane, cause error) error {
+	isNew := n.err == nil || n.err.Error() != cause.Error()
+	n.backOff(l.now(), l.traits.Retry, cause)
+	t.again(n.next.at)
+	if n == &t.forge {
+		t.review = &review.Review{}
+	}
+	return l.turn(t, func() {
+		if isNew {
+			t.Log("Will try again: %v", cause)
+		}
+		if n == &t.work && n.stalled() && t.State == store.Preflight {
+			t.Close(store.ReasonInfrastructure, "Preflight could not finish: %v", cause)
+		}
+	})
+}

@@ -145,6 +145,8 @@ func TestACostlyRecipeIsProvedOnRepresentativePoints(t *testing.T) {
 // published gives official results with a latency, which is all that prices a first run.
 type published struct{ request time.Duration }
 
+func (published) Prune(time.Time, []string) error { return nil }
+
 func (p published) Results(_ context.Context, r tuner.Recipe) (tuner.Official, error) {
 	o := tuner.Official{Source: "the test"}
 	for _, point := range r.Points {
@@ -168,7 +170,7 @@ func TestOfficialLatenciesRefuseAVerdictThatCannotFit(t *testing.T) {
 func TestCalibrationSavesARoundForAsLongAsTheClusterStaysCalm(t *testing.T) {
 	rounds := func(r *agenttest.Rig, change tuner.Change) (store.Evidence, int) {
 		e := r.Try(change, "a")
-		return e, e.Attempt.Latest().Outcomes[0].Judgement.Rounds
+		return e, e.Attempt.Latest().Trials[0].Judgement.Rounds
 	}
 	t.Run("calm", func(t *testing.T) {
 		r := slotsRig(t, "", "a")
@@ -209,7 +211,7 @@ func TestEveryRetryRaisesTheBar(t *testing.T) {
 		started := len(jobsFor(r.Cluster, tuner.ForProof))
 		id = r.Ask(store.ActionRetry, id).Attempt
 		r.Until(func() bool { return len(jobsFor(r.Cluster, tuner.ForProof)) > started+1 })
-		if got := r.Attempt(id).Attempt.Latest().Outcomes[0].Tries; got != tries {
+		if got := r.Attempt(id).Attempt.Latest().Trials[0].Tries; got != tries {
 			t.Errorf("attempt %s counts %d earlier tries, want %d", id, got, tries)
 		}
 		return id
@@ -302,7 +304,7 @@ func TestDriftIsMeasuredOnceMore(t *testing.T) {
 		id = r.Ask(store.ActionAccept, id).Attempt
 		r.Until(func() bool { return r.Attempt(id).Attempt.State == store.InReview })
 		e := r.Attempt(id)
-		if wantReport(t, e, "maintainer accepted", "baseline-drift"); e.Attempt.Latest().Outcomes[0].Tries != 0 {
+		if wantReport(t, e, "maintainer accepted", "baseline-drift"); e.Attempt.Latest().Trials[0].Tries != 0 {
 			t.Error("the drift counts against the change")
 		}
 		r.Ask(store.ActionCancel, id)

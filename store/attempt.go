@@ -41,12 +41,17 @@ type Attempt struct {
 
 	BaseBranch string       `json:"base_branch,omitempty"`
 	Base       tuner.Commit `json:"base,omitempty"`
+	Head       tuner.Commit `json:"head,omitempty"` // someone else's commit, which a check judges
 	Subjects   []Subject    `json:"subjects,omitempty"`
 	Search     *Search      `json:"search,omitempty"`
 	Next       *Pending     `json:"next,omitempty"` // the candidate that preflight is to make
 	Candidates []Candidate  `json:"candidates,omitempty"`
 	Fallbacks  []string     `json:"fallbacks,omitempty"` // older images to try if the newest fails
 	Pull       *Pull        `json:"pull,omitempty"`
+
+	Swept bool `json:"swept,omitempty"` // the repository's own sweep must be paid for too
+	// RivalsUnknown says that the forge could not be asked whether another pull request is open on the recipes.
+	RivalsUnknown bool `json:"rivals_unknown,omitempty"`
 
 	Accepted []Acceptance `json:"accepted,omitempty"`
 	Models   []string     `json:"models,omitempty"` // LLMs whose advice it took into account
@@ -89,6 +94,7 @@ const (
 	StageAnnounce     CleanupStage = "announce"
 	StageUnlabel      CleanupStage = "unlabel"
 	StageStopRuns     CleanupStage = "stop-runs"
+	StageAwaitRuns    CleanupStage = "await-runs"
 	StageClose        CleanupStage = "close"
 	StageDeleteBranch CleanupStage = "delete-branch"
 	StageDone         CleanupStage = "done"
@@ -109,7 +115,9 @@ type Search struct {
 	Knobs   []tuner.Knob   `json:"knobs"`
 	Hints   []tuner.Change `json:"hints,omitempty"`
 	Lost    []tuner.Change `json:"lost,omitempty"`
-	Budget  int            `json:"budget"` // measurements
+	Vetoed  []tuner.Change `json:"vetoed,omitempty"`  // closed by a maintainer
+	History []string       `json:"history,omitempty"` // for the advisor, until it has been asked
+	Budget  int            `json:"budget"`            // measurements
 	Wide    bool           `json:"wide,omitempty"`
 	Refused []tuner.Probe  `json:"refused,omitempty"` // probes that could not be made
 	Why     string         `json:"why,omitempty"`     // how it ended
@@ -192,3 +200,6 @@ func (a *Attempt) Change() tuner.Change {
 
 // Live reports whether the attempt still needs steps.
 func (a *Attempt) Live() bool { return a.Ending == nil || a.Ending.Stage != StageDone }
+
+// Proposing reports whether the attempt is unfinished and leads to a pull request. It then holds its recipes.
+func (a *Attempt) Proposing() bool { return a.Kind.Proposes() && !a.State.Finished() }

@@ -56,6 +56,16 @@ func (tx *Tx) Summaries() iter.Seq[Summary] { return newestFirst[Summary](tx, su
 // Live lists the attempts that still need steps, oldest first.
 func (tx *Tx) Live() []ID { return under[ID](tx, liveBucket, nil, nil) }
 
+// LiveAttempts returns the attempts that Live lists.
+func (tx *Tx) LiveAttempts() (attempts []*Attempt) {
+	for _, id := range tx.Live() {
+		if a := tx.Attempt(id); a != nil {
+			attempts = append(attempts, a)
+		}
+	}
+	return attempts
+}
+
 // AttemptsOn lists the attempts on a recipe, newest first.
 func (tx *Tx) AttemptsOn(key tuner.Key) []ID {
 	ids := slices.DeleteFunc(under[ID](tx, byRecipeBucket, recipePrefix(key), nil), func(id ID) bool {

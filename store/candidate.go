@@ -16,8 +16,8 @@ const (
 	FromRepair    Origin = "repair"    // mended after a failed launch
 	FromNarrowing Origin = "narrowing" // limited to the points that gain
 	FromNewBase   Origin = "new-base"  // the recipe changed underneath it
-	FromRiders    Origin = "riders"    // tuning flags on top of a proven bump
-	FromBumpAlone Origin = "bump"      // the proven bump, after its riders failed
+	FromDeferred  Origin = "deferred"  // tuning flags on top of a proven bump
+	FromBumpAlone Origin = "bump"      // the proven bump, after its tuning flags failed
 )
 
 // Pending is a candidate that has not passed preflight.
@@ -27,8 +27,8 @@ type Pending struct {
 	Note   string       `json:"note,omitempty"`
 	// Signature is that of the failure which a repair answers.
 	Signature string `json:"signature,omitempty"`
-	// Riders are tuning flags that wait until Change, a bump, is proven.
-	Riders tuner.Change `json:"riders,omitzero"`
+	// Deferred are tuning flags that wait until Change, a bump, is proven.
+	Deferred tuner.Change `json:"deferred,omitzero"`
 	// Over counts, from 1, the candidate that serves as the control; 0 is the base.
 	Over int `json:"over,omitempty"`
 }
@@ -37,24 +37,24 @@ type Pending struct {
 type Candidate struct {
 	Pending
 	Base     tuner.Commit `json:"base"`
-	Control  tuner.Commit `json:"control"`
 	Commit   tuner.Commit `json:"commit"`
 	Diff     string       `json:"diff,omitempty"`
 	Cautions []string     `json:"cautions,omitempty"`
 	// Losses say what a request may no longer be. They head every report.
-	Losses   []string  `json:"losses,omitempty"`
-	Eval     bool      `json:"eval,omitempty"`     // whether accuracy is at stake
-	Failures int       `json:"failures,omitempty"` // launches of it that failed for no known cause
-	Outcomes []Outcome `json:"outcomes"`
+	Losses    []string `json:"losses,omitempty"`
+	Eval      bool     `json:"eval,omitempty"`       // whether accuracy is at stake
+	Failures  int      `json:"failures,omitempty"`   // launches of it that failed for no known cause
+	FailedJob int      `json:"failed_job,omitempty"` // the job whose failure awaits the advisor
+	Trials    []Trial  `json:"trials"`
 }
 
-// Outcome is how a candidate fares on one recipe.
-type Outcome struct {
+// Trial sets a candidate against its control on one recipe.
+type Trial struct {
 	Key         tuner.Key        `json:"key"`
-	Image       string           `json:"image,omitempty"` // with the change
-	Fingerprint string           `json:"fingerprint"`     // with the change
+	Control     tuner.Side       `json:"control"`
+	Candidate   tuner.Side       `json:"candidate"`
+	Fingerprint string           `json:"fingerprint"` // with the change
 	Goal        tuner.Goal       `json:"goal"`
-	Points      []tuner.Point    `json:"points"`
 	Proof       []tuner.PointID  `json:"proof,omitempty"`
 	Tries       int              `json:"tries,omitempty"`
 	Judgement   *tuner.Judgement `json:"judgement,omitempty"`
@@ -64,96 +64,104 @@ type Outcome struct {
 
 // Settled reports whether the verdict stands, and the finding on accuracy too
 // where that could matter.
-func (o *Outcome) Settled() bool {
+func (t *Trial) Settled() bool {
 	switch {
-	case o.Judgement == nil:
+	case t.Judgement == nil:
 		return false
-	case o.Capped || o.Inaccurate():
+	case t.Capped || t.Inaccurate():
 		return true
 	}
-	matters := o.Goal.Passes(o.Judgement.Verdict) || o.Judgement.Verdict == tuner.Mixed
-	return len(o.Judgement.Next) == 0 && (!matters || o.Accuracy == nil || !o.Accuracy.Again)
+	matters := t.Goal.Passes(t.Judgement.Verdict) || t.Judgement.Verdict == tuner.Mixed
+	return len(t.Judgement.Next) == 0 && (!matters || t.Accuracy == nil || !t.Accuracy.Again)
 }
 
-func (o *Outcome) accuracyIs(state tuner.AccuracyState) bool {
-	return o.Accuracy != nil && o.Accuracy.State == state
+func (t *Trial) accuracyIs(state tuner.AccuracyState) bool {
+	return t.Accuracy != nil && t.Accuracy.State == state
 }
 
 // Inaccurate reports whether the change harms accuracy.
-func (o *Outcome) Inaccurate() bool { return o.accuracyIs(tuner.AccuracyRegressed) }
+func (t *Trial) Inaccurate() bool { return t.accuracyIs(tuner.AccuracyRegressed) }
 
 // Unscored reports whether the eval ran and gave nothing to compare.
-func (o *Outcome) Unscored() bool { return o.accuracyIs(tuner.AccuracyMissing) }
+func (t *Trial) Unscored() bool { return t.accuracyIs(tuner.AccuracyMissing) }
 
 // Doubted reports whether accuracy may have fallen.
-func (o *Outcome) Doubted() bool { return o.accuracyIs(tuner.AccuracyDoubtful) }
+func (t *Trial) Doubted() bool { return t.accuracyIs(tuner.AccuracyDoubtful) }
 
-// MeetsGoal reports whether nothing stands against the outcome, unless it is a doubt about accuracy.
-func (o *Outcome) MeetsGoal() bool {
-	return o.Settled() && o.Goal.Passes(o.Judgement.Verdict) && !o.Inaccurate() && !o.Unscored()
+// MeetsGoal reports whether nothing stands against the trial, unless it is a doubt about accuracy.
+func (t *Trial) MeetsGoal() bool {
+	return t.Settled() && t.Goal.Passes(t.Judgement.Verdict) && !t.Inaccurate() && !t.Unscored()
 }
 
-// Passed reports whether the outcome meets its goal, accuracy included.
-func (o *Outcome) Passed() bool { return o.MeetsGoal() && !o.Doubted() }
+// Passed reports whether the trial meets its goal, accuracy included.
+func (t *Trial) Passed() bool { return t.MeetsGoal() && !t.Doubted() }
 
 // Sunk reports whether the verdict stands, and neither a person nor a narrowing could save the change.
-func (o *Outcome) Sunk() bool {
-	return o.Settled() && !o.MeetsGoal() && (o.Inaccurate() || o.Unscored() || o.Judgement.Verdict != tuner.Mixed)
+func (t *Trial) Sunk() bool {
+	return t.Settled() && !t.MeetsGoal() && (t.Inaccurate() || t.Unscored() || t.Judgement.Verdict != tuner.Mixed)
+}
+
+// Differs reports whether the sides run different commits, as they do in all but a calibration.
+func (t *Trial) Differs() bool { return t.Control.Commit != t.Candidate.Commit }
+
+// Settled reports whether every trial is.
+func (c *Candidate) Settled() bool {
+	return !slices.ContainsFunc(c.Trials, func(t Trial) bool { return !t.Settled() })
 }
 
 // Passed reports whether the candidate passed on every recipe.
 func (c *Candidate) Passed() bool { return c.MeetsGoal() && c.Doubted() == nil }
 
-// MeetsGoal reports whether every outcome does.
+// MeetsGoal reports whether every trial does.
 func (c *Candidate) MeetsGoal() bool {
-	return !slices.ContainsFunc(c.Outcomes, func(o Outcome) bool { return !o.MeetsGoal() })
+	return !slices.ContainsFunc(c.Trials, func(t Trial) bool { return !t.MeetsGoal() })
 }
 
-// Doubted returns the first outcome whose accuracy is in doubt, or nil.
-func (c *Candidate) Doubted() *Outcome {
-	for i := range c.Outcomes {
-		if c.Outcomes[i].Doubted() {
-			return &c.Outcomes[i]
+// Doubted returns the first trial whose accuracy is in doubt, or nil.
+func (c *Candidate) Doubted() *Trial {
+	for i := range c.Trials {
+		if c.Trials[i].Doubted() {
+			return &c.Trials[i]
 		}
 	}
 	return nil
 }
 
-// Outcome returns the candidate's outcome on one recipe, or nil.
-func (c *Candidate) Outcome(key tuner.Key) *Outcome {
-	for i := range c.Outcomes {
-		if c.Outcomes[i].Key == key {
-			return &c.Outcomes[i]
+// Trial returns the candidate's trial on one recipe, or nil.
+func (c *Candidate) Trial(key tuner.Key) *Trial {
+	for i := range c.Trials {
+		if c.Trials[i].Key == key {
+			return &c.Trials[i]
 		}
 	}
 	return nil
 }
 
-// Decisive returns the judged outcome that speaks for the candidate: the
+// Decisive returns the judged trial that speaks for the candidate: the
 // worst, or the first where all passed. It is nil before the first round.
-func (c *Candidate) Decisive() *Outcome {
-	var worst *Outcome
-	for i := range c.Outcomes {
-		if o := &c.Outcomes[i]; o.Judgement != nil && (worst == nil || o.severity() > worst.severity()) {
-			worst = o
+func (c *Candidate) Decisive() *Trial {
+	var worst *Trial
+	for i := range c.Trials {
+		if t := &c.Trials[i]; t.Judgement != nil && (worst == nil || t.severity() > worst.severity()) {
+			worst = t
 		}
 	}
 	return worst
 }
 
-func (o *Outcome) severity() int {
+func (t *Trial) severity() int {
 	switch {
-	case o.Passed():
+	case t.Passed():
 		return 0
-	case o.MeetsGoal():
+	case t.MeetsGoal():
 		return 1
-	case !o.Settled():
+	case !t.Settled():
 		return 2
-	case !o.Sunk():
+	case !t.Sunk():
 		return 3
-	case o.Inaccurate():
+	case t.Inaccurate():
 		return 6
-	case o.Judgement.Verdict == tuner.Regressed:
+	case t.Judgement.Verdict == tuner.Regressed:
 		return 5
 	default:
 		return 4

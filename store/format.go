@@ -33,7 +33,7 @@ type migration func(*Tx) error
 
 // migrations[i] leads from version i+1, so the current version is one more
 // than their number.
-var migrations []migration
+var migrations = []migration{fromVersion1}
 
 var versionKey = []byte("version")
 

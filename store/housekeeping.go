@@ -5,13 +5,12 @@ import (
 	"time"
 )
 
-// Housekeeping records how far the digest and retention have come. It is kept
-// apart from Control, which the agent's loop alone writes.
+// Housekeeping records how far the digest and retention have come.
 type Housekeeping struct {
 	// Digested is the newest night whose digest has been sent or given up.
 	Digested NightID `json:"digested,omitempty"`
-	// The job files of every attempt up to Swept are gone, but for those in Spared.
-	Swept  ID   `json:"swept,omitempty"`
+	// The job files of every attempt up to Purged are gone, but for those in Spared.
+	Purged ID   `json:"swept,omitempty"`
 	Spared []ID `json:"spared,omitempty"`
 	// Tidied is when the clone last dropped what no attempt needs.
 	Tidied time.Time `json:"tidied,omitzero"`

@@ -63,6 +63,9 @@ func (j *Job) Failed() int {
 	return first
 }
 
+// Failure returns the failure that stopped the job, which must have failed.
+func (j *Job) Failure() tuner.Failure { return *j.Status.Launches[j.Failed()].Failure }
+
 // Complete reports whether the job ended with everything that it asked for.
 func (j *Job) Complete() bool { return !j.Open() && j.Failed() < 0 }
 

@@ -1,6 +1,8 @@
 package store
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"nightjar/tuner"
@@ -23,19 +25,6 @@ type Ledger struct {
 	Rows        []tuner.OfficialRow `json:"rows"`
 }
 
-// Loss is a change or a search that led to no merge.
-type Loss struct {
-	Fingerprint string       `json:"fingerprint"`
-	Change      tuner.Change `json:"change,omitzero"`
-	Search      string       `json:"search,omitempty"` // a digest of the knobs searched
-	Reason      Reason       `json:"reason"`
-	Attempt     ID           `json:"attempt"`
-	// Judged is set if the change had rounds and did not pass them.
-	Judged bool `json:"judged,omitempty"`
-	// Until is when it may be proposed again; zero for when the recipe changes.
-	Until time.Time `json:"until,omitzero"`
-}
-
 // Memory returns what is remembered of a recipe, which may be nothing.
 func (tx *Tx) Memory(key tuner.Key) Memory {
 	m, _ := get[Memory](tx, memoryBucket, []byte(key))
@@ -53,4 +42,34 @@ func (tx *Tx) Remember(key tuner.Key, change func(*Memory)) {
 	}
 	change(&m)
 	put(tx, memoryBucket, []byte(key), m)
+}
+
+// Memories returns what is remembered of some recipes.
+func Memories(r Reader, keys []tuner.Key) (map[tuner.Key]Memory, error) {
+	return Read(r, func(tx *Tx) map[tuner.Key]Memory {
+		memories := make(map[tuner.Key]Memory, len(keys))
+		for _, key := range keys {
+			memories[key] = tx.Memory(key)
+		}
+		return memories
+	})
+}
+
+// Wins lists the latest proven change of each recipe that has one.
+func Wins(memories map[tuner.Key]Memory) (wins []tuner.Win) {
+	for _, key := range slices.Sorted(maps.Keys(memories)) {
+		if w := memories[key].Win; w != nil {
+			wins = append(wins, *w)
+		}
+	}
+	return wins
+}
+
+// LedgerOf returns the ledger as a baseline for a recipe. It has no rows if the recipe has changed since.
+func (m Memory) LedgerOf(r tuner.Recipe) tuner.Official {
+	o := tuner.Official{Source: tuner.LedgerSource}
+	if m.Ledger != nil && m.Ledger.Fingerprint == r.Fingerprint {
+		o.Rows = m.Ledger.Rows
+	}
+	return o
 }

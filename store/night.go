@@ -47,6 +47,12 @@ type Spend struct {
 	Measurements int               `json:"measurements"`
 }
 
+// SpendOf returns what a cost takes from a night.
+func SpendOf(c tuner.Cost) Spend { return Spend{c.GPUHours, c.Measurements} }
+
+// NightlyBudget returns what the settings give each night.
+func NightlyBudget(b policies.Budget) Spend { return Spend{b.GPUHours, b.Measurements} }
+
 // Plus returns the sum.
 func (s Spend) Plus(o Spend) Spend {
 	return Spend{s.GPUHours + o.GPUHours, s.Measurements + o.Measurements}
@@ -82,6 +88,14 @@ func (tx *Tx) PutNight(n *Night) {
 	put(tx, nightsBucket, number(n.ID), n)
 }
 
+// ChangeNight changes a night, unless it has been deleted.
+func (tx *Tx) ChangeNight(id NightID, change func(*Night)) {
+	if n := tx.Night(id); n != nil {
+		change(n)
+		tx.PutNight(n)
+	}
+}
+
 // DeleteNight forgets a night.
 func (tx *Tx) DeleteNight(id NightID) { tx.delete(nightsBucket, number(id)) }
 
@@ -95,14 +109,6 @@ type Control struct {
 	Heard time.Time `json:"heard,omitzero"`
 	// Drifts has an entry for each pool whose latest checked control had drifted.
 	Drifts []Drift `json:"drifts,omitempty"`
-}
-
-// Drift is a run of recipes on one pool whose controls were off their official results the same way.
-type Drift struct {
-	Pool    string            `json:"pool"`
-	Recipes []tuner.Key       `json:"recipes"` // the last few
-	Gap     policies.Fraction `json:"gap"`     // of the latest
-	Night   NightID           `json:"night"`   // of the latest
 }
 
 var controlKey = []byte("control")

@@ -23,8 +23,8 @@ const (
 	ActionHelp   Action = "help"
 )
 
-// Request is a control command. It is saved before it acts, and its effect is
-// saved together with its answer, so it acts once.
+// Request is a control command. Its effect is saved together with its answer,
+// so it acts once. One from a comment is saved before it acts.
 type Request struct {
 	ID     string    `json:"id"`
 	Action Action    `json:"action"`
@@ -73,3 +73,17 @@ func (tx *Tx) FinishRequest(r *Request) {
 func (tx *Tx) HasRequest(id string) bool {
 	return tx.bucket(requestsBucket).Get([]byte(id)) != nil || tx.bucket(answeredBucket).Get([]byte(id)) != nil
 }
+
+// AnsweredBefore lists the comment commands that were given before a time, and have been answered.
+func (tx *Tx) AnsweredBefore(t time.Time) (ids []string) {
+	tx.fail(tx.bucket(answeredBucket).ForEach(func(id, data []byte) error {
+		if at, ok := decode[time.Time](tx, answeredBucket, data); ok && at.Before(t) {
+			ids = append(ids, string(id))
+		}
+		return nil
+	}))
+	return ids
+}
+
+// ForgetAnswered drops the ID of a command whose comment will not be listed again.
+func (tx *Tx) ForgetAnswered(id string) { tx.delete(answeredBucket, []byte(id)) }

@@ -64,9 +64,9 @@ const (
 	ReasonClosedByMaintainer  Reason = "closed-by-maintainer"
 )
 
-// Passing reports whether the cause lies outside the change, so that the
+// Transient reports whether the cause lies outside the change, so that the
 // change comes back by itself after a pause.
-func (r Reason) Passing() bool {
+func (r Reason) Transient() bool {
 	switch r {
 	case ReasonPointMismatch, ReasonBaselineDrift, ReasonBaselineUnavailable, ReasonImageUnavailable,
 		ReasonInfrastructure, ReasonSuperseded, ReasonDuplicate:

@@ -74,10 +74,10 @@ func (a *Attempt) Summary() Summary {
 	}
 	if c := a.Latest(); c != nil {
 		s.Losses = c.Losses
-		if o := c.Decisive(); o != nil {
-			s.Gain, s.Rounds = o.Judgement.Gain, o.Judgement.Rounds
-			if o.Settled() && (!o.Passed() || c.Passed()) {
-				s.Verdict = o.Judgement.Verdict
+		if t := c.Decisive(); t != nil {
+			s.Gain, s.Rounds = t.Judgement.Gain, t.Judgement.Rounds
+			if t.Settled() && (!t.Passed() || c.Passed()) {
+				s.Verdict = t.Judgement.Verdict
 			}
 		}
 	}
@@ -92,16 +92,16 @@ func (a *Attempt) results() (results []Result) {
 	if c == nil {
 		return nil
 	}
-	for _, o := range c.Outcomes {
-		j := o.Judgement
+	for _, t := range c.Trials {
+		j := t.Judgement
 		if j == nil {
 			continue
 		}
-		r := Result{Key: o.Key, Gain: j.Gain}
-		if o.Settled() {
+		r := Result{Key: t.Key, Gain: j.Gain}
+		if t.Settled() {
 			r.Verdict = j.Verdict
 		}
-		if s := a.Subject(o.Key); s != nil && len(j.Points) == len(s.Recipe.Points) && len(j.Missing) == 0 && c.Over == 0 {
+		if s := a.Subject(t.Key); s != nil && len(j.Points) == len(s.Recipe.Points) && len(j.Missing) == 0 && c.Over == 0 {
 			for _, p := range j.Points {
 				r.Control, r.Candidate = max(r.Control, p.Control[policies.Throughput]), max(r.Candidate, p.Candidate[policies.Throughput])
 			}
@@ -120,13 +120,13 @@ func (a *Attempt) Awaits() Override {
 	if a.State != Judged || !a.Kind.Proposes() || c == nil {
 		return ""
 	}
-	mixed := !c.MeetsGoal() && !slices.ContainsFunc(c.Outcomes, func(o Outcome) bool { return !o.Settled() || o.Sunk() })
+	mixed := !c.MeetsGoal() && !slices.ContainsFunc(c.Trials, func(t Trial) bool { return !t.Settled() || t.Sunk() })
 	switch p := a.Pull; {
 	case mixed && c.Change.Image != "" && c.Over == 0 && !a.Accepts(AcceptMixed):
 		return AcceptMixed
 	case (c.MeetsGoal() || a.Accepts(AcceptMixed)) && !a.Cleared():
 		return AcceptAccuracy
-	case p != nil && p.Sweep != nil && (p.Sweep.Problem != "" || p.Sweep.Removed) && !a.Accepts(AcceptSweep):
+	case p != nil && p.Sweep != nil && (p.Sweep.State == SweepFailed || p.Sweep.Labelling == LabelWithheld) && !a.Accepts(AcceptSweep):
 		return AcceptSweep
 	default:
 		return ""

@@ -89,3 +89,20 @@ func (tx *Tx) deleteUnder(b bucket, prefix []byte) {
 		tx.fail(c.Delete())
 	}
 }
+
+// Err returns the first error of the transaction so far.
+func (tx *Tx) Err() error { return tx.err }
+
+// Reader is a store that can only be read.
+type Reader interface {
+	View(func(*Tx) error) error
+}
+
+// Read returns what a function finds in one consistent state.
+func Read[T any](r Reader, read func(*Tx) T) (found T, err error) {
+	err = r.View(func(tx *Tx) error {
+		found = read(tx)
+		return nil
+	})
+	return found, err
+}

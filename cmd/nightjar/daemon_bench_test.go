@@ -41,7 +41,7 @@ func BenchmarkTenThousandAttempts(b *testing.B) {
 	}
 	// A daemon that had made these would have kept up with their logs.
 	err := db.Update(func(tx *store.Tx) error {
-		tx.Housekeep(func(h *store.Housekeeping) { h.Swept = (nights - 30) * perNight })
+		tx.Housekeep(func(h *store.Housekeeping) { h.Purged = (nights - 30) * perNight })
 		return nil
 	})
 	if db.Close(); err != nil {

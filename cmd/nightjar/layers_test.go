@@ -107,7 +107,7 @@ func TestEveryReasonIsDocumentedAndHasAdvice(t *testing.T) {
 			reason := store.Reason(strings.Trim(spec.Values[0].(*ast.BasicLit).Value, `"`))
 			_, row, listed := strings.Cut(string(manual), "\n| `"+string(reason)+"` |")
 			row, _, _ = strings.Cut(row, "\n")
-			if !listed || strings.Contains(row, "*Pause.*") != reason.Passing() || report.Advice(reason) == "" {
+			if !listed || strings.Contains(row, "*Pause.*") != reason.Transient() || report.Advice(reason) == "" {
 				t.Errorf("%s: the manual's row is %q, and the advice %q", reason, row, report.Advice(reason))
 			}
 		}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/git"
 	"nightjar/internal/input"
 	"nightjar/internal/recipes"
@@ -58,7 +58,7 @@ func newLintCommand(a *app) *cobra.Command {
 }
 
 type lintView struct {
-	Findings []agent.Finding `json:"findings"`
+	Findings []seam.Finding `json:"findings"`
 }
 
 func (v lintView) print(w io.Writer) {

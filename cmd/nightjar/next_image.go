@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/input"
 	"nightjar/internal/registry"
 )
@@ -29,7 +29,7 @@ pinned by digest. With --tags it asks no registry, and so checks no platform.`,
 			if err != nil {
 				return err
 			}
-			var bump agent.Bump
+			var bump seam.Bump
 			switch image := args[0]; {
 			case strings.TrimSpace(image) == "":
 				err = input.Errorf("the image is empty; write REPOSITORY:TAG")

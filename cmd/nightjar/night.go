@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"nightjar/agent"
 	"nightjar/internal/control"
 	"nightjar/store"
 )
@@ -29,7 +28,7 @@ func (a *app) night(ctx context.Context, request store.Request) ([]store.Summary
 	s.loop(ctx)
 	progress := newProgress(a.stderr)
 	defer progress.clear()
-	var night agent.NightReport
+	var night store.NightReport
 	for seen := answer.Event; ; {
 		night, err = s.Night(answer.Night, seen)
 		if errors.Is(err, control.ErrGone) {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"nightjar/agent"
+	"nightjar/agent/plan"
 	"nightjar/internal/control"
 	"nightjar/internal/report"
 	"nightjar/policies"
@@ -46,7 +46,7 @@ func newPlanCommand(a *app) *cobra.Command {
 }
 
 // printPlanEnd says how much of a plan one night takes on, or why it may be empty.
-func printPlanEnd(w io.Writer, plan agent.Plan, cfg policies.Config) {
+func printPlanEnd(w io.Writer, plan plan.Plan, cfg policies.Config) {
 	switch {
 	case len(plan.Proposals) > 1:
 		fmt.Fprintf(w, "\nA night takes these %d proposals from the top, until it has spent %s or %s, or has %s open or under way.\n",

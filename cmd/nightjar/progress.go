@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/term"
 
-	"nightjar/agent"
 	"nightjar/internal/report"
+	"nightjar/store"
 )
 
 const eraseLine = "\r\x1b[K"
@@ -50,7 +50,7 @@ func (p *nightProgress) notes(notes []string) {
 	}
 }
 
-func (p *nightProgress) show(n agent.NightReport) {
+func (p *nightProgress) show(n store.NightReport) {
 	p.clear()
 	for _, e := range n.Events {
 		fmt.Fprintf(p.w, "%s attempt %s  %s\n", e.At.Local().Format(time.TimeOnly), e.Attempt, report.Line(e.Text))

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/git"
 	"nightjar/internal/input"
 )
@@ -16,10 +16,10 @@ var githubRemote = regexp.MustCompile(`(?i)(?:^|[@/.])github\.com(?::\d+)?[:/]([
 
 // addPullFlag gives a command --pr. The function that it returns reads it, and
 // adds the pull request's URL where a checkout's origin is on GitHub.
-func addPullFlag(cmd *cobra.Command, usage string) func(ctx context.Context, checkout string) (agent.PullLink, error) {
+func addPullFlag(cmd *cobra.Command, usage string) func(ctx context.Context, checkout string) (seam.PullLink, error) {
 	number := cmd.Flags().Int("pr", 0, usage)
-	return func(ctx context.Context, checkout string) (agent.PullLink, error) {
-		link := agent.PullLink{Number: *number}
+	return func(ctx context.Context, checkout string) (seam.PullLink, error) {
+		link := seam.PullLink{Number: *number}
 		if !cmd.Flags().Changed("pr") {
 			return link, nil
 		}

@@ -89,7 +89,7 @@ func (s *session) listen() (err error) {
 
 // loop runs the agent until the session closes, if this process holds the store.
 //
-// Closing it ends the jobs on this machine, which nobody would watch any more.
+// Closing it ends the jobs that must not run unwatched, such as those on this machine.
 // Jobs on a cluster run on, and the next start takes them up.
 func (s *session) loop(ctx context.Context) {
 	if s.agent == nil {
@@ -102,11 +102,9 @@ func (s *session) loop(ctx context.Context) {
 	s.stop = func() {
 		cancel()
 		<-done
-		if s.config.Runner.Kind == policies.LocalRunner {
-			ctx, cancel := context.WithTimeout(context.Background(), s.config.Runner.Timeouts.Stop+15*time.Second)
-			defer cancel()
-			_ = s.agent.Halt(ctx) // what is left is adopted or ended at the next start
-		}
+		ctx, cancel := context.WithTimeout(context.Background(), s.config.Runner.Timeouts.Stop+15*time.Second)
+		defer cancel()
+		_ = s.agent.Halt(ctx) // what is left is adopted or ended at the next start
 		closeSocket()
 	}
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/input"
 	"nightjar/internal/report"
 	"nightjar/internal/web"
@@ -52,7 +52,7 @@ func newStatusCommand(a *app) *cobra.Command {
 		if a.json && !cmd.Flags().Changed("limit") {
 			*limit = 500
 		}
-		attempts, err := s.Attempts(agent.Query{Limit: int(*limit), Unfinished: true})
+		attempts, err := s.Attempts(store.Query{Limit: int(*limit), Unfinished: true})
 		if err != nil {
 			return err
 		}
@@ -108,7 +108,7 @@ func (s *session) catchUp(ctx context.Context) (looked bool, err error) {
 	if s.agent == nil || s.config.Forge.Kind != policies.LocalForge || policies.IsURL(s.config.Repo) {
 		return false, nil
 	}
-	waiting, err := s.Attempts(agent.Query{State: store.InReview})
+	waiting, err := s.Attempts(store.Query{State: store.InReview})
 	if err != nil || len(waiting) == 0 {
 		return false, err
 	}
@@ -125,7 +125,7 @@ func (s *session) catchUp(ctx context.Context) (looked bool, err error) {
 		if at.Pull == nil {
 			continue
 		}
-		pull, err := parts.Forge.Observe(ctx, agent.PullRef{Number: at.Pull.Number, Branch: at.Pull.Branch})
+		pull, err := parts.Forge.Observe(ctx, seam.PullRef{Number: at.Pull.Number, Branch: at.Pull.Branch})
 		if err == nil && !pull.State.Live() {
 			err = s.agent.Settle(ctx, at.ID)
 		}

@@ -19,7 +19,7 @@ import (
 
 	"github.com/sashabaranov/go-openai"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/report"
 	"nightjar/policies"
 )
@@ -33,7 +33,7 @@ const (
 	tries = 3
 )
 
-// Client is an agent.Advisor.
+// Client is an seam.Advisor.
 type Client struct {
 	cfg   policies.Advisor
 	http  *http.Client
@@ -48,15 +48,15 @@ func New(cfg policies.Advisor) *Client {
 }
 
 // Advise asks one question, within the question's tokens and the timeout.
-func (c *Client) Advise(ctx context.Context, q agent.Question) (agent.Advice, error) {
+func (c *Client) Advise(ctx context.Context, q seam.Question) (seam.Advice, error) {
 	key := strings.TrimSpace(os.Getenv(c.cfg.APIKeyEnv))
 	switch {
 	case c.cfg.Model == "":
-		return agent.Advice{}, errors.New("advisor.model is not set")
+		return seam.Advice{}, errors.New("advisor.model is not set")
 	case key == "" && c.cfg.APIKeyEnv != "":
-		return agent.Advice{}, fmt.Errorf("%s, which advisor.api_key_env names, is not set", c.cfg.APIKeyEnv)
+		return seam.Advice{}, fmt.Errorf("%s, which advisor.api_key_env names, is not set", c.cfg.APIKeyEnv)
 	case key == "" && c.cfg.BaseURL == "":
-		return agent.Advice{}, errors.New("there is no key; set advisor.api_key_env, or advisor.base_url for a server that needs none")
+		return seam.Advice{}, errors.New("there is no key; set advisor.api_key_env, or advisor.base_url for a server that needs none")
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.Timeout)
 	defer cancel()
@@ -68,11 +68,11 @@ func (c *Client) Advise(ctx context.Context, q agent.Question) (agent.Advice, er
 	asked := tokensIn(instructions) + tokensIn(prompt)
 	room := min(q.Tokens-asked, c.cfg.AnswerTokens)
 	if room < min(leastAnswer, c.cfg.AnswerTokens) {
-		return agent.Advice{}, fmt.Errorf("the question needs about %d tokens and %d are left; raise advisor.tokens", asked+leastAnswer, q.Tokens)
+		return seam.Advice{}, fmt.Errorf("the question needs about %d tokens and %d are left; raise advisor.tokens", asked+leastAnswer, q.Tokens)
 	}
 
 	reply, err := c.complete(ctx, key, prompt, room)
-	advice := agent.Advice{Model: modelName(reply.Model, c.cfg.Model), Tokens: spent(reply, err, asked, room)}
+	advice := seam.Advice{Model: modelName(reply.Model, c.cfg.Model), Tokens: spent(reply, err, asked, room)}
 	if notesErr != nil {
 		advice.Warnings = append(advice.Warnings, hide.Replace("went without release notes: "+notesErr.Error()))
 	}

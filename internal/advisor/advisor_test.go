@@ -21,7 +21,7 @@ import (
 
 	"github.com/sashabaranov/go-openai/jsonschema"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/gguf"
 	"nightjar/internal/testenv"
 	"nightjar/policies"
@@ -30,7 +30,7 @@ import (
 
 const goodAnswer = `{"changes":[{"set":[{"name":"max-num-seqs","value":"128"}],"unset":[],"env":[],"unset_env":[],"when":""}]}`
 
-var question = agent.Question{
+var question = seam.Question{
 	Tokens:  100_000,
 	History: []string{"--set max-num-seqs=8: regressed"},
 	Recipe: tuner.Recipe{

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/report"
 	"nightjar/internal/runners/secrets"
 	"nightjar/tuner"
@@ -50,7 +50,7 @@ type prompt struct {
 
 // writePrompt gives the log and the release notes no more than the question's
 // tokens can spare. As JSON strings, they cannot pose as anything else.
-func writePrompt(q agent.Question, notes string, hide *strings.Replacer) string {
+func writePrompt(q seam.Question, notes string, hide *strings.Replacer) string {
 	r := q.Recipe
 	hidden := func(settings map[string]string) map[string]string {
 		shown := map[string]string{}

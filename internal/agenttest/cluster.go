@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"nightjar/agent/seam"
 	"nightjar/internal/recipes"
 	"nightjar/policies"
 	"nightjar/tuner"
@@ -24,7 +25,7 @@ type Server struct {
 	Purpose tuner.Purpose
 }
 
-// Cluster is an agent.Runner whose jobs take virtual time. It reads each
+// Cluster is an seam.Runner whose jobs take virtual time. It reads each
 // launch's recipe from its commit, so only an edit that was really made has an effect.
 type Cluster struct {
 	// Speed is the truth, as a multiple of an ordinary server's. Nil means 1.
@@ -43,6 +44,7 @@ type Cluster struct {
 	// Runs lists every job started, in order.
 	Runs []*Run
 
+	traits  func() seam.Traits
 	trees   treeReader
 	now     func() time.Time
 	random  *rand.Rand
@@ -63,10 +65,10 @@ type Run struct {
 }
 
 // newCluster returns a quiet cluster on which a measurement takes six minutes.
-func newCluster(trees treeReader, now func() time.Time) *Cluster {
+func newCluster(trees treeReader, now func() time.Time, traits func() seam.Traits) *Cluster {
 	return &Cluster{
 		Noise: 0.003, PointTime: 6 * time.Minute,
-		trees: trees, now: now, random: rand.New(rand.NewPCG(1, 2)), recipes: map[tuner.Commit][]tuner.Recipe{},
+		traits: traits, trees: trees, now: now, random: rand.New(rand.NewPCG(1, 2)), recipes: map[tuner.Commit][]tuner.Recipe{},
 	}
 }
 
@@ -216,3 +218,12 @@ func (c *Cluster) Cancel(_ context.Context, key tuner.JobKey) error {
 	}
 	return c.Down
 }
+
+// Traits are those of the runner that the settings name.
+func (c *Cluster) Traits() seam.Traits { return c.traits() }
+
+// Forget keeps the job, for the test to look at.
+func (*Cluster) Forget(context.Context, tuner.JobKey) error { return nil }
+
+// Tidy has nothing to do.
+func (*Cluster) Tidy(context.Context) error { return nil }

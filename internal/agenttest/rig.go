@@ -10,9 +10,13 @@ import (
 	"time"
 
 	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/forges/local"
 	"nightjar/internal/git"
 	"nightjar/internal/recipes"
+	"nightjar/internal/runners/actions"
+	localrunner "nightjar/internal/runners/local"
+	"nightjar/internal/runners/slurm"
 	"nightjar/internal/testenv"
 	"nightjar/policies"
 	"nightjar/store"
@@ -35,6 +39,12 @@ type Rig struct {
 	t testing.TB
 }
 
+var runners = map[policies.RunnerKind]seam.Runner{
+	policies.LocalRunner:   &localrunner.Runner{},
+	policies.SlurmRunner:   &slurm.Runner{},
+	policies.ActionsRunner: &actions.Runner{},
+}
+
 // New commits the files to a repository and starts an agent on it. Settings
 // are the text of nightjar.yaml.
 func New(t testing.TB, settings string, files map[string]string) *Rig {
@@ -43,7 +53,7 @@ func New(t testing.TB, settings string, files map[string]string) *Rig {
 	clone, err := git.Open(t.Context(), filepath.Join(r.State, "clone"), r.Repo, nil)
 	r.must(err)
 	now := func() time.Time { return r.Now }
-	r.Cluster = newCluster(clone, now)
+	r.Cluster = newCluster(clone, now, func() seam.Traits { return runners[r.Parts.Config.Runner.Kind].Traits() })
 	r.Parts = agent.Parts{Clone: clone, Format: recipes.Detect, Runner: r.Cluster, Forge: local.New(filepath.Join(r.State, "pulls"), clone), Now: now}
 	r.Parts.Log = testenv.Logger(t, io.Discard, now)
 	r.Configure(settings)
@@ -131,13 +141,13 @@ func (r *Rig) Attempt(id store.ID) store.Evidence {
 // Attempts lists every attempt, oldest first.
 func (r *Rig) Attempts() []store.Summary {
 	r.t.Helper()
-	list, err := r.Agent.Attempts(agent.Query{})
+	list, err := r.Agent.Attempts(store.Query{})
 	r.must(err)
 	return list
 }
 
 // LastNight reports on the newest night.
-func (r *Rig) LastNight() agent.NightReport {
+func (r *Rig) LastNight() store.NightReport {
 	r.t.Helper()
 	night, err := r.Agent.Night(0, -1)
 	r.must(err)

@@ -3,7 +3,7 @@ package agenttest
 import (
 	"time"
 
-	"nightjar/agent"
+	"nightjar/store"
 )
 
 // mostTicks tells an agent that spins from one that works.
@@ -25,7 +25,7 @@ func (r *Rig) Pass(d time.Duration) {
 }
 
 // Finish runs until the night has ended and its jobs with it, and reports on it.
-func (r *Rig) Finish() (night agent.NightReport) {
+func (r *Rig) Finish() (night store.NightReport) {
 	r.t.Helper()
 	r.Until(func() bool {
 		night = r.LastNight()

@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"time"
 
-	"nightjar/agent"
+	"nightjar/agent/plan"
 	"nightjar/store"
 	"nightjar/tuner"
 )
@@ -54,7 +54,7 @@ func read[Out, In any](c client, name string, in In) (Out, error) {
 	return call[Out](ctx, c, name, in)
 }
 
-func (c client) Attempts(q agent.Query) ([]store.Summary, error) {
+func (c client) Attempts(q store.Query) ([]store.Summary, error) {
 	return read[[]store.Summary](c, "attempts", q)
 }
 
@@ -62,16 +62,16 @@ func (c client) Attempt(ref string) (store.Evidence, error) {
 	return read[store.Evidence](c, "attempt", ref)
 }
 
-func (c client) Night(id store.NightID, after int) (agent.NightReport, error) {
-	return read[agent.NightReport](c, "night", nightQuery{id, after})
+func (c client) Night(id store.NightID, after int) (store.NightReport, error) {
+	return read[store.NightReport](c, "night", nightQuery{id, after})
 }
 
 func (c client) Ledger(key tuner.Key) (store.Ledger, error) {
 	return read[store.Ledger](c, "ledger", key)
 }
 
-func (c client) Plan(ctx context.Context, keys []tuner.Key) (agent.Plan, error) {
-	return call[agent.Plan](ctx, c, "plan", keys)
+func (c client) Plan(ctx context.Context, keys []tuner.Key) (plan.Plan, error) {
+	return call[plan.Plan](ctx, c, "plan", keys)
 }
 
 func (c client) Submit(ctx context.Context, r store.Request) (store.Answer, error) {

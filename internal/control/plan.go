@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"nightjar/agent"
+	"nightjar/agent/plan"
 	"nightjar/internal/report"
 	"nightjar/policies"
 	"nightjar/store"
@@ -17,7 +17,7 @@ type PlanView struct {
 	Base      tuner.Commit   `json:"base"`
 	Resumed   []string       `json:"resumed"`
 	Proposals []proposalView `json:"proposals"`
-	Skipped   []agent.Skip   `json:"skipped"`
+	Skipped   []plan.Skip    `json:"skipped"`
 }
 
 type proposalView struct {
@@ -35,7 +35,7 @@ type proposalView struct {
 }
 
 // NewPlanView fills in every key of a plan.
-func NewPlanView(plan agent.Plan) PlanView {
+func NewPlanView(plan plan.Plan) PlanView {
 	view := PlanView{Branch: plan.Branch, Base: plan.Base, Resumed: []string{}, Proposals: []proposalView{}, Skipped: report.List(plan.Skipped)}
 	for _, id := range plan.Resumed {
 		view.Resumed = append(view.Resumed, id.String())

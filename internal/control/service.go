@@ -11,7 +11,7 @@ import (
 	"net/http"
 	"time"
 
-	"nightjar/agent"
+	"nightjar/agent/plan"
 	"nightjar/internal/input"
 	"nightjar/store"
 	"nightjar/tuner"
@@ -19,11 +19,11 @@ import (
 
 // Service is what commands call, in process or over the socket.
 type Service interface {
-	Attempts(agent.Query) ([]store.Summary, error)
+	Attempts(store.Query) ([]store.Summary, error)
 	Attempt(ref string) (store.Evidence, error)
-	Night(id store.NightID, after int) (agent.NightReport, error)
+	Night(id store.NightID, after int) (store.NightReport, error)
 	Ledger(tuner.Key) (store.Ledger, error)
-	Plan(ctx context.Context, keys []tuner.Key) (agent.Plan, error)
+	Plan(ctx context.Context, keys []tuner.Key) (plan.Plan, error)
 	Submit(context.Context, store.Request) (store.Answer, error)
 	Backup(path string) error
 }
@@ -48,9 +48,9 @@ func Serve(stateDir string, s Service) (stop func(), err error) {
 		return nil, fmt.Errorf("opening the control socket: %w", err)
 	}
 	mux := http.NewServeMux()
-	handle(mux, "attempts", func(_ context.Context, q agent.Query) ([]store.Summary, error) { return s.Attempts(q) })
+	handle(mux, "attempts", func(_ context.Context, q store.Query) ([]store.Summary, error) { return s.Attempts(q) })
 	handle(mux, "attempt", func(_ context.Context, ref string) (store.Evidence, error) { return s.Attempt(ref) })
-	handle(mux, "night", func(_ context.Context, q nightQuery) (agent.NightReport, error) { return s.Night(q.ID, q.After) })
+	handle(mux, "night", func(_ context.Context, q nightQuery) (store.NightReport, error) { return s.Night(q.ID, q.After) })
 	handle(mux, "ledger", func(_ context.Context, key tuner.Key) (store.Ledger, error) { return s.Ledger(key) })
 	handle(mux, "plan", s.Plan)
 	handle(mux, "submit", s.Submit)

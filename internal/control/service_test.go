@@ -56,9 +56,9 @@ func TestTheSocketGivesTheSameService(t *testing.T) {
 	r.Try(agenttest.Set("slots", "9"), "a")
 	local := holder{r.Agent, r.Store}
 	remote, stop := serve(t, r.State, local)
-	same(t, local, remote, func(s Service) ([]store.Summary, error) { return s.Attempts(agent.Query{Recipe: "a"}) })
+	same(t, local, remote, func(s Service) ([]store.Summary, error) { return s.Attempts(store.Query{Recipe: "a"}) })
 	same(t, local, remote, func(s Service) (store.Evidence, error) { return s.Attempt("a") })
-	same(t, local, remote, func(s Service) (agent.NightReport, error) { return s.Night(0, 0) })
+	same(t, local, remote, func(s Service) (store.NightReport, error) { return s.Night(0, 0) })
 	same(t, local, remote, func(s Service) (store.Ledger, error) { return s.Ledger("a") })
 	same(t, local, remote, func(s Service) (string, error) {
 		plan, err := s.Plan(t.Context(), []tuner.Key{"a"})

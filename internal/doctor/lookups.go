@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/registry"
 	"nightjar/internal/report"
@@ -41,7 +41,7 @@ func sample(recipes []tuner.Recipe) []tuner.Recipe {
 	})
 }
 
-func (e *exam) registries(ctx context.Context, images agent.Registry, recipes []tuner.Recipe) {
+func (e *exam) registries(ctx context.Context, images seam.Registry, recipes []tuner.Recipe) {
 	recipes = sample(recipes)
 	checks := make([]Check, len(recipes))
 	var group errgroup.Group
@@ -58,18 +58,18 @@ func (e *exam) registries(ctx context.Context, images agent.Registry, recipes []
 	}
 }
 
-func (e *exam) image(ctx context.Context, images agent.Registry, r tuner.Recipe) Check {
+func (e *exam) image(ctx context.Context, images seam.Registry, r tuner.Recipe) Check {
 	const name = "registry"
 	if !registry.Holds(r.Image) {
 		return Check{Name: name, Status: OK, Detail: r.Image + " is a file, so no registry was asked"}
 	}
 	detail := r.Image + " is there"
 	err := images.Check(ctx, r.Image, r.Arch)
-	if errors.Is(err, agent.ErrNoImage) {
+	if errors.Is(err, seam.ErrNoImage) {
 		return Check{name, Failed, err.Error(), "correct the image of " + string(r.Key) + "; if it is private, run docker login"}
 	}
 	if err == nil && e.Config.Images.Bump {
-		var next agent.Bump
+		var next seam.Bump
 		next, err = images.Next(ctx, r.Image, r.Arch)
 		newer, _, _ := strings.Cut(next.Image, "@")
 		if detail += "; " + next.Reason; newer != "" {
@@ -90,7 +90,7 @@ func (e *exam) image(ctx context.Context, images agent.Registry, r tuner.Recipe)
 // is a large download.
 const maxAsked = 5
 
-func (e *exam) official(ctx context.Context, source agent.Officials, recipes []tuner.Recipe) {
+func (e *exam) official(ctx context.Context, source seam.Officials, recipes []tuner.Recipe) {
 	const name = "official results"
 	cfg := e.Config.Official
 	if source == nil {

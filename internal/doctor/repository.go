@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/git"
 	"nightjar/internal/githubapi"
 	"nightjar/internal/recipes/inferencex"
@@ -130,7 +131,7 @@ func (e *exam) unmerged(ctx context.Context, parts agent.Parts, inBase []tuner.R
 	}
 }
 
-func (e *exam) fetch(ctx context.Context, c agent.Clone) (commit tuner.Commit, tree fs.FS, ok bool) {
+func (e *exam) fetch(ctx context.Context, c seam.Clone) (commit tuner.Commit, tree fs.FS, ok bool) {
 	const name = "repository"
 	branch := e.Config.Branch
 	err := within(ctx, func(ctx context.Context) (err error) {
@@ -168,7 +169,7 @@ func (e *exam) fetch(ctx context.Context, c agent.Clone) (commit tuner.Commit, t
 }
 
 // push checks the one permission that the local forge needs.
-func (e *exam) push(ctx context.Context, c agent.Clone, commit tuner.Commit) {
+func (e *exam) push(ctx context.Context, c seam.Clone, commit tuner.Commit) {
 	rehearsal, ok := c.(*git.Clone)
 	if !ok {
 		return

@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"nightjar/agent"
 	"nightjar/internal/control"
 	"nightjar/policies"
 	"nightjar/store"
@@ -70,7 +69,7 @@ func writable(dir string) error {
 func (e *exam) store(dir string) {
 	const name = "store"
 	if holder, running := control.Dial(dir); running {
-		if _, err := holder.Attempts(agent.Query{Limit: 1}); err != nil {
+		if _, err := holder.Attempts(store.Query{Limit: 1}); err != nil {
 			e.fail(name, err, "restart the nightjar that holds it")
 		} else {
 			e.pass(name, "held by a running nightjar, which answers")

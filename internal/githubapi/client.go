@@ -1,7 +1,7 @@
 // Package githubapi is a go-github client for one repository, with the manners
 // that GitHub asks for: conditional reads, spaced writes, both rate limits and
 // a deadline on every request. It repeats no write to the repository by itself, and
-// reports a rate limit as an agent.RetryError instead of waiting it out.
+// reports a rate limit as an seam.RetryError instead of waiting it out.
 package githubapi
 
 import (

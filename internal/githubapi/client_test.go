@@ -17,7 +17,7 @@ import (
 
 	"github.com/google/go-github/v62/github"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/fakegithub"
 	"nightjar/internal/git"
 	"nightjar/internal/input"
@@ -51,7 +51,7 @@ func (c *Client) comment(number int) error {
 
 func retryIn(t *testing.T, s *fakegithub.Server, err error) time.Duration {
 	t.Helper()
-	limit, ok := errors.AsType[*agent.RetryError](err)
+	limit, ok := errors.AsType[*seam.RetryError](err)
 	if !ok || !NoEffect(err) {
 		t.Fatalf("got %v, want a rate limit", err)
 	}

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 )
 
 const (
@@ -124,7 +124,7 @@ func (m *manners) gate(primary quota) error {
 	if !m.clock.Now().Before(until) {
 		return nil
 	}
-	return &UnsentError{&agent.RetryError{At: until, Err: fmt.Errorf("GitHub's %s rate limit is in force until %s", limit, until.UTC().Format("15:04:05 MST"))}}
+	return &UnsentError{&seam.RetryError{At: until, Err: fmt.Errorf("GitHub's %s rate limit is in force until %s", limit, until.UTC().Format("15:04:05 MST"))}}
 }
 
 // note learns the limits from a reply, and reports whether one refused it.

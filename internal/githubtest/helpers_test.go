@@ -190,7 +190,7 @@ func (w world) sweeping(id store.ID) {
 	w.Helper()
 	w.Until("the sweep runs", func() bool {
 		a := w.Attempt(id)
-		return a != nil && a.Pull != nil && a.Pull.Sweep != nil && a.Pull.Sweep.State == tuner.Running
+		return a != nil && a.Pull != nil && a.Pull.Sweep != nil && a.Pull.Sweep.State == store.SweepRunning
 	})
 }
 

@@ -47,7 +47,7 @@ func TestLabelThatAPersonRemovedStaysOffUntilTheyPutItBack(t *testing.T) {
 	w.slowSweeps(3 * time.Hour)
 	w.sweeping(1)
 	w.GitHub.Unlabel(1, fakegithub.Maintainer, sweepLabel)
-	w.Until("the removal is seen", func() bool { return w.Attempt(1).Pull.Sweep.Removed })
+	w.Until("the removal is seen", func() bool { return w.Attempt(1).Pull.Sweep.Labelling == store.LabelWithheld })
 	moved := w.GitHub.Push(fakegithub.DefaultBranch, map[string]string{changelog: w.logged(inferencextest.Tunable, "7")})
 	w.Restart()
 	w.For(3 * time.Hour)
@@ -105,7 +105,7 @@ func TestSweepBeyondTheCapIsLeftToAPerson(t *testing.T) {
 	w.waiting(1, "waits for a person to put it on")
 	equal(w, "sweeps", w.sweeps(), 0)
 	w.GitHub.Label(1, fakegithub.Maintainer, sweepLabel)
-	equal(w, "the sweep passed", w.Await(1, store.InReview).Pull.Sweep.Passed, true)
+	equal(w, "the sweep passed", w.Await(1, store.InReview).Pull.Sweep.State, store.SweepPassed)
 }
 
 func TestSweepWithPoorAccuracyClosesThePullRequest(t *testing.T) {
@@ -129,7 +129,7 @@ func TestAReloadSkipsNoSweep(t *testing.T) {
 		w.Tick()
 		return w.Attempt(1).State == store.InReview
 	})
-	if sweep := w.Attempt(1).Pull.Sweep; sweep == nil || !sweep.Passed {
+	if sweep := w.Attempt(1).Pull.Sweep; sweep == nil || sweep.State != store.SweepPassed {
 		t.Errorf("it went to review with the sweep %+v", sweep)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/fakegithub"
 	"nightjar/internal/fakegithub/cluster"
 	"nightjar/internal/forges/github"
@@ -37,7 +38,7 @@ type Rig struct {
 
 	// Config starts with the GitHub forge, the Actions runner and no search.
 	Config   policies.Config
-	Registry agent.Registry
+	Registry seam.Registry
 
 	// Stride is the least time between ticks that wait. Most only poll, so a
 	// long one makes a test quick; zero ticks just when the agent asks.
@@ -221,11 +222,11 @@ func (r *Rig) Submit(request store.Request) store.ID {
 type Images map[string]string
 
 // Next returns the newer image, if there is one.
-func (m Images) Next(_ context.Context, image, _ string) (agent.Bump, error) {
+func (m Images) Next(_ context.Context, image, _ string) (seam.Bump, error) {
 	if m[image] == "" {
-		return agent.Bump{Reason: "it is the newest"}, nil
+		return seam.Bump{Reason: "it is the newest"}, nil
 	}
-	return agent.Bump{Image: m[image], Reason: "it is newer", Behind: 1}, nil
+	return seam.Bump{Image: m[image], Reason: "it is newer", Behind: 1}, nil
 }
 
 // Check finds every image.

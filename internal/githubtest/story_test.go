@@ -99,7 +99,7 @@ func cancelEndsASweepInTheCleanupOrder(w world) {
 	equal(w, "closed by losing its branch", w.count("delete the branch"), 0)
 	equal(w, "the branch", w.GitHub.Head(a.Pull.Branch), "")
 	equal(w, "sweeps", w.sweeps(), 1)
-	equal(w, "a person took the label off", a.Pull.Sweep.Removed, false)
+	equal(w, "a person took the label off", a.Pull.Sweep.Labelling == store.LabelWithheld, false)
 	if a.Cost <= measured {
 		w.Errorf("the cancelled sweep cost nothing: %v before it, %v after", measured, a.Cost)
 	}

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/fakegithub"
 	"nightjar/internal/fakegithub/cluster"
 	"nightjar/internal/forges/github"
@@ -42,13 +42,13 @@ func TestMovedMainIsMergedAndTheMergeReachesTheLedger(t *testing.T) {
 			equal(w, "sweeps", w.sweeps(), 1)
 			// The repository does not heed an App, whose push would so have started a sweep.
 			equal(w, "the label is on", len(w.pull(1).Labels) == 1, reuser != fakegithub.App)
-			equal(w, "a person took the label off", w.Attempt(1).Pull.Sweep.Removed, false)
+			equal(w, "a person took the label off", w.Attempt(1).Pull.Sweep.Labelling == store.LabelWithheld, false)
 
 			w.GitHub.Merge(1)
 			a := w.Await(1, store.Merged)
 			equal(w, "the ending", a.Ending.Detail, "Pull request #1 was merged.")
 			w.View(func(tx *store.Tx) {
-				if ledger := tx.Memory(inferencextest.Stale).Ledger; ledger == nil || ledger.Fingerprint != a.Latest().Outcomes[0].Fingerprint || len(ledger.Rows) != 5 {
+				if ledger := tx.Memory(inferencextest.Stale).Ledger; ledger == nil || ledger.Fingerprint != a.Latest().Trials[0].Fingerprint || len(ledger.Rows) != 5 {
 					t.Errorf("the ledger has %+v", ledger)
 				}
 			})
@@ -218,7 +218,7 @@ func (w world) multiply(n int) {
 			a, p := *model, *model.Pull
 			a.ID, a.Pull, p.Branch, p.Sweep = 0, &p, fmt.Sprint("nightjar/copy-", i), nil
 			testenv.Git(w, w.GitHub.Dir, "branch", p.Branch, string(p.Head))
-			pull, err := github.New(api).Ensure(context.Background(), agent.Desired{PullRef: agent.PullRef{Branch: p.Branch}, Base: a.BaseBranch, Title: "A copy", State: tuner.PullOpen})
+			pull, err := github.New(api).Ensure(context.Background(), seam.Desired{PullRef: seam.PullRef{Branch: p.Branch}, Base: a.BaseBranch, Title: "A copy", State: tuner.PullOpen})
 			if err != nil {
 				w.Fatal(err)
 			}

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/input"
 	"nightjar/internal/results"
 	"nightjar/policies"
@@ -64,7 +64,7 @@ type ReportScore struct {
 
 // Check lines a recipe up with a source, and checks against it the results in
 // the measured files, a launch each and the oldest first.
-func Check(ctx context.Context, source agent.Officials, r tuner.Recipe, measured []string, cfg policies.Official) (Report, error) {
+func Check(ctx context.Context, source seam.Officials, r tuner.Recipe, measured []string, cfg policies.Official) (Report, error) {
 	var launches [][]tuner.Measurement
 	var notes []string
 	var failed []tuner.PointID

@@ -16,7 +16,7 @@ import (
 	"strings"
 	"time"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/lookup"
 	"nightjar/internal/results"
 	"nightjar/policies"
@@ -27,7 +27,7 @@ import (
 // New returns the source that the settings name, or nil for the ledger, which
 // is in the store. What a source is given is kept under evidenceDir, unless
 // that is empty.
-func New(cfg policies.Official, evidenceDir string, now func() time.Time) agent.Officials {
+func New(cfg policies.Official, evidenceDir string, now func() time.Time) seam.Officials {
 	switch cfg.Kind {
 	case policies.FileOfficial:
 		return &files{cfg: cfg, evidence: evidence{evidenceDir, now}, read: lookup.Cache[response]{Fresh: time.Minute}}
@@ -40,6 +40,9 @@ func New(cfg policies.Official, evidenceDir string, now func() time.Time) agent.
 
 // Ledger is a recipe's entry in the store's ledger, as a source.
 type Ledger store.Ledger
+
+// Prune has nothing to delete.
+func (Ledger) Prune(time.Time, []string) error { return nil }
 
 // Results returns the entry's rows, if the recipe is still the one measured.
 func (l Ledger) Results(_ context.Context, r tuner.Recipe) (tuner.Official, error) {

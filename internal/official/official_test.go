@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/input"
 	"nightjar/internal/official/officialtest"
 	"nightjar/internal/results"
@@ -54,7 +54,7 @@ func rows(more row, output float64, concs ...int) (all []row) {
 	return all
 }
 
-func check(t *testing.T, source agent.Officials, r tuner.Recipe, measured ...string) Report {
+func check(t *testing.T, source seam.Officials, r tuner.Recipe, measured ...string) Report {
 	t.Helper()
 	report, err := Check(t.Context(), source, r, measured, policies.Default().Official)
 	if err != nil {
@@ -346,7 +346,7 @@ func TestManyRecipesCostFewRequests(t *testing.T) {
 	}
 }
 
-func fileSource(path, evidence string) agent.Officials {
+func fileSource(path, evidence string) seam.Officials {
 	return New(policies.Official{Kind: policies.FileOfficial, File: path}, evidence, time.Now)
 }
 

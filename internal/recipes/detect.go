@@ -4,14 +4,14 @@ package recipes
 import (
 	"io/fs"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/recipes/inferencex"
 	"nightjar/internal/recipes/native"
 )
 
 // Detect returns the format of a tree. One that is nothing else is native,
 // even if it has no recipe yet.
-func Detect(tree fs.FS) agent.Format {
+func Detect(tree fs.FS) seam.Format {
 	if inferencex.Is(tree) {
 		return inferencex.Format{}
 	}

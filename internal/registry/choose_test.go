@@ -9,12 +9,12 @@ import (
 	"strings"
 	"testing"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/input"
 	"nightjar/policies"
 )
 
-func fromFile(t *testing.T, image, text string, cfg policies.Images) (agent.Bump, error) {
+func fromFile(t *testing.T, image, text string, cfg policies.Images) (seam.Bump, error) {
 	t.Helper()
 	file := filepath.Join(t.TempDir(), "tags.txt")
 	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
@@ -28,7 +28,7 @@ func nextTag(t *testing.T, current, others string, cfg policies.Images) (tag, re
 	t.Helper()
 	tags := append(strings.Fields(others), current)
 	rng := rand.New(rand.NewPCG(1, 2))
-	var first agent.Bump
+	var first seam.Bump
 	for i := range 4 {
 		rng.Shuffle(len(tags), func(i, j int) { tags[i], tags[j] = tags[j], tags[i] })
 		b, err := fromFile(t, "org/srv:"+current, strings.Join(tags, "\n"), cfg)

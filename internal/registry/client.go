@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/lookup"
 	"nightjar/policies"
 )
@@ -48,30 +48,30 @@ func New(cfg policies.Images, now func() time.Time) *Client {
 
 // Next returns the newest eligible image that is built for arch, pinned by
 // digest. With no arch, it must be built for all that the current one is.
-func (c *Client) Next(ctx context.Context, image, arch string) (agent.Bump, error) {
+func (c *Client) Next(ctx context.Context, image, arch string) (seam.Bump, error) {
 	p, err := newPlan(image, c.cfg)
 	if err != nil || p.stay != "" {
-		return agent.Bump{Reason: p.stay}, err
+		return seam.Bump{Reason: p.stay}, err
 	}
 	s, err := c.session(p.ref)
 	if err != nil {
-		return agent.Bump{}, err
+		return seam.Bump{}, err
 	}
 	tags := []string{p.rule.Follow}
 	if p.rule.Follow == "" {
 		if tags, err = s.tags(ctx); err != nil {
-			return agent.Bump{}, err
+			return seam.Bump{}, err
 		}
 	}
 	ranked := p.choose(tags)
 	if len(ranked.options) == 0 {
-		return agent.Bump{Reason: ranked.reason}, nil
+		return seam.Bump{Reason: ranked.reason}, nil
 	}
 	current := manifest{digest: p.ref.digest, archs: []string{archName(arch)}}
 	if arch == "" || p.rule.Follow != "" {
 		found, err := s.manifest(ctx, cmp.Or(p.ref.digest, p.ref.tag, "latest"))
 		if err != nil {
-			return agent.Bump{}, err
+			return seam.Bump{}, err
 		}
 		if current.digest = found.digest; arch == "" {
 			current.archs = found.archs
@@ -80,15 +80,15 @@ func (c *Client) Next(ctx context.Context, image, arch string) (agent.Bump, erro
 	return firstUsable(ctx, s, p, ranked.options, current)
 }
 
-func firstUsable(ctx context.Context, s *session, p plan, options []option, current manifest) (agent.Bump, error) {
+func firstUsable(ctx context.Context, s *session, p plan, options []option, current manifest) (seam.Bump, error) {
 	var skipped []string
 	for i, o := range options[:min(len(options), maxChecked)] {
 		m, err := s.manifest(ctx, o.tag)
 		if err != nil {
-			return agent.Bump{}, err
+			return seam.Bump{}, err
 		}
 		if p.rule.Follow != "" && m.digest != "" && m.digest == current.digest && (p.ref.digest != "" || p.ref.tag != o.tag) {
-			return agent.Bump{Reason: o.tag + " is still the image in use"}, nil
+			return seam.Bump{Reason: o.tag + " is still the image in use"}, nil
 		}
 		if fault := m.lacks(current.archs); fault != "" {
 			skipped = append(skipped, o.tag+" "+fault)
@@ -104,7 +104,7 @@ func firstUsable(ctx context.Context, s *session, p plan, options []option, curr
 	if len(options) > maxChecked {
 		reason = fmt.Sprintf("none of the newest %d of %d newer tags can be used: ", maxChecked, len(options))
 	}
-	return agent.Bump{Reason: reason + strings.Join(skipped, ", ")}, nil
+	return seam.Bump{Reason: reason + strings.Join(skipped, ", ")}, nil
 }
 
 // Check confirms that an image exists for arch. An image that is a file has no
@@ -114,7 +114,7 @@ func (c *Client) Check(ctx context.Context, image, arch string) error {
 	if errors.Is(err, errLocal) {
 		return nil
 	} else if err != nil {
-		return fmt.Errorf("%w: %w", agent.ErrNoImage, err)
+		return fmt.Errorf("%w: %w", seam.ErrNoImage, err)
 	}
 	s, err := c.session(ref)
 	if err != nil {
@@ -125,7 +125,7 @@ func (c *Client) Check(ctx context.Context, image, arch string) error {
 		return err
 	}
 	if fault := m.lacks([]string{archName(arch)}); fault != "" {
-		return fmt.Errorf("%w: %s %s", agent.ErrNoImage, image, fault)
+		return fmt.Errorf("%w: %s %s", seam.ErrNoImage, image, fault)
 	}
 	return nil
 }

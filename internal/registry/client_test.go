@@ -27,7 +27,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/testenv"
 	"nightjar/policies"
 )
@@ -86,7 +86,7 @@ func wantAskAgain(t *testing.T, c *Client, image, cause string) {
 	t.Helper()
 	_, nextErr := c.Next(t.Context(), image, "amd64")
 	for _, err := range []error{nextErr, c.Check(t.Context(), image, "amd64")} {
-		if err == nil || errors.Is(err, agent.ErrNoImage) || !strings.Contains(err.Error(), cause) {
+		if err == nil || errors.Is(err, seam.ErrNoImage) || !strings.Contains(err.Error(), cause) {
 			t.Fatalf("%s: got %v, want a failed lookup (%s)", image, err, cause)
 		}
 	}
@@ -140,11 +140,11 @@ func TestDockerRegistry(t *testing.T) {
 		{repo + ":v2.2@" + both, "arm64", nil},
 		{repo + ":v2.2", "", nil},
 		{"/images/srv.sqsh", "arm64", nil},
-		{repo + ":v2.2", "arm64", agent.ErrNoImage},
-		{repo + ":v3.0", "", agent.ErrNoImage},
-		{repo + ":v2.2@sha256:" + strings.Repeat("0", 64), "", agent.ErrNoImage},
-		{host + "/team/absent:v1", "", agent.ErrNoImage},
-		{"not an image", "", agent.ErrNoImage},
+		{repo + ":v2.2", "arm64", seam.ErrNoImage},
+		{repo + ":v3.0", "", seam.ErrNoImage},
+		{repo + ":v2.2@sha256:" + strings.Repeat("0", 64), "", seam.ErrNoImage},
+		{host + "/team/absent:v1", "", seam.ErrNoImage},
+		{"not an image", "", seam.ErrNoImage},
 	} {
 		if err := c.Check(t.Context(), tc.image, tc.arch); !errors.Is(err, tc.want) {
 			t.Errorf("Check(%s, %q) = %v, want %v", tc.image, tc.arch, err, tc.want)
@@ -406,7 +406,7 @@ func TestAnIndexThatStatesNoPlatform(t *testing.T) {
 		t.Fatal(err)
 	}
 	c, _ := testClient(t, policies.Images{})
-	for arch, want := range map[string]error{"arm64": nil, "amd64": agent.ErrNoImage} {
+	for arch, want := range map[string]error{"arm64": nil, "amd64": seam.ErrNoImage} {
 		if err := c.Check(t.Context(), h.repo+":v1", arch); !errors.Is(err, want) {
 			t.Errorf("%s: %v", arch, err)
 		}

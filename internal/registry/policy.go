@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/policies"
 )
 
@@ -92,9 +92,9 @@ func natural(a, b string) int {
 const maxFallbacks = 10
 
 // bump moves to the first of the options.
-func (p plan) bump(options []option, digest string) agent.Bump {
+func (p plan) bump(options []option, digest string) seam.Bump {
 	best := options[0]
-	b := agent.Bump{Image: p.ref.with(best.tag, digest), Reason: best.reason, Behind: best.behind}
+	b := seam.Bump{Image: p.ref.with(best.tag, digest), Reason: best.reason, Behind: best.behind}
 	for i, o := range options[1:] {
 		if o.behind < options[i].behind && len(b.Fallbacks) < maxFallbacks {
 			b.Fallbacks = append(b.Fallbacks, p.ref.with(o.tag, ""))

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"unicode"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/input"
 	"nightjar/policies"
 )
@@ -21,42 +21,42 @@ const maxTagFile = 8 << 20
 
 // NextInFile is Client.Next with the tags of a file, and no network. It checks
 // no platform, and pins a digest only where the file gives one.
-func NextInFile(image, file string, cfg policies.Images) (agent.Bump, error) {
+func NextInFile(image, file string, cfg policies.Images) (seam.Bump, error) {
 	p, err := newPlan(image, cfg)
 	if err != nil {
-		return agent.Bump{}, err
+		return seam.Bump{}, err
 	}
 	f, err := os.Open(file)
 	if err != nil {
-		return agent.Bump{}, input.Errorf("%v; give a file of tags, one a line", err)
+		return seam.Bump{}, input.Errorf("%v; give a file of tags, one a line", err)
 	}
 	defer f.Close()
 	data, err := io.ReadAll(io.LimitReader(f, maxTagFile+1))
 	if err != nil {
-		return agent.Bump{}, input.Errorf("%v; give a file of tags, one a line", err)
+		return seam.Bump{}, input.Errorf("%v; give a file of tags, one a line", err)
 	}
 	if p.stay != "" {
-		return agent.Bump{Reason: p.stay}, nil
+		return seam.Bump{Reason: p.stay}, nil
 	}
 	digests, further, err := parseTags(file, data, p.ref)
 	if err != nil {
-		return agent.Bump{}, err
+		return seam.Bump{}, err
 	}
 	c := p.choose(slices.Collect(maps.Keys(digests)))
 	// The rest of a line is a size, a date or a remark, unless it would change the answer.
 	if len(further) > 0 {
 		all := p.choose(slices.AppendSeq(slices.Collect(maps.Keys(digests)), maps.Keys(further))).options
 		if len(all) > 0 && further[all[0].tag] > 0 {
-			return agent.Bump{}, &input.Error{File: file, Line: further[all[0].tag], Problem: all[0].tag + " looks like a newer tag, but does not start its line",
+			return seam.Bump{}, &input.Error{File: file, Line: further[all[0].tag], Problem: all[0].tag + " looks like a newer tag, but does not start its line",
 				Remedy: "write one tag a line, and # before a comment"}
 		}
 	}
 	if len(c.options) == 0 {
-		return agent.Bump{Reason: c.reason}, nil
+		return seam.Bump{Reason: c.reason}, nil
 	}
 	best := c.options[0].tag
 	if best == p.ref.tag && (digests[best] == "" || digests[best] == p.ref.digest) {
-		return agent.Bump{Reason: "the file gives no other digest for " + best}, nil
+		return seam.Bump{Reason: "the file gives no other digest for " + best}, nil
 	}
 	return p.bump(c.options, digests[best]), nil
 }

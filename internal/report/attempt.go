@@ -133,8 +133,8 @@ func (p page) report(notice string) {
 
 func (p page) goal() {
 	text := Keys(p.Recipes()) + ": " + Aim(p.Kind, p.Change()) + "."
-	if c := p.Latest(); c != nil && len(c.Outcomes) > 0 && p.Kind.Proposes() {
-		if c.Outcomes[0].Goal == tuner.MustGain {
+	if c := p.Latest(); c != nil && len(c.Trials) > 0 && p.Kind.Proposes() {
+		if c.Trials[0].Goal == tuner.MustGain {
 			text += " It must prove a gain, with no point harmed."
 		} else {
 			text += " It must prove that it does no harm."

@@ -29,7 +29,7 @@ var chineseBaselines = map[tuner.BaselineState]string{
 func (p page) chinese() {
 	lines := []string{fmt.Sprintf("目标：%s：%s。", Keys(p.Recipes()), chinese.of(p.Change()))}
 	if c := p.Latest(); c != nil {
-		for _, o := range c.Outcomes {
+		for _, o := range c.Trials {
 			verdict := "测量中"
 			if o.Settled() {
 				verdict = chineseVerdicts[o.Judgement.Verdict]

@@ -104,8 +104,8 @@ func (p page) sweep() []Item {
 		return nil
 	}
 	s := p.Pull.Sweep
-	state := cmp.Or(s.Problem, string(s.State), "not started")
-	if s.Passed {
+	state := cmp.Or(s.Problem, string(s.State))
+	if s.State == store.SweepPassed {
 		state = "agrees with the rounds"
 	}
 	return []Item{{fmt.Sprintf("The repository's own sweep of %.8s: %s", s.Head, state), s.Links}}

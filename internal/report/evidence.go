@@ -28,12 +28,12 @@ func (p page) verdict() {
 	if c == nil {
 		return
 	}
-	for _, o := range c.Outcomes {
+	for _, o := range c.Trials {
 		if o.Judgement == nil {
 			continue
 		}
 		label := "Verdict"
-		if len(c.Outcomes) > 1 {
+		if len(c.Trials) > 1 {
 			label += " on " + string(o.Key)
 		}
 		if o.Settled() {
@@ -86,13 +86,13 @@ func (p page) results() {
 	if c == nil {
 		return
 	}
-	for i := range c.Outcomes {
-		o := &c.Outcomes[i]
+	for i := range c.Trials {
+		o := &c.Trials[i]
 		if o.Judgement == nil {
 			continue
 		}
 		p.heading("Results on " + string(o.Key))
-		p.points(o.Judgement, max(p.rows/len(c.Outcomes), 1))
+		p.points(o.Judgement, max(p.rows/len(c.Trials), 1))
 		p.list(p.capped(items(p.caveats(c, o)...)))
 	}
 }
@@ -190,19 +190,19 @@ func guards(r tuner.PointResult) string {
 }
 
 // caveats lists how to read a table, and the limits of its evidence.
-func (p page) caveats(c *store.Candidate, o *store.Outcome) []string {
+func (p page) caveats(c *store.Candidate, o *store.Trial) []string {
 	j, recipe := o.Judgement, p.subject(o.Key).Recipe
 	notes := []string{"Cells are control → candidate, typical over the rounds. Throughput is per GPU, never the aggregate; latencies are medians where known, else means."}
 	if j.Rounds > 1 {
 		notes = append(notes, "A point's interval is for reading the table. The verdict's is stricter, since it must hold wherever the rounds stop.")
 	}
-	if slices.ContainsFunc(o.Points, tuner.Point.Disaggregated) {
+	if slices.ContainsFunc(o.Control.Points, tuner.Point.Disaggregated) {
 		notes = append(notes, "At disaggregated points, output is divided by the decode GPUs and total by all GPUs.")
 	}
 	if c.Over > 0 {
 		notes = append(notes, "The control is the bumped image without the tuning flags.")
 	}
-	if n := len(recipe.Points) - len(o.Points); n > 0 {
+	if n := len(recipe.Points) - len(o.Control.Points); n > 0 {
 		notes = append(notes, fmt.Sprintf("The gain is over these points alone; the other %s of the recipe are not measured, since the change is limited to these.", Count(n, "point")))
 	}
 	if len(o.Proof) > 0 {
@@ -223,7 +223,7 @@ func (p page) caveats(c *store.Candidate, o *store.Outcome) []string {
 
 func pointList(ids []tuner.PointID) string { return Few(ids, 20) }
 
-func accuracy(o *store.Outcome, r tuner.Recipe) []string {
+func accuracy(o *store.Trial, r tuner.Recipe) []string {
 	switch {
 	case o.Accuracy == nil && r.Eval:
 		return []string{"Accuracy is unchecked: the eval was not run."}

@@ -134,7 +134,7 @@ func NewEvidenceJSON(e store.Evidence) EvidenceJSON {
 	}
 	if c := a.Latest(); c != nil {
 		out.Diff = c.Diff
-		for _, o := range c.Outcomes {
+		for _, o := range c.Trials {
 			outcome := newOutcomeJSON(o, a.Subject(o.Key))
 			outcome.Warnings = List(warnings(a, e.Jobs, o.Key))
 			out.Outcomes = append(out.Outcomes, outcome)
@@ -146,7 +146,7 @@ func NewEvidenceJSON(e store.Evidence) EvidenceJSON {
 	return out
 }
 
-func newOutcomeJSON(o store.Outcome, s *store.Subject) outcomeJSON {
+func newOutcomeJSON(o store.Trial, s *store.Subject) outcomeJSON {
 	out := outcomeJSON{Recipe: o.Key, Accuracy: tuner.AccuracyUnchecked, Points: []pointJSON{}}
 	if s != nil {
 		out.Baseline = s.Baseline.State

@@ -47,7 +47,7 @@ func Next(a *store.Attempt) string {
 		return "A person reviews and merges. Nightjar never merges."
 	case a.Awaits() != "":
 		return "A person decides: accept sends it to review as it is, and cancel closes it."
-	case a.State == store.Judged && a.Pull != nil && a.Pull.Sweep != nil && !a.Pull.Sweep.Passed:
+	case a.State == store.Judged && a.Pull != nil && a.Pull.Sweep != nil && a.Pull.Sweep.State != store.SweepPassed:
 		return "The repository's own sweep must agree with the rounds. Then a person reviews."
 	case a.State == store.Judged:
 		return "The pull request becomes ready for review once nothing holds it."

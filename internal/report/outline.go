@@ -21,7 +21,7 @@ type Outline struct {
 
 // Result is the evidence on one recipe that has had a round.
 type Result struct {
-	*store.Outcome
+	*store.Trial
 	Rows     []PointRow
 	Omitted  int // rows left out; those shown are then the worst
 	Warnings []string
@@ -69,13 +69,13 @@ func NewOutline(e store.Evidence) Outline {
 		out.Runs = append(out.Runs, Run{e.Jobs[i], name, jobState(e.Jobs[i])})
 	}
 	c := p.Latest()
-	for i := 0; c != nil && i < len(c.Outcomes); i++ {
-		o := &c.Outcomes[i]
+	for i := 0; c != nil && i < len(c.Trials); i++ {
+		o := &c.Trials[i]
 		if o.Judgement == nil {
 			continue
 		}
-		r := Result{Outcome: o, Warnings: warnings(p.Attempt, e.Jobs, o.Key), Notes: p.caveats(c, o)}
-		for _, point := range worst(o.Judgement.Points, max(outlineRows/len(c.Outcomes), 32)) {
+		r := Result{Trial: o, Warnings: warnings(p.Attempt, e.Jobs, o.Key), Notes: p.caveats(c, o)}
+		for _, point := range worst(o.Judgement.Points, max(outlineRows/len(c.Trials), 32)) {
 			r.Rows = append(r.Rows, newPointRow(point))
 		}
 		r.Omitted = len(o.Judgement.Points) - len(r.Rows)

@@ -81,7 +81,7 @@ func TestALongReportKeepsItsVerdictAndItsWorstRow(t *testing.T) {
 		e := tell(storetest.Story{State: store.Judged, Gain: 0.03, Mixed: true, Points: points})
 		c := e.Attempt.Latest()
 		c.Diff, e.Attempt.Pull.Style.Chinese = strings.Repeat("+ 很长的一行\n", 20_000), true
-		for j, i := c.Outcomes[0].Judgement, 0; i < missing; i++ {
+		for j, i := c.Trials[0].Judgement, 0; i < missing; i++ {
 			j.Points[i].Gain, j.Missing = nil, append(j.Missing, points[i].ID())
 		}
 		for name, text := range map[string]string{"body": report.Body(e, ""), "status": report.Status(e, "")} {
@@ -125,7 +125,7 @@ func TestDisaggregatedRatesNameTheirGPUs(t *testing.T) {
 
 func TestNextNamesTheSweepThatAnAttemptAwaits(t *testing.T) {
 	a := tell(storetest.Story{State: store.Judged, Gain: 0.03}).Attempt
-	a.Pull = &store.Pull{Sweep: &store.Sweep{State: tuner.Running}}
+	a.Pull = &store.Pull{Sweep: &store.Sweep{State: store.SweepRunning}}
 	if next := report.Next(a); !strings.Contains(next, "sweep must agree") {
 		t.Errorf("next is %q", next)
 	}
@@ -240,7 +240,7 @@ func TestAnIntervalThatSaysNothingIsNotPrinted(t *testing.T) {
 func TestTheChineseSummaryLeavesOutAnIntervalThatSaysNothing(t *testing.T) {
 	e := tell(storetest.Story{Gain: 0.082})
 	e.Attempt.Pull.Style.Chinese = true
-	e.Attempt.Latest().Outcomes[0].Judgement.Gain.High = new(policies.Fraction(22016))
+	e.Attempt.Latest().Trials[0].Judgement.Gain.High = new(policies.Fraction(22016))
 	if body := report.Body(e, ""); strings.Contains(body, "2201600") || !strings.Contains(body, "变化 +8.2%") {
 		t.Errorf("the body is:\n%s", body)
 	}
@@ -253,7 +253,7 @@ func TestAScoreIsStatedOnceUnlessItFell(t *testing.T) {
 			return []tuner.LaunchResult{{Scores: []tuner.Score{{Task: "gsm8k", Value: value, StdErr: 0.006}}}}
 		}
 		accuracy := tuner.CheckAccuracy(tuner.Recipe{Eval: true}, launch(0.95), launch(score), policies.Default().Verdict)
-		e.Attempt.Latest().Outcomes[0].Accuracy = &accuracy
+		e.Attempt.Latest().Trials[0].Accuracy = &accuracy
 		if text := report.Body(e, ""); strings.Count(text, "gsm8k") != times || !strings.Contains(text, "± 0.006") {
 			t.Errorf("for a score of %g:\n%s", score, text)
 		}

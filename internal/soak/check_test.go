@@ -66,7 +66,7 @@ func (w *world) checkAttempts(tx *store.Tx) {
 			open++
 		}
 		if s.State == store.InReview {
-			if a := tx.Attempt(s.ID); a.Pull.Foreign == "" && !a.Accepts(store.AcceptSweep) && (a.Pull.Sweep == nil || !a.Pull.Sweep.Passed) {
+			if a := tx.Attempt(s.ID); a.Pull.Foreign == "" && !a.Accepts(store.AcceptSweep) && (a.Pull.Sweep == nil || a.Pull.Sweep.State != store.SweepPassed) {
 				w.t.Errorf("attempt %s is in review without the repository's sweep", s.ID)
 			}
 		}

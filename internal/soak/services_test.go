@@ -14,7 +14,7 @@ import (
 
 	memory "github.com/google/go-containerregistry/pkg/registry"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/fakegithub/cluster"
 	"nightjar/internal/official/officialtest"
 	"nightjar/internal/registry"
@@ -38,7 +38,7 @@ type mirror struct {
 	prefix string
 }
 
-func (m mirror) Next(ctx context.Context, image, arch string) (agent.Bump, error) {
+func (m mirror) Next(ctx context.Context, image, arch string) (seam.Bump, error) {
 	bump, err := m.client.Next(ctx, m.prefix+image, arch)
 	bump.Image = strings.TrimPrefix(bump.Image, m.prefix)
 	for i, older := range bump.Fallbacks {

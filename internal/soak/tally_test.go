@@ -44,15 +44,15 @@ func (w *world) count(t *tally, last bool) {
 func (w *world) weigh(t *tally, a *store.Attempt) {
 	const rounding = 1e-9
 	c, policy := a.Latest(), w.Config.Verdict
-	for _, o := range c.Outcomes {
+	for _, o := range c.Trials {
 		at := func(commit tuner.Commit) tuner.Recipe {
 			recipes := w.Cluster.Recipes(commit)
 			return recipes[slices.IndexFunc(recipes, func(r tuner.Recipe) bool { return r.Key == o.Key })]
 		}
 		mean, worst := 1.0, math.Inf(1)
-		for _, p := range o.Points {
-			ratio := w.speed(at(c.Commit), p) / w.speed(at(c.Control), p)
-			mean, worst = mean*math.Pow(ratio, 1/float64(len(o.Points))), min(worst, ratio)
+		for _, p := range o.Control.Points {
+			ratio := w.speed(at(c.Commit), p) / w.speed(at(o.Control.Commit), p)
+			mean, worst = mean*math.Pow(ratio, 1/float64(len(o.Control.Points))), min(worst, ratio)
 		}
 		switch {
 		case 1-mean > float64(policy.MaxLoss)-rounding || 1-worst > float64(policy.MaxPointLoss)-rounding:

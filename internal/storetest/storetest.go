@@ -63,15 +63,18 @@ func (s Story) Evidence() store.Evidence {
 		Token: "k3x9", Kind: store.KindChange, Keys: []tuner.Key{s.Key}, Asked: s.Change, State: s.State,
 		Created: s.At, Moved: s.At, BaseBranch: "main", Base: base, Subjects: []store.Subject{s.subject(recipe)},
 		Candidates: []store.Candidate{{
-			Pending: store.Pending{Change: s.Change, Origin: store.FromRequest}, Base: base, Control: base, Commit: candidate, Diff: s.diff(),
-			Outcomes: []store.Outcome{{Key: s.Key, Goal: tuner.MustGain, Points: s.Points}},
+			Pending: store.Pending{Change: s.Change, Origin: store.FromRequest}, Base: base, Commit: candidate, Diff: s.diff(),
+			Trials: []store.Trial{{
+				Key: s.Key, Goal: tuner.MustGain,
+				Control: tuner.Side{Commit: base, Points: s.Points}, Candidate: tuner.Side{Commit: candidate, Points: s.Points},
+			}},
 		}},
 	}
 	e := store.Evidence{Attempt: a}
 	log(&e, store.Proposed, "Proposed: last attempted 9 days ago")
 	log(&e, store.Preflight, "Preflight passed")
 	if s.Change.Image != "" {
-		a.Latest().Outcomes[0].Goal = tuner.MustNotHarm
+		a.Latest().Trials[0].Goal = tuner.MustNotHarm
 	}
 	switch s.Reason {
 	case "", store.ReasonRegressed, store.ReasonNoGain, store.ReasonInconclusive:
@@ -175,7 +178,7 @@ func (s Story) measure(e *store.Evidence, recipe tuner.Recipe) {
 	for range rounds {
 		s.run(e, recipe, 5.3)
 	}
-	a.Latest().Outcomes[0].Judgement = j
+	a.Latest().Trials[0].Judgement = j
 	if s.State.Working() {
 		j.Next = []tuner.PointID{s.Points[0].ID()}
 		open := s.run(e, recipe, 1.2)

@@ -45,7 +45,7 @@ func TestLastNight(t *testing.T) {
 func TestAnIntervalThatSaysNothingIsNotShown(t *testing.T) {
 	t.Parallel()
 	s, e := newSite(t), storetest.Story{Gain: 0.082}.Evidence()
-	e.Attempt.Latest().Outcomes[0].Judgement.Gain.High = new(policies.Fraction(22016))
+	e.Attempt.Latest().Trials[0].Judgement.Gain.High = new(policies.Fraction(22016))
 	storetest.Night(t, s.store, storetest.Start, e)
 	wantAll(t, s.get("/"), "too uncertain to bound")
 	wantAll(t, s.get("/attempts/1"), "too uncertain to bound")
@@ -94,7 +94,7 @@ func TestEveryLinkLeadsToASoundPage(t *testing.T) {
 				j.Status.Launches[i].Log = ""
 			}
 		}
-		if j := e.Attempt.Latest().Outcomes[0].Judgement; j != nil {
+		if j := e.Attempt.Latest().Trials[0].Judgement; j != nil {
 			j.Gain.Low, j.Points[0].Gain.High, j.Points[1] = nil, new(policies.Fraction(1e300)), tuner.PointResult{Point: story.Points[1]}
 		}
 		attempts = append(attempts, e)
@@ -208,7 +208,7 @@ func TestRoundByRoundAveragesOnlyThePointsOfEveryRound(t *testing.T) {
 func TestARecipeShowsItsOwnResultOfASharedAttempt(t *testing.T) {
 	e := storetest.Story{Key: "a", State: store.Merged, Gain: 0.05}.Evidence()
 	other := storetest.Story{Key: "b", State: store.Merged, Gain: 0.21}.Evidence().Attempt
-	e.Attempt.Subjects, e.Attempt.Latest().Outcomes = append(e.Attempt.Subjects, other.Subjects...), append(e.Attempt.Latest().Outcomes, other.Latest().Outcomes...)
+	e.Attempt.Subjects, e.Attempt.Latest().Trials = append(e.Attempt.Subjects, other.Subjects...), append(e.Attempt.Latest().Trials, other.Latest().Trials...)
 	s := newSite(t)
 	storetest.Night(t, s.store, storetest.Start, e)
 	page := html.UnescapeString(s.get("/recipes/b"))

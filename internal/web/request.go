@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 
-	"nightjar/agent"
 	"nightjar/internal/input"
 	"nightjar/internal/report"
 	"nightjar/store"
@@ -109,7 +108,7 @@ func (s *Server) listAttempts(r *http.Request, recipe tuner.Key) (listing[store.
 		return listing[store.Summary]{}, err
 	}
 	query := r.URL.Query()
-	q := agent.Query{Recipe: recipe, State: store.State(query.Get("state")), Reason: store.Reason(query.Get("reason")), Before: store.ID(before), Limit: limit + 1}
+	q := store.Query{Recipe: recipe, State: store.State(query.Get("state")), Reason: store.Reason(query.Get("reason")), Before: store.ID(before), Limit: limit + 1}
 	switch {
 	case q.State != "" && !slices.Contains(allStates, q.State):
 		return listing[store.Summary]{}, badRequest("state is %q; give one of %v", q.State, allStates)
@@ -121,16 +120,16 @@ func (s *Server) listAttempts(r *http.Request, recipe tuner.Key) (listing[store.
 	return paginate(r, list, limit, "before", func(a store.Summary) string { return a.ID.String() }), err
 }
 
-func (s *Server) listNights(r *http.Request) (listing[agent.NightReport], error) {
+func (s *Server) listNights(r *http.Request) (listing[store.NightReport], error) {
 	before, limit, err := paging(r)
 	if err != nil {
-		return listing[agent.NightReport]{}, err
+		return listing[store.NightReport]{}, err
 	}
 	if !r.URL.Query().Has("limit") {
 		limit = 14 // each is read with all its attempts
 	}
 	list, err := s.agent.Nights(store.NightID(before), limit+1)
-	return paginate(r, list, limit, "before", func(n agent.NightReport) string { return fmt.Sprint(n.Night.ID) }), err
+	return paginate(r, list, limit, "before", func(n store.NightReport) string { return fmt.Sprint(n.Night.ID) }), err
 }
 
 func (s *Server) listRecipes(r *http.Request) (listing[store.RecipeSummary], error) {
@@ -152,7 +151,7 @@ func (s *Server) attempt(r *http.Request) (store.Evidence, error) {
 }
 
 // night reads the night that a path names.
-func (s *Server) night(r *http.Request) (n agent.NightReport, err error) {
+func (s *Server) night(r *http.Request) (n store.NightReport, err error) {
 	if id, _ := strconv.Atoi(r.PathValue("id")); id > 0 {
 		n, err = s.agent.Night(store.NightID(id), -1)
 	}

@@ -11,7 +11,7 @@ import (
 
 	gh "github.com/google/go-github/v62/github"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/githubapi"
 )
 
@@ -21,7 +21,7 @@ var pullComment = regexp.MustCompile(`/pull/(\d+)#`)
 //
 // An edited comment holds none. Any writer can edit anyone's comment, and
 // GitHub goes on showing it under its first author's name and date.
-func (f *Forge) Commands(ctx context.Context, since time.Time) ([]agent.Command, error) {
+func (f *Forge) Commands(ctx context.Context, since time.Time) ([]seam.Command, error) {
 	commands, err := f.commands(ctx, since)
 	if err != nil {
 		return nil, fmt.Errorf("reading the comments of %s: %w", f.api.FullName(), err)
@@ -29,7 +29,7 @@ func (f *Forge) Commands(ctx context.Context, since time.Time) ([]agent.Command,
 	return commands, nil
 }
 
-func (f *Forge) commands(ctx context.Context, since time.Time) ([]agent.Command, error) {
+func (f *Forge) commands(ctx context.Context, since time.Time) ([]seam.Command, error) {
 	self, err := f.api.Self(ctx)
 	if err != nil {
 		return nil, err
@@ -38,7 +38,7 @@ func (f *Forge) commands(ctx context.Context, since time.Time) ([]agent.Command,
 	if err != nil {
 		return nil, err
 	}
-	var commands []agent.Command
+	var commands []seam.Command
 	for _, c := range comments {
 		own := self.Is(c.GetUser()) && (self.Bot || markerOf(c, self) != "")
 		on := pullComment.FindStringSubmatch(c.GetHTMLURL())
@@ -47,7 +47,7 @@ func (f *Forge) commands(ctx context.Context, since time.Time) ([]agent.Command,
 		}
 		number, _ := strconv.Atoi(on[1])
 		for i, words := range commandLines(c.GetBody()) {
-			commands = append(commands, agent.Command{
+			commands = append(commands, seam.Command{
 				ID:   fmt.Sprintf("%d-%d", c.GetID(), i+1),
 				Pull: number, Author: c.GetUser().GetLogin(), Words: words, At: c.GetCreatedAt().Time,
 			})
@@ -80,7 +80,7 @@ func (f *Forge) commentsSince(ctx context.Context, since time.Time) ([]*gh.Issue
 	return comments, nil
 }
 
-func (f *Forge) authorize(ctx context.Context, commands []agent.Command) error {
+func (f *Forge) authorize(ctx context.Context, commands []seam.Command) error {
 	writers := map[string]bool{}
 	for i, c := range commands {
 		allowed, known := writers[c.Author]

@@ -8,7 +8,7 @@ import (
 
 	gh "github.com/google/go-github/v62/github"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/githubapi"
 )
 
@@ -16,7 +16,7 @@ var markerPattern = regexp.MustCompile(`<!-- nightjar:([\w-]+) -->`)
 
 // marked puts the marker last, because a repository's own commands, such as
 // the one that reuses a sweep, must start their comment.
-func marked(c agent.Comment) string {
+func marked(c seam.Comment) string {
 	return strings.TrimSpace(clipBody(c.Body)) + "\n\n<!-- nightjar:" + c.Marker + " -->"
 }
 
@@ -35,7 +35,7 @@ func markerOf(c *gh.IssueComment, self githubapi.Account) string {
 	return marker
 }
 
-func (f *Forge) comment(ctx context.Context, pr *gh.PullRequest, want agent.Desired) error {
+func (f *Forge) comment(ctx context.Context, pr *gh.PullRequest, want seam.Desired) error {
 	if len(want.Comments) == 0 {
 		return nil
 	}

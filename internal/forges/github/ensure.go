@@ -8,7 +8,7 @@ import (
 
 	gh "github.com/google/go-github/v62/github"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/githubapi"
 	"nightjar/tuner"
 )
@@ -21,26 +21,26 @@ const (
 // Ensure makes a pull request as desired. Comments come before labels and
 // closing, so that a reader is told why first; and it is ready before it is
 // labelled, since some repositories do not sweep a draft.
-func (f *Forge) Ensure(ctx context.Context, want agent.Desired) (agent.Pull, error) {
+func (f *Forge) Ensure(ctx context.Context, want seam.Desired) (seam.Pull, error) {
 	want.Title, want.Body = clipTitle(want.Title), clipBody(want.Body)
 	pr, err := f.find(ctx, want.PullRef)
-	if errors.Is(err, agent.ErrNoPull) && want.Number == 0 && want.State.Live() {
+	if errors.Is(err, seam.ErrNoPull) && want.Number == 0 && want.State.Live() {
 		pr, err = f.open(ctx, want)
 	}
 	if err != nil {
-		return agent.Pull{}, f.about(want.PullRef, err)
+		return seam.Pull{}, f.about(want.PullRef, err)
 	}
-	for _, step := range []func(context.Context, *gh.PullRequest, agent.Desired) error{
+	for _, step := range []func(context.Context, *gh.PullRequest, seam.Desired) error{
 		f.rewrite, f.comment, f.removeLabels, f.setDraft, f.addLabels, f.close,
 	} {
 		if err := step(ctx, pr, want); err != nil {
-			return agent.Pull{}, f.about(agent.PullRef{Number: pr.GetNumber()}, err)
+			return seam.Pull{}, f.about(seam.PullRef{Number: pr.GetNumber()}, err)
 		}
 	}
 	return describe(pr), nil
 }
 
-func (f *Forge) open(ctx context.Context, want agent.Desired) (*gh.PullRequest, error) {
+func (f *Forge) open(ctx context.Context, want seam.Desired) (*gh.PullRequest, error) {
 	pr, _, err := f.api.PullRequests.Create(ctx, f.api.Owner, f.api.Name, &gh.NewPullRequest{
 		Title: &want.Title, Body: &want.Body, Head: &want.Branch, Base: &want.Base,
 		Draft: new(want.State == tuner.PullDraft),
@@ -62,7 +62,7 @@ func (f *Forge) edit(ctx context.Context, pr *gh.PullRequest, fields gh.PullRequ
 }
 
 // rewrite leaves the base alone: a maintainer who moved it meant to.
-func (f *Forge) rewrite(ctx context.Context, pr *gh.PullRequest, want agent.Desired) error {
+func (f *Forge) rewrite(ctx context.Context, pr *gh.PullRequest, want seam.Desired) error {
 	var fields gh.PullRequest
 	if want.Title != "" && want.Title != pr.GetTitle() {
 		fields.Title = &want.Title
@@ -77,7 +77,7 @@ func (f *Forge) rewrite(ctx context.Context, pr *gh.PullRequest, want agent.Desi
 }
 
 // setDraft uses GraphQL, since REST cannot change whether one is a draft.
-func (f *Forge) setDraft(ctx context.Context, pr *gh.PullRequest, want agent.Desired) error {
+func (f *Forge) setDraft(ctx context.Context, pr *gh.PullRequest, want seam.Desired) error {
 	if !want.State.Live() || !state(pr).Live() || want.State == state(pr) {
 		return nil
 	}
@@ -93,7 +93,7 @@ func (f *Forge) setDraft(ctx context.Context, pr *gh.PullRequest, want agent.Des
 	return nil
 }
 
-func (f *Forge) close(ctx context.Context, pr *gh.PullRequest, want agent.Desired) error {
+func (f *Forge) close(ctx context.Context, pr *gh.PullRequest, want seam.Desired) error {
 	if want.State != tuner.PullClosed || !state(pr).Live() {
 		return nil
 	}

@@ -13,33 +13,33 @@ import (
 
 	gh "github.com/google/go-github/v62/github"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/githubapi"
 	"nightjar/tuner"
 )
 
-// Forge is an agent.Forge and an agent.Community.
+// Forge is an seam.Forge and an seam.Community.
 type Forge struct{ api *githubapi.Client }
 
 // New returns the forge of the repository that a client reaches.
 func New(api *githubapi.Client) *Forge { return &Forge{api} }
 
 // Observe reports a pull request as it is.
-func (f *Forge) Observe(ctx context.Context, ref agent.PullRef) (agent.Pull, error) {
+func (f *Forge) Observe(ctx context.Context, ref seam.PullRef) (seam.Pull, error) {
 	pr, err := f.find(ctx, ref)
 	if err != nil {
-		return agent.Pull{}, f.about(ref, err)
+		return seam.Pull{}, f.about(ref, err)
 	}
 	return describe(pr), nil
 }
 
 // OpenPulls lists the open pull requests that target a branch.
-func (f *Forge) OpenPulls(ctx context.Context, base string) ([]agent.Pull, error) {
+func (f *Forge) OpenPulls(ctx context.Context, base string) ([]seam.Pull, error) {
 	prs, err := f.list(ctx, gh.PullRequestListOptions{State: "open", Base: base})
 	if err != nil {
 		return nil, fmt.Errorf("listing the pull requests of %s: %w", f.api.FullName(), err)
 	}
-	pulls := make([]agent.Pull, len(prs))
+	pulls := make([]seam.Pull, len(prs))
 	for i, pr := range prs {
 		pulls[i] = describe(pr)
 	}
@@ -54,7 +54,7 @@ func (f *Forge) list(ctx context.Context, filter gh.PullRequestListOptions) ([]*
 	})
 }
 
-func (f *Forge) find(ctx context.Context, ref agent.PullRef) (*gh.PullRequest, error) {
+func (f *Forge) find(ctx context.Context, ref seam.PullRef) (*gh.PullRequest, error) {
 	if ref.Number == 0 {
 		return f.findByBranch(ctx, ref.Branch)
 	}
@@ -65,7 +65,7 @@ func (f *Forge) find(ctx context.Context, ref agent.PullRef) (*gh.PullRequest, e
 	if _, err := f.api.Repository(ctx); err != nil {
 		return nil, err
 	}
-	return nil, agent.ErrNoPull
+	return nil, seam.ErrNoPull
 }
 
 // findByBranch prefers an open pull request, then the newest.
@@ -86,21 +86,21 @@ func (f *Forge) findByBranch(ctx context.Context, branch string) (*gh.PullReques
 		}
 	}
 	if found == nil {
-		return nil, agent.ErrNoPull
+		return nil, seam.ErrNoPull
 	}
 	return found, nil
 }
 
-func (f *Forge) about(ref agent.PullRef, err error) error {
+func (f *Forge) about(ref seam.PullRef, err error) error {
 	if ref.Number == 0 {
 		return fmt.Errorf("%s, branch %s: %w", f.api.FullName(), ref.Branch, err)
 	}
 	return fmt.Errorf("%s#%d: %w", f.api.FullName(), ref.Number, err)
 }
 
-func describe(pr *gh.PullRequest) agent.Pull {
-	pull := agent.Pull{
-		PullRef: agent.PullRef{Number: pr.GetNumber(), Branch: pr.GetHead().GetRef()},
+func describe(pr *gh.PullRequest) seam.Pull {
+	pull := seam.Pull{
+		PullRef: seam.PullRef{Number: pr.GetNumber(), Branch: pr.GetHead().GetRef()},
 		State:   state(pr),
 		URL:     pr.GetHTMLURL(),
 		Base:    pr.GetBase().GetRef(),

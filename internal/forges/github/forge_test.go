@@ -10,7 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/fakegithub"
 	"nightjar/internal/forges/github"
 	"nightjar/internal/githubapi"
@@ -50,12 +50,12 @@ func asUserAndApp(t *testing.T, test func(h hub, login string)) {
 	}
 }
 
-func (h hub) try(d agent.Desired) (agent.Pull, error) {
+func (h hub) try(d seam.Desired) (seam.Pull, error) {
 	d.Branch, d.Base = branch, fakegithub.DefaultBranch
 	return h.forge.Ensure(h.Context(), d)
 }
 
-func (h hub) ensure(d agent.Desired) agent.Pull {
+func (h hub) ensure(d seam.Desired) seam.Pull {
 	h.Helper()
 	pull, err := h.try(d)
 	if err != nil {
@@ -64,12 +64,12 @@ func (h hub) ensure(d agent.Desired) agent.Pull {
 	return pull
 }
 
-func (h hub) open() agent.Pull {
+func (h hub) open() seam.Pull {
 	h.Helper()
-	return h.ensure(agent.Desired{Title: "Bump", Body: "Why", State: tuner.PullDraft})
+	return h.ensure(seam.Desired{Title: "Bump", Body: "Why", State: tuner.PullDraft})
 }
 
-func status(body string) []agent.Comment { return []agent.Comment{{Marker: "status-1", Body: body}} }
+func status(body string) []seam.Comment { return []seam.Comment{{Marker: "status-1", Body: body}} }
 
 func TestEnsureWritesOnlyWhatDiffersThoughEveryReplyIsLost(t *testing.T) {
 	h := newHub(t, true)
@@ -77,7 +77,7 @@ func TestEnsureWritesOnlyWhatDiffersThoughEveryReplyIsLost(t *testing.T) {
 		t.Fatal(err)
 	}
 	h.Intercept(func(r *http.Request) fakegithub.Fault { return fakegithub.Fault{LoseReply: r.Method != http.MethodGet} })
-	for _, d := range []agent.Desired{
+	for _, d := range []seam.Desired{
 		{Title: "Bump", Body: "Why", State: tuner.PullDraft, Comments: status("one")},
 		{Title: "Bump", Body: "Why not", State: tuner.PullOpen, Comments: status("two"), AddLabels: []string{"a/b c"}},
 		{State: tuner.PullDraft},
@@ -104,14 +104,14 @@ func TestEnsureWritesOnlyWhatDiffersThoughEveryReplyIsLost(t *testing.T) {
 func TestOnlyAPullRequestThatIsSurelyAbsentIsReportedSo(t *testing.T) {
 	h := newHub(t, false)
 	h.OpenPull(fakegithub.Visitor, branch, map[string]string{"b": "b"}) // a fork's branch of the same name
-	if _, err := h.try(agent.Desired{State: tuner.PullClosed}); !errors.Is(err, agent.ErrNoPull) {
+	if _, err := h.try(seam.Desired{State: tuner.PullClosed}); !errors.Is(err, seam.ErrNoPull) {
 		t.Errorf("closing none gave %v", err)
 	}
-	if _, err := h.forge.Observe(t.Context(), agent.PullRef{Number: 9}); !errors.Is(err, agent.ErrNoPull) {
+	if _, err := h.forge.Observe(t.Context(), seam.PullRef{Number: 9}); !errors.Is(err, seam.ErrNoPull) {
 		t.Errorf("an unknown number gave %v", err)
 	}
 	h.Hide(true)
-	if _, err := h.forge.Observe(t.Context(), agent.PullRef{Number: 1}); err == nil || errors.Is(err, agent.ErrNoPull) {
+	if _, err := h.forge.Observe(t.Context(), seam.PullRef{Number: 1}); err == nil || errors.Is(err, seam.ErrNoPull) {
 		t.Errorf("a hidden repository gave %v", err)
 	}
 }
@@ -119,7 +119,7 @@ func TestOnlyAPullRequestThatIsSurelyAbsentIsReportedSo(t *testing.T) {
 func TestMergeIsSeenByNumberAndByBranch(t *testing.T) {
 	h := newHub(t, false)
 	h.Merge(h.open().Number)
-	for _, ref := range []agent.PullRef{{Number: 1}, {Branch: branch}} {
+	for _, ref := range []seam.PullRef{{Number: 1}, {Branch: branch}} {
 		if pull, err := h.forge.Observe(t.Context(), ref); err != nil || pull.State != tuner.PullMerged {
 			t.Errorf("%+v is %s, %v", ref, pull.State, err)
 		}
@@ -129,8 +129,8 @@ func TestMergeIsSeenByNumberAndByBranch(t *testing.T) {
 func TestOversizedTextIsCutToFit(t *testing.T) {
 	h := newHub(t, false)
 	long := strings.Repeat("性能", 20_000)
-	h.ensure(agent.Desired{Title: long, Body: long, State: tuner.PullOpen, Comments: status(long)})
-	h.ensure(agent.Desired{Comments: status(long)})
+	h.ensure(seam.Desired{Title: long, Body: long, State: tuner.PullOpen, Comments: status(long)})
+	h.ensure(seam.Desired{Comments: status(long)})
 	if comments := h.Comments(1); len(comments) != 1 || !utf8.ValidString(comments[0].Body) || strings.ContainsRune(comments[0].Body+h.Pulls()[0].Body, utf8.RuneError) {
 		t.Errorf("there are %d comments, or a character was split", len(comments))
 	}
@@ -140,7 +140,7 @@ func TestAnotherPersonsMarkerIsNotTakenOver(t *testing.T) {
 	h := newHub(t, false)
 	const forged = "Mine\n\n<!-- nightjar:status-1 -->"
 	h.Say(h.open().Number, fakegithub.Visitor, forged)
-	h.ensure(agent.Desired{Comments: status("Ours")})
+	h.ensure(seam.Desired{Comments: status("Ours")})
 	if comments := h.Comments(1); len(comments) != 2 || comments[0].Body != forged {
 		t.Errorf("the comments are %+v", comments)
 	}
@@ -149,7 +149,7 @@ func TestAnotherPersonsMarkerIsNotTakenOver(t *testing.T) {
 func TestLockedConversationDoesNotBlockClosing(t *testing.T) {
 	h := newHub(t, false)
 	h.Lock(h.open().Number)
-	if pull := h.ensure(agent.Desired{State: tuner.PullClosed, Comments: status("Closed")}); pull.State != tuner.PullClosed {
+	if pull := h.ensure(seam.Desired{State: tuner.PullClosed, Comments: status("Closed")}); pull.State != tuner.PullClosed {
 		t.Errorf("it is %s", pull.State)
 	}
 }
@@ -158,15 +158,15 @@ func TestLabelGoesBackOnlyIfNightjarTookItOff(t *testing.T) {
 	asUserAndApp(t, func(h hub, login string) {
 		sweep := []string{"sweep"}
 		h.open()
-		h.ensure(agent.Desired{AddLabels: sweep})
-		h.ensure(agent.Desired{RemoveLabels: sweep})
-		if pull := h.ensure(agent.Desired{Body: "A new body", AddLabels: sweep}); len(pull.Labels) != 1 {
+		h.ensure(seam.Desired{AddLabels: sweep})
+		h.ensure(seam.Desired{RemoveLabels: sweep})
+		if pull := h.ensure(seam.Desired{Body: "A new body", AddLabels: sweep}); len(pull.Labels) != 1 {
 			h.Error("the label did not go back after Nightjar's own removal")
 		}
 		// With a user's token, the person may well be that user.
 		person := map[string]string{fakegithub.Bot: fakegithub.Bot, fakegithub.App: fakegithub.Maintainer}[login]
 		h.Unlabel(1, person, "sweep")
-		if pull := h.ensure(agent.Desired{AddLabels: sweep}); len(pull.Labels) != 0 {
+		if pull := h.ensure(seam.Desired{AddLabels: sweep}); len(pull.Labels) != 0 {
 			h.Errorf("the label went back after %s took it off", person)
 		}
 	})
@@ -184,7 +184,7 @@ func TestCommands(t *testing.T) {
 		}
 		h.Say(1, "stranger", "/nightjar retry")
 		h.Say(99, fakegithub.Maintainer, "/nightjar on-an-issue")
-		h.ensure(agent.Desired{Comments: status("/nightjar own")})
+		h.ensure(seam.Desired{Comments: status("/nightjar own")})
 		edited := h.Say(1, fakegithub.Maintainer, "Hello")
 		h.Clock.Advance(time.Minute)
 		h.EditComment(edited, "/nightjar edited")
@@ -251,7 +251,7 @@ func TestPullRequestOfATransferredRepositoryIsFoundByItsBranch(t *testing.T) {
 	h := newHub(t, false)
 	h.api.Owner, h.api.Name, _ = strings.Cut(fakegithub.FormerName, "/")
 	h.open()
-	if pull := h.ensure(agent.Desired{State: tuner.PullClosed, Comments: status("Closed")}); pull.Number != 1 || h.Pulls()[0].State != tuner.PullClosed {
+	if pull := h.ensure(seam.Desired{State: tuner.PullClosed, Comments: status("Closed")}); pull.Number != 1 || h.Pulls()[0].State != tuner.PullClosed {
 		t.Errorf("got %+v", pull)
 	}
 }
@@ -259,11 +259,11 @@ func TestPullRequestOfATransferredRepositoryIsFoundByItsBranch(t *testing.T) {
 func TestRefusalThatOnlyAPersonCanMendNamesItsRemedy(t *testing.T) {
 	h := newHub(t, false)
 	h.NoDrafts = true
-	if _, err := h.try(agent.Desired{Title: "Bump", State: tuner.PullDraft}); !strings.Contains(fmt.Sprint(err), "on-proof") || len(h.Pulls()) > 0 {
+	if _, err := h.try(seam.Desired{Title: "Bump", State: tuner.PullDraft}); !strings.Contains(fmt.Sprint(err), "on-proof") || len(h.Pulls()) > 0 {
 		t.Errorf("a refused draft gave %v", err)
 	}
 	h.Deny(fakegithub.WriteIssues)
-	if _, err := h.try(agent.Desired{Title: "Bump", State: tuner.PullOpen, AddLabels: []string{"sweep"}}); !strings.Contains(fmt.Sprint(err), "has no label sweep") {
+	if _, err := h.try(seam.Desired{Title: "Bump", State: tuner.PullOpen, AddLabels: []string{"sweep"}}); !strings.Contains(fmt.Sprint(err), "has no label sweep") {
 		t.Errorf("a missing label gave %v", err)
 	}
 }

@@ -11,7 +11,7 @@ import (
 
 	gh "github.com/google/go-github/v62/github"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/githubapi"
 )
 
@@ -58,7 +58,7 @@ func (f *Forge) withheld(ctx context.Context, pr *gh.PullRequest, label string) 
 	return !own, nil
 }
 
-func (f *Forge) addLabels(ctx context.Context, pr *gh.PullRequest, want agent.Desired) error {
+func (f *Forge) addLabels(ctx context.Context, pr *gh.PullRequest, want seam.Desired) error {
 	if !state(pr).Live() {
 		return nil
 	}
@@ -80,7 +80,7 @@ func (f *Forge) addLabels(ctx context.Context, pr *gh.PullRequest, want agent.De
 	return nil
 }
 
-func (f *Forge) removeLabels(ctx context.Context, pr *gh.PullRequest, want agent.Desired) error {
+func (f *Forge) removeLabels(ctx context.Context, pr *gh.PullRequest, want seam.Desired) error {
 	for _, label := range want.RemoveLabels {
 		if labelIndex(pr, label) < 0 {
 			continue

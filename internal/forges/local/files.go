@@ -13,7 +13,7 @@ import (
 	"strconv"
 	"strings"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/atomicfile"
 	"nightjar/internal/report"
 	"nightjar/tuner"
@@ -42,10 +42,10 @@ func (f *Forge) recordPath(number int) string {
 
 func (f *Forge) pagePath(number int) string { return filepath.Join(f.dir, strconv.Itoa(number)+".md") }
 
-func (f *Forge) pull(r *record) agent.Pull {
+func (f *Forge) pull(r *record) seam.Pull {
 	page := url.URL{Scheme: "file", Path: f.pagePath(r.Number)}
-	return agent.Pull{
-		PullRef: agent.PullRef{Number: r.Number, Branch: r.Branch},
+	return seam.Pull{
+		PullRef: seam.PullRef{Number: r.Number, Branch: r.Branch},
 		State:   r.State, URL: page.String(), Base: r.Base, Head: r.Head, HeadRef: "refs/heads/" + r.Branch,
 	}
 }
@@ -74,7 +74,7 @@ func (f *Forge) nextNumber() (int, error) {
 	return numbers[0] + 1, err
 }
 
-func (f *Forge) find(ref agent.PullRef) (r *record, err error) {
+func (f *Forge) find(ref seam.PullRef) (r *record, err error) {
 	numbers := []int{ref.Number}
 	if ref.Number == 0 {
 		if numbers, err = f.numbers(); err != nil {
@@ -97,7 +97,7 @@ func (f *Forge) find(ref agent.PullRef) (r *record, err error) {
 			return r, nil
 		}
 	}
-	return nil, agent.ErrNoPull
+	return nil, seam.ErrNoPull
 }
 
 func (f *Forge) write(r *record) error {

@@ -9,7 +9,7 @@ import (
 	"errors"
 	"slices"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/git"
 	"nightjar/tuner"
 )
@@ -24,29 +24,29 @@ type Forge struct {
 func New(dir string, clone *git.Clone) *Forge { return &Forge{dir, clone} }
 
 // Observe looks at the repository for a merge or a deleted branch.
-func (f *Forge) Observe(ctx context.Context, ref agent.PullRef) (agent.Pull, error) {
+func (f *Forge) Observe(ctx context.Context, ref seam.PullRef) (seam.Pull, error) {
 	r, err := f.find(ref)
 	if err != nil {
-		return agent.Pull{}, err
+		return seam.Pull{}, err
 	}
 	if err := f.refresh(ctx, r); err != nil {
-		return agent.Pull{}, err
+		return seam.Pull{}, err
 	}
 	return f.pull(r), f.write(r)
 }
 
 // Ensure writes the pull request's file.
-func (f *Forge) Ensure(ctx context.Context, d agent.Desired) (agent.Pull, error) {
+func (f *Forge) Ensure(ctx context.Context, d seam.Desired) (seam.Pull, error) {
 	r, err := f.find(d.PullRef)
-	if errors.Is(err, agent.ErrNoPull) && d.Number == 0 && d.State.Live() {
+	if errors.Is(err, seam.ErrNoPull) && d.Number == 0 && d.State.Live() {
 		r = &record{Branch: d.Branch, Base: d.Base, State: d.State}
 		r.Number, err = f.nextNumber()
 	}
 	if err != nil {
-		return agent.Pull{}, err
+		return seam.Pull{}, err
 	}
 	if err := f.refresh(ctx, r); err != nil {
-		return agent.Pull{}, err
+		return seam.Pull{}, err
 	}
 	r.Title, r.Body = cmp.Or(d.Title, r.Title), cmp.Or(d.Body, r.Body)
 	if r.State.Live() {

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/forges/local"
 	"nightjar/internal/git"
 	"nightjar/internal/testenv"
@@ -74,8 +74,8 @@ func (w *world) edit(recipes, changelog string) {
 	testenv.Commit(w.t, w.repo, map[string]string{"recipes": recipes, "changelog": changelog})
 }
 
-func desired(state tuner.PullState) agent.Desired {
-	return agent.Desired{PullRef: agent.PullRef{Branch: branch}, Base: "main", Title: "Tune chat", Body: "The evidence.\n", State: state}
+func desired(state tuner.PullState) seam.Desired {
+	return seam.Desired{PullRef: seam.PullRef{Branch: branch}, Base: "main", Title: "Tune chat", Body: "The evidence.\n", State: state}
 }
 
 func TestWhatMaintainersDo(t *testing.T) {
@@ -130,13 +130,13 @@ func TestWhatMaintainersDo(t *testing.T) {
 
 func TestEnsureCanBeRepeated(t *testing.T) {
 	w, ctx := newWorld(t), t.Context()
-	for _, d := range []agent.Desired{desired(tuner.PullClosed), {PullRef: agent.PullRef{Number: 7}, State: tuner.PullOpen}} {
-		if _, err := w.Ensure(ctx, d); !errors.Is(err, agent.ErrNoPull) {
+	for _, d := range []seam.Desired{desired(tuner.PullClosed), {PullRef: seam.PullRef{Number: 7}, State: tuner.PullOpen}} {
+		if _, err := w.Ensure(ctx, d); !errors.Is(err, seam.ErrNoPull) {
 			t.Fatalf("%+v gave %v", d, err)
 		}
 	}
 	d := desired(tuner.PullDraft)
-	d.Comments = []agent.Comment{{Marker: "status", Body: "Measuring.\n"}}
+	d.Comments = []seam.Comment{{Marker: "status", Body: "Measuring.\n"}}
 	first := must(w.Ensure(ctx, d))
 	page := must(url.Parse(first.URL)).Path
 	written := must(os.Stat(page))
@@ -146,7 +146,7 @@ func TestEnsureCanBeRepeated(t *testing.T) {
 		t.Errorf("got %+v after %+v, or the page was written again", again, first)
 	}
 
-	must(w.Ensure(ctx, agent.Desired{PullRef: first.PullRef, State: tuner.PullOpen, Comments: []agent.Comment{{Marker: "status", Body: "Done.\n"}}}))
+	must(w.Ensure(ctx, seam.Desired{PullRef: first.PullRef, State: tuner.PullOpen, Comments: []seam.Comment{{Marker: "status", Body: "Done.\n"}}}))
 	const want = "# #1 Tune chat\n\n**State:** open · branch `" + branch + "` into `main`\n\nMerge it with `git merge " + branch +
 		"`, or close it by deleting the branch.\n\nThe evidence.\n\n---\n\nDone.\n"
 	if got := string(must(os.ReadFile(page))); got != want {
@@ -155,7 +155,7 @@ func TestEnsureCanBeRepeated(t *testing.T) {
 
 	w.git("branch nightjar/2-code BRANCH")
 	d.Branch = "nightjar/2-code"
-	if second := must(w.Ensure(ctx, d)); second.Number != 2 || must(w.Observe(ctx, agent.PullRef{Branch: branch})).Number != 1 {
+	if second := must(w.Ensure(ctx, d)); second.Number != 2 || must(w.Observe(ctx, seam.PullRef{Branch: branch})).Number != 1 {
 		t.Errorf("another branch gave %+v", second)
 	}
 }
@@ -176,7 +176,7 @@ func TestAnAbsentRepositoryClosesNothing(t *testing.T) {
 	if err := os.Rename(w.repo, away); err != nil {
 		t.Fatal(err)
 	}
-	if pull, err := w.Observe(t.Context(), ref); err == nil || errors.Is(err, agent.ErrNoPull) {
+	if pull, err := w.Observe(t.Context(), ref); err == nil || errors.Is(err, seam.ErrNoPull) {
 		t.Errorf("got %+v, %v", pull, err)
 	}
 	if err := os.Rename(away, w.repo); err != nil {

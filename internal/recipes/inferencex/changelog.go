@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/inferencex/plain"
 	"nightjar/tuner"
@@ -40,7 +40,7 @@ func pullsOf(history []byte) string {
 
 // linkFor returns the pr-link of a new entry. Until the pull request exists,
 // that is a placeholder which upstream's validator accepts.
-func linkFor(link agent.PullLink, history []byte) string {
+func linkFor(link seam.PullLink, history []byte) string {
 	switch pulls := pullsOf(history); {
 	case link.URL != "":
 		return link.URL
@@ -94,7 +94,7 @@ func readChangelog(tree fs.FS, name string) (file, error) {
 }
 
 // logChange appends the edit's entry to the changelog.
-func (ed *edit) logChange(changed []*recipe, link agent.PullLink) error {
+func (ed *edit) logChange(changed []*recipe, link seam.PullLink) error {
 	name := ed.changelog()
 	f, err := readChangelog(ed.tree, name)
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/inferencex"
 	"nightjar/internal/testenv"
@@ -145,7 +145,7 @@ func TestCheckoutImages(t *testing.T) {
 	done := 0
 	for key, r := range recipes {
 		tree := focus(t, dir, recipes, r)
-		edit, err := inferencex.Format{}.Edit(tree, []tuner.Key{key}, tuner.Change{Image: bumped(r)}, agent.PullLink{})
+		edit, err := inferencex.Format{}.Edit(tree, []tuner.Key{key}, tuner.Change{Image: bumped(r)}, seam.PullLink{})
 		if (err == nil) != r.Editable || err != nil && !input.IsError(err) {
 			t.Errorf("%s: editable is %t, and the edit gave %v", key, r.Editable, err)
 		}
@@ -273,7 +273,7 @@ func TestCheckoutFlags(t *testing.T) {
 		}
 		tree := focus(t, dir, recipes, r)
 		for kind, change := range trials(r) {
-			edit, err := inferencex.Format{}.Edit(tree, []tuner.Key{key}, change, agent.PullLink{})
+			edit, err := inferencex.Format{}.Edit(tree, []tuner.Key{key}, change, seam.PullLink{})
 			if err != nil {
 				t.Logf("%s refused: %v", kind, err)
 				continue
@@ -342,7 +342,7 @@ func TestCheckoutUpstreamAccepts(t *testing.T) {
 			tune = append(tune, key)
 		}
 	}
-	link := agent.PullLink{Number: 9999}
+	link := seam.PullLink{Number: 9999}
 	for _, step := range []struct {
 		keys   []tuner.Key
 		change tuner.Change

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 )
 
 // sweepLabels are those that upstream has used, in order of preference. The
@@ -33,12 +33,12 @@ func (r *repository) texts(names ...string) string {
 }
 
 // conventions reads the rules from the sweep's workflow and the contributors' guides.
-func (r *repository) conventions() agent.Conventions {
+func (r *repository) conventions() seam.Conventions {
 	workflow := yamlComments.ReplaceAllString(r.texts(".github/workflows/run-sweep.yml"), "")
 	guides := r.texts("AGENTS.md", "CONTRIBUTING.md", ".github/workflows/README.md", ".github/workflows/pr-recipe-reminder.yml",
 		".github/PULL_REQUEST_TEMPLATE/pull_request_template.md", ".github/pull_request_template.md", r.path("docs/PR_REVIEW_CHECKLIST.md"))
 	lower := strings.ToLower(guides)
-	c := agent.Conventions{
+	c := seam.Conventions{
 		DraftsSweep: workflow != "" && !skipsDrafts.MatchString(workflow),
 		Chinese:     strings.Contains(lower, "simplified chinese") || strings.Contains(guides, "<summary>中文"),
 		Disclosure:  strings.Contains(lower, "model disclosure"),

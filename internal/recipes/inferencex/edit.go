@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/yamlfile"
@@ -17,34 +17,34 @@ import (
 
 // Edit applies a change to some recipes, and to every other that shares an
 // edited script or recipe with them. It adds one changelog entry for them all.
-func (Format) Edit(tree fs.FS, keys []tuner.Key, change tuner.Change, link agent.PullLink) (agent.Edit, error) {
+func (Format) Edit(tree fs.FS, keys []tuner.Key, change tuner.Change, link seam.PullLink) (seam.Edit, error) {
 	if err := checkChange(change); err != nil {
-		return agent.Edit{}, err
+		return seam.Edit{}, err
 	}
 	r, err := open(tree, new(parsed))
 	if err != nil {
-		return agent.Edit{}, err
+		return seam.Edit{}, err
 	}
 	ed := &edit{repository: r, change: change}
 	for _, key := range keys {
 		if r.entries[key] == nil {
-			return agent.Edit{}, input.Errorf("there is no recipe %q; did you mean %q?", key, input.Nearest(string(key), r.keys()))
+			return seam.Edit{}, input.Errorf("there is no recipe %q; did you mean %q?", key, input.Nearest(string(key), r.keys()))
 		}
 		if err := ed.admit(key); err != nil {
-			return agent.Edit{}, err
+			return seam.Edit{}, err
 		}
 	}
 	ed.change = deploy.PlainChange(change, ed.plainName)
 	ed.change = deploy.SpellOff(ed.change, ed.turnOff)
 	if len(change.When) > 0 && !slices.ContainsFunc(ed.points(), func(p served) bool { return change.When.Holds(p.Point) }) {
-		return agent.Edit{}, input.Errorf("no point of %s meets the condition %s; see its points with nightjar recipes", joinKeys(keys), change.When)
+		return seam.Edit{}, input.Errorf("no point of %s meets the condition %s; see its points with nightjar recipes", joinKeys(keys), change.When)
 	}
 	for grown := true; grown; {
 		if err = ed.apply(); err == nil {
 			grown, err = ed.admitSharers()
 		}
 		if err != nil {
-			return agent.Edit{}, err
+			return seam.Edit{}, err
 		}
 	}
 	moves, err := ed.followDepth()
@@ -52,19 +52,19 @@ func (Format) Edit(tree fs.FS, keys []tuner.Key, change tuner.Change, link agent
 		err = ed.apply()
 	}
 	if err != nil {
-		return agent.Edit{}, err
+		return seam.Edit{}, err
 	}
 	if len(ed.files) == 0 {
-		return agent.Edit{Files: ed.files, Keys: ed.admitted()}, nil
+		return seam.Edit{Files: ed.files, Keys: ed.admitted()}, nil
 	}
 	changed, err := ed.readBack()
 	if err == nil {
 		err = ed.logChange(changed, link)
 	}
 	if err != nil {
-		return agent.Edit{}, err
+		return seam.Edit{}, err
 	}
-	return agent.Edit{Files: ed.files, Keys: ed.admitted()}, nil
+	return seam.Edit{Files: ed.files, Keys: ed.admitted()}, nil
 }
 
 // edit is a change on its way into a tree.

@@ -11,7 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/inferencex"
 	fixture "nightjar/internal/recipes/inferencex/inferencextest"
@@ -80,7 +80,7 @@ func TestEdits(t *testing.T) {
 	var got strings.Builder
 	for _, test := range edits {
 		t.Run(test.name, func(t *testing.T) {
-			before, link := fixtureOf(test.key), agent.PullLink{Number: 13}
+			before, link := fixtureOf(test.key), seam.PullLink{Number: 13}
 			after, edit := before.edit(t, test.change, link, test.key)
 			fmt.Fprintf(&got, "== %s\n%s\n", test.name, diff(before, after))
 			checkEffect(t, before, after, test.change, edit.Keys)
@@ -139,7 +139,7 @@ func TestBashAgreesWithEdits(t *testing.T) {
 		if !ok || r.Points[0].MultiNode {
 			continue
 		}
-		after, _ := before.edit(t, test.change, agent.PullLink{}, test.key)
+		after, _ := before.edit(t, test.change, seam.PullLink{}, test.key)
 		for _, p := range ends(r.Points) {
 			env := workflowEnv(r, p)
 			was, errBefore := sh.serve(t, r.Files[1], []byte(before[r.Files[1]]), env)
@@ -175,10 +175,10 @@ func TestRandomEdits(t *testing.T) {
 				{Set: pairs(name, value.Draw(rt, "value"))}, {Env: pairs("NEW", value.Draw(rt, "text"))}, {Unset: []string{name}}, {Rename: pairs(name, name+"2")},
 			}).Draw(rt, "change")
 			change.When = when(rapid.SampledFrom([]string{"", "", "dp-attn", "conc>=32", "conc<16,tp=8"}).Draw(rt, "when"))
-			if _, err := (inferencex.Format{}).Edit(files.tree(), []tuner.Key{key}, change, agent.PullLink{}); input.IsError(err) {
+			if _, err := (inferencex.Format{}).Edit(files.tree(), []tuner.Key{key}, change, seam.PullLink{}); input.IsError(err) {
 				continue
 			}
-			after, edit := files.edit(t, change, agent.PullLink{}, key)
+			after, edit := files.edit(t, change, seam.PullLink{}, key)
 			checkEffect(t, files, after, change, edit.Keys)
 			if script := r.Files[1]; strings.HasSuffix(script, ".sh") {
 				got, err := sh.serve(t, script, []byte(after[script]), workflowEnv(r, p))
@@ -213,7 +213,7 @@ func TestSpecialEdits(t *testing.T) {
 			"latency.yaml\n-      mem-fraction-static: 0.8 # leaves room for long prompts\n+      mem-fraction-static: 0.7 # leaves room for long prompts\n"},
 	} {
 		before := fixtureOf(test.key)
-		if after, _ := before.edit(t, test.change, agent.PullLink{}, test.key); diff(before, after) != test.want {
+		if after, _ := before.edit(t, test.change, seam.PullLink{}, test.key); diff(before, after) != test.want {
 			t.Errorf("%s:\n%s", test.name, diff(before, after))
 		}
 	}
@@ -222,11 +222,11 @@ func TestSpecialEdits(t *testing.T) {
 func TestSharersJoinTheEdit(t *testing.T) {
 	files := repo(fixture.Files())
 	bump := tuner.Change{Image: "vllm/vllm-openai:v0.24.0"}
-	if _, edit := files.edit(t, bump, agent.PullLink{}, fixture.Sharing); !slices.Equal(edit.Keys, []tuner.Key{fixture.Sharing}) {
+	if _, edit := files.edit(t, bump, seam.PullLink{}, fixture.Sharing); !slices.Equal(edit.Keys, []tuner.Key{fixture.Sharing}) {
 		t.Errorf("a bump alone affects %v", edit.Keys)
 	}
 	bump.Rename = pairs("max-num-seqs", "max-sequences")
-	after, edit := files.edit(t, bump, agent.PullLink{}, fixture.Sharing)
+	after, edit := files.edit(t, bump, seam.PullLink{}, fixture.Sharing)
 	if !slices.Equal(edit.Keys, []tuner.Key{fixture.Sharing, fixture.SharingToo}) || read(t, after.tree())[fixture.SharingToo].Image != bump.Image {
 		t.Errorf("a bump with a rename affects %v", edit.Keys)
 	}
@@ -264,7 +264,7 @@ func TestRefusals(t *testing.T) {
 		{files.replace(t, "amd-master.yaml", "image: lmsysorg", "image: &one lmsysorg").replace(t, "amd-master.yaml", "image: lmsysorg/sglang:v0.5.12-rocm700-mi30x", "image: *one"), fixture.StaleSibling, image, "YAML anchor"},
 		{files.with("perf-changelog.yaml", "entries: []\n"), fixture.Tunable, set, "no entry can be appended"},
 	} {
-		edit, err := inferencex.Format{}.Edit(test.files.tree(), []tuner.Key{test.key}, test.change, agent.PullLink{})
+		edit, err := inferencex.Format{}.Edit(test.files.tree(), []tuner.Key{test.key}, test.change, seam.PullLink{})
 		if !input.IsError(err) || !strings.Contains(err.Error(), test.want) || len(edit.Files) > 0 {
 			t.Errorf("%s %s: got %v, want %q", test.key, test.change, err, test.want)
 		}
@@ -285,23 +285,23 @@ func TestChangelogEntry(t *testing.T) {
 	history, forked := files[name], strings.ReplaceAll(files[name], "SemiAnalysisAI", "fork")
 	for _, test := range []struct {
 		history string
-		link    agent.PullLink
+		link    seam.PullLink
 		want    string
 	}{
-		{history, agent.PullLink{}, history + entry + pulls + "XXX\n"},
-		{history, agent.PullLink{Number: 13, URL: "https://git.example/o/r/pull/13"}, history + entry + "https://git.example/o/r/pull/13\n"},
-		{forked, agent.PullLink{Number: 13}, forked + entry + "https://github.com/fork/InferenceX/pull/13\n"},
-		{forked, agent.PullLink{}, forked + entry + "XXX\n"},
-		{history + "\n", agent.PullLink{Number: 13}, history + entry + pulls + "13\n"},
-		{strings.TrimSpace(history), agent.PullLink{Number: 13}, history + entry + pulls + "13\n"},
-		{"", agent.PullLink{Number: 13}, entry[1:] + pulls + "13\n"},
+		{history, seam.PullLink{}, history + entry + pulls + "XXX\n"},
+		{history, seam.PullLink{Number: 13, URL: "https://git.example/o/r/pull/13"}, history + entry + "https://git.example/o/r/pull/13\n"},
+		{forked, seam.PullLink{Number: 13}, forked + entry + "https://github.com/fork/InferenceX/pull/13\n"},
+		{forked, seam.PullLink{}, forked + entry + "XXX\n"},
+		{history + "\n", seam.PullLink{Number: 13}, history + entry + pulls + "13\n"},
+		{strings.TrimSpace(history), seam.PullLink{Number: 13}, history + entry + pulls + "13\n"},
+		{"", seam.PullLink{Number: 13}, entry[1:] + pulls + "13\n"},
 	} {
 		if after, _ := files.with(name, test.history).edit(t, change, test.link, fixture.Stale, fixture.StaleSibling); after[name] != test.want {
 			t.Errorf("with %+v got:\n%s", test.link, after[name])
 		}
 	}
-	first, _ := files.edit(t, change, agent.PullLink{Number: 13}, fixture.Stale)
-	second, _ := first.edit(t, tuner.Change{Env: pairs("A", "1")}, agent.PullLink{Number: 13}, fixture.Tunable)
+	first, _ := files.edit(t, change, seam.PullLink{Number: 13}, fixture.Stale)
+	second, _ := first.edit(t, tuner.Change{Env: pairs("A", "1")}, seam.PullLink{Number: 13}, fixture.Tunable)
 	if added := strings.TrimPrefix(second[name], history); strings.Count(added, "config-keys") != 1 || strings.Count(added, "    - ") != 5 {
 		t.Errorf("two edits of one pull request gave:\n%s", added)
 	}
@@ -320,8 +320,8 @@ func TestEditsKeepLineEndsAndEncoding(t *testing.T) {
 			saved[path] = save(text)
 		}
 		change := tuner.Change{Image: "lmsysorg/sglang:v9", Set: pairs("page-size", "16")}
-		want, _ := clean.edit(t, change, agent.PullLink{}, fixture.Tunable, fixture.Disaggregated)
-		got, _ := saved.edit(t, change, agent.PullLink{}, fixture.Tunable, fixture.Disaggregated)
+		want, _ := clean.edit(t, change, seam.PullLink{}, fixture.Tunable, fixture.Disaggregated)
+		got, _ := saved.edit(t, change, seam.PullLink{}, fixture.Tunable, fixture.Disaggregated)
 		for path := range want {
 			if got[path] != save(want[path]) {
 				t.Errorf("%s: %s is %q", name, path, got[path])

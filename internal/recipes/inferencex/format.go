@@ -11,11 +11,11 @@ package inferencex
 import (
 	"io/fs"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/tuner"
 )
 
-// Format is the agent.Format of an InferenceX tree, in any of its layouts.
+// Format is the seam.Format of an InferenceX tree, in any of its layouts.
 type Format struct{}
 
 // Is reports whether a tree has InferenceX's master configs.
@@ -25,14 +25,14 @@ func Is(tree fs.FS) bool {
 }
 
 // Read returns every recipe, and the repository's rules for pull requests.
-func (Format) Read(tree fs.FS) (agent.Repository, error) {
+func (Format) Read(tree fs.FS) (seam.Repository, error) {
 	r, err := open(tree, new(parsed))
 	if err != nil {
-		return agent.Repository{}, err
+		return seam.Repository{}, err
 	}
 	keys := r.keys()
 	recipes := make([]tuner.Recipe, len(keys))
 	inParallel(len(keys), func(i int) { recipes[i] = r.describe(r.resolve(r.entries[keys[i]])) })
 	linkSiblings(recipes)
-	return agent.Repository{Recipes: recipes, Conventions: r.conventions()}, nil
+	return seam.Repository{Recipes: recipes, Conventions: r.conventions()}, nil
 }

@@ -3,7 +3,7 @@ package inferencex_test
 import (
 	"testing"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/inferencex"
 	fixture "nightjar/internal/recipes/inferencex/inferencextest"
@@ -30,10 +30,10 @@ func FuzzRepository(f *testing.F) {
 		head := base.with(base.path(t, target.file), text)
 		lint(t, base, head)
 		change := tuner.Change{Image: "example/server:2", Set: pairs("page-size", "16"), Env: pairs("NEW", "1")}
-		if _, err := format.Edit(head.tree(), []tuner.Key{target.key}, change, agent.PullLink{}); input.IsError(err) {
+		if _, err := format.Edit(head.tree(), []tuner.Key{target.key}, change, seam.PullLink{}); input.IsError(err) {
 			return
 		}
-		after, edit := head.edit(t, change, agent.PullLink{}, target.key)
+		after, edit := head.edit(t, change, seam.PullLink{}, target.key)
 		checkEffect(t, head, after, change, edit.Keys)
 	})
 }

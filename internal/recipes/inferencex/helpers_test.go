@@ -10,7 +10,7 @@ import (
 
 	textdiff "github.com/rogpeppe/go-internal/diff"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/recipes/inferencex"
 	"nightjar/internal/recipes/inferencex/inferencextest"
 	"nightjar/tuner"
@@ -61,7 +61,7 @@ func (r repo) with(name, text string) repo {
 	return out
 }
 
-func (r repo) edit(t testing.TB, change tuner.Change, link agent.PullLink, keys ...tuner.Key) (repo, agent.Edit) {
+func (r repo) edit(t testing.TB, change tuner.Change, link seam.PullLink, keys ...tuner.Key) (repo, seam.Edit) {
 	t.Helper()
 	edit, err := inferencex.Format{}.Edit(r.tree(), keys, change, link)
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/git"
 	"nightjar/internal/recipes/inferencex"
 	"nightjar/policies"
@@ -27,7 +27,7 @@ func revision(t *testing.T, commit string) fs.FS {
 // edited returns what an edit made of a tree, as a diff.
 func edited(t *testing.T, tree fs.FS, key tuner.Key, change tuner.Change, number int) string {
 	t.Helper()
-	edit, err := inferencex.Format{}.Edit(tree, []tuner.Key{key}, change, agent.PullLink{Number: number})
+	edit, err := inferencex.Format{}.Edit(tree, []tuner.Key{key}, change, seam.PullLink{Number: number})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -83,14 +83,14 @@ func TestHistoryLintFindsWhatReviewersFound(t *testing.T) {
 	for _, test := range []struct {
 		base, head string
 		number     int
-		want       []agent.Rule
+		want       []seam.Rule
 	}{
-		{"5e2c705d3", "1bbaf1f9d", 910, []agent.Rule{"changelog-missing"}},
-		{"cd9f3d561", "320cf7ec0", 2594, []agent.Rule{"changelog-link"}},
+		{"5e2c705d3", "1bbaf1f9d", 910, []seam.Rule{"changelog-missing"}},
+		{"cd9f3d561", "320cf7ec0", 2594, []seam.Rule{"changelog-link"}},
 		{"cd9f3d561", "19f08478c", 2594, nil},
 	} {
-		found, err := inferencex.Format{}.Lint(revision(t, test.base), revision(t, test.head), agent.PullLink{Number: test.number})
-		if err != nil || !slices.EqualFunc(found, test.want, func(f agent.Finding, rule agent.Rule) bool { return f.Rule == rule }) {
+		found, err := inferencex.Format{}.Lint(revision(t, test.base), revision(t, test.head), seam.PullLink{Number: test.number})
+		if err != nil || !slices.EqualFunc(found, test.want, func(f seam.Finding, rule seam.Rule) bool { return f.Rule == rule }) {
 			t.Errorf("%s: %q %v", test.head, found, err)
 		}
 	}

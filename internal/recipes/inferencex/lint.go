@@ -6,35 +6,35 @@ import (
 	"io/fs"
 	"slices"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/input"
 	"nightjar/tuner"
 )
 
 // The lint rules.
 const (
-	ruleChangelogMissing agent.Rule = "changelog-missing"
-	ruleChangelogHistory agent.Rule = "changelog-history"
-	ruleChangelogFormat  agent.Rule = "changelog-format"
-	ruleParity           agent.Rule = "parity"
-	ruleChatTemplate     agent.Rule = "chat-template"
-	ruleOnePerLine       agent.Rule = "one-per-line"
-	ruleForbiddenFlag    agent.Rule = "forbidden-flag"
-	ruleAcceptance       agent.Rule = "golden-acceptance"
-	ruleLocalImage       agent.Rule = "local-image"
-	ruleUnreadable       agent.Rule = "unreadable"
+	ruleChangelogMissing seam.Rule = "changelog-missing"
+	ruleChangelogHistory seam.Rule = "changelog-history"
+	ruleChangelogFormat  seam.Rule = "changelog-format"
+	ruleParity           seam.Rule = "parity"
+	ruleChatTemplate     seam.Rule = "chat-template"
+	ruleOnePerLine       seam.Rule = "one-per-line"
+	ruleForbiddenFlag    seam.Rule = "forbidden-flag"
+	ruleAcceptance       seam.Rule = "golden-acceptance"
+	ruleLocalImage       seam.Rule = "local-image"
+	ruleUnreadable       seam.Rule = "unreadable"
 )
 
-func finding(rule agent.Rule, f fault) agent.Finding {
-	return agent.Finding{Rule: rule, File: f.file, Line: max(f.line, 1), Message: f.text}
+func finding(rule seam.Rule, f fault) seam.Finding {
+	return seam.Finding{Rule: rule, File: f.file, Line: max(f.line, 1), Message: f.text}
 }
 
 // Lint reports the faults that head has and base has not. A placeholder is no
 // link, so it is reported even before the pull request exists.
-func (Format) Lint(base, head fs.FS, link agent.PullLink) ([]agent.Finding, error) {
+func (Format) Lint(base, head fs.FS, link seam.PullLink) ([]seam.Finding, error) {
 	after, err := open(head, new(parsed))
 	if e, ok := errors.AsType[*input.Error](err); ok && e.File != "" {
-		return []agent.Finding{finding(ruleUnreadable, faultOf(e.File, e))}, nil
+		return []seam.Finding{finding(ruleUnreadable, faultOf(e.File, e))}, nil
 	} else if err != nil {
 		return nil, err
 	}
@@ -46,7 +46,7 @@ func (Format) Lint(base, head fs.FS, link agent.PullLink) ([]agent.Finding, erro
 		return nil, err
 	}
 	keys := after.keys()
-	faults, changed := make([][]agent.Finding, len(keys)), make([]bool, len(keys))
+	faults, changed := make([][]seam.Finding, len(keys)), make([]bool, len(keys))
 	inParallel(len(keys), func(i int) { faults[i], changed[i] = lintRecipe(before, after, keys[i]) })
 	var needed []*entry
 	for i, key := range keys {
@@ -56,20 +56,20 @@ func (Format) Lint(base, head fs.FS, link agent.PullLink) ([]agent.Finding, erro
 	}
 	found, err := lintChangelog(before, after, needed, link)
 	found = append(found, slices.Concat(faults...)...)
-	slices.SortFunc(found, func(a, b agent.Finding) int {
+	slices.SortFunc(found, func(a, b seam.Finding) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line, cmp.Compare(a.Rule, b.Rule), cmp.Compare(a.Message, b.Message))
 	})
 	return slices.Compact(found), err
 }
 
 // lintRecipe returns a recipe's new faults, and whether it runs differently.
-func lintRecipe(before, after *repository, key tuner.Key) (found []agent.Finding, changed bool) {
+func lintRecipe(before, after *repository, key tuner.Key) (found []seam.Finding, changed bool) {
 	next, old := after.resolve(after.entries[key]), &recipe{entry: &entry{}}
 	whole := after.exists(after.path("runners"))
 	if e := before.entries[key]; e != nil {
 		old, whole = before.resolve(e), whole || len(before.files(e)) > 0
 	}
-	for rule, check := range map[agent.Rule]func(*recipe) []mismatch{
+	for rule, check := range map[seam.Rule]func(*recipe) []mismatch{
 		ruleParity: (*recipe).outOfStep, ruleChatTemplate: (*recipe).untemplated, ruleForbiddenFlag: (*recipe).forbidden,
 		ruleLocalImage: (*recipe).localImage, ruleUnreadable: func(rec *recipe) []mismatch { return rec.unreadable(whole) },
 	} {

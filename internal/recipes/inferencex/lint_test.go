@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/recipes/inferencex"
 	fixture "nightjar/internal/recipes/inferencex/inferencextest"
 	"nightjar/tuner"
@@ -28,9 +28,9 @@ func (r repo) appended(t testing.TB, text string) repo {
 
 func (r repo) logged(t testing.TB, key tuner.Key) repo { return r.appended(t, entryFor(key, pull13)) }
 
-func lint(t testing.TB, base, head repo) []agent.Finding {
+func lint(t testing.TB, base, head repo) []seam.Finding {
 	t.Helper()
-	found, err := inferencex.Format{}.Lint(base.tree(), head.tree(), agent.PullLink{Number: 13})
+	found, err := inferencex.Format{}.Lint(base.tree(), head.tree(), seam.PullLink{Number: 13})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/inferencex/plain"
 	"nightjar/tuner"
@@ -19,11 +19,11 @@ import (
 type changelogLint struct {
 	*repository
 	base, head []byte
-	link       agent.PullLink
-	found      []agent.Finding
+	link       seam.PullLink
+	found      []seam.Finding
 }
 
-func (l *changelogLint) report(rule agent.Rule, line int, format string, args ...any) {
+func (l *changelogLint) report(rule seam.Rule, line int, format string, args ...any) {
 	l.found = append(l.found, finding(rule, fault{l.changelog(), line, fmt.Sprintf(format, args...)}))
 }
 
@@ -31,7 +31,7 @@ func lineAt(text []byte, offset int) int { return 1 + bytes.Count(text[:offset],
 
 // lintChangelog checks that entries were only appended, and that they name
 // each recipe that runs differently.
-func lintChangelog(before, after *repository, changed []*entry, link agent.PullLink) ([]agent.Finding, error) {
+func lintChangelog(before, after *repository, changed []*entry, link seam.PullLink) ([]seam.Finding, error) {
 	base, err := readChangelog(before.tree, before.changelog())
 	if err != nil {
 		return nil, err
@@ -178,21 +178,21 @@ func (l *changelogLint) checkEntry(v *plain.Value) {
 	}
 	at := v.Get("pr-link")
 	if problem := l.linkProblem(at.String()); problem != "" {
-		l.report(agent.RuleChangelogLink, max(at.At(), v.Line), "%s", problem)
+		l.report(seam.RuleChangelogLink, max(at.At(), v.Line), "%s", problem)
 	}
 }
 
 func (l *changelogLint) linkProblem(link string) string {
 	pulls := pullsOf(l.base)
 	want := "this pull request's URL"
-	if l.link != (agent.PullLink{}) {
+	if l.link != (seam.PullLink{}) {
 		want = linkFor(l.link, l.base)
 	}
 	number, err := strconv.Atoi(strings.TrimPrefix(link, pulls))
 	switch usual := err == nil && number > 0 && strings.HasPrefix(link, pulls); {
 	case link == "":
 		return "the entry has no pr-link; add " + want
-	case link == l.link.URL, usual && (l.link == agent.PullLink{} || number == l.link.Number):
+	case link == l.link.URL, usual && (l.link == seam.PullLink{} || number == l.link.Number):
 		return ""
 	case strings.Contains(strings.ToUpper(link), placeholder):
 		return fmt.Sprintf("pr-link is still the placeholder %s; replace it with %s", link, want)

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/inferencex"
 	fixture "nightjar/internal/recipes/inferencex/inferencextest"
@@ -186,7 +186,7 @@ func TestABumpKeepsEveryOtherByte(t *testing.T) {
 	t.Parallel()
 	before := repo(fixture.Files()).replace(t, "amd-master.yaml", "", "---\n# Ours.\n").
 		replace(t, "amd-master.yaml", "  multinode:", "  cooling: {liquid: true}\n  notes: |\n    image: srv:1.0\n\n      kept\n  multinode:")
-	after, _ := before.edit(t, tuner.Change{Image: "lmsysorg/sglang:v9"}, agent.PullLink{}, fixture.StaleSibling)
+	after, _ := before.edit(t, tuner.Change{Image: "lmsysorg/sglang:v9"}, seam.PullLink{}, fixture.StaleSibling)
 	if got := diff(before, after); got != "amd-master.yaml\n-  image: lmsysorg/sglang:v0.5.12-rocm700-mi30x\n+  image: lmsysorg/sglang:v9\n" {
 		t.Error(got)
 	}
@@ -232,10 +232,10 @@ func TestConventions(t *testing.T) {
 	t.Parallel()
 	for _, test := range []struct {
 		files repo
-		want  agent.Conventions
+		want  seam.Conventions
 	}{
-		{fixture.Files(), agent.Conventions{SweepLabels: []string{"full-sweep-fail-fast", "full-sweep-enabled"}, ReuseCommand: "/reuse-sweep-run", Chinese: true, Cookbook: true}},
-		{fixture.Newest(), agent.Conventions{SweepLabels: []string{"full-sweep-fail-fast"}, DraftsSweep: true, ReuseCommand: "/use", Chinese: true, Disclosure: true}},
+		{fixture.Files(), seam.Conventions{SweepLabels: []string{"full-sweep-fail-fast", "full-sweep-enabled"}, ReuseCommand: "/reuse-sweep-run", Chinese: true, Cookbook: true}},
+		{fixture.Newest(), seam.Conventions{SweepLabels: []string{"full-sweep-fail-fast"}, DraftsSweep: true, ReuseCommand: "/use", Chinese: true, Disclosure: true}},
 	} {
 		if got, err := (inferencex.Format{}).Read(test.files.tree()); err != nil || !reflect.DeepEqual(got.Conventions, test.want) {
 			t.Errorf("got %+v, %v", got.Conventions, err)
@@ -261,7 +261,7 @@ func TestNewestSamples(t *testing.T) {
 	}
 	change := tuner.Change{Image: "lmsysorg/sglang:v9", Set: pairs("stream-interval", "10"), Env: pairs("NEW", "1"), When: when("conc>=32")}
 	for key := range recipes {
-		after, edit := files.edit(t, change, agent.PullLink{Number: 13}, key)
+		after, edit := files.edit(t, change, seam.PullLink{Number: 13}, key)
 		checkEffect(t, files, after, change, edit.Keys)
 		if found := lint(t, files, after); len(found) > 0 {
 			t.Errorf("%s: %q", key, found)

@@ -7,7 +7,7 @@ import (
 	"path"
 	"slices"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/recipes/dotted"
@@ -16,11 +16,11 @@ import (
 
 // Edit applies a change, and reads the recipes back to prove that it did that
 // and no more. Native recipes keep no changelog, so the link is not used.
-func (Format) Edit(tree fs.FS, keys []tuner.Key, change tuner.Change, _ agent.PullLink) (agent.Edit, error) {
+func (Format) Edit(tree fs.FS, keys []tuner.Key, change tuner.Change, _ seam.PullLink) (seam.Edit, error) {
 	rd := newReader(tree)
 	before, err := rd.all()
 	if err != nil {
-		return agent.Edit{}, err
+		return seam.Edit{}, err
 	}
 	originals := map[string][]byte{}
 	for name, f := range rd.files {
@@ -28,14 +28,14 @@ func (Format) Edit(tree fs.FS, keys []tuner.Key, change tuner.Change, _ agent.Pu
 	}
 	for _, key := range keys {
 		if err := rd.edit(key, change); err != nil {
-			return agent.Edit{}, err
+			return seam.Edit{}, err
 		}
 	}
-	edit := agent.Edit{Files: map[string][]byte{}}
+	edit := seam.Edit{Files: map[string][]byte{}}
 	for _, name := range slices.Sorted(maps.Keys(originals)) {
 		if data := rd.files[name].Bytes(); !bytes.Equal(data, originals[name]) {
 			if err := refuseLink(tree, name); err != nil {
-				return agent.Edit{}, err
+				return seam.Edit{}, err
 			}
 			edit.Files[name] = data
 		}

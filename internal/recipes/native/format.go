@@ -16,7 +16,7 @@ import (
 	"slices"
 	"strings"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/input"
 	"nightjar/internal/loadgen"
 	"nightjar/internal/yamlfile"
@@ -35,13 +35,13 @@ var validKey = regexp.MustCompile(`^[\pL\pN]([._+-]?[\pL\pN_+-])*$`)
 // ValidKey reports whether a recipe may have this key.
 func ValidKey(key tuner.Key) bool { return len(key) <= 200 && validKey.MatchString(string(key)) }
 
-// Format is the agent.Format of native recipes.
+// Format is the seam.Format of native recipes.
 type Format struct{}
 
 // Read lists every recipe, a broken one with its problems.
-func (Format) Read(tree fs.FS) (agent.Repository, error) {
+func (Format) Read(tree fs.FS) (seam.Repository, error) {
 	recipes, err := newReader(tree).all()
-	repository := agent.Repository{Recipes: make([]tuner.Recipe, len(recipes))}
+	repository := seam.Repository{Recipes: make([]tuner.Recipe, len(recipes))}
 	for i, r := range recipes {
 		repository.Recipes[i] = r.summary
 	}

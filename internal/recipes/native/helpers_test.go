@@ -7,7 +7,7 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/recipes/native"
 	"nightjar/tuner"
 )
@@ -58,7 +58,7 @@ func read(t testing.TB, all files) tuner.Recipe {
 
 // edited returns the files after a change to the recipe r.
 func edited(all files, c tuner.Change) (files, error) {
-	edit, err := native.Format{}.Edit(treeOf(all), []tuner.Key{"r"}, c, agent.PullLink{})
+	edit, err := native.Format{}.Edit(treeOf(all), []tuner.Key{"r"}, c, seam.PullLink{})
 	after := maps.Clone(all)
 	for name, data := range edit.Files {
 		after[name] = string(data)

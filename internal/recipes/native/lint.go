@@ -6,7 +6,7 @@ import (
 	"io/fs"
 	"strings"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/input"
 	"nightjar/internal/yamlfile"
 	"nightjar/policies"
@@ -14,12 +14,12 @@ import (
 
 // The rules for native recipes.
 const (
-	ruleRecipe    agent.Rule = "recipe"
-	ruleForbidden agent.Rule = "forbidden-flag"
+	ruleRecipe    seam.Rule = "recipe"
+	ruleForbidden seam.Rule = "forbidden-flag"
 )
 
 // Lint reports the broken recipes and forbidden settings that head brings.
-func (Format) Lint(base, head fs.FS, _ agent.PullLink) ([]agent.Finding, error) {
+func (Format) Lint(base, head fs.FS, _ seam.PullLink) ([]seam.Finding, error) {
 	old, err := findings(base)
 	if err != nil {
 		return nil, err
@@ -29,12 +29,12 @@ func (Format) Lint(base, head fs.FS, _ agent.PullLink) ([]agent.Finding, error) 
 		return nil, err
 	}
 	// An old fault stays old when lines are added above it.
-	anyLine := func(f agent.Finding) agent.Finding { f.Line = 0; return f }
-	seen := map[agent.Finding]bool{}
+	anyLine := func(f seam.Finding) seam.Finding { f.Line = 0; return f }
+	seen := map[seam.Finding]bool{}
 	for _, f := range old {
 		seen[anyLine(f)] = true
 	}
-	fresh := []agent.Finding{}
+	fresh := []seam.Finding{}
 	for _, f := range all {
 		if !seen[anyLine(f)] {
 			fresh, seen[anyLine(f)] = append(fresh, f), true
@@ -43,12 +43,12 @@ func (Format) Lint(base, head fs.FS, _ agent.PullLink) ([]agent.Finding, error) 
 	return fresh, nil
 }
 
-func findings(tree fs.FS) ([]agent.Finding, error) {
+func findings(tree fs.FS) ([]seam.Finding, error) {
 	recipes, err := newReader(tree).all()
-	var all []agent.Finding
+	var all []seam.Finding
 	for _, r := range recipes {
 		for _, problem := range r.problems() {
-			f := agent.Finding{Rule: ruleRecipe, File: r.summary.Files[0], Line: 1, Message: problem.Error()}
+			f := seam.Finding{Rule: ruleRecipe, File: r.summary.Files[0], Line: 1, Message: problem.Error()}
 			if e, ok := errors.AsType[*input.Error](problem); ok && e.File != "" {
 				f.File, f.Line, f.Message = e.File, max(e.Line, 1), strings.TrimSuffix(e.Problem+"; "+e.Remedy, "; ")
 			}
@@ -61,11 +61,11 @@ func findings(tree fs.FS) ([]agent.Finding, error) {
 	return all, err
 }
 
-func (r *recipe) forbidden() []agent.Finding {
-	var all []agent.Finding
+func (r *recipe) forbidden() []seam.Finding {
+	var all []seam.Finding
 	check := func(n *yamlfile.Node, s policies.Setting, value string) {
 		if why, marked := policies.Builtin().Marks(policies.Forbidden, r.summary.Engine, s, value); marked {
-			all = append(all, agent.Finding{Rule: ruleForbidden, File: n.File().Name(), Line: n.Line(), Message: fmt.Sprintf("%s is forbidden: %s", s.Name(), why)})
+			all = append(all, seam.Finding{Rule: ruleForbidden, File: n.File().Name(), Line: n.Line(), Message: fmt.Sprintf("%s is forbidden: %s", s.Name(), why)})
 		}
 	}
 	// Both have been read before.

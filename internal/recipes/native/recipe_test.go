@@ -11,7 +11,7 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/recipes/native"
 	"nightjar/internal/shellword"
 	"nightjar/tuner"
@@ -259,7 +259,7 @@ func TestFlagInServeIsEditedThere(t *testing.T) {
 func TestEditRefusesALink(t *testing.T) {
 	tree := treeOf(files{"real.yaml": head})
 	tree[recipeFile] = &fstest.MapFile{Data: []byte("../real.yaml"), Mode: fs.ModeSymlink}
-	if _, err := (native.Format{}).Edit(tree, []tuner.Key{"r"}, set("a", "1"), agent.PullLink{}); err == nil || !strings.Contains(err.Error(), "symbolic link") {
+	if _, err := (native.Format{}).Edit(tree, []tuner.Key{"r"}, set("a", "1"), seam.PullLink{}); err == nil || !strings.Contains(err.Error(), "symbolic link") {
 		t.Errorf("error %v", err)
 	}
 }
@@ -267,11 +267,11 @@ func TestEditRefusesALink(t *testing.T) {
 func TestLintReportsOnlyWhatIsNew(t *testing.T) {
 	base := files{recipeFile: head, "recipes/old.yaml": head + "gpus: 0\n"}
 	changed := files{recipeFile: head + "env:\n  SGLANG_SIMULATE_ACC_LEN: 3\n", "recipes/old.yaml": "# moved down\n" + head + "gpus: 0\n", "recipes/new.yaml": head + "modle: x\n"}
-	got, err := native.Format{}.Lint(treeOf(base), treeOf(changed), agent.PullLink{})
+	got, err := native.Format{}.Lint(treeOf(base), treeOf(changed), seam.PullLink{})
 	for i := range got {
 		got[i].Message = ""
 	}
-	if want := []agent.Finding{{Rule: "recipe", File: "recipes/new.yaml", Line: 6}, {Rule: "forbidden-flag", File: recipeFile, Line: 7}}; err != nil || !slices.Equal(got, want) {
+	if want := []seam.Finding{{Rule: "recipe", File: "recipes/new.yaml", Line: 6}, {Rule: "forbidden-flag", File: recipeFile, Line: 7}}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("findings %v, %v", got, err)
 	}
 }

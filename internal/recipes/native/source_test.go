@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/native"
 	"nightjar/internal/shellword"
@@ -177,7 +177,7 @@ func TestRecipesThatShareASource(t *testing.T) {
 	all["recipes/twin.yaml"] = all[recipeFile]
 	all["recipes/other.yaml"] = strings.ReplaceAll(all[recipeFile], ".llm.", ".other.")
 	for _, keys := range [][]tuner.Key{{"r"}, {"r", "twin"}} {
-		edit, err := native.Format{}.Edit(treeOf(all), keys, set("b", "2"), agent.PullLink{})
+		edit, err := native.Format{}.Edit(treeOf(all), keys, set("b", "2"), seam.PullLink{})
 		if err != nil || !slices.Equal(edit.Keys, []tuner.Key{"r", "twin"}) || strings.Count(string(edit.Files[deployFile]), "--b 2") != 1 {
 			t.Errorf("%v: keys %v, %v\n%s", keys, edit.Keys, err, edit.Files[deployFile])
 		}

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/input"
 	"nightjar/internal/runners/jobdir"
 	"nightjar/tuner"
@@ -43,7 +43,7 @@ func logName(launch int) string { return fmt.Sprintf("launch-%d.log", launch+1) 
 // Measure is the workflow's side of a whole job: it runs the job on this
 // machine, and leaves its report and logs in a folder. When ctx ends it cancels
 // the job, and still reports what was measured.
-func Measure(ctx context.Context, local agent.Runner, job tuner.Job, dir string) (tuner.JobStatus, error) {
+func Measure(ctx context.Context, local seam.Runner, job tuner.Job, dir string) (tuner.JobStatus, error) {
 	const poll = 100 * time.Millisecond
 	if err := errors.Join(os.MkdirAll(dir, 0o755), local.Start(ctx, job)); err != nil {
 		return tuner.JobStatus{}, err

@@ -14,7 +14,7 @@ import (
 	"sync"
 	"time"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/githubapi"
 	"nightjar/policies"
 	"nightjar/tuner"
@@ -27,7 +27,7 @@ type Clone interface {
 	Tree(context.Context, tuner.Commit) (fs.FS, error)
 }
 
-// Runner is an agent.Runner and an agent.Sweeps. It keeps all its state in its folder.
+// Runner is an seam.Runner and an seam.Sweeps. It keeps all its state in its folder.
 type Runner struct {
 	cfg   policies.Actions
 	dir   string
@@ -38,12 +38,12 @@ type Runner struct {
 	// stopping holds when each branch's sweeps were first asked to end.
 	stopping map[string]time.Time
 	// swept spares the artifacts of an ended sweep from being downloaded at every poll.
-	swept map[runAttempt]agent.SweepStatus
+	swept map[runAttempt]seam.SweepStatus
 }
 
 // New returns a runner that keeps its jobs under dir.
 func New(cfg policies.Actions, dir string, api *githubapi.Client, clone Clone) *Runner {
-	return &Runner{cfg: cfg, dir: dir, api: api, clone: clone, stopping: map[string]time.Time{}, swept: map[runAttempt]agent.SweepStatus{}}
+	return &Runner{cfg: cfg, dir: dir, api: api, clone: clone, stopping: map[string]time.Time{}, swept: map[runAttempt]seam.SweepStatus{}}
 }
 
 // now is GitHub's time, which is that of runs and jobs.
@@ -168,4 +168,9 @@ func (r *Runner) step(ctx context.Context, rec *record, run *run) error {
 		return nil
 	}
 	return r.follow(ctx, rec, run)
+}
+
+// Traits keeps within GitHub's rate limit, and says that runs wait long for their runners.
+func (*Runner) Traits() seam.Traits {
+	return seam.Traits{Poll: 30 * time.Second, SlowestPoll: 2 * time.Minute, Retry: 30 * time.Second, Parallel: 4, Queues: true}
 }

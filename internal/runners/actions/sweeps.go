@@ -16,7 +16,7 @@ import (
 
 	"github.com/google/go-github/v62/github"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/githubapi"
 	"nightjar/tuner"
 )
@@ -28,12 +28,12 @@ const sweepLogs = ".sweeps"
 const sweepsKept = 100
 
 // Sweep reports on the newest sweep at exactly this head, and runs its flaky jobs again.
-func (r *Runner) Sweep(ctx context.Context, branch string, head tuner.Commit, recipes []tuner.Recipe) (agent.SweepStatus, error) {
+func (r *Runner) Sweep(ctx context.Context, branch string, head tuner.Commit, recipes []tuner.Recipe) (seam.SweepStatus, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	runs, err := r.sweeps(ctx, branch, head)
 	if err != nil {
-		return agent.SweepStatus{}, err
+		return seam.SweepStatus{}, err
 	}
 	var s scope
 	for _, recipe := range recipes {
@@ -42,7 +42,7 @@ func (r *Runner) Sweep(ctx context.Context, branch string, head tuner.Commit, re
 	s.asked = s.possible
 	v, err := r.newestSweep(ctx, runs, s)
 	if v == nil {
-		return agent.SweepStatus{JobStatus: tuner.JobStatus{State: tuner.Absent}}, err
+		return seam.SweepStatus{JobStatus: tuner.JobStatus{State: tuner.Absent}}, err
 	}
 	id := runAttempt{v.GetID(), v.GetRunAttempt()}
 	if status, ok := r.swept[id]; ok {
@@ -118,8 +118,8 @@ func (r *Runner) sweeps(ctx context.Context, branch string, head tuner.Commit) (
 	}), err
 }
 
-func (r *Runner) sweepStatus(ctx context.Context, v view, recipes []tuner.Recipe, mayRerun bool) (agent.SweepStatus, error) {
-	status := agent.SweepStatus{Run: strconv.FormatInt(v.GetID(), 10), JobStatus: tuner.JobStatus{State: tuner.Queued, Cost: v.cost()}}
+func (r *Runner) sweepStatus(ctx context.Context, v view, recipes []tuner.Recipe, mayRerun bool) (seam.SweepStatus, error) {
+	status := seam.SweepStatus{Run: strconv.FormatInt(v.GetID(), 10), JobStatus: tuner.JobStatus{State: tuner.Queued, Cost: v.cost()}}
 	for range recipes {
 		result := tuner.LaunchResult{Links: r.links(v.WorkflowRun)}
 		v.place(&result)
@@ -133,7 +133,7 @@ func (r *Runner) sweepStatus(ctx context.Context, v view, recipes []tuner.Recipe
 	}
 	h, err := r.harvest(ctx, v)
 	if err != nil {
-		return agent.SweepStatus{}, err
+		return seam.SweepStatus{}, err
 	}
 	gaps := make([]gap, len(recipes))
 	for i, recipe := range recipes {
@@ -152,7 +152,7 @@ func (r *Runner) sweepStatus(ctx context.Context, v view, recipes []tuner.Recipe
 			continue
 		}
 		if err := r.explain(ctx, v, g, &status.Launches[i], filepath.Join(r.dir, sweepLogs)); err != nil {
-			return agent.SweepStatus{}, err
+			return seam.SweepStatus{}, err
 		}
 	}
 	status.State = tuner.Ended

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"nightjar/agent/seam"
 	"nightjar/internal/git"
 	"nightjar/internal/runners/jobdir"
 	"nightjar/internal/runners/neighbour"
@@ -23,7 +24,7 @@ import (
 	"nightjar/tuner"
 )
 
-// Runner is an agent.Runner. It keeps all its state in its folder.
+// Runner is an seam.Runner. It keeps all its state in its folder.
 type Runner struct {
 	cfg        policies.Config
 	jobsDir    string
@@ -167,3 +168,14 @@ func (r *Runner) Forget(ctx context.Context, key tuner.JobKey) error {
 // running, gives the GPUs back to their day job at once. It is meant for
 // start-up and for the end of a night.
 func (r *Runner) Restore(ctx context.Context) error { return r.keeper().Restore(ctx) }
+
+// Tidy has nothing to do: a job's files go when it is forgotten.
+func (*Runner) Tidy(context.Context) error { return nil }
+
+// Traits says that jobs start at once, on GPUs that are lent for the night.
+func (*Runner) Traits() seam.Traits {
+	return seam.Traits{
+		Poll: 20 * time.Millisecond, SlowestPoll: 2 * time.Second, Retry: 200 * time.Millisecond,
+		Parallel: 1, EndsWithNight: true, Attended: true,
+	}
+}

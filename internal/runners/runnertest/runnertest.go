@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/git"
 	"nightjar/internal/recipes/native"
 	"nightjar/internal/runners/jobdir"
@@ -135,7 +135,7 @@ func Job(launches ...tuner.Launch) tuner.Job {
 }
 
 // Start starts a job that is cancelled, if need be, when the test ends.
-func (r *Rig) Start(runner agent.Runner, job tuner.Job) tuner.Job {
+func (r *Rig) Start(runner seam.Runner, job tuner.Job) tuner.Job {
 	r.t.Helper()
 	r.Must(runner.Start(r.t.Context(), job))
 	r.t.Cleanup(func() {
@@ -149,7 +149,7 @@ func (r *Rig) Start(runner agent.Runner, job tuner.Job) tuner.Job {
 }
 
 // Poll returns a job's status.
-func (r *Rig) Poll(runner agent.Runner, job tuner.Job) tuner.JobStatus {
+func (r *Rig) Poll(runner seam.Runner, job tuner.Job) tuner.JobStatus {
 	r.t.Helper()
 	status, err := runner.Poll(context.Background(), job.Key)
 	r.Must(err)
@@ -157,7 +157,7 @@ func (r *Rig) Poll(runner agent.Runner, job tuner.Job) tuner.JobStatus {
 }
 
 // Wait returns a job's final status.
-func (r *Rig) Wait(runner agent.Runner, job tuner.Job) (status tuner.JobStatus) {
+func (r *Rig) Wait(runner seam.Runner, job tuner.Job) (status tuner.JobStatus) {
 	r.t.Helper()
 	r.Await("job "+string(job.Key)+" to end", func() bool {
 		status = r.Poll(runner, job)

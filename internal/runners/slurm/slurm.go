@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"nightjar/agent/seam"
 	"nightjar/internal/git"
 	"nightjar/internal/runners/jobdir"
 	"nightjar/internal/shellword"
@@ -23,7 +24,7 @@ import (
 	"nightjar/tuner"
 )
 
-// Runner is an agent.Runner. All that it keeps in memory is a recent listing.
+// Runner is an seam.Runner. All that it keeps in memory is a recent listing.
 type Runner struct {
 	cfg        policies.Config
 	jobsDir    string
@@ -238,4 +239,12 @@ func (r *Runner) Forget(ctx context.Context, key tuner.JobKey) error {
 		}
 		return dir.Remove()
 	})
+}
+
+// Tidy has nothing to do: a job's files go when it is forgotten.
+func (*Runner) Tidy(context.Context) error { return nil }
+
+// Traits spares the controller frequent questions.
+func (*Runner) Traits() seam.Traits {
+	return seam.Traits{Poll: time.Second, SlowestPoll: 30 * time.Second, Retry: 5 * time.Second, Parallel: 4}
 }

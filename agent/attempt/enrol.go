@@ -1,0 +1,103 @@
+package attempt
+
+import (
+	"slices"
+	"strings"
+
+	"nightjar/internal/report"
+	"nightjar/store"
+	"nightjar/tuner"
+)
+
+// order returns what every preflight asks for. The base is the newest at the
+// start, and again when a recipe has changed underneath the attempt.
+func (a *Attempt) order() Prepare {
+	p := Prepare{
+		Workspace:   a.workspace(),
+		Repin:       len(a.Subjects) == 0 || a.Next != nil && a.Next.Origin == store.FromNewBase,
+		Claim:       a.Kind.Proposes() && len(a.Candidates) == 0 && a.Search == nil,
+		OwnBranches: a.OwnBranches(),
+	}
+	for _, s := range a.Subjects {
+		p.Enrolled = append(p.Enrolled, s.Recipe.Key)
+	}
+	return p
+}
+
+// Prepared takes in what preflight has fetched and made.
+func (a *Attempt) Prepared(p Prepared) {
+	if p.Base != "" && p.Base != a.Base {
+		a.BaseBranch = p.Branch
+		a.Base = p.Base
+		a.Keys = tuner.Keys(p.Recipes)
+		a.Fingerprints = tuner.Fingerprints(p.Recipes)
+		a.Subjects = nil
+	}
+	a.Swept = p.Swept
+	a.RivalsUnknown = a.RivalsUnknown || p.RivalsUnknown
+	for _, e := range p.Subjects {
+		if a.Ending == nil && a.Subject(e.Recipe.Key) == nil {
+			a.enrol(e)
+		}
+	}
+	if p.Obstacle != nil {
+		a.end(*p.Obstacle)
+	}
+	kinds[a.Kind].begin(a, p)
+}
+
+// enrol makes a recipe one of the attempt's subjects, and lines it up with its official results.
+func (a *Attempt) enrol(e Enrolment) {
+	r := e.Recipe
+	if !r.Runnable() {
+		a.Close(store.ReasonEditRefused, "%s cannot be measured: %s", r.Key, strings.Join(r.Problems, "; "))
+		return
+	}
+	s := store.Subject{Recipe: r, Official: e.Official, Noise: e.Memory.Noise[r.Hardware], Timing: e.Memory.Timing[r.Hardware]}
+	s.Baseline = tuner.CheckBaseline(r, s.Official, nil, s.Noise, a.World.Config.Official)
+	a.Subjects = append(a.Subjects, s)
+	now := a.World.Now
+	a.remember(r.Key, func(m *store.Memory) { m.Attempted = now })
+}
+
+// mayBegin reports whether the subjects are free to be worked on, and line up with their official results.
+func (a *Attempt) mayBegin() bool {
+	for _, s := range a.Subjects {
+		if s.Baseline.State == tuner.BaselineMismatch {
+			a.Close(store.ReasonPointMismatch, "%s", s.Baseline.Why)
+		}
+	}
+	return a.Ending == nil && !a.Blocked()
+}
+
+// start makes a candidate the attempt's latest, if a verdict on it fits the cap.
+func (a *Attempt) start(c store.Candidate) {
+	a.Candidates = append(a.Candidates, c)
+	a.Next = nil
+	for _, caution := range slices.Concat(c.Losses, c.Cautions) {
+		a.Log("%s", caution)
+	}
+	for i := range c.Trials {
+		if !a.planProof(&a.Latest().Trials[i]) {
+			return
+		}
+	}
+	a.Move(store.Baseline, "Preflight passed")
+}
+
+// planProof decides which points are replicated, or closes the attempt if no verdict fits its cap.
+func (a *Attempt) planProof(t *store.Trial) bool {
+	costs := costsOf(a.Subject(t.Key))
+	limit := a.share(t.Key)
+	if len(a.completed(t.Key, tuner.ForCanary)) > 0 {
+		limit += costs.Canary(t.Control.Points).GPUHours // the plan includes it
+	}
+	plan := costs.PlanProof(t.Control.Points, a.Latest().Eval, limit)
+	if !plan.Fits {
+		a.Close(store.ReasonBudgetExhausted, "A verdict on %s needs at least %s, and the attempt's cap leaves %s for it.",
+			t.Key, report.GPUHours(plan.Cost.GPUHours), report.GPUHours(limit))
+		return false
+	}
+	t.Proof = plan.Proof
+	return true
+}

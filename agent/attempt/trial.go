@@ -1,0 +1,221 @@
+package attempt
+
+import (
+	"slices"
+	"time"
+
+	"nightjar/internal/list"
+	"nightjar/internal/report"
+	"nightjar/store"
+	"nightjar/tuner"
+)
+
+// A trial sets a candidate against its control on one recipe: a canary, and then rounds until the judge is done.
+
+const measuring = "Measuring the change against its control"
+
+// longestPause is more than any pause between jobs, unless the clock has been set back.
+const longestPause = 30 * time.Minute
+
+// compareServers refuses a candidate that takes other GPUs than its base, and notes what it takes from requests.
+func (a *Attempt) compareServers(c *store.Candidate, before, after tuner.Recipe) error {
+	c.Losses = list.AppendNew(c.Losses, tuner.ServiceLosses(before, after, a.World.Knowledge)...)
+	return tuner.SameGPUs(before, after, a.World.Knowledge)
+}
+
+// forEachFree returns the first action that a recipe with no job under way calls for.
+func (a *Attempt) forEachFree(next func(*store.Subject) Action) Action {
+	if now := a.World.Now; now.Before(a.NotBefore) && a.NotBefore.Sub(now) <= longestPause {
+		return Sleep{a.NotBefore}
+	}
+	for i := range a.Subjects {
+		s := &a.Subjects[i]
+		if slices.ContainsFunc(a.Jobs, func(j *store.Job) bool { return j.Open() && j.Recipe.Key == s.Recipe.Key }) {
+			continue
+		}
+		if action := next(s); action != nil || a.Ending != nil {
+			return action
+		}
+	}
+	return nil
+}
+
+// nextJob is forEachFree, where a baseline in doubt comes first.
+func (a *Attempt) nextJob(next func(*store.Subject) Action) Action {
+	return a.forEachFree(func(s *store.Subject) Action {
+		if a.doubts(*s) {
+			return a.recheck(s)
+		}
+		return next(s)
+	})
+}
+
+// canaryOrRound starts the candidate alone on its cheapest point, before any round is paid for.
+func (a *Attempt) canaryOrRound(s *store.Subject) Action {
+	c := a.Latest()
+	t := c.Trial(s.Recipe.Key)
+	// The probes of a search whose jobs queue for long have shown more than a canary would, which costs a wait.
+	probed := c.Origin == store.FromSearch && a.Search.Wide && len(a.Subjects) == 1
+	if t == nil || t.Settled() || probed || len(a.completed(t.Key, tuner.ForCanary)) > 0 {
+		return a.nextRound(s)
+	}
+	cheapest := []tuner.PointID{costsOf(s).Cheapest(t.Control.Points).ID()}
+	launches := launchesOf(t, cheapest)
+	// A candidate is blamed for a failure only once the control is known to run.
+	if c.Failures == 0 || len(a.controls(s)) > 0 {
+		launches = launches[1:]
+	}
+	return a.withinCapOrEnd(s, t, tuner.Job{Purpose: tuner.ForCanary, Launches: launches})
+}
+
+// launchesOf returns a launch of the control and one of the candidate.
+func launchesOf(t *store.Trial, points []tuner.PointID) []tuner.Launch {
+	return []tuner.Launch{t.Control.Launch(tuner.Control, points), t.Candidate.Launch(tuner.Candidate, points)}
+}
+
+// nextRound launches each side afresh, in alternating order.
+func (a *Attempt) nextRound(s *store.Subject) Action {
+	t := a.Latest().Trial(s.Recipe.Key)
+	if t == nil || t.Settled() || t.Judgement == nil && !a.planProof(t) {
+		return nil
+	}
+	done := len(a.completed(t.Key, tuner.ForProof))
+	eval := a.evaluates(s) && (done == 0 || t.Accuracy != nil && t.Accuracy.WantsEval())
+	points := nextPoints(t)
+	if eval && s.Recipe.LaunchPerPoint {
+		points = tuner.IDs(t.Control.Points) // its evaluations belong to points, and all must be run again
+	}
+	launches := launchesOf(t, points)
+	for i := range launches {
+		launches[i].Smoke = t.Differs()
+		launches[i].Eval = eval
+	}
+	if done%2 == 1 {
+		slices.Reverse(launches)
+	}
+	return a.withinCapOrEnd(s, t, tuner.Job{Purpose: tuner.ForProof, Launches: launches})
+}
+
+func nextPoints(t *store.Trial) []tuner.PointID {
+	switch {
+	case t.Judgement == nil:
+		return tuner.IDs(t.Control.Points)
+	case len(t.Judgement.Next) == 0: // only the answers are still in question
+		return replicated(t)
+	default:
+		return t.Judgement.Next
+	}
+}
+
+// replicated lists the points that can be afforded more than once.
+func replicated(t *store.Trial) []tuner.PointID {
+	if len(t.Proof) > 0 {
+		return t.Proof
+	}
+	return tuner.IDs(t.Control.Points)
+}
+
+// evaluates reports whether the recipe's eval runs. It is paid for only where
+// accuracy is at stake; the smoke check costs next to nothing, and always runs.
+func (a *Attempt) evaluates(s *store.Subject) bool { return a.Latest().Eval && s.Recipe.Eval }
+
+// withinCapOrEnd asks for a job if the attempt's cap pays for it. Otherwise the trial ends with the rounds that it has.
+func (a *Attempt) withinCapOrEnd(s *store.Subject, t *store.Trial, job tuner.Job) Action {
+	run := Run{Subject: s, Job: &store.Job{Job: job}}
+	left := report.GPUHours(a.Allowance())
+	switch {
+	case a.withinCap(run):
+		return run
+	case t.Judgement == nil:
+		a.Close(store.ReasonBudgetExhausted, "The attempt's cap leaves %s, too little for its next job.", left)
+	default:
+		t.Capped = true
+		a.Log("The attempt's cap leaves %s, too little for another round of %s", left, t.Key)
+		a.Progress()
+		a.judge(s, t)
+	}
+	return nil
+}
+
+// tookRound takes in a job that gave all its results.
+func (a *Attempt) tookRound(s *store.Subject, j *store.Job) {
+	a.Faults = 0
+	if j.Purpose != tuner.ForProof {
+		return
+	}
+	t := a.Latest().Trial(s.Recipe.Key)
+	a.judge(s, t)
+	a.Log("%s after round %d: %s", t.Key, len(a.completed(t.Key, tuner.ForProof)), report.Estimate(t.Judgement.Gain))
+}
+
+// results returns each side's launches in the latest candidate's complete rounds.
+func (a *Attempt) results(key tuner.Key) (control, candidate []tuner.LaunchResult) {
+	for _, j := range a.completed(key, tuner.ForProof) {
+		for i, l := range j.Launches {
+			if l.Arm == tuner.Control {
+				control = append(control, j.Status.Launches[i])
+			} else {
+				candidate = append(candidate, j.Status.Launches[i])
+			}
+		}
+	}
+	return control, candidate
+}
+
+// judge brings a trial's verdict up to date with its rounds.
+func (a *Attempt) judge(s *store.Subject, t *store.Trial) {
+	policy := a.World.Config.Verdict
+	control, candidate := a.results(t.Key)
+	switch {
+	case a.evaluates(s):
+		t.Accuracy = new(tuner.CheckAccuracy(s.Recipe, control, candidate, policy))
+	case t.Differs():
+		t.Accuracy = new(tuner.CheckSmoke(s.Recipe, control, candidate))
+	}
+	// The first round is the first that has timed every point. The choice rests
+	// on cost and load alone, so the round's figures still count.
+	if len(control) == 1 && !t.Capped {
+		if plan := costsOf(s).PlanRepeats(t.Control.Points, a.share(t.Key)); plan.Fits {
+			t.Proof = plan.Proof
+		}
+	}
+	evidence := tuner.Trial{
+		Points:  t.Control.Points,
+		Goal:    t.Goal,
+		Policy:  policy,
+		Noise:   s.Noise,
+		Tries:   t.Tries,
+		Proof:   t.Proof,
+		Recheck: true,
+		Final:   t.Capped || t.Unscored() && !t.Accuracy.Again,
+	}
+	for i := range control {
+		round := tuner.Round{Control: byPoint(control[i].Measurements), Candidate: byPoint(candidate[i].Measurements)}
+		evidence.Rounds = append(evidence.Rounds, round)
+	}
+	t.Judgement = new(tuner.Judge(evidence))
+}
+
+// endTrials stops what still runs, and reports whether the attempt is now judged.
+func (a *Attempt) endTrials() bool {
+	if a.StopJobs(); a.Running() {
+		return false
+	}
+	a.Left = store.Progress{}
+	a.Move(store.Judged, "%s", a.Latest().Decisive().Judgement.Why)
+	return true
+}
+
+// reasonFor names the way in which a trial did not pass.
+func reasonFor(t *store.Trial) store.Reason {
+	switch j := t.Judgement; {
+	case j.Verdict == tuner.Regressed || j.Verdict == tuner.Mixed:
+		return store.ReasonRegressed
+	case j.Verdict == tuner.Equivalent || j.Hopeless:
+		return store.ReasonNoGain
+	case t.Capped:
+		return store.ReasonBudgetExhausted
+	default:
+		return store.ReasonInconclusive
+	}
+}

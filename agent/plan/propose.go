@@ -1,0 +1,201 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"nightjar/agent/attempt"
+	"nightjar/agent/repo"
+	"nightjar/internal/list"
+	"nightjar/internal/report"
+	"nightjar/policies"
+	"nightjar/store"
+	"nightjar/tuner"
+)
+
+// consider proposes a bump or, since flags are best tuned on the image that
+// will stay, a search only where there is no bump.
+func (p *pass) consider(ctx context.Context, r tuner.Recipe) {
+	if holder := p.holders[r.Key]; holder != nil && !landed(holder, r) {
+		p.skip(r, "attempt %s holds it (%s)", holder.ID, holder.State)
+		return
+	}
+	if !r.Runnable() || !r.Editable {
+		p.skip(r, "%s", strings.Join(r.Problems, "; "))
+		return
+	}
+	m := p.memories[r.Key]
+	official, err := p.Baselines.Of(ctx, r, m)
+	if err != nil {
+		p.skip(r, "its official results cannot be had, so its cost is a guess: %v", err)
+	}
+	p.costs[r.Key] = tuner.Costs{Recipe: r, Official: official, Timing: m.Timing[r.Hardware]}
+	if !p.bump(ctx, r) {
+		p.tune(r)
+	}
+}
+
+// landed reports whether the base has an attempt's change, which the loop has yet to record.
+func landed(a *store.Attempt, r tuner.Recipe) bool {
+	if a.State != store.InReview {
+		return false
+	}
+	t := a.Latest().Trial(r.Key)
+	return t != nil && t.Fingerprint == r.Fingerprint
+}
+
+func (p *pass) bump(ctx context.Context, r tuner.Recipe) bool {
+	if r.Image == "" || p.Registry == nil || !p.Config.Images.Bump {
+		return false
+	}
+	bump, err := p.Registry.Next(ctx, r.Image, r.Arch)
+	if err != nil {
+		p.skip(r, "whether it has a newer image is unknown: %v", err)
+		return false
+	}
+	if bump.Image == "" {
+		p.skip(r, "no bump: %s", bump.Reason)
+		return false
+	}
+	change := tuner.Change{Image: bump.Image}
+	proposal, ok := p.price(r, change, true)
+	if !ok {
+		return false
+	}
+	proposal.Behind = bump.Behind
+	proposal.Fallbacks = bump.Fallbacks
+	_, proposal.Cautions = tuner.Migrate(r, change, p.Knowledge)
+	if r.ImageOnly {
+		proposal.Cautions = append(proposal.Cautions, "its flags are out of sight, so none that the new image has renamed can be migrated")
+	}
+	for i := range p.plan.Proposals {
+		sibling := &p.plan.Proposals[i]
+		if sibling.Change.Image != bump.Image || !list.Overlap(tuner.Keys(sibling.Recipes), r.Siblings) {
+			continue
+		}
+		if proposal.least+sibling.least <= p.Config.Budget.AttemptGPUHours {
+			sibling.join(proposal)
+			return true
+		}
+		proposal.Cautions = append(proposal.Cautions,
+			fmt.Sprintf("it moves apart from %s, since budget.attempt_gpu_hours does not cover both", sibling.Recipes[0].Key))
+	}
+	p.plan.Proposals = append(p.plan.Proposals, proposal)
+	return true
+}
+
+// join takes in a sibling's bump to the same image.
+func (p *Proposal) join(other Proposal) {
+	p.Recipes = append(p.Recipes, other.Recipes...)
+	p.Cautions = list.AppendNew(p.Cautions, other.Cautions...)
+	p.Spend = p.Spend.Plus(other.Spend)
+	p.least += other.least
+	p.Guessed = p.Guessed || other.Guessed
+	p.Behind = max(p.Behind, other.Behind)
+	// A fallback must be a step forward for them all.
+	p.Fallbacks = list.Filter(p.Fallbacks, func(image string) bool { return slices.Contains(other.Fallbacks, image) })
+}
+
+// price proposes a given change, unless it has lost before or cannot be afforded.
+func (p *pass) price(r tuner.Recipe, change tuner.Change, eval bool) (Proposal, bool) {
+	if p.lost(r, change, "", change.String()) {
+		return Proposal{}, false
+	}
+	costs, limit := p.costs[r.Key], p.Config.Budget.AttemptGPUHours
+	var sweep tuner.Cost
+	if p.Sweeps && len(p.base.Conventions.SweepLabels) > 0 {
+		sweep = costs.Launch(r.Points, r.Eval)
+	}
+	proof := costs.PlanProof(r.Points, eval, limit-sweep.GPUHours)
+	proposal := Proposal{
+		Proposal:   tuner.Proposal{Recipes: []tuner.Recipe{r}, Change: change},
+		Kind:       store.KindChange,
+		Spend:      store.SpendOf(proof.Cost.Plus(sweep)),
+		FirstRound: store.SpendOf(costs.Round(r.Points, eval)),
+		Guessed:    !costs.Known(),
+	}
+	if proposal.Guessed {
+		proposal.FirstRound.GPUHours = 0
+	} else {
+		proposal.least = costs.PlanProof(r.Points, eval, 0).Cost.Plus(sweep).GPUHours
+	}
+	switch first := proposal.FirstRound; {
+	case !proof.Fits:
+		p.skip(r, "a verdict needs at least %s, and budget.attempt_gpu_hours allows %s",
+			report.GPUHours(proposal.Spend.GPUHours), report.GPUHours(limit))
+	case !store.NightlyBudget(p.Config.Budget).Covers(first):
+		p.skip(r, "one round needs %d measurements and %s, more than a night's budget",
+			first.Measurements, report.GPUHours(first.GPUHours))
+	default:
+		return proposal, true
+	}
+	return Proposal{}, false
+}
+
+func (p *pass) lost(r tuner.Recipe, change tuner.Change, search, what string) bool {
+	loss, barred := p.memories[r.Key].Barred(r, change, search, p.Now())
+	if !barred {
+		return false
+	}
+	when := "when the recipe changes"
+	if !loss.Until.IsZero() {
+		when = "after " + loss.Until.Format("2006-01-02 15:04 MST")
+	}
+	p.skip(r, "%s ended as %s in attempt %s; it returns %s, or with retry", what, loss.Reason, loss.Attempt, when)
+	return true
+}
+
+func (p *pass) tune(r tuner.Recipe) {
+	if !p.Config.Tuning.Search {
+		return
+	}
+	if r.ImageOnly {
+		p.skip(r, "its flags cannot be tuned: %s", cmp.Or(strings.Join(r.Problems, "; "), "its source names no args"))
+		return
+	}
+	knobs := tuner.Knobs(r, p.Knowledge)
+	withheld := tuner.Withheld(r, p.Knowledge)
+	switch {
+	case len(knobs) == 0 && len(withheld) > 0:
+		p.skip(r, "nothing under tune can be tried: %s", withheld[0])
+		return
+	case len(knobs) == 0:
+		p.skip(r, "it has no flag to tune; list some under tune")
+		return
+	}
+	only, single := tuner.OnlyChange(knobs)
+	if !single && p.lost(r, tuner.Change{}, attempt.KnobsDigest(knobs), "a search") {
+		return
+	}
+	proposal, ok := p.price(r, only, false)
+	if !ok {
+		return
+	}
+	proposal.Knobs = knobs
+	proposal.Cautions = withheld
+	if p.base.NeedsCookbook(r) {
+		proposal.Cautions = append(proposal.Cautions, repo.CookbookCaution)
+	}
+	if single || p.addSearch(&proposal, r) {
+		p.plan.Proposals = append(p.plan.Proposals, proposal)
+	}
+}
+
+// addSearch puts a search before a proposal's proof, if a useful one fits.
+func (p *pass) addSearch(proposal *Proposal, r tuner.Recipe) bool {
+	costs, budget := p.costs[r.Key], p.Config.Budget
+	measurements := attempt.SearchBudget(costs, proposal.Knobs, store.NightlyBudget(budget), budget.AttemptGPUHours, p.Config.Tuning)
+	if measurements == 0 {
+		p.skip(r, "a useful search and its proof do not fit budget.attempt_gpu_hours")
+		return false
+	}
+	whole := costs.Launch(r.Points, false)
+	hours := whole.GPUHours * policies.GPUHours(measurements) / policies.GPUHours(whole.Measurements)
+	proposal.Kind = store.KindSearch
+	proposal.Hints = tuner.Hints(r, p.base.Recipes, p.wins, p.Knowledge)
+	proposal.Spend = proposal.Spend.Plus(store.Spend{GPUHours: hours, Measurements: measurements})
+	return true
+}

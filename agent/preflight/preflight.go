@@ -1,0 +1,203 @@
+// Package preflight fetches, edits, commits and lints for an attempt: all that
+// can be checked without a GPU. It runs beside the loop, and decides nothing.
+package preflight
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"nightjar/agent/attempt"
+	"nightjar/agent/repo"
+	"nightjar/agent/seam"
+	"nightjar/internal/input"
+	"nightjar/internal/list"
+	"nightjar/policies"
+	"nightjar/store"
+	"nightjar/tuner"
+)
+
+// Preflight answers attempt.Prepare and attempt.Probe. It is safe for concurrent use.
+type Preflight struct {
+	Repo      *repo.Repo
+	Rivals    *repo.Rivals
+	Store     store.Reader
+	Knowledge policies.Knowledge
+	Baselines repo.Baselines
+	Registry  seam.Registry // may be nil
+	Sweeps    bool          // whether the runner can follow a repository's own sweep
+}
+
+// Prepare does as ordered. Unless it is the last try, official results that cannot be had are an error.
+func (f *Preflight) Prepare(ctx context.Context, order attempt.Prepare, lastTry bool) (attempt.Prepared, error) {
+	p := preparation{Preflight: f, order: order, lastTry: lastTry}
+	steps := []func(context.Context) error{p.pin, p.makeChange, p.enrol, p.claim, p.checkImage, p.survey}
+	if order.Head != "" {
+		steps = []func(context.Context) error{p.readHead, p.enrol}
+	}
+	for _, step := range steps {
+		if err := step(ctx); err != nil || p.Obstacle != nil || p.Refusal != "" {
+			return p.Prepared, err
+		}
+	}
+	return p.Prepared, nil
+}
+
+// preparation is one call of Prepare.
+type preparation struct {
+	*Preflight
+	attempt.Prepared
+	order   attempt.Prepare
+	lastTry bool
+
+	base *repo.Snapshot
+	keys []tuner.Key // every recipe affected
+}
+
+func (p *preparation) obstruct(reason store.Reason, format string, args ...any) {
+	p.Obstacle = &store.Ending{State: store.Closed, Reason: reason, Detail: fmt.Sprintf(format, args...)}
+}
+
+func (p *preparation) use(base *repo.Snapshot, branch string, recipes []tuner.Recipe) {
+	p.base = base
+	p.keys = tuner.Keys(recipes)
+	p.Branch = branch
+	p.Base = base.Commit
+	p.Recipes = recipes
+	p.Swept = p.Sweeps && len(base.Conventions.SweepLabels) > 0
+}
+
+func (p *preparation) pin(ctx context.Context) (err error) {
+	base := &repo.Base{Branch: p.order.Branch}
+	if p.order.Repin {
+		base, err = p.Repo.Base(ctx, 0)
+	} else {
+		base.Snapshot, err = p.Repo.At(ctx, p.order.Base)
+	}
+	if err != nil {
+		return err
+	}
+	recipes, missing := base.Find(p.order.Keys)
+	if missing == nil {
+		p.use(base.Snapshot, base.Branch, recipes)
+		return p.Repo.Keep(ctx, p.order.Owner, base.Commit)
+	}
+	p.obstruct(store.ReasonSuperseded, "The recipe is no longer in %s.", base.Branch)
+	return nil
+}
+
+// readHead sets someone's commit against the one that it grew from.
+func (p *preparation) readHead(ctx context.Context) error {
+	newest, err := p.Repo.Fetch(ctx, "refs/heads/"+p.order.Branch)
+	if err != nil {
+		return err
+	}
+	from, to, err := p.Repo.Sides(ctx, newest, p.order.Head)
+	if input.IsError(err) {
+		p.obstruct(store.ReasonEditRefused, "The pull request's recipes cannot be read: %v", err)
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	recipes, err := from.Find(from.Differing(to))
+	if err != nil {
+		return err
+	}
+	p.use(from, p.order.Branch, recipes)
+	findings, err := from.Lint(to, p.order.Link)
+	if err != nil {
+		return err
+	}
+	for _, finding := range findings {
+		p.Cautions = append(p.Cautions, "Lint: "+finding.String())
+	}
+	return p.describe(ctx, to)
+}
+
+// describe notes how a commit has the affected recipes.
+func (p *preparation) describe(ctx context.Context, head *repo.Snapshot) (err error) {
+	p.Commit = head.Commit
+	p.After = map[tuner.Key]tuner.Recipe{}
+	for _, key := range p.keys {
+		p.After[key], _ = head.Recipe(key)
+	}
+	p.Diff, err = p.Repo.Diff(ctx, p.Base, head.Commit)
+	return err
+}
+
+// enrol gathers what is known of each affected recipe.
+func (p *preparation) enrol(ctx context.Context) error {
+	memories, err := store.Memories(p.Store, p.keys)
+	if err != nil {
+		return err
+	}
+	for _, key := range p.keys {
+		r, ok := p.base.Recipe(key)
+		if !ok {
+			continue
+		}
+		e := attempt.Enrolment{Recipe: r, Memory: memories[key]}
+		if known := p.Base == p.order.Base && slices.Contains(p.order.Enrolled, key); !known && r.Runnable() {
+			e.Official, err = p.Baselines.Of(ctx, r, e.Memory)
+		}
+		if err != nil && (p.lastTry && ctx.Err() == nil || input.IsError(err)) {
+			p.obstruct(store.ReasonBaselineUnavailable, "The official results of %s cannot be had: %v", key, err)
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		p.Subjects = append(p.Subjects, e)
+	}
+	return nil
+}
+
+// claimPatience is how long a forge may hold up measuring.
+const claimPatience = 2 * time.Minute
+
+// claim looks for someone else's pull request on the recipes. If the forge
+// does not answer, it is asked again before a pull request is opened.
+func (p *preparation) claim(ctx context.Context) error {
+	if !p.order.Claim {
+		return nil
+	}
+	limited, cancel := context.WithTimeout(ctx, claimPatience)
+	defer cancel()
+	rival, err := p.Rivals.Find(limited, repo.Claim{Branch: p.Branch, Base: p.Base, Keys: p.keys, Own: p.order.OwnBranches})
+	if p.RivalsUnknown = err != nil; rival > 0 {
+		p.obstruct(store.ReasonDuplicate, "Pull request #%d is open on the same recipe.", rival)
+	}
+	return ctx.Err()
+}
+
+// checkImage asks the registry for the image. One that cannot be reached says nothing, and the canary decides.
+func (p *preparation) checkImage(ctx context.Context) error {
+	if !p.order.CheckImage || p.Commit == "" || p.Registry == nil {
+		return nil
+	}
+	var archs []string
+	for _, s := range p.Subjects {
+		archs = list.AppendNew(archs, s.Recipe.Arch)
+	}
+	for _, arch := range archs {
+		if err := p.Registry.Check(ctx, p.Change.Image, arch); errors.Is(err, seam.ErrNoImage) {
+			p.obstruct(store.ReasonImageUnavailable, "%v", err)
+		} else if err != nil {
+			p.Cautions = list.AppendNew(p.Cautions, fmt.Sprintf("The registry could not confirm the image: %v", err))
+		}
+	}
+	return ctx.Err()
+}
+
+func (p *preparation) survey(context.Context) error {
+	if !p.order.Survey {
+		return nil
+	}
+	memories, err := store.Memories(p.Store, tuner.Keys(p.base.Recipes))
+	p.Peers = p.base.Recipes
+	p.Wins = store.Wins(memories)
+	return err
+}
