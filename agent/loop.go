@@ -26,6 +26,7 @@ type loop struct {
 	wakes   []time.Time // what the latest pass asked for, beside its tasks' timers
 	halting bool
 
+	advisee   *task // whose question the advisor has
 	agenda    *agenda
 	inbox     inbox
 	restore   restorer

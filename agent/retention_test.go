@@ -15,6 +15,7 @@ import (
 	"nightjar/agent/seam"
 	"nightjar/internal/agenttest"
 	"nightjar/internal/official"
+	"nightjar/internal/runners/local"
 	"nightjar/internal/storetest"
 	"nightjar/internal/testenv"
 	"nightjar/policies"
@@ -90,7 +91,7 @@ func TestRetention_WorksThroughABacklogAndZeroKeepsAll(t *testing.T) {
 	now := storetest.Start.AddDate(2, 0, 0)
 	for want, retention := range []policies.Retention{{}, cfg.Retention} {
 		cfg.Retention, want = retention, 230*(1-want)
-		a := agent.New(agent.Parts{Store: db, Config: cfg, Now: func() time.Time { return now }})
+		a := agent.New(agent.Parts{Store: db, Config: cfg, Runner: local.New(cfg, t.TempDir(), nil, ""), Now: func() time.Time { return now }})
 		for next := now; !next.After(now); {
 			var err error
 			if next, err = a.Tick(t.Context()); err != nil {

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"time"
 
 	"nightjar/agent/attempt"
 	"nightjar/agent/review"
@@ -104,6 +105,11 @@ func (l *loop) perform(t *task, action attempt.Action) workErrand {
 
 // consult asks the advisor, if there is one and the night has tokens left. The attempt goes on without it if it fails.
 func (l *loop) consult(t *task, q seam.Question) workErrand {
+	// One question at a time, or each would be allowed all the tokens that are left.
+	if l.advisee != nil && l.advisee.work.away != nil {
+		t.again(t.World.Now.Add(time.Second))
+		return nil
+	}
 	advisor, night := l.Advisor, t.World.Night
 	if advisor != nil && night != nil {
 		if q.Tokens = l.Config.Advisor.Tokens - night.Tokens; q.Tokens <= 0 {
@@ -114,11 +120,14 @@ func (l *loop) consult(t *task, q seam.Question) workErrand {
 		t.Advised(q, seam.Advice{})
 		return nil
 	}
+	l.advisee = t
 	return func(ctx context.Context) (func(bool), error) {
 		advice, failure := advisor.Advise(ctx, q)
 		stopped := ctx.Err() != nil
+		tokens := advice.Tokens
 		return func(current bool) {
-			t.Also(func(tx *store.Tx) { tx.ChangeNight(night.ID, func(n *store.Night) { n.Tokens += advice.Tokens }) })
+			l.advisee = nil
+			t.Also(func(tx *store.Tx) { tx.ChangeNight(night.ID, func(n *store.Night) { n.Tokens += tokens }) })
 			if !current || stopped {
 				return
 			}

@@ -6,19 +6,16 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
-	"flag"
 	"io"
 	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
 	"testing"
-	"time"
 
 	bolt "go.etcd.io/bbolt"
 
-	"nightjar/internal/agenttest"
-	"nightjar/internal/testenv"
+	"nightjar/internal/storetest"
 	"nightjar/store"
 	"nightjar/tuner"
 )
@@ -26,32 +23,11 @@ import (
 // versionOne is never made again once it has been released.
 const versionOne = "testdata/version-1.db.gz"
 
-var sample = flag.String("write-sample", "", "write a store of the current format to this file, gzipped")
-
 func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
-}
-
-// writeSample saves a store with a merged search, a closed change and a bump under way.
-func writeSample(t *testing.T, path string) {
-	r := agenttest.New(t, "", map[string]string{"recipes/a.yaml": agenttest.Recipe + "image: registry.test/server:1\ntune:\n  slots: [4, 16]\n"})
-	r.Cluster.Speed = func(s agenttest.Server) float64 { return 1 + map[string]float64{"16": 0.1, "4": -0.1}[s.Args["slots"]] }
-	testenv.Git(t, r.Repo, "merge", "--quiet", r.Night()[0].Pull.Branch)
-	r.Pass(time.Hour)
-	r.Try(agenttest.Set("slots", "4"), "a")
-	jobs := len(r.Cluster.Runs)
-	r.Start(tuner.Change{Image: "registry.test/server:2"}, "a")
-	r.Until(func() bool { return len(r.Cluster.Runs) == jobs+3 })
-	plain := filepath.Join(t.TempDir(), "sample.db")
-	check(t, r.Store.Backup(plain))
-	data, err := os.ReadFile(plain)
-	var packed bytes.Buffer
-	w := gzip.NewWriter(&packed)
-	_, _ = w.Write(data) // Close reports its errors
-	check(t, errors.Join(err, w.Close(), os.WriteFile(path, packed.Bytes(), 0o644)))
 }
 
 func unpack(t *testing.T, name string) string {
@@ -84,12 +60,9 @@ func within(part, whole any) bool {
 }
 
 func TestAStoreOfVersionOneOpensWhole(t *testing.T) {
-	if *sample != "" {
-		writeSample(t, *sample)
-	}
 	number := func(key []byte) int { return int(binary.BigEndian.Uint64(key)) }
 	readers := map[string]func(tx *store.Tx, key []byte) any{
-		"attempts":  func(tx *store.Tx, key []byte) any { return tx.Attempt(store.ID(number(key))) },
+		"attempts":  func(tx *store.Tx, key []byte) any { return storetest.AsVersion1(t, tx.Attempt(store.ID(number(key)))) },
 		"summaries": func(tx *store.Tx, key []byte) any { s, _ := tx.Summary(store.ID(number(key))); return s },
 		"live":      func(tx *store.Tx, _ []byte) any { return tx.Live()[0] },
 		"jobs":      func(tx *store.Tx, key []byte) any { return tx.Jobs(store.ID(number(key)))[number(key[8:])-1] },

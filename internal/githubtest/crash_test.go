@@ -6,12 +6,14 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"nightjar/internal/githubtest"
+	"nightjar/internal/storetest"
 	"nightjar/store"
 )
 
@@ -127,6 +129,37 @@ func strikeSingly(t *testing.T, story func(world), fault githubtest.Fault, calm 
 				t.Error("the story ended before this write")
 			}
 			told.endsLike(t, calm)
+		})
+	}
+}
+
+// The daemon is killed after every write to its store, and comes back to that store in the first format.
+func TestStoriesResumeFromVersionOneAtEveryState(t *testing.T) {
+	t.Parallel()
+	for name, story := range stories {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, files())
+			states := map[store.State]bool{}
+			w.Strike = func(write githubtest.Write) githubtest.Fault {
+				if write.Target != githubtest.Commit {
+					return githubtest.Unharmed
+				}
+				return githubtest.CrashAfter
+			}
+			w.AfterCrash = func() {
+				storetest.Downgrade(t, filepath.Join(w.State, "nightjar.db"))
+				if a := w.Attempt(1); a != nil {
+					states[a.State] = true
+				}
+			}
+			story(w)
+			w.Audit()
+			for _, state := range []store.State{store.Proposed, store.Preflight, store.Baseline, store.Measuring, store.Judged} {
+				if !states[state] {
+					t.Errorf("the store was never migrated while the attempt was %s", state)
+				}
+			}
 		})
 	}
 }

@@ -47,6 +47,8 @@ type Rig struct {
 	Skew time.Duration
 	// Strike, if set, says what befalls each write.
 	Strike func(Write) Fault
+	// AfterCrash, if set, is called before a killed agent starts again.
+	AfterCrash func()
 	// Crashes counts the times that Strike has killed the agent.
 	Crashes int
 

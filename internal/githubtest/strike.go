@@ -70,7 +70,9 @@ func (r *Rig) survive() {
 	case nil:
 	case crash{}:
 		r.Crashes++
-		r.Restart()
+		if r.Restart(); r.AfterCrash != nil {
+			r.AfterCrash()
+		}
 		r.GitHub.Clock.Advance(time.Second)
 	default:
 		panic(v)
