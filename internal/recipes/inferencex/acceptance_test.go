@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"nightjar/agent"
+	"nightjar/agent/seam"
 	"nightjar/internal/recipes/inferencex"
 	"nightjar/policies"
 	"nightjar/tuner"
@@ -29,7 +29,7 @@ func agentic(framework, script string) repo {
 
 func acceptanceFindings(t *testing.T, base, head repo) (found []string) {
 	t.Helper()
-	all, err := inferencex.Format{}.Lint(base.tree(), head.tree(), agent.PullLink{})
+	all, err := inferencex.Format{}.Lint(base.tree(), head.tree(), seam.PullLink{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -56,14 +56,14 @@ func TestSimulatedAcceptanceFollowsTheDepth(t *testing.T) {
 	} {
 		t.Run(c.framework, func(t *testing.T) {
 			before := agentic(c.framework, c.script)
-			after, _ := before.edit(t, tuner.Change{Set: pairs(c.depth, "2")}, agent.PullLink{}, "toy")
+			after, _ := before.edit(t, tuner.Change{Set: pairs(c.depth, "2")}, seam.PullLink{}, "toy")
 			if !strings.Contains(after[agenticScript(c.framework)], c.want+"\n") || acceptanceFindings(t, before, after) != nil {
 				t.Fatalf("got\n%s", after[agenticScript(c.framework)])
 			}
 			if found := acceptanceFindings(t, before, after.replace(t, agenticScript(c.framework), c.want, c.old)); len(found) != 1 {
 				t.Errorf("with the old length, lint found %q", found)
 			}
-			_, err := inferencex.Format{}.Edit(before.tree(), []tuner.Key{"toy"}, tuner.Change{Set: pairs(c.depth, "9")}, agent.PullLink{})
+			_, err := inferencex.Format{}.Edit(before.tree(), []tuner.Key{"toy"}, tuner.Change{Set: pairs(c.depth, "9")}, seam.PullLink{})
 			if err == nil || !strings.Contains(err.Error(), "no golden acceptance length for 9") {
 				t.Errorf("at a depth without a golden value: %v", err)
 			}
@@ -91,7 +91,7 @@ func TestSwitchesAndKeysInAScript(t *testing.T) {
 	before := agentic("vllm", "echo '{\"mode\": 1}' > other.json\nC=\"{\\\"sizes\\\":[$CONC],\\\"mode\\\":0}\"\n"+
 		"vllm serve m \\\n  --enable-prefix-caching \\\n  --compilation-config \"$C\"\n")
 	change := tuner.Change{Set: pairs("enable-prefix-caching", "false", "cc.pass.fuse", "true", "a.b", "false"), Unset: []string{"cc.sizes"}}
-	after, _ := before.edit(t, change, agent.PullLink{}, "toy")
+	after, _ := before.edit(t, change, seam.PullLink{}, "toy")
 	want := "echo '{\"mode\": 1}' > other.json\nC=\"{\\\"mode\\\":0,\\\"pass\\\":{\\\"fuse\\\":true}}\"\n" +
 		"vllm serve m \\\n  --a.b=false \\\n  --no-enable-prefix-caching \\\n  --compilation-config \"$C\"\n"
 	if after[agenticScript("vllm")] != want {
