@@ -43,7 +43,7 @@ bench:
 
 # The soak's clones need not outlast a power cut.
 soak:
-	GIT_TEST_FSYNC=0 $(GO) test ./internal/soak -v -timeout 3h -nights 100 -recipes 200 -faults 1 $(TESTFLAGS)
+	GIT_TEST_FSYNC=0 $(GO) test ./internal/test/soak -v -timeout 3h -nights 100 -recipes 200 -faults 1 $(TESTFLAGS)
 
 # go test fuzzes one target at a time.
 fuzz:

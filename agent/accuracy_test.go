@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"nightjar/internal/agenttest"
+	"nightjar/internal/test/agenttest"
 	"nightjar/store"
 	"nightjar/tuner"
 )

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"nightjar/internal/agenttest"
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/agenttest"
+	"nightjar/internal/test/testenv"
 	"nightjar/store"
 	"nightjar/tuner"
 )

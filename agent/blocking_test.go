@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"nightjar/agent/seam"
-	"nightjar/internal/agenttest"
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/agenttest"
+	"nightjar/internal/test/testenv"
 	"nightjar/store"
 	"nightjar/tuner"
 )

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"nightjar/agent/plan"
-	"nightjar/internal/agenttest"
+	"nightjar/internal/test/agenttest"
 	"nightjar/store"
 	"nightjar/tuner"
 )

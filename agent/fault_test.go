@@ -19,10 +19,10 @@ import (
 	memory "github.com/google/go-containerregistry/pkg/registry"
 
 	"nightjar/agent/seam"
-	"nightjar/internal/agenttest"
 	"nightjar/internal/registry"
-	"nightjar/internal/registry/registrytest"
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/agenttest"
+	"nightjar/internal/test/registrytest"
+	"nightjar/internal/test/testenv"
 	"nightjar/store"
 	"nightjar/tuner"
 )

@@ -14,8 +14,8 @@ import (
 
 	"nightjar/agent/plan"
 	"nightjar/agent/seam"
-	"nightjar/internal/agenttest"
-	fixture "nightjar/internal/recipes/inferencex/inferencextest"
+	"nightjar/internal/test/agenttest"
+	fixture "nightjar/internal/test/inferencextest"
 	"nightjar/tuner"
 )
 

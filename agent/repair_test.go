@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"nightjar/agent/seam"
-	"nightjar/internal/agenttest"
+	"nightjar/internal/test/agenttest"
 	"nightjar/store"
 	"nightjar/tuner"
 )

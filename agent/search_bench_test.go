@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"nightjar/internal/agenttest"
-	"nightjar/internal/noisemodel"
-	"nightjar/internal/searchsim"
+	"nightjar/internal/test/agenttest"
+	"nightjar/internal/test/noisemodel"
+	"nightjar/internal/test/searchsim"
 	"nightjar/store"
 	"nightjar/tuner"
 )

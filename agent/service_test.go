@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"nightjar/internal/agenttest"
 	"nightjar/internal/report"
+	"nightjar/internal/test/agenttest"
 	"nightjar/store"
 	"nightjar/tuner"
 )

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"nightjar/internal/agenttest"
 	"nightjar/internal/report"
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/agenttest"
+	"nightjar/internal/test/testenv"
 	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"

@@ -15,7 +15,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"nightjar/internal/storetest"
+	"nightjar/internal/test/storetest"
 	"nightjar/store"
 	"nightjar/tuner"
 )

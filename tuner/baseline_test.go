@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"nightjar/internal/noisemodel"
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/noisemodel"
+	"nightjar/internal/test/testenv"
 	"nightjar/policies"
 	"nightjar/tuner"
 )

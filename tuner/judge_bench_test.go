@@ -11,7 +11,7 @@ import (
 	"testing"
 	"text/tabwriter"
 
-	"nightjar/internal/noisemodel"
+	"nightjar/internal/test/noisemodel"
 	"nightjar/policies"
 	"nightjar/tuner"
 )

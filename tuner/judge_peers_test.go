@@ -6,7 +6,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 	"gonum.org/v1/gonum/stat/distuv"
 
-	"nightjar/internal/noisemodel"
+	"nightjar/internal/test/noisemodel"
 )
 
 // peerRules are other tools' ways to pass a change, as their sources state them.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"nightjar/internal/noisemodel"
+	"nightjar/internal/test/noisemodel"
 	"nightjar/policies"
 	"nightjar/tuner"
 )

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"nightjar/internal/noisemodel"
+	"nightjar/internal/test/noisemodel"
 	"nightjar/policies"
 	"nightjar/tuner"
 )

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"nightjar/internal/noisemodel"
-	"nightjar/internal/searchsim"
+	"nightjar/internal/test/noisemodel"
+	"nightjar/internal/test/searchsim"
 	"nightjar/policies"
 	"nightjar/tuner"
 )

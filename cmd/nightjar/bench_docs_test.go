@@ -10,9 +10,9 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"nightjar/internal/demo/simulated"
 	"nightjar/internal/recipes/native"
-	"nightjar/internal/simulated"
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/testenv"
 )
 
 // pageExamples returns a page's examples in one language, of which there must be some.

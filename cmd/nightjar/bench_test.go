@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"nightjar/internal/demo/simulated"
 	"nightjar/internal/results"
-	"nightjar/internal/simulated"
 	"nightjar/policies"
 	"nightjar/tuner"
 )

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"nightjar/internal/storetest"
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/storetest"
+	"nightjar/internal/test/testenv"
 	"nightjar/store"
 )
 

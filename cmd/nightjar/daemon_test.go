@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/testenv"
 )
 
 // served is a daemon in a process of its own.

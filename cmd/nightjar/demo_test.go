@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/testenv"
 	"nightjar/store"
 	"nightjar/tuner"
 )

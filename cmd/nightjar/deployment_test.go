@@ -12,10 +12,10 @@ import (
 	"testing"
 	"time"
 
-	"nightjar/internal/gguf"
+	"nightjar/internal/demo/gguf"
 	"nightjar/internal/report"
-	"nightjar/internal/runners/slurm/slurmtest"
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/slurmtest"
+	"nightjar/internal/test/testenv"
 	"nightjar/tuner"
 )
 

@@ -22,9 +22,9 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 
 	"nightjar/internal/doctor"
-	"nightjar/internal/fakegithub"
-	"nightjar/internal/runners/slurm/slurmtest"
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/fakegithub"
+	"nightjar/internal/test/slurmtest"
+	"nightjar/internal/test/testenv"
 	"nightjar/store"
 )
 

@@ -12,12 +12,12 @@ import (
 	"testing"
 	"time"
 
-	"nightjar/internal/fakegithub"
 	"nightjar/internal/git"
 	"nightjar/internal/githubapi"
 	"nightjar/internal/recipes"
 	"nightjar/internal/runners/actions"
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/fakegithub"
+	"nightjar/internal/test/testenv"
 	"nightjar/policies"
 	"nightjar/tuner"
 )

@@ -10,8 +10,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"nightjar/internal/recipes/inferencex/inferencextest"
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/inferencextest"
+	"nightjar/internal/test/testenv"
 )
 
 // TestInferenceXScripts starts each script in a committed InferenceX-shaped repository.

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"nightjar/internal/report"
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/testenv"
 	"nightjar/store"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/testenv"
 )
 
 func readText(t *testing.T, path string) string {

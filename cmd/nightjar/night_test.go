@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"nightjar/internal/report"
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/testenv"
 	"nightjar/store"
 )
 

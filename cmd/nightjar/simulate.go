@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"nightjar/internal/simulated"
+	"nightjar/internal/demo/simulated"
 )
 
 func newSimulateCommand(a *app) *cobra.Command {

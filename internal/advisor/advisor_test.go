@@ -22,8 +22,8 @@ import (
 	"github.com/sashabaranov/go-openai/jsonschema"
 
 	"nightjar/agent/seam"
-	"nightjar/internal/gguf"
-	"nightjar/internal/testenv"
+	"nightjar/internal/demo/gguf"
+	"nightjar/internal/test/testenv"
 	"nightjar/policies"
 	"nightjar/tuner"
 )

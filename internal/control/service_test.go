@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"nightjar/agent"
-	"nightjar/internal/agenttest"
 	"nightjar/internal/input"
+	"nightjar/internal/test/agenttest"
 	"nightjar/store"
 	"nightjar/tuner"
 )

@@ -16,7 +16,7 @@ import (
 	"strings"
 	"text/template"
 
-	"nightjar/internal/gguf"
+	"nightjar/internal/demo/gguf"
 	"nightjar/internal/git"
 	"nightjar/internal/input"
 	"nightjar/internal/shellword"

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"nightjar/internal/storetest"
+	"nightjar/internal/test/storetest"
 	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"

@@ -14,7 +14,7 @@ import (
 
 	"nightjar/internal/git"
 	"nightjar/internal/input"
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/testenv"
 	"nightjar/tuner"
 )
 

@@ -20,7 +20,7 @@ import (
 	"time"
 
 	"nightjar/internal/git"
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/testenv"
 	"nightjar/tuner"
 )
 

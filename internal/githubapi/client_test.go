@@ -18,9 +18,9 @@ import (
 	"github.com/google/go-github/v62/github"
 
 	"nightjar/agent/seam"
-	"nightjar/internal/fakegithub"
 	"nightjar/internal/git"
 	"nightjar/internal/input"
+	"nightjar/internal/test/fakegithub"
 	"nightjar/policies"
 )
 

@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"nightjar/internal/simulated"
+	"nightjar/internal/demo/simulated"
 	"nightjar/policies"
 )
 

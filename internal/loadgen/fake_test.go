@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"nightjar/internal/simulated"
+	"nightjar/internal/demo/simulated"
 )
 
 // asked is a request as a server sees it.

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"nightjar/internal/gguf"
-	"nightjar/internal/testenv"
+	"nightjar/internal/demo/gguf"
+	"nightjar/internal/test/testenv"
 )
 
 func startLlama(t *testing.T) Server {

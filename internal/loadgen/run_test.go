@@ -17,8 +17,8 @@ import (
 	"testing"
 	"time"
 
+	"nightjar/internal/demo/simulated"
 	"nightjar/internal/input"
-	"nightjar/internal/simulated"
 	"nightjar/policies"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"gonum.org/v1/gonum/stat"
 
+	"nightjar/internal/demo/simulated"
 	"nightjar/internal/input"
-	"nightjar/internal/simulated"
 )
 
 func TestLengthsAreExact(t *testing.T) {

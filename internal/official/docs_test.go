@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"testing"
 
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/testenv"
 	"nightjar/policies"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"nightjar/agent/seam"
 	"nightjar/internal/input"
-	"nightjar/internal/official/officialtest"
 	"nightjar/internal/results"
+	"nightjar/internal/test/officialtest"
 	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"

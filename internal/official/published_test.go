@@ -16,7 +16,7 @@ import (
 
 	"nightjar/internal/recipes/inferencex"
 	"nightjar/internal/results"
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/testenv"
 	"nightjar/policies"
 	"nightjar/tuner"
 )

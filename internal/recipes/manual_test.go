@@ -16,7 +16,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"nightjar/internal/recipes/native"
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/testenv"
 	"nightjar/internal/yamlfile"
 	"nightjar/policies"
 )

@@ -28,7 +28,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"nightjar/agent/seam"
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/testenv"
 	"nightjar/policies"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/testenv"
 )
 
 // TestHistory replays the image changes that InferenceX merged. Each is offered

@@ -14,7 +14,7 @@ import (
 	"unicode/utf8"
 
 	"nightjar/internal/report"
-	"nightjar/internal/storetest"
+	"nightjar/internal/test/storetest"
 	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/testenv"
 	"nightjar/policies"
 	"nightjar/tuner"
 )

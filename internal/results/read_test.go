@@ -15,7 +15,7 @@ import (
 	"unicode/utf8"
 
 	"nightjar/internal/input"
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/testenv"
 	"nightjar/policies"
 	"nightjar/tuner"
 )

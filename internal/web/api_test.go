@@ -12,9 +12,9 @@ import (
 	"strings"
 	"testing"
 
-	"nightjar/internal/agenttest"
 	"nightjar/internal/report"
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/agenttest"
+	"nightjar/internal/test/testenv"
 	"nightjar/policies"
 	"nightjar/store"
 )

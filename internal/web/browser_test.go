@@ -13,8 +13,8 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"nightjar/internal/agenttest"
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/agenttest"
+	"nightjar/internal/test/testenv"
 	"nightjar/policies"
 	"nightjar/store"
 )

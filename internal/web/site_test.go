@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"nightjar/agent"
-	"nightjar/internal/storetest"
+	"nightjar/internal/test/storetest"
 	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"

@@ -11,9 +11,9 @@ import (
 	"unicode/utf8"
 
 	"nightjar/agent/seam"
-	"nightjar/internal/fakegithub"
 	"nightjar/internal/forges/github"
 	"nightjar/internal/githubapi"
+	"nightjar/internal/test/fakegithub"
 	"nightjar/tuner"
 )
 

@@ -12,7 +12,7 @@ import (
 	"nightjar/agent/seam"
 	"nightjar/internal/forges/local"
 	"nightjar/internal/git"
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/testenv"
 	"nightjar/tuner"
 )
 

@@ -16,7 +16,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/testenv"
 	"nightjar/tuner"
 )
 

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/testenv"
 )
 
 // cost is what one run of a program took.

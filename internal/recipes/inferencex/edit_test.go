@@ -14,7 +14,7 @@ import (
 	"nightjar/agent/seam"
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/inferencex"
-	fixture "nightjar/internal/recipes/inferencex/inferencextest"
+	fixture "nightjar/internal/test/inferencextest"
 	"nightjar/tuner"
 )
 

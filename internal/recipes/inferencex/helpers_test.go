@@ -12,7 +12,7 @@ import (
 
 	"nightjar/agent/seam"
 	"nightjar/internal/recipes/inferencex"
-	"nightjar/internal/recipes/inferencex/inferencextest"
+	"nightjar/internal/test/inferencextest"
 	"nightjar/tuner"
 )
 

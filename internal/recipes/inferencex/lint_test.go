@@ -8,7 +8,7 @@ import (
 
 	"nightjar/agent/seam"
 	"nightjar/internal/recipes/inferencex"
-	fixture "nightjar/internal/recipes/inferencex/inferencextest"
+	fixture "nightjar/internal/test/inferencextest"
 	"nightjar/tuner"
 )
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"nightjar/internal/recipes/inferencex"
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/testenv"
 	"nightjar/tuner"
 )
 

@@ -13,8 +13,8 @@ import (
 	"nightjar/agent/seam"
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/inferencex"
-	fixture "nightjar/internal/recipes/inferencex/inferencextest"
-	"nightjar/internal/testenv"
+	fixture "nightjar/internal/test/inferencextest"
+	"nightjar/internal/test/testenv"
 	"nightjar/tuner"
 )
 

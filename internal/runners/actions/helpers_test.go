@@ -10,11 +10,11 @@ import (
 	"testing/fstest"
 	"time"
 
-	"nightjar/internal/fakegithub"
-	"nightjar/internal/fakegithub/cluster"
 	"nightjar/internal/githubapi"
-	"nightjar/internal/recipes/inferencex/inferencextest"
 	"nightjar/internal/runners/actions"
+	"nightjar/internal/test/fakegithub"
+	"nightjar/internal/test/fakegithub/cluster"
+	"nightjar/internal/test/inferencextest"
 	"nightjar/policies"
 	"nightjar/tuner"
 )

@@ -14,10 +14,10 @@ import (
 	"testing"
 	"time"
 
-	"nightjar/internal/fakegithub"
-	"nightjar/internal/fakegithub/cluster"
 	"nightjar/internal/input"
 	"nightjar/internal/runners/actions"
+	"nightjar/internal/test/fakegithub"
+	"nightjar/internal/test/fakegithub/cluster"
 	"nightjar/policies"
 	"nightjar/tuner"
 )

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"nightjar/internal/runners/gpu"
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/testenv"
 	"nightjar/policies"
 )
 

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"nightjar/internal/runners/process"
-	"nightjar/internal/runners/runnertest"
+	"nightjar/internal/test/runnertest"
 	"nightjar/policies"
 	"nightjar/tuner"
 )

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"nightjar/internal/runners/runnertest"
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/runnertest"
+	"nightjar/internal/test/testenv"
 	"nightjar/tuner"
 )
 

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"nightjar/internal/gguf"
-	"nightjar/internal/runners/runnertest"
-	"nightjar/internal/testenv"
+	"nightjar/internal/demo/gguf"
+	"nightjar/internal/test/runnertest"
+	"nightjar/internal/test/testenv"
 	"nightjar/policies"
 	"nightjar/tuner"
 )

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"nightjar/internal/runners/runnertest"
 	"nightjar/internal/runners/slurm"
-	"nightjar/internal/runners/slurm/slurmtest"
+	"nightjar/internal/test/runnertest"
+	"nightjar/internal/test/slurmtest"
 	"nightjar/policies"
 	"nightjar/tuner"
 )

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"nightjar/internal/recipes/inferencex/script"
-	"nightjar/internal/testenv"
+	"nightjar/internal/test/testenv"
 	"nightjar/policies"
 	"nightjar/tuner"
 )
