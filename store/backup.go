@@ -28,7 +28,7 @@ func (s *Store) Backup(path string) error {
 // about a damaged store points to.
 func (s *Store) KeepCopy() error {
 	path := s.db.Path() + copySuffix
-	return errors.Join(atomicfile.Sweep(path), s.copyTo(path))
+	return errors.Join(atomicfile.RemoveDrafts(path), s.copyTo(path))
 }
 
 // keptCopy names the backup beside a store, with its time, or returns "".

@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"regexp"
@@ -20,6 +19,7 @@ import (
 	"github.com/sashabaranov/go-openai"
 
 	"nightjar/agent/seam"
+	"nightjar/internal/lookup"
 	"nightjar/internal/report"
 	"nightjar/policies"
 )
@@ -29,11 +29,11 @@ const (
 	leastAnswer = 200
 	// mostBody bounds every reply, release notes included.
 	mostBody = 8 << 20
-	// tries allows for one refused response format and one passing fault.
+	// tries allows for one refused response format and one transient fault.
 	tries = 3
 )
 
-// Client is an seam.Advisor.
+// Client is a seam.Advisor.
 type Client struct {
 	cfg   policies.Advisor
 	http  *http.Client
@@ -43,8 +43,10 @@ type Client struct {
 // New returns a client. It reads its key from the environment at each question.
 func New(cfg policies.Advisor) *Client {
 	defaults := policies.Default().Advisor
-	cfg.AnswerTokens, cfg.Timeout = cmp.Or(cfg.AnswerTokens, defaults.AnswerTokens), cmp.Or(cfg.Timeout, defaults.Timeout)
-	return &Client{cfg: cfg, http: &http.Client{Transport: bounded{http.DefaultTransport}}, pause: time.Second}
+	cfg.AnswerTokens = cmp.Or(cfg.AnswerTokens, defaults.AnswerTokens)
+	cfg.Timeout = cmp.Or(cfg.Timeout, defaults.Timeout)
+	bounded := lookup.Bounded{Next: http.DefaultTransport, Timeout: cfg.Timeout, Bytes: mostBody}
+	return &Client{cfg: cfg, http: &http.Client{Transport: bounded}, pause: time.Second}
 }
 
 // Advise asks one question, within the question's tokens and the timeout.
@@ -192,18 +194,4 @@ func modelName(served, asked string) string {
 		return served
 	}
 	return asked
-}
-
-// bounded cuts off a reply that is longer than any real one.
-type bounded struct{ http.RoundTripper }
-
-func (b bounded) RoundTrip(r *http.Request) (*http.Response, error) {
-	response, err := b.RoundTripper.RoundTrip(r)
-	if err == nil {
-		response.Body = struct {
-			io.Reader
-			io.Closer
-		}{io.LimitReader(response.Body, mostBody), response.Body}
-	}
-	return response, err
 }

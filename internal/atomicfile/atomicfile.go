@@ -38,8 +38,8 @@ func WriteUnsynced(path string, data []byte) error {
 	return replace(path, bytes.NewReader(data), func(*os.File) error { return nil })
 }
 
-// Sweep deletes what interrupted writes of a file left beside it. Nobody may be writing it.
-func Sweep(path string) error {
+// RemoveDrafts deletes what interrupted writes of a file left beside it. Nobody may be writing it.
+func RemoveDrafts(path string) error {
 	entries, err := os.ReadDir(filepath.Dir(path))
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), draftPrefix(path)) {

@@ -41,7 +41,7 @@ func TestAFailedWriteLeavesTheOldContents(t *testing.T) {
 	expect(t, path, "new", 1)
 }
 
-func TestSweepTakesOnlyWhatACrashLeft(t *testing.T) {
+func TestRemoveDraftsTakesOnlyWhatACrashLeft(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "file")
 	if err := errors.Join(Write(path, []byte("old")), Write(path+".new", nil)); err != nil {
 		t.Fatal(err)
@@ -51,7 +51,7 @@ func TestSweepTakesOnlyWhatACrashLeft(t *testing.T) {
 		_ = WriteFrom(path, writer(func(io.Writer) error { panic("crash") }))
 	}()
 	expect(t, path, "old", 3)
-	if err := Sweep(path); err != nil {
+	if err := RemoveDrafts(path); err != nil {
 		t.Fatal(err)
 	}
 	expect(t, path, "old", 2)

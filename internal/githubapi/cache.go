@@ -2,10 +2,12 @@ package githubapi
 
 import (
 	"bytes"
-	"container/list"
 	"io"
+	"math"
 	"net/http"
 	"sync"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
 // cacheBytes holds some thousand pull requests.
@@ -18,8 +20,7 @@ type cache struct {
 	limit int
 
 	mu    sync.Mutex
-	byURL map[string]*list.Element
-	order list.List // of *reply, the latest first
+	byURL *simplelru.LRU[string, *reply]
 	size  int
 }
 
@@ -35,7 +36,10 @@ func (r *reply) size() int {
 }
 
 func newCache(next http.RoundTripper) *cache {
-	return &cache{next: next, limit: cacheBytes, byURL: map[string]*list.Element{}}
+	c := &cache{next: next, limit: cacheBytes}
+	// The bound is on bytes, not on entries. NewLRU refuses only a size below one.
+	c.byURL, _ = simplelru.NewLRU(math.MaxInt, func(_ string, r *reply) { c.size -= r.size() })
+	return c
 }
 
 func (c *cache) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -64,28 +68,17 @@ func (c *cache) RoundTrip(req *http.Request) (*http.Response, error) {
 func (c *cache) get(url string) *reply {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	e := c.byURL[url]
-	if e == nil {
-		return nil
-	}
-	c.order.MoveToFront(e)
-	return e.Value.(*reply)
+	r, _ := c.byURL.Get(url)
+	return r
 }
 
 func (c *cache) put(r *reply) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if old := c.byURL[r.url]; old != nil {
-		c.drop(old)
+	c.byURL.Remove(r.url)
+	c.byURL.Add(r.url, r)
+	c.size += r.size()
+	for c.size > c.limit {
+		c.byURL.RemoveOldest()
 	}
-	c.byURL[r.url] = c.order.PushFront(r)
-	for c.size += r.size(); c.size > c.limit; {
-		c.drop(c.order.Back())
-	}
-}
-
-func (c *cache) drop(e *list.Element) {
-	r := c.order.Remove(e).(*reply)
-	delete(c.byURL, r.url)
-	c.size -= r.size()
 }

@@ -1,7 +1,7 @@
-// Package githubapi is a go-github client for one repository, with the manners
-// that GitHub asks for: conditional reads, spaced writes, both rate limits and
+// Package githubapi is a go-github client for one repository, which behaves
+// as GitHub asks: conditional reads, spaced writes, both rate limits and
 // a deadline on every request. It repeats no write to the repository by itself, and
-// reports a rate limit as an seam.RetryError instead of waiting it out.
+// reports a rate limit as a seam.RetryError instead of waiting it out.
 package githubapi
 
 import (
@@ -16,6 +16,7 @@ import (
 
 	"github.com/google/go-github/v62/github"
 
+	"nightjar/internal/lookup"
 	"nightjar/policies"
 )
 
@@ -48,7 +49,7 @@ type Client struct {
 	Clock Clock
 
 	token   func(context.Context) (string, error)
-	manners *manners
+	limiter *rateLimiter
 
 	mu   sync.Mutex
 	self Account
@@ -61,8 +62,8 @@ func New(cfg policies.Forge, remoteURL string, clock Clock, transport http.Round
 	if err != nil {
 		return nil, err
 	}
-	network := &manners{next: bounded{transport}, clock: clock, blocked: map[quota]time.Time{}}
-	c := &Client{Location: where, Clock: clock, manners: network}
+	network := &rateLimiter{next: bound(transport), clock: clock, blocked: map[quota]time.Time{}}
+	c := &Client{Location: where, Clock: clock, limiter: network}
 	auth := &authorized{next: newCache(network), host: where.api.Host, token: func(context.Context) (string, error) { return readToken(cfg) }}
 	if cfg.App.ID != 0 {
 		a := &app{cfg: cfg.App, where: where, now: func() time.Time { return c.OnGitHub(clock.Now()) }, network: network}
@@ -70,6 +71,11 @@ func New(cfg policies.Forge, remoteURL string, clock Clock, transport http.Round
 	}
 	c.Client, c.token = where.client(auth), auth.token
 	return c, nil
+}
+
+// bound limits requests in the transport, because go-github fetches redirects past its http.Client.
+func bound(next http.RoundTripper) http.RoundTripper {
+	return lookup.Bounded{Next: next, Timeout: requestTimeout, Bytes: maxReply}
 }
 
 // Credentials returns the Authorization header with which git reaches the repository.

@@ -80,7 +80,7 @@ func TestCacheDropsWhatWasUsedLongestAgo(t *testing.T) {
 	c.get("a")
 	c.put(&reply{url: "c"})
 	if c.get("a") == nil || c.get("b") != nil || c.get("c") == nil {
-		t.Errorf("the cache holds %v", c.byURL)
+		t.Errorf("the cache holds %v", c.byURL.Keys())
 	}
 }
 
@@ -184,7 +184,7 @@ func TestRequestThatHangsEndsAtItsDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
 		hangs := transportFunc(func(r *http.Request) (*http.Response, error) { <-r.Context().Done(); return nil, r.Context().Err() })
-		_, err := bounded{hangs}.RoundTrip(httptest.NewRequest(http.MethodGet, "/", nil)) //nolint:bodyclose // there is none
+		_, err := bound(hangs).RoundTrip(httptest.NewRequest(http.MethodGet, "/", nil)) //nolint:bodyclose // there is none
 		if !errors.Is(err, context.DeadlineExceeded) || time.Since(began) != requestTimeout {
 			t.Errorf("got %v after %s", err, time.Since(began))
 		}
@@ -197,7 +197,7 @@ func (endless) Read(p []byte) (int, error) { return len(p), nil }
 
 func TestEndlessReplyIsRefused(t *testing.T) {
 	floods := transportFunc(func(*http.Request) (*http.Response, error) { return &http.Response{Body: io.NopCloser(endless{})}, nil })
-	_, err := bounded{floods}.RoundTrip(httptest.NewRequest(http.MethodGet, "/", nil)) //nolint:bodyclose // there is none
+	_, err := bound(floods).RoundTrip(httptest.NewRequest(http.MethodGet, "/", nil)) //nolint:bodyclose // there is none
 	if err == nil || !strings.Contains(err.Error(), "32 MiB") {
 		t.Errorf("got %v", err)
 	}

@@ -71,10 +71,10 @@ func newClient(s Server) (*client, error) {
 	return nil, input.Errorf("no environment variable has the name given for the API key; give the variable's name, not the key")
 }
 
-// line is one keep-alive connection, which carries one request at a time. An
+// connection is kept alive, and carries one request at a time. An
 // http.Transport would put two more goroutines and a queue between the clock
 // and the socket, and would follow proxies.
-type line struct {
+type connection struct {
 	client  *client
 	socket  *socket  // nil while closed
 	conn    net.Conn // the socket, or TLS over it
@@ -85,8 +85,8 @@ type line struct {
 	allowance io.LimitedReader // under the reader, to bound the head of a response
 }
 
-func (l *line) dial(ctx context.Context, patience time.Duration) error {
-	root := l.client.root
+func (c *connection) dial(ctx context.Context, patience time.Duration) error {
+	root := c.client.root
 	dialer := net.Dialer{Timeout: patience}
 	conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(root.Hostname(), cmp.Or(root.Port(), root.Scheme)))
 	if errors.Is(err, syscall.EMFILE) {
@@ -94,38 +94,38 @@ func (l *line) dial(ctx context.Context, patience time.Duration) error {
 	} else if err != nil {
 		return fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
-	l.socket = newSocket(conn.(*net.TCPConn))
-	l.conn = l.socket
-	l.release = context.AfterFunc(ctx, func() { conn.Close() })
+	c.socket = newSocket(conn.(*net.TCPConn))
+	c.conn = c.socket
+	c.release = context.AfterFunc(ctx, func() { conn.Close() })
 	if root.Scheme == "https" {
-		secure := tls.Client(l.socket, &tls.Config{ServerName: root.Hostname()})
+		secure := tls.Client(c.socket, &tls.Config{ServerName: root.Hostname()})
 		if err := cmp.Or(conn.SetDeadline(time.Now().Add(patience)), secure.Handshake()); err != nil {
-			l.close()
+			c.close()
 			return fmt.Errorf("%w: %w", ErrUnreachable, err)
 		}
-		l.conn = secure
+		c.conn = secure
 	}
-	l.allowance.R = l.conn
-	if l.reader == nil {
-		l.reader = bufio.NewReader(&l.allowance)
+	c.allowance.R = c.conn
+	if c.reader == nil {
+		c.reader = bufio.NewReader(&c.allowance)
 	}
-	l.reader.Reset(&l.allowance)
+	c.reader.Reset(&c.allowance)
 	return nil
 }
 
-// ready connects the line if it is closed.
-func (l *line) ready(ctx context.Context) error {
-	if l.socket != nil {
+// ready opens the connection if it is closed.
+func (c *connection) ready(ctx context.Context) error {
+	if c.socket != nil {
 		return nil
 	}
-	return l.dial(ctx, min(l.client.Timeout, l.client.Stall))
+	return c.dial(ctx, min(c.client.Timeout, c.client.Stall))
 }
 
-func (l *line) close() {
-	if l.socket != nil {
-		l.release()
-		l.socket.Close()
-		l.socket = nil
+func (c *connection) close() {
+	if c.socket != nil {
+		c.release()
+		c.socket.Close()
+		c.socket = nil
 	}
 }
 
@@ -148,25 +148,25 @@ func (c *client) encode(path string, body []byte, hangUp bool) []byte {
 
 // send writes a request and reads the head of its response. The timeout
 // goes on to cover the body.
-func (l *line) send(ctx context.Context, wire []byte, timeout time.Duration) (*http.Response, error) {
+func (c *connection) send(ctx context.Context, wire []byte, timeout time.Duration) (*http.Response, error) {
 	began := time.Now()
 	for {
-		fresh := l.socket == nil
-		if err := l.ready(ctx); err != nil {
+		fresh := c.socket == nil
+		if err := c.ready(ctx); err != nil {
 			return nil, err
 		}
-		l.allowance.N = maxReply
-		err := l.socket.SetDeadline(began.Add(timeout))
+		c.allowance.N = maxReply
+		err := c.socket.SetDeadline(began.Add(timeout))
 		if err == nil {
-			_, err = l.conn.Write(wire)
+			_, err = c.conn.Write(wire)
 		}
 		if err == nil {
-			if _, err = l.reader.Peek(1); err == nil {
-				defer func() { l.allowance.N = math.MaxInt64 }()
-				return http.ReadResponse(l.reader, nil)
+			if _, err = c.reader.Peek(1); err == nil {
+				defer func() { c.allowance.N = math.MaxInt64 }()
+				return http.ReadResponse(c.reader, nil)
 			}
 		}
-		l.close()
+		c.close()
 		// A server may close an idle connection just as it is used again. One
 		// that drops a request after working on it has failed it.
 		if fresh || errors.Is(err, os.ErrDeadlineExceeded) || time.Since(began) > time.Second {
@@ -181,10 +181,10 @@ func (c *client) call(ctx context.Context, path string, request, reply any) erro
 	if request != nil {
 		body = mustJSON(request)
 	}
-	l := line{client: c}
-	defer l.close()
+	conn := connection{client: c}
+	defer conn.close()
 	patience := min(c.Stall, c.Timeout)
-	resp, err := l.send(ctx, c.encode(path, body, true), patience) //nolint:bodyclose // the line is closed
+	resp, err := conn.send(ctx, c.encode(path, body, true), patience) //nolint:bodyclose // the connection is closed
 	if err != nil {
 		return classify(ctx, err, patience)
 	}

@@ -34,7 +34,7 @@ func newLoad(cfg Config, s *session, p phase, total int, request func(int) reque
 
 // worker sends requests one after another on its own connection.
 type worker struct {
-	line
+	connection
 	outputs []instant // reused from stream to stream
 }
 
@@ -76,9 +76,9 @@ func (l *load) run(ctx context.Context) error {
 // stillThere asks the server for anything at all. A dying process can accept a
 // connection, so only an answer will do.
 func (l *load) stillThere(ctx context.Context) error {
-	line := line{client: l.session.client}
-	defer line.close()
-	_, err := line.send(ctx, l.session.encode("/v1/models", nil, true), l.session.Stall) //nolint:bodyclose // the line is closed
+	conn := connection{client: l.session.client}
+	defer conn.close()
+	_, err := conn.send(ctx, l.session.encode("/v1/models", nil, true), l.session.Stall) //nolint:bodyclose // the connection is closed
 	if err = classify(ctx, err, l.session.Stall); err == nil || fatal(ctx, err) {
 		return err
 	}
@@ -143,7 +143,7 @@ func (l *load) openLoop(ctx context.Context) {
 		}
 		if hired < limit && len(idle) == 0 {
 			hired++
-			idle <- &worker{line: line{client: l.session.client}}
+			idle <- &worker{connection: connection{client: l.session.client}}
 		}
 		if hired < limit {
 			l.strain.sent(now() - due)
@@ -188,7 +188,7 @@ func (l *load) order(index int) order {
 func (l *load) send(ctx context.Context, w *worker, o order, sent instant) {
 	s := stream{sent: sent, asked: o.osl, outputs: w.outputs[:0], pulse: &l.pulse}
 	if o.weight == 0 {
-		s.nap = min(longestNap, l.session.Stall/4)
+		s.maxWait = min(longestBatchWait, l.session.Stall/4)
 	}
 	wire := o.wire
 	o.wire = nil // let it be collected while the stream runs

@@ -261,7 +261,7 @@ func TestCancelStopsStreams(t *testing.T) {
 }
 
 func TestHeavyLoadIsSkimmed(t *testing.T) {
-	if !canDoze {
+	if !canBatchReads {
 		t.Skip("skipped: needs Linux")
 	}
 	const streams = 4 * sampledStreams
@@ -283,15 +283,15 @@ func TestHeavyLoadIsSkimmed(t *testing.T) {
 	}
 }
 
-func TestDozingSocketStillShowsLife(t *testing.T) {
-	l := line{}
+func TestBatchingSocketStillShowsLife(t *testing.T) {
+	l := connection{}
 	var err error
 	if l.client, err = newClient(simulate(t, simulated.Options{TPOT: 20 * ms})); err != nil {
 		t.Fatal(err)
 	}
 	defer l.close()
 	s := &session{client: l.client}
-	reply := stream{nap: 50 * ms, pulse: new(pulse)}
+	reply := stream{maxWait: 50 * ms, pulse: new(pulse)}
 	// The stream would last 20 s, and not fill the socket's buffer in one.
 	err = l.exchange(t.Context(), s.wire(request{prompt: s.prompt("a"), osl: 1000, hangUp: true}), &reply, time.Second)
 	if !errors.Is(err, ErrHung) || reply.pulse.chunks.Load() < 2 {

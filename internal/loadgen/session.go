@@ -91,7 +91,7 @@ func (s *session) prompt(text string) json.RawMessage {
 // ask makes one unmeasured request. If the server refuses an optional field by
 // name, it asks again without and, if that helps, leaves the field out from then on.
 func (s *session) ask(ctx context.Context, r request, reply *stream) error {
-	l := line{client: s.client}
+	l := connection{client: s.client}
 	defer l.close()
 	before := maps.Clone(s.refused)
 	for {

@@ -14,9 +14,9 @@ import (
 // token, and from there in bulk. They ask the server to hang up when it is
 // done, which wakes the reader, and the kernel's timestamp says when that was.
 const (
-	sampledStreams = 64
-	shortestSkim   = 16 // tokens
-	longestNap     = 2 * time.Second
+	sampledStreams   = 64
+	shortestSkim     = 16 // tokens
+	longestBatchWait = 2 * time.Second
 )
 
 // weight returns how many requests the gaps of this one stand for: 0 if it is
@@ -43,17 +43,17 @@ func (c Config) maySkim() bool {
 	if c.Concurrency > 0 {
 		streams = min(streams, c.Concurrency)
 	}
-	return canDoze && !c.EveryChunk && streams >= 2*sampledStreams
+	return canBatchReads && !c.EveryChunk && streams >= 2*sampledStreams
 }
 
 // checkHangUp finds out whether the server closes a stream's connection at
 // once when it is asked to. A busy machine can make one try look like a no.
 func (s *session) checkHangUp(ctx context.Context) error {
 	const tries, atOnce = 3, 50 * time.Millisecond
-	l := line{client: s.client}
+	l := connection{client: s.client}
 	wire, patience := s.wire(request{prompt: s.prompt(words[1]), osl: 1, hangUp: true}), min(s.Stall, s.Timeout)
 	for try := 0; try < tries && !s.hangsUp; try++ {
-		resp, err := l.send(ctx, wire, patience) //nolint:bodyclose // the line is closed
+		resp, err := l.send(ctx, wire, patience) //nolint:bodyclose // the connection is closed
 		if err == nil {
 			err = new(stream).read(resp.Body, nil, l.socket)
 		}

@@ -12,11 +12,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const canDoze = true
+const canBatchReads = true
 
-// dozeBytes is how much a dozing socket lets gather. It is well within the
-// receive window, so the server is never held up.
-const dozeBytes = 32 << 10
+// batchBytes is how much a socket that batches reads lets gather. It is well
+// within the receive window, so the server is never held up.
+const batchBytes = 32 << 10
 
 // socket is a connection that knows when its data reached this machine, by
 // the kernel's own timestamp. So the time that a chunk waits to be read,
@@ -26,7 +26,7 @@ type socket struct {
 	arrived instant // of the data last read
 
 	deadline time.Time
-	nap      time.Duration // the longest wait between reads while it dozes
+	maxWait  time.Duration // the longest wait between reads while it batches them
 
 	raw     syscall.RawConn
 	receive func(fd uintptr) bool // recvmsg, bound once to spare an allocation a read
@@ -62,16 +62,16 @@ func (s *socket) SetDeadline(t time.Time) error {
 	return s.TCPConn.SetDeadline(t)
 }
 
-// doze makes reads wait for a good deal of data, the end of the connection or
-// the end of a nap, whichever comes first.
-func (s *socket) doze(nap time.Duration) {
-	s.nap = nap
-	s.set(unix.SO_RCVLOWAT, dozeBytes)
+// batchReads makes reads wait for a good deal of data, the end of the connection or
+// the end of maxWait, whichever comes first.
+func (s *socket) batchReads(maxWait time.Duration) {
+	s.maxWait = maxWait
+	s.set(unix.SO_RCVLOWAT, batchBytes)
 	_ = s.setAlarm() // the next read fails too
 }
 
 func (s *socket) setAlarm() error {
-	return s.SetReadDeadline(time.Now().Add(min(s.nap, time.Until(s.deadline))))
+	return s.SetReadDeadline(time.Now().Add(min(s.maxWait, time.Until(s.deadline))))
 }
 
 // recvmsg reports whether the read is over. The socket never blocks, so the
@@ -90,7 +90,7 @@ func (s *socket) Read(p []byte) (int, error) {
 	s.data.Base = &p[0]
 	s.data.SetLen(len(p))
 	err := s.raw.Read(s.receive)
-	for s.nap > 0 && errors.Is(err, os.ErrDeadlineExceeded) && time.Now().Before(s.deadline) {
+	for s.maxWait > 0 && errors.Is(err, os.ErrDeadlineExceeded) && time.Now().Before(s.deadline) {
 		if err = s.setAlarm(); err == nil {
 			err = s.raw.Read(s.receive)
 		}
@@ -113,7 +113,7 @@ func (s *socket) stamp() {
 	if s.control.header.Type == unix.SCM_TIMESTAMPNS {
 		// The stamp is wall-clock time. A wait that is negative or very long
 		// means that the clock was set.
-		if waited := time.Duration(read.UnixNano() - s.control.stamp.Nano()); waited > 0 && waited < s.nap+time.Second {
+		if waited := time.Duration(read.UnixNano() - s.control.stamp.Nano()); waited > 0 && waited < s.maxWait+time.Second {
 			at -= waited
 		}
 	}

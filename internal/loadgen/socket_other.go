@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// canDoze is false without the kernel's timestamps, which skimming relies on.
-const canDoze = false
+// canBatchReads is false without the kernel's timestamps, which skimming relies on.
+const canBatchReads = false
 
 // socket is a connection that notes when its data was read.
 type socket struct {
@@ -18,7 +18,7 @@ type socket struct {
 
 func newSocket(conn *net.TCPConn) *socket { return &socket{TCPConn: conn} }
 
-func (s *socket) doze(time.Duration) {}
+func (s *socket) batchReads(time.Duration) {}
 
 func (s *socket) Read(p []byte) (int, error) {
 	n, err := s.TCPConn.Read(p)

@@ -89,36 +89,36 @@ type stream struct {
 	events      int
 	done        bool
 
-	text   *bytes.Buffer // if set, collects the output
-	pulse  *pulse        // if set, is told of output
-	nap    time.Duration // if set, the stream is skimmed, and only its first output and its end are timed
-	mould  mould
-	joined []byte // the first lines of an event that has several
+	text     *bytes.Buffer // if set, collects the output
+	pulse    *pulse        // if set, is told of output
+	maxWait  time.Duration // if set, the stream is skimmed, and only its first output and its end are timed
+	template chunkTemplate
+	joined   []byte // the first lines of an event that has several
 }
 
 // exchange sends a request and reads its stream to the end.
-func (l *line) exchange(ctx context.Context, wire []byte, s *stream, timeout time.Duration) error {
-	resp, err := l.send(ctx, wire, timeout) //nolint:bodyclose // the body is drained, or the line closed
+func (c *connection) exchange(ctx context.Context, wire []byte, s *stream, timeout time.Duration) error {
+	resp, err := c.send(ctx, wire, timeout) //nolint:bodyclose // the body is drained, or the connection closed
 	switch {
 	case err != nil:
 	case resp.StatusCode != http.StatusOK:
 		err = refusalOf(resp)
 	default:
-		if l.buffer == nil {
-			l.buffer = make([]byte, 4096)
+		if c.buffer == nil {
+			c.buffer = make([]byte, 4096)
 		}
-		err = s.read(resp.Body, l.buffer, l.socket)
+		err = s.read(resp.Body, c.buffer, c.socket)
 	}
-	if err != nil || resp.Close || s.nap > 0 || !l.drain(resp.Body) {
-		l.close()
+	if err != nil || resp.Close || s.maxWait > 0 || !c.drain(resp.Body) {
+		c.close()
 	}
 	return classify(ctx, err, timeout)
 }
 
-// drain reads the end of a body, and reports whether the line can be used
+// drain reads the end of a body, and reports whether the connection can be used
 // again. It does not wait for a server that holds the stream open.
-func (l *line) drain(body io.Reader) bool {
-	if l.socket.SetDeadline(time.Now().Add(20*time.Millisecond)) != nil {
+func (c *connection) drain(body io.Reader) bool {
+	if c.socket.SetDeadline(time.Now().Add(20*time.Millisecond)) != nil {
 		return false
 	}
 	_, err := io.Copy(io.Discard, body)
@@ -136,8 +136,8 @@ func (s *stream) read(body io.Reader, buffer []byte, from *socket) error {
 			// A line that a broken connection cut short is not the server's syntax.
 			return cmp.Or(lines.Err(), err)
 		}
-		if s.nap > 0 && waiting && len(s.outputs) > 0 {
-			from.doze(s.nap)
+		if s.maxWait > 0 && waiting && len(s.outputs) > 0 {
+			from.batchReads(s.maxWait)
 		}
 	}
 	switch err := lines.Err(); {
@@ -212,7 +212,7 @@ func (s *stream) data(data []byte, at instant) error {
 		return nil
 	case len(s.joined) > 0:
 		data = append(s.joined, data...)
-	case s.mould.fits(data):
+	case s.template.fits(data):
 		s.output(at)
 		return nil
 	case string(data) == "[DONE]":
@@ -259,7 +259,7 @@ func (s *stream) chunk(c chunk, data []byte, at instant) error {
 	case text != "" || len(first.Delta.ToolCalls) > 0:
 		s.output(at)
 		if c.Usage == nil && s.finish == "" {
-			s.mould.cast(data, text)
+			s.template.learn(data, text)
 		}
 	case s.finish == "" && len(s.outputs) > 0:
 		s.unprintable = at

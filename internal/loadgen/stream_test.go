@@ -110,9 +110,9 @@ func TestStreamFailures(t *testing.T) {
 	}
 }
 
-func TestMouldSparesDecoding(t *testing.T) {
-	var m mould
-	m.cast([]byte(`{"choices":[{"text": "a","finish_reason":null}]}`), "a")
+func TestChunkTemplateSparesDecoding(t *testing.T) {
+	var m chunkTemplate
+	m.learn([]byte(`{"choices":[{"text": "a","finish_reason":null}]}`), "a")
 	for text, want := range map[string]bool{"hé llo": true, "": false, `x","finish_reason":"abort`: false, `\`: false} {
 		if got := m.fits([]byte(`{"choices":[{"text": "` + text + `","finish_reason":null}]}`)); got != want {
 			t.Errorf("%q fits: %t", text, got)
@@ -120,7 +120,7 @@ func TestMouldSparesDecoding(t *testing.T) {
 	}
 }
 
-// FuzzStream checks that the mould never changes what a stream means. A stream
+// FuzzStream checks that the template never changes what a stream means. A stream
 // that collects its text decodes every chunk.
 func FuzzStream(f *testing.F) {
 	f.Add(token("a") + token("bb") + token("") + token(`\"`) + finish("length") + counts(1, 4) + done)
@@ -131,7 +131,7 @@ func FuzzStream(f *testing.F) {
 		a := quick.read(strings.NewReader(text), nil, new(socket))
 		b := slow.read(iotest.OneByteReader(strings.NewReader(text)), nil, new(socket))
 		if fmt.Sprint(a) != fmt.Sprint(b) || !slices.Equal(quick.outputs, slow.outputs) || quick.tokens() != slow.tokens() {
-			t.Errorf("with the mould: %v, %d chunks; without: %v, %d", a, len(quick.outputs), b, len(slow.outputs))
+			t.Errorf("with the template: %v, %d chunks; without: %v, %d", a, len(quick.outputs), b, len(slow.outputs))
 		}
 	})
 }

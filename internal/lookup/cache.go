@@ -1,6 +1,6 @@
-// Package lookup holds what the read-only clients of outside services share:
-// retries that obey the server, and a cache of answers and failures, so that
-// two hundred recipes ask a question once.
+// Package lookup holds what the clients of outside services share: bounds on a
+// reply, retries that obey the server, and a cache of answers and failures, so
+// that two hundred recipes ask a question once.
 package lookup
 
 import (

@@ -56,7 +56,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		wait := t.Backoff << (try - 1)
 		resp, err := t.base.RoundTrip(req)
 		switch {
-		case err == nil && passing(resp.StatusCode):
+		case err == nil && transient(resp.StatusCode):
 			resp.Body.Close()
 			asked := min(max(retryAfter(resp.Header.Get("Retry-After")), nextPull(resp.Header), 0), longestBusy)
 			err, wait = &BusyError{resp.Status, asked}, max(wait, asked)
@@ -81,7 +81,7 @@ func Dropped(err error) bool {
 	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET)
 }
 
-func passing(status int) bool {
+func transient(status int) bool {
 	return status == http.StatusTooManyRequests || status == http.StatusRequestTimeout ||
 		status >= 500 && status != http.StatusNotImplemented
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"nightjar/internal/list"
 	"nightjar/internal/results"
 	"nightjar/tuner"
 )
@@ -78,7 +79,7 @@ func officialRow(row results.Row) tuner.OfficialRow {
 
 // gaps returns the recipe's points that have no row.
 func (c *curve) gaps() []tuner.Point {
-	return slices.DeleteFunc(slices.Clone(c.recipe.Points), func(p tuner.Point) bool { return len(c.placed[p.ID()]) > 0 })
+	return list.Filter(c.recipe.Points, func(p tuner.Point) bool { return len(c.placed[p.ID()]) == 0 })
 }
 
 // recover fills gaps from history, with rows of the recipe's own image only: a
@@ -207,7 +208,7 @@ func (c *curve) scores(evals []results.EvalRow, rows []tuner.OfficialRow) []tune
 			used[id] = 1
 		}
 	}
-	evals = slices.DeleteFunc(slices.Clone(evals), func(e results.EvalRow) bool { return !e.Canonical(c.aliases).Agree(c.names) })
+	evals = list.Filter(evals, func(e results.EvalRow) bool { return e.Canonical(c.aliases).Agree(c.names) })
 	slices.SortStableFunc(evals, func(a, b results.EvalRow) int {
 		return cmp.Or(used[runID(b.Run)]-used[runID(a.Run)], b.Date.Compare(a.Date))
 	})

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"nightjar/internal/list"
 	"nightjar/internal/results"
 	"nightjar/tuner"
 )
@@ -95,7 +96,7 @@ func (a *api) Results(ctx context.Context, r tuner.Recipe) (tuner.Official, erro
 	if err != nil {
 		o.Notes = append(o.Notes, fmt.Sprintf("There are no official accuracy scores: %v.", err))
 	}
-	o.Scores = c.scores(slices.DeleteFunc(slices.Clone(evals.evals), func(e results.EvalRow) bool { return a.tooNew(e.Row) }), o.Rows)
+	o.Scores = c.scores(list.Filter(evals.evals, func(e results.EvalRow) bool { return !a.tooNew(e.Row) }), o.Rows)
 	if evals.skipped != nil && len(o.Scores) == 0 {
 		o.Notes = append(o.Notes, fmt.Sprintf("Scores that cannot be read are left out, such as %v.", evals.skipped))
 	}

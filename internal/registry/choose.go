@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"nightjar/internal/list"
 )
 
 // choice is the tags that an image may move to.
@@ -85,7 +87,7 @@ func choose(current tag, names []string) choice {
 	slices.SortFunc(newer, func(a, b tag) int {
 		return cmp.Or(current.order(b, a), a.toolkit.compare(b.toolkit), current.likeness(b)-current.likeness(a), strings.Compare(a.name, b.name))
 	})
-	same := slices.DeleteFunc(slices.Clone(newer), func(t tag) bool { return t.toolkit.compare(current.toolkit) != 0 })
+	same := list.Filter(newer, func(t tag) bool { return t.toolkit.compare(current.toolkit) == 0 })
 	last := current
 	if len(same) > 0 {
 		last = same[0]

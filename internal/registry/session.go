@@ -21,6 +21,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"nightjar/internal/input"
+	"nightjar/internal/list"
 	"nightjar/internal/lookup"
 )
 
@@ -234,8 +235,8 @@ func (s *session) fetch(ctx context.Context, ref name.Reference) (manifest, erro
 	platforms, err := s.platformsOf(ctx, desc, true)
 	for _, p := range platforms {
 		// Attestations stand in an index as unknown/unknown.
-		if p != nil && cmp.Or(p.OS, "linux") == "linux" && !slices.Contains(m.archs, archName(p.Architecture)) {
-			m.archs = append(m.archs, archName(p.Architecture))
+		if p != nil && cmp.Or(p.OS, "linux") == "linux" {
+			m.archs = list.AppendNew(m.archs, archName(p.Architecture))
 		}
 	}
 	return m, err

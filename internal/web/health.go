@@ -12,9 +12,9 @@ import (
 // longestPass is well beyond the slowest thing that a pass waits for, a first fetch.
 const longestPass = time.Hour
 
-// ailment says why the daemon should be restarted or, if ready is set, why it
+// checkHealth says why the daemon should be restarted or, if ready is set, why it
 // cannot do its work just now. It is nil if all is well.
-func (s *Server) ailment(ready bool) error {
+func (s *Server) checkHealth(ready bool) error {
 	if _, err := s.agent.Nights(0, 1); err != nil {
 		return fmt.Errorf("the store cannot be read: %w", err)
 	}
@@ -32,7 +32,7 @@ func (s *Server) ailment(ready bool) error {
 // probe needs no token, and gives its reason only to those who have one.
 func (s *Server) probe(ready bool) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		switch err := s.ailment(ready); {
+		switch err := s.checkHealth(ready); {
 		case err == nil:
 			fmt.Fprintln(w, "ok")
 		case s.admitted(r):

@@ -62,7 +62,7 @@ func (c storeCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	out <- prometheus.MustNewConstMetric(total, prometheus.CounterValue, float64(o.Total))
 	gauge("paused", "Whether nights are paused.", oneIf(o.Paused), nil)
-	gauge("ready", "Whether /readyz passes.", oneIf(c.s.ailment(true) == nil), nil)
+	gauge("ready", "Whether /readyz passes.", oneIf(c.s.checkHealth(true) == nil), nil)
 	gauge("config_last_reload_successful", "Whether the settings were accepted when last read.", oneIf(c.s.refused.Load() == nil), nil)
 	instant("last_pass", "When the loop last finished a pass.", c.s.agent.Pulse().Ended)
 	instant("next_night", "When the schedule next begins a night.", c.s.nextNight(o.Paused))

@@ -41,8 +41,8 @@ func (s *Server) frame(r *http.Request) frame {
 	cfg := s.settings.Load().Config
 	tab, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 	f := frame{Repository: report.Repository(cfg), Path: r.URL.RequestURI(), Tab: tab, Notice: cfg.PullRequest.Notice, Live: true}
-	f.Paused, _ = s.agent.Paused() // a store that cannot be read is an ailment
-	if err := s.ailment(!s.agent.Pulse().Ended.IsZero()); err != nil {
+	f.Paused, _ = s.agent.Paused() // a store that cannot be read shows in the health
+	if err := s.checkHealth(!s.agent.Pulse().Ended.IsZero()); err != nil {
 		f.Alerts = append(f.Alerts, "Nightjar is in trouble: "+err.Error())
 	}
 	if err := s.refused.Load(); err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"nightjar/agent/seam"
 	"nightjar/internal/input"
+	"nightjar/internal/list"
 	"nightjar/internal/recipes/inferencex/plain"
 	"nightjar/tuner"
 )
@@ -144,8 +145,8 @@ func (ed *edit) description(changed []*recipe) []string {
 	c := ed.change
 	var lines, old []string
 	for _, rec := range changed {
-		if image := rec.field("image"); c.Image != "" && !sameImage(image, c.Image) && !slices.Contains(old, image) {
-			old = append(old, image)
+		if image := rec.field("image"); c.Image != "" && !sameImage(image, c.Image) {
+			old = list.AppendNew(old, image)
 		}
 	}
 	if len(old) > 0 {

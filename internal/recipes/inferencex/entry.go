@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"nightjar/internal/list"
 	"nightjar/internal/recipes/inferencex/plain"
 	"nightjar/policies"
 	"nightjar/tuner"
@@ -276,8 +277,8 @@ func (r *row) settings(name string) []string {
 	var values []string
 	for _, role := range []string{"worker", "prefill", "decode"} {
 		for _, item := range r.Get(role, "additional-settings").Each() {
-			if value, ok := strings.CutPrefix(item.String(), name+"="); ok && !slices.Contains(values, value) {
-				values = append(values, value)
+			if value, ok := strings.CutPrefix(item.String(), name+"="); ok {
+				values = list.AppendNew(values, value)
 			}
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"nightjar/agent/seam"
 	"nightjar/internal/input"
+	"nightjar/internal/list"
 	"nightjar/tuner"
 )
 
@@ -89,8 +90,8 @@ func lintRecipe(before, after *repository, key tuner.Key) (found []seam.Finding,
 func newFaults(before, after []mismatch) []fault {
 	var found []fault
 	for _, m := range after {
-		if !slices.ContainsFunc(before, func(old mismatch) bool { return old.identity == m.identity }) && !slices.Contains(found, m.fault) {
-			found = append(found, m.fault)
+		if !slices.ContainsFunc(before, func(old mismatch) bool { return old.identity == m.identity }) {
+			found = list.AppendNew(found, m.fault)
 		}
 	}
 	return found

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"nightjar/internal/list"
 	"nightjar/internal/recipes/inferencex/script"
 )
 
@@ -37,8 +38,8 @@ func newlyCrowded(old, next *recipe) []fault {
 	before := old.crowdedLines()
 	var found []fault
 	for _, line := range next.crowdedLines() {
-		if !slices.ContainsFunc(before, line.descendsFrom) && !slices.Contains(found, line.fault) {
-			found = append(found, line.fault)
+		if !slices.ContainsFunc(before, line.descendsFrom) {
+			found = list.AppendNew(found, line.fault)
 		}
 	}
 	return found

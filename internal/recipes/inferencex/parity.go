@@ -3,9 +3,9 @@ package inferencex
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
+	"nightjar/internal/list"
 	"nightjar/internal/recipes/inferencex/plain"
 	"nightjar/tuner"
 )
@@ -27,9 +27,7 @@ var boundPaths = []string{
 func (rec *recipe) outOfStep() []mismatch {
 	var found []mismatch
 	note := func(file string, line int, identity, text string) {
-		if m := (mismatch{fault{file, line, text}, identity}); !slices.Contains(found, m) {
-			found = append(found, m)
-		}
+		found = list.AppendNew(found, mismatch{fault{file, line, text}, identity})
 	}
 	for _, g := range rec.gaps {
 		if g.kind == noVariant {

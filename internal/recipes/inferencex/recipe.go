@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"nightjar/internal/input"
+	"nightjar/internal/list"
 	"nightjar/internal/recipes/inferencex/script"
 	"nightjar/tuner"
 )
@@ -48,9 +49,7 @@ type served struct {
 }
 
 func (rec *recipe) lacks(kind gapKind, blind bool, f fault) {
-	if g := (gap{f, blind, kind}); !slices.Contains(rec.gaps, g) {
-		rec.gaps = append(rec.gaps, g)
-	}
+	rec.gaps = list.AppendNew(rec.gaps, gap{f, blind, kind})
 }
 
 func faultOf(name string, err error) fault {
@@ -132,7 +131,7 @@ func (r *repository) choose(rec *recipe, s source, points []served) {
 		p, matching := &points[i], all
 		if !p.MultiNode {
 			env := r.inputs(rec.entry, p.row, p.Point).Env
-			matching = slices.DeleteFunc(slices.Clone(all), func(v *variant) bool { return !v.serves(rec.engine(), p.Point, env) })
+			matching = list.Filter(all, func(v *variant) bool { return v.serves(rec.engine(), p.Point, env) })
 		}
 		if len(matching) != 1 {
 			text := fmt.Sprintf("%d variants match %s in topology, speculation and CONC, where exactly one must", len(matching), p.ID())
@@ -156,9 +155,7 @@ func (rec *recipe) variantsUsed() []*variant {
 	var all []*variant
 	for _, p := range rec.served {
 		for _, v := range p.variants {
-			if !slices.Contains(all, v) {
-				all = append(all, v)
-			}
+			all = list.AppendNew(all, v)
 		}
 	}
 	return all
@@ -171,9 +168,7 @@ func (rec *recipe) otherImages() []fault {
 		container := v.Get(imagePaths[0]...)
 		if name := container.String(); !isAlias(name) && !sameImage(name, rec.field("image")) {
 			f := fault{v.file, container.Line, fmt.Sprintf("model.container is %s but the master has %s; make them equal", name, rec.field("image"))}
-			if !slices.Contains(found, f) {
-				found = append(found, f)
-			}
+			found = list.AppendNew(found, f)
 		}
 	}
 	return found

@@ -5,6 +5,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"nightjar/internal/list"
 )
 
 const multiNodeRecipes = "benchmarks/multi_node/srt-slurm-recipes"
@@ -78,8 +80,8 @@ func (r *repository) files(e *entry) []string {
 	var files []string
 	for _, row := range e.rows {
 		for _, s := range r.sources(e, row) {
-			if s.present && !slices.Contains(files, s.file) {
-				files = append(files, s.file)
+			if s.present {
+				files = list.AppendNew(files, s.file)
 			}
 		}
 	}

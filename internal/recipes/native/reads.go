@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"nightjar/internal/list"
 	"nightjar/policies"
 )
 
@@ -83,8 +84,8 @@ func (rd *reader) named(text, folder string) []string {
 			switch previous {
 			case ">", "mkdir", "-p", "tee":
 			case "cd", "pushd", "-C":
-				if info, err := fs.Stat(rd.tree, name); err == nil && info.IsDir() && !slices.Contains(folders, name) {
-					folders = append(folders, name)
+				if info, err := fs.Stat(rd.tree, name); err == nil && info.IsDir() {
+					folders = list.AppendNew(folders, name)
 				}
 			default:
 				// A bare word is a folder only as the value of a flag or a variable.

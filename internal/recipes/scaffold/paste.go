@@ -12,6 +12,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"nightjar/internal/input"
+	"nightjar/internal/list"
 	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/yamlfile"
 	"nightjar/tuner"
@@ -125,8 +126,8 @@ func (p *paste) assign(assigns []*syntax.Assign, export bool) {
 
 func (p *paste) set(assignment string, export bool) {
 	if name, value, ok := strings.Cut(assignment, "="); ok {
-		if p.variables[name] = value; export && !slices.Contains(p.exported, name) {
-			p.exported = append(p.exported, name)
+		if p.variables[name] = value; export {
+			p.exported = list.AppendNew(p.exported, name)
 		}
 	}
 }

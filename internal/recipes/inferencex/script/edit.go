@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"nightjar/internal/list"
 	"nightjar/internal/recipes/dotted"
 	"nightjar/policies"
 	"nightjar/tuner"
@@ -95,7 +96,7 @@ func (e *editor) picked(when tuner.Condition) []traced {
 }
 
 func (e *editor) filter(keep func(traced) bool) []traced {
-	return slices.DeleteFunc(slices.Clone(e.cases), func(c traced) bool { return !keep(c) })
+	return list.Filter(e.cases, keep)
 }
 
 // splice replaces a span, which may be empty.

@@ -9,6 +9,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"nightjar/internal/list"
 	"nightjar/internal/recipes/dotted"
 	"nightjar/tuner"
 )
@@ -67,7 +68,7 @@ func (e *editor) editJSON(verb, name string, when tuner.Condition, edit func(str
 		if !slices.Contains(results, text) {
 			results = append(results, text)
 			for _, d := range ways(old) {
-				drafts = append(drafts, slices.DeleteFunc(slices.Clone(d), func(s splice) bool { return !e.reaches(s, name) }))
+				drafts = append(drafts, list.Filter(d, func(s splice) bool { return e.reaches(s, name) }))
 			}
 		}
 	}

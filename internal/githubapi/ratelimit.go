@@ -2,7 +2,6 @@ package githubapi
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -22,31 +21,7 @@ const (
 	maxBackoff     = 32 * time.Minute
 )
 
-// bounded gives a request a deadline and reads its reply whole. It is a
-// transport because go-github fetches redirects past its http.Client.
-type bounded struct{ next http.RoundTripper }
-
-func (b bounded) RoundTrip(req *http.Request) (*http.Response, error) {
-	ctx, cancel := context.WithTimeout(req.Context(), requestTimeout)
-	defer cancel()
-	resp, err := b.next.RoundTrip(req.WithContext(ctx))
-	if err != nil {
-		return nil, err
-	}
-	defer resp.Body.Close()
-	data, err := io.ReadAll(io.LimitReader(resp.Body, maxReply+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(data) > maxReply {
-		return nil, fmt.Errorf("the reply is larger than %d MiB", maxReply>>20)
-	}
-	whole := *resp
-	whole.Body = io.NopCloser(bytes.NewReader(data))
-	return &whole, nil
-}
-
-// peek returns the body of a reply that bounded has read, and leaves it readable.
+// peek returns the body of a reply that lookup.Bounded has read, and leaves it readable.
 func peek(resp *http.Response) []byte {
 	data, _ := io.ReadAll(resp.Body)
 	resp.Body = io.NopCloser(bytes.NewReader(data))
@@ -62,8 +37,8 @@ const (
 	secondaryQuota quota = "secondary"
 )
 
-// manners spaces writes, and sends nothing while a rate limit is in force.
-type manners struct {
+// rateLimiter spaces writes, and sends nothing while a rate limit is in force.
+type rateLimiter struct {
 	next  http.RoundTripper
 	clock Clock
 
@@ -76,20 +51,20 @@ type manners struct {
 	ahead   time.Duration // GitHub's clock, of ours
 }
 
-func (m *manners) RoundTrip(req *http.Request) (*http.Response, error) {
+func (l *rateLimiter) RoundTrip(req *http.Request) (*http.Response, error) {
 	primary := restQuota
 	if strings.HasSuffix(req.URL.Path, "/graphql") {
 		primary = graphQLQuota
 	}
-	if err := m.gate(primary); err != nil {
+	if err := l.gate(primary); err != nil {
 		return nil, err
 	}
-	resp, err := m.send(req)
+	resp, err := l.send(req)
 	if err != nil {
 		return nil, err
 	}
-	if m.note(primary, resp) {
-		if err := m.gate(primary); err != nil {
+	if l.note(primary, resp) {
+		if err := l.gate(primary); err != nil {
 			return nil, err
 		}
 	}
@@ -98,59 +73,59 @@ func (m *manners) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
-func (m *manners) send(req *http.Request) (*http.Response, error) {
+func (l *rateLimiter) send(req *http.Request) (*http.Response, error) {
 	if req.Method == http.MethodGet {
-		return m.next.RoundTrip(req)
+		return l.next.RoundTrip(req)
 	}
-	m.writing.Lock()
-	defer m.writing.Unlock()
-	if wait := writeGap - m.clock.Now().Sub(m.lastWrite); wait > 0 {
-		if err := m.clock.Sleep(req.Context(), min(wait, writeGap)); err != nil {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	if wait := writeGap - l.clock.Now().Sub(l.lastWrite); wait > 0 {
+		if err := l.clock.Sleep(req.Context(), min(wait, writeGap)); err != nil {
 			return nil, &UnsentError{err}
 		}
 	}
-	defer func() { m.lastWrite = m.clock.Now() }()
-	return m.next.RoundTrip(req)
+	defer func() { l.lastWrite = l.clock.Now() }()
+	return l.next.RoundTrip(req)
 }
 
-func (m *manners) gate(primary quota) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
+func (l *rateLimiter) gate(primary quota) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	limit := primary
-	if m.blocked[secondaryQuota].After(m.blocked[primary]) {
+	if l.blocked[secondaryQuota].After(l.blocked[primary]) {
 		limit = secondaryQuota
 	}
-	until := m.blocked[limit]
-	if !m.clock.Now().Before(until) {
+	until := l.blocked[limit]
+	if !l.clock.Now().Before(until) {
 		return nil
 	}
 	return &UnsentError{&seam.RetryError{At: until, Err: fmt.Errorf("GitHub's %s rate limit is in force until %s", limit, until.UTC().Format("15:04:05 MST"))}}
 }
 
 // note learns the limits from a reply, and reports whether one refused it.
-func (m *manners) note(primary quota, resp *http.Response) (limited bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	now := m.clock.Now()
+func (l *rateLimiter) note(primary quota, resp *http.Response) (limited bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := l.clock.Now()
 	// A small difference is only the header's resolution, and the reply's time on the way.
-	if m.ahead = serverTime(resp.Header, now.Add(m.ahead)).Sub(now); m.ahead.Abs() < time.Minute {
-		m.ahead = 0
+	if l.ahead = serverTime(resp.Header, now.Add(l.ahead)).Sub(now); l.ahead.Abs() < time.Minute {
+		l.ahead = 0
 	}
 	spent := resp.Header.Get("X-RateLimit-Remaining") == "0"
 	if spent {
-		m.blocked[primary] = now.Add(untilReset(resp.Header, now))
+		l.blocked[primary] = now.Add(untilReset(resp.Header, now))
 	}
 	after, named := retryAfter(resp.Header, now)
 	switch {
 	case resp.StatusCode != http.StatusForbidden && resp.StatusCode != http.StatusTooManyRequests:
-		m.backoff = 0
+		l.backoff = 0
 		return spent && primary == graphQLQuota && bytes.Contains(peek(resp), []byte(`"RATE_LIMIT`))
 	case named:
-		m.blocked[secondaryQuota] = now.Add(after)
+		l.blocked[secondaryQuota] = now.Add(after)
 	case spent:
 	case resp.StatusCode == http.StatusTooManyRequests || bytes.Contains(bytes.ToLower(peek(resp)), []byte("rate limit")):
-		m.backoff = min(max(2*m.backoff, firstBackoff), maxBackoff)
-		m.blocked[secondaryQuota] = now.Add(m.backoff)
+		l.backoff = min(max(2*l.backoff, firstBackoff), maxBackoff)
+		l.blocked[secondaryQuota] = now.Add(l.backoff)
 	default:
 		return false // a missing permission
 	}
@@ -159,9 +134,9 @@ func (m *manners) note(primary quota, resp *http.Response) (limited bool) {
 
 // OnGitHub returns what GitHub's clock reads when ours reads t, going by its latest reply.
 func (c *Client) OnGitHub(t time.Time) time.Time {
-	c.manners.mu.Lock()
-	defer c.manners.mu.Unlock()
-	return t.Add(c.manners.ahead)
+	c.limiter.mu.Lock()
+	defer c.limiter.mu.Unlock()
+	return t.Add(c.limiter.ahead)
 }
 
 // serverTime lets waits be counted on GitHub's clock, since ours may be off.

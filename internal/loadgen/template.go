@@ -2,18 +2,18 @@ package loadgen
 
 import "bytes"
 
-// mould is a chunk of output with its text cut out. Nearly every chunk of a
+// chunkTemplate is a chunk of output with its text cut out. Nearly every chunk of a
 // stream differs from the one before in its text alone, and comparing bytes
 // is many times cheaper than decoding JSON. A chunk that does not fit is decoded.
-type mould struct {
+type chunkTemplate struct {
 	before, after []byte
 }
 
 var textKeys = [][]byte{[]byte(`"text":`), []byte(`"content":`), []byte(`"reasoning":`), []byte(`"reasoning_content":`)}
 
-// cast remakes the mould from a decoded chunk that held text and nothing else
-// of note. The old mould stays if the text's place is in any doubt.
-func (m *mould) cast(chunk []byte, text string) {
+// learn remakes the template from a decoded chunk that held text and nothing else
+// of note. The old template stays if the text's place is in any doubt.
+func (m *chunkTemplate) learn(chunk []byte, text string) {
 	quoted := []byte(`"` + text + `"`)
 	start := bytes.Index(chunk, quoted)
 	// Only a chunk without escapes is sure to spell its text as it reads.
@@ -28,8 +28,8 @@ func (m *mould) cast(chunk []byte, text string) {
 	}
 }
 
-// fits reports whether a chunk is the mould around some text.
-func (m *mould) fits(chunk []byte) bool {
+// fits reports whether a chunk is the template around some text.
+func (m *chunkTemplate) fits(chunk []byte) bool {
 	if len(m.before) == 0 || len(chunk) <= len(m.before)+len(m.after) || !bytes.HasPrefix(chunk, m.before) || !bytes.HasSuffix(chunk, m.after) {
 		return false
 	}
