@@ -11,15 +11,14 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/spf13/cobra"
+	"mvdan.cc/sh/v3/syntax"
 
+	"nightjar/internal/imageref"
 	"nightjar/internal/input"
 	"nightjar/tuner"
 )
 
-var (
-	flagName     = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$`)
-	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
-)
+var flagName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$`)
 
 // changeFlags is a change as it was typed.
 type changeFlags struct {
@@ -78,7 +77,7 @@ func asFlag(text string) (string, error) {
 
 func asVariable(text string) (string, error) {
 	bare := strings.TrimSpace(text)
-	if !variableName.MatchString(bare) {
+	if len(bare) > 128 || !syntax.ValidName(bare) {
 		return "", fmt.Errorf("%q is not a variable's name; use letters, digits and _, as in SGLANG_USE_AITER", text)
 	}
 	return bare, nil
@@ -92,8 +91,7 @@ func imageOf(given []string) (string, error) {
 		return "", input.Errorf("--image is given twice; keep one")
 	}
 	image := strings.TrimSpace(given[0])
-	// Enroot puts # between the registry and the repository.
-	if _, err := name.ParseReference(strings.Replace(image, "#", "/", 1)); err != nil || strings.HasPrefix(image, "-") || strings.HasSuffix(image, ":") {
+	if _, err := name.ParseReference(imageref.Docker(image)); err != nil || strings.HasPrefix(image, "-") || strings.HasSuffix(image, ":") {
 		return "", input.Errorf("--image: %q is not an image; write one such as vllm/vllm-openai:v0.24.0", image)
 	}
 	return image, nil

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"nightjar/agent/seam"
-	"nightjar/internal/recipes/deploy"
+	"nightjar/internal/imageref"
 	"nightjar/internal/registry"
 	"nightjar/internal/report"
 	"nightjar/policies"
@@ -36,7 +36,7 @@ func sample(recipes []tuner.Recipe) []tuner.Recipe {
 		return each
 	}
 	return distinct(func(r tuner.Recipe) string {
-		repository, _, _ := deploy.SplitImage(r.Image)
+		repository := imageref.Parse(r.Image).Repository
 		return repository
 	})
 }

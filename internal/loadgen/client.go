@@ -15,10 +15,11 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"regexp"
 	"strings"
 	"syscall"
 	"time"
+
+	"mvdan.cc/sh/v3/syntax"
 
 	"nightjar/internal/input"
 )
@@ -40,8 +41,6 @@ type client struct {
 	root *url.URL
 	key  string
 }
-
-var variableName = regexp.MustCompile(`^[A-Z_][A-Z0-9_]*$`)
 
 func newClient(s Server) (*client, error) {
 	text := strings.TrimSpace(s.URL)
@@ -65,7 +64,7 @@ func newClient(s Server) (*client, error) {
 	switch {
 	case s.APIKeyEnv == "" || c.key != "":
 		return c, nil
-	case variableName.MatchString(s.APIKeyEnv):
+	case syntax.ValidName(s.APIKeyEnv) && s.APIKeyEnv == strings.ToUpper(s.APIKeyEnv): // else it may be the key
 		return nil, input.Errorf("the environment variable %s is empty or not set; put the server's API key in it", s.APIKeyEnv)
 	}
 	return nil, input.Errorf("no environment variable has the name given for the API key; give the variable's name, not the key")

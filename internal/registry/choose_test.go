@@ -210,7 +210,7 @@ func FuzzParseTags(f *testing.F) {
 			t.Fatalf("got %v, %v", digests, err)
 		}
 		for tag, digest := range digests {
-			if got, err := parseReference(ref.with(tag, digest)); !errors.Is(err, errLocal) && (err != nil || got.tag != tag || got.digest != digest) {
+			if got, err := parseReference(ref.with(tag, digest)); !errors.Is(err, errLocal) && (err != nil || got.Tag != tag || got.Digest != digest) {
 				t.Errorf("%q and %q make no image: %v", tag, digest, err)
 			}
 		}

@@ -67,9 +67,9 @@ func (c *Client) Next(ctx context.Context, image, arch string) (seam.Bump, error
 	if len(ranked.options) == 0 {
 		return seam.Bump{Reason: ranked.reason}, nil
 	}
-	current := manifest{digest: p.ref.digest, archs: []string{archName(arch)}}
+	current := manifest{digest: p.ref.Digest, archs: []string{archName(arch)}}
 	if arch == "" || p.rule.Follow != "" {
-		found, err := s.manifest(ctx, cmp.Or(p.ref.digest, p.ref.tag, "latest"))
+		found, err := s.manifest(ctx, cmp.Or(p.ref.Digest, p.ref.Tag, "latest"))
 		if err != nil {
 			return seam.Bump{}, err
 		}
@@ -87,7 +87,7 @@ func firstUsable(ctx context.Context, s *session, p plan, options []option, curr
 		if err != nil {
 			return seam.Bump{}, err
 		}
-		if p.rule.Follow != "" && m.digest != "" && m.digest == current.digest && (p.ref.digest != "" || p.ref.tag != o.tag) {
+		if p.rule.Follow != "" && m.digest != "" && m.digest == current.digest && (p.ref.Digest != "" || p.ref.Tag != o.tag) {
 			return seam.Bump{Reason: o.tag + " is still the image in use"}, nil
 		}
 		if fault := m.lacks(current.archs); fault != "" {
@@ -120,7 +120,7 @@ func (c *Client) Check(ctx context.Context, image, arch string) error {
 	if err != nil {
 		return err
 	}
-	m, err := s.manifest(ctx, cmp.Or(ref.digest, ref.tag, "latest"))
+	m, err := s.manifest(ctx, cmp.Or(ref.Digest, ref.Tag, "latest"))
 	if err != nil {
 		return err
 	}

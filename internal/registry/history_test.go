@@ -24,18 +24,18 @@ func TestHistory(t *testing.T) {
 		if err != nil || otherErr != nil {
 			t.Fatalf("%s: %v, %v", line, err, otherErr)
 		}
-		known[from.plain()], known[to.plain()] = append(known[from.plain()], from.tag), append(known[to.plain()], to.tag)
-		old, next := parseTag(from.tag), parseTag(to.tag)
+		known[from.plain()], known[to.plain()] = append(known[from.plain()], from.Tag), append(known[to.plain()], to.Tag)
+		old, next := parseTag(from.Tag), parseTag(to.Tag)
 		outcome := "other line"
 		switch {
 		case from.plain() != to.plain():
 			outcome = "other repository"
 		case old.unordered() != "" || next.unordered() != "":
 			outcome = "no order"
-		case len(choose(old, []string{to.tag}).options) > 0:
+		case len(choose(old, []string{to.Tag}).options) > 0:
 			outcome = "reproduced"
 			among := choose(old, known[from.plain()])
-			if best := parseTag(among.options[0].tag); best.name == to.tag {
+			if best := parseTag(among.options[0].tag); best.name == to.Tag {
 				counts["reproduced, and first among the known tags"]++
 			} else if old.order(best, next) < 0 {
 				t.Errorf("%s: chose the older %s", line, best.name)
@@ -46,7 +46,7 @@ func TestHistory(t *testing.T) {
 			outcome = "toolkit alone"
 		}
 		if counts[outcome]++; outcome != "reproduced" && outcome != "other repository" {
-			t.Logf("%-13s %s -> %s", outcome, from.tag, to.tag)
+			t.Logf("%-13s %s -> %s", outcome, from.Tag, to.Tag)
 		}
 	}
 	want := map[string]int{"reproduced": 82, "reproduced, and first among the known tags": 79,

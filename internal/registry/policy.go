@@ -29,8 +29,8 @@ func newPlan(image string, cfg policies.Images) (plan, error) {
 	} else if err != nil {
 		return plan{}, err
 	}
-	p := plan{ref: ref, current: parseTag(ref.tag), skip: cfg.Skip}
-	i := slices.IndexFunc(cfg.Rules, func(r policies.ImageRule) bool { return ref.matches(r.Image, ref.tag) })
+	p := plan{ref: ref, current: parseTag(ref.Tag), skip: cfg.Skip}
+	i := slices.IndexFunc(cfg.Rules, func(r policies.ImageRule) bool { return ref.matches(r.Image, ref.Tag) })
 	if i < 0 {
 		p.stay = p.current.unordered()
 		return p, nil
@@ -41,8 +41,8 @@ func newPlan(image string, cfg policies.Images) (plan, error) {
 	}
 	if p.rule.Hold {
 		p.stay = "the rule for " + p.rule.Image + " holds it"
-	} else if p.rule.Tags != "" && !p.pattern.MatchString(ref.tag) {
-		p.stay = fmt.Sprintf("%s does not match the tags of the rule for %s, so it has no place in their order", ref.tag, p.rule.Image)
+	} else if p.rule.Tags != "" && !p.pattern.MatchString(ref.Tag) {
+		p.stay = fmt.Sprintf("%s does not match the tags of the rule for %s, so it has no place in their order", ref.Tag, p.rule.Image)
 	}
 	return p, nil
 }
@@ -67,9 +67,9 @@ func (p plan) chooseByRule(tags []string) choice {
 	order := func(a, b string) int {
 		return slices.CompareFunc(p.pattern.FindStringSubmatch(a)[1:], p.pattern.FindStringSubmatch(b)[1:], natural)
 	}
-	tags = slices.DeleteFunc(tags, func(tag string) bool { return !p.pattern.MatchString(tag) || order(tag, p.ref.tag) <= 0 })
+	tags = slices.DeleteFunc(tags, func(tag string) bool { return !p.pattern.MatchString(tag) || order(tag, p.ref.Tag) <= 0 })
 	slices.SortStableFunc(tags, func(a, b string) int { return order(b, a) })
-	c := none("no tag is newer than %s by the rule for %s", p.ref.tag, p.rule.Image)
+	c := none("no tag is newer than %s by the rule for %s", p.ref.Tag, p.rule.Image)
 	for i, tag := range tags {
 		c.options = append(c.options, option{tag, fmt.Sprintf("%s is the newest tag by the rule for %s", tag, p.rule.Image), len(tags) - i})
 	}

@@ -13,16 +13,15 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/name"
 
+	"nightjar/internal/imageref"
 	"nightjar/internal/input"
 	"nightjar/policies"
 )
 
 // reference is an image as a recipe spells it.
 type reference struct {
-	spelling   string // of the repository, with any docker:// and enroot's #
-	repository name.Repository
-	tag        string
-	digest     string
+	imageref.Ref // its repository has any docker:// and Enroot's #
+	repository   name.Repository
 }
 
 // errLocal marks an image that is a file, or no image at all.
@@ -32,18 +31,15 @@ var digestSpelling = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
 
 func parseReference(image string) (reference, error) {
 	image = strings.TrimSpace(image)
-	if image == "" || strings.ContainsAny(image[:1], "/.~") || strings.HasSuffix(image, ".sqsh") || strings.HasSuffix(image, ".sif") {
+	if image == "" || imageref.IsFile(image) {
 		return reference{}, errLocal
 	}
-	var ref reference
-	var pinned, tagged bool
-	ref.spelling, ref.digest, pinned = strings.Cut(image, "@")
-	if colon := strings.LastIndex(ref.spelling, ":"); colon > strings.LastIndexAny(ref.spelling, "/#") {
-		ref.spelling, ref.tag, tagged = ref.spelling[:colon], ref.spelling[colon+1:], true
-	}
+	ref := reference{Ref: imageref.Parse(image)}
 	var err error
 	ref.repository, err = name.NewRepository(ref.plain())
-	if err != nil || tagged && !policies.IsTag(ref.tag) || pinned && !digestSpelling.MatchString(ref.digest) {
+	emptyPart := ref.String() != image
+	badTag := ref.Tag != "" && !policies.IsTag(ref.Tag)
+	if err != nil || emptyPart || badTag || ref.Digest != "" && !digestSpelling.MatchString(ref.Digest) {
 		return ref, input.Errorf("%q is not an image; write REPOSITORY:TAG, optionally with @sha256: and 64 digits", image)
 	}
 	return ref, nil
@@ -57,28 +53,25 @@ func Holds(image string) bool {
 
 // plain is the repository as Docker spells it.
 func (r reference) plain() string {
-	return strings.Replace(strings.TrimPrefix(r.spelling, "docker://"), "#", "/", 1)
+	return imageref.Docker(strings.TrimPrefix(r.Repository, "docker://"))
 }
 
 // isRepository reports whether text names the same repository, and no tag.
 func (r reference) isRepository(text string) bool {
 	other, err := parseReference(text)
-	return err == nil && other.tag == "" && other.repository.Name() == r.repository.Name()
+	return err == nil && other.Tag == "" && other.repository.Name() == r.repository.Name()
 }
 
 // with spells another image of the same repository. The digest may be empty.
 func (r reference) with(tag, digest string) string {
-	if digest == "" {
-		return r.spelling + ":" + tag
-	}
-	return r.spelling + ":" + tag + "@" + digest
+	return imageref.Ref{Repository: r.Repository, Tag: tag, Digest: digest}.String()
 }
 
 // matches reports whether a pattern from the policy names the repository, or
 // this tag of it.
 func (r reference) matches(pattern, tag string) bool {
-	pattern = strings.TrimPrefix(strings.Replace(pattern, "#", "/", 1), "docker.io/")
-	repository := strings.TrimPrefix(r.plain(), "docker.io/")
+	pattern = imageref.Short(pattern)
+	repository := imageref.Short(r.plain())
 	return wildcard(pattern, repository+":"+tag) || wildcard(pattern, repository)
 }
 

@@ -55,7 +55,7 @@ func NextInFile(image, file string, cfg policies.Images) (seam.Bump, error) {
 		return seam.Bump{Reason: c.reason}, nil
 	}
 	best := c.options[0].tag
-	if best == p.ref.tag && (digests[best] == "" || digests[best] == p.ref.digest) {
+	if best == p.ref.Tag && (digests[best] == "" || digests[best] == p.ref.Digest) {
 		return seam.Bump{Reason: "the file gives no other digest for " + best}, nil
 	}
 	return p.bump(c.options, digests[best]), nil
@@ -100,16 +100,16 @@ func parseTags(file string, data []byte, ref reference) (digests map[string]stri
 		}
 		if !policies.IsTag(tag) {
 			other, err := parseReference(tag)
-			if err == nil && other.tag == "" && len(fields) > 1 {
+			if err == nil && other.Tag == "" && len(fields) > 1 {
 				continue // docker images, of another repository or with no tag
 			}
-			if err != nil || other.tag == "" {
+			if err != nil || other.Tag == "" {
 				return nil, nil, &input.Error{File: file, Line: i + 1, Problem: fmt.Sprintf("%.80q is not a tag", tag), Remedy: "write one tag a line, and # before a comment"}
 			}
 			if other.repository.Name() != ref.repository.Name() {
 				continue
 			}
-			tag = other.tag
+			tag = other.Tag
 		}
 		if at := slices.IndexFunc(fields, digestSpelling.MatchString); at > 0 {
 			digests[tag] = fields[at]

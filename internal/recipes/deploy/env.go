@@ -9,7 +9,8 @@ import (
 	"nightjar/internal/yamlfile"
 )
 
-var variableName = regexp.MustCompile(`^[A-Za-z_][\w.-]*$`)
+// containerVariable allows the dots and dashes that a container takes, and a shell does not.
+var containerVariable = regexp.MustCompile(`^[A-Za-z_][\w.-]*$`)
 
 // Variable is one of a server's environment variables.
 type Variable struct {
@@ -88,7 +89,7 @@ func (e Environment) List() ([]Variable, error) {
 	s.Env = map[string]string{} // Kubernetes expands those that came before
 	var variables []Variable
 	for _, a := range e.assignments() {
-		if !variableName.MatchString(a.name) {
+		if !containerVariable.MatchString(a.name) {
 			return nil, a.entry.Errorf("this does not name a variable; use letters, digits and _, as in VLLM_USE_V1")
 		}
 		if err := a.value.Expect(yamlfile.Scalar); err != nil {

@@ -1,8 +1,10 @@
 package deploy
 
 import (
+	"cmp"
 	"strings"
 
+	"nightjar/internal/imageref"
 	"nightjar/internal/yamlfile"
 )
 
@@ -30,13 +32,13 @@ func (s Server) Image(n *yamlfile.Node) Image {
 	image := Image{s, first("registry", "imageRegistry"), first("repository", "imageRepository", "image", "name"), first("tag", "imageTag"), first("digest", "imageDigest")}
 	// A chart appends a tag of its own to a repository that has none beside it.
 	if bare := parts.Get("repository").Text(); image.tag == nil && s.Dialect == Kubernetes && bare != "" && (n.Kind() == yamlfile.Mapping || n.Key() == "repository") {
-		if _, tag, digest := SplitImage(bare); tag+digest == "" {
+		if ref := imageref.Parse(bare); ref.Tag+ref.Digest == "" {
 			image.tag = parts.Get("tag")
 		}
 	}
 	if n.Kind() != yamlfile.Mapping && (image.tag == nil || n.Key() != image.tag.Key()) {
 		image.repository = n
-		if _, tag, digest := SplitImage(n.Text()); tag != "" || digest != "" || s.Dialect == Plain || image.tag == nil {
+		if ref := imageref.Parse(n.Text()); ref.Tag+ref.Digest != "" || s.Dialect == Plain || image.tag == nil {
 			return Image{server: s, repository: n}
 		}
 	}
@@ -44,15 +46,6 @@ func (s Server) Image(n *yamlfile.Node) Image {
 		image.repository = parts.Get("repository")
 	}
 	return image
-}
-
-// SplitImage returns the parts of a reference. The repository includes any registry.
-func SplitImage(image string) (repository, tag, digest string) {
-	repository, digest, _ = strings.Cut(image, "@")
-	if i := strings.LastIndex(repository, ":"); i > strings.LastIndex(repository, "/") {
-		repository, tag = repository[:i], repository[i+1:]
-	}
-	return repository, tag, digest
 }
 
 // Nodes returns the places that hold the image.
@@ -90,7 +83,8 @@ func (m Image) Get() (image string, err error) {
 
 // Set changes the parts that differ. Without a key for it, a digest follows the tag.
 func (m Image) Set(image string) error {
-	repository, tag, digest := SplitImage(image)
+	ref := imageref.Parse(image)
+	repository, tag, digest := ref.Repository, ref.Tag, ref.Digest
 	switch {
 	case m.tag == nil && (m.digest != nil || m.registry != nil):
 		return m.repository.Errorf("the image has no tag beside it; add the key tag")
@@ -102,11 +96,11 @@ func (m Image) Set(image string) error {
 		tag += "@" + digest
 	}
 	if m.registry != nil && m.registry.Text() != "" {
-		host, rest := splitHost(repository)
+		host, rest := imageref.CutRegistry(repository)
 		if now, _ := m.server.read(m.registry.Text()); strings.HasPrefix(repository, now+"/") {
 			host, rest = now, repository[len(now)+1:]
 		}
-		if err := m.write(m.registry, host); err != nil {
+		if err := m.write(m.registry, cmp.Or(host, imageref.DockerHub)); err != nil {
 			return err
 		}
 		repository = rest
@@ -125,19 +119,4 @@ func (m Image) write(n *yamlfile.Node, text string) error {
 		return nil
 	}
 	return n.Set(yamlfile.String(m.server.spell(n.Text(), text)))
-}
-
-const dockerHub = "docker.io"
-
-func splitHost(repository string) (host, rest string) {
-	host, rest, found := strings.Cut(repository, "/")
-	if !found || !strings.ContainsAny(host, ".:") && host != "localhost" {
-		return dockerHub, repository
-	}
-	return host, rest
-}
-
-// SameImage reports whether two references differ at most in naming Docker Hub.
-func SameImage(a, b string) bool {
-	return strings.TrimPrefix(a, dockerHub+"/") == strings.TrimPrefix(b, dockerHub+"/")
 }

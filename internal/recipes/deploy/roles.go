@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"nightjar/internal/imageref"
 	"nightjar/policies"
 )
 
@@ -15,7 +16,7 @@ var engineInImage = regexp.MustCompile(`(?:^|[-_])(sglang|vllm|atom|trtllm|llama
 
 // EngineOfImage returns the engine that an image's name shows, or "".
 func EngineOfImage(image string) policies.Engine {
-	repository, _, _ := SplitImage(strings.ToLower(image))
+	repository := imageref.Parse(strings.ToLower(image)).Repository
 	switch m := engineInImage.FindStringSubmatch(path.Base(repository)); {
 	case strings.Contains(repository, "tensorrt-llm"):
 		return policies.TensorRTLLM

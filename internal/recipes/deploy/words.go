@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"nightjar/internal/recipes/launcher"
 	"nightjar/internal/yamlfile"
 	"nightjar/policies"
 )
@@ -155,29 +156,23 @@ func startsEngine(words []word) bool {
 // program finds the engine that a command starts, and the index of its first
 // argument. Whatever comes before, such as numactl and its flags, is skipped.
 func program(words []word) (policies.Engine, int) {
+	texts := make([]string, len(words))
 	for i, w := range words {
-		before, after := "", ""
-		if i > 0 {
-			before = string(words[i-1].text)
-		}
-		if i+1 < len(words) {
-			after = string(words[i+1].text)
-		}
-		switch name := path.Base(string(w.text)); {
-		case (name == "vllm" || name == "sglang") && after == "serve":
-			return policies.Engine(name), i + 2
-		case before == "-m" && moduleEngine.MatchString(string(w.text)) && !strings.HasSuffix(name, ".gguf"):
-			return policies.Engine(moduleEngine.FindStringSubmatch(string(w.text))[1]), i + 1
-		case strings.HasPrefix(before, "--") && !strings.Contains(before, "="):
-		case name == "llama-server":
-			return policies.LlamaCpp, i + 1
-		case name == "trtllm-serve" && after == "serve":
-			return policies.TensorRTLLM, i + 2
-		case name == "trtllm-serve":
-			return policies.TensorRTLLM, i + 1
-		}
+		texts[i] = string(w.text)
 	}
-	if i := slices.IndexFunc(words, func(w word) bool { return w.text == "-m" }); i > 0 && strings.HasPrefix(path.Base(string(words[i-1].text)), "python") {
+	before := ""
+	for i, text := range texts {
+		isValue := strings.HasPrefix(before, "--") && !strings.Contains(before, "=")
+		if engine, n := launcher.Match(texts[i:]); n > 1 || n == 1 && !isValue {
+			return engine, i + n
+		}
+		// Any other module of an engine's is taken for its server too.
+		if m := moduleEngine.FindStringSubmatch(text); before == "-m" && m != nil && !strings.HasSuffix(text, ".gguf") {
+			return policies.Engine(m[1]), i + 1
+		}
+		before = text
+	}
+	if i := slices.Index(texts, "-m"); i > 0 && strings.HasPrefix(path.Base(texts[i-1]), "python") {
 		return "", min(i+2, len(words))
 	}
 	return "", 0

@@ -9,6 +9,9 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"mvdan.cc/sh/v3/syntax"
+
+	"nightjar/internal/imageref"
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/dotted"
 	"nightjar/internal/recipes/inferencex/script"
@@ -17,9 +20,8 @@ import (
 )
 
 var (
-	imageName    = regexp.MustCompile(`^[A-Za-z0-9][\w.:/#@+-]*$`)
-	flagName     = regexp.MustCompile(`^[A-Za-z][\w.-]*$`)
-	variableName = regexp.MustCompile(`^((prefill|decode)\.)?[A-Za-z_]\w*$`)
+	imageName = regexp.MustCompile(`^[A-Za-z0-9][\w.:/#@+-]*$`)
+	flagName  = regexp.MustCompile(`^[A-Za-z][\w.-]*$`)
 )
 
 // checkChange refuses what could be more than text to a shell or to YAML.
@@ -30,13 +32,13 @@ func checkChange(c tuner.Change) error {
 			errs = append(errs, input.Errorf(format, args...))
 		}
 	}
-	check(c.Image == "" || len(c.Image) <= 512 && imageName.MatchString(c.Image) && !isLocalImage(c.Image), "%q is not an image in a registry; write one such as vllm/vllm-openai:v0.24.0", c.Image)
+	check(c.Image == "" || len(c.Image) <= 512 && imageName.MatchString(c.Image) && !imageref.IsFile(c.Image), "%q is not an image in a registry; write one such as vllm/vllm-openai:v0.24.0", c.Image)
 	for _, name := range slices.Concat(sortedKeys(c.Set), c.Unset, sortedKeys(c.Rename), slices.Sorted(maps.Values(c.Rename))) {
 		check(len(name) <= 128 && flagName.MatchString(name) && !strings.Contains(name+".", ".."), "%q is not a flag's name; use letters, digits, -, _ and ., and start with a letter", name)
 	}
 	for _, name := range slices.Concat(sortedKeys(c.Env), c.UnsetEnv) {
-		check(len(name) <= 128 && variableName.MatchString(name), "%q is not a variable's name; use letters, digits and _", name)
 		_, own := splitRole(name)
+		check(len(name) <= 128 && syntax.ValidName(own), "%q is not a variable's name; use letters, digits and _", name)
 		check(!script.Reserved(own), "%s steers the shell or loads code, and is no setting of the server; change it by hand", name)
 	}
 	for _, values := range []map[string]string{c.Set, c.Env} {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"nightjar/internal/imageref"
 )
 
 // rowShape are the fields of a row that its points and recipes stand for.
@@ -15,7 +17,7 @@ var rowShape = strings.Fields(`conc-list conc-start conc-end srt-recipe eval-srt
 // fingerprint covers what each point runs. Comments, layout, the order of
 // rows, the paths of files and branches that no point takes stay out of it.
 func (r *repository) fingerprint(rec *recipe) string {
-	lines := []string{rec.Without("scenarios", "seq-len-configs", "srt-recipe-dir", "image").String(), strings.Replace(rec.field("image"), "#", "/", 1)}
+	lines := []string{rec.Without("scenarios", "seq-len-configs", "srt-recipe-dir", "image").String(), imageref.Docker(rec.field("image"))}
 	var last served
 	var common [sha256.Size]byte
 	for _, p := range rec.served {

@@ -3,17 +3,12 @@ package inferencex
 import (
 	"strings"
 
+	"nightjar/internal/imageref"
 	"nightjar/internal/yamlfile"
 )
 
 // imageRepository returns an image without its tag and digest.
-func imageRepository(image string) string {
-	name, _, _ := strings.Cut(strings.Replace(image, "#", "/", 1), "@")
-	if i := strings.LastIndexByte(name, ':'); i > strings.LastIndexByte(name, '/') {
-		return name[:i]
-	}
-	return name
-}
+func imageRepository(image string) string { return imageref.Docker(imageref.Parse(image).Repository) }
 
 // imagePaths are where a recipe repeats its master's image.
 var imagePaths = [][]string{{"model", "container"}, {"identity", "container", "image"}}
@@ -23,9 +18,7 @@ var imagePaths = [][]string{{"model", "container"}, {"identity", "container", "i
 func isAlias(container string) bool { return !strings.ContainsAny(container, "/#:") }
 
 // sameImage compares images, whichever way they spell a registry.
-func sameImage(a, b string) bool {
-	return strings.Replace(a, "#", "/", 1) == strings.Replace(b, "#", "/", 1)
-}
+func sameImage(a, b string) bool { return imageref.Docker(a) == imageref.Docker(b) }
 
 func setImage(n *yamlfile.Node, image string) error {
 	if sameImage(n.Text(), image) {
@@ -40,8 +33,4 @@ func spellLike(old, image string) string {
 		return old[:i+1] + image[i+1:]
 	}
 	return image
-}
-
-func isLocalImage(image string) bool {
-	return strings.HasSuffix(image, ".sqsh") || strings.HasPrefix(image, "/") || strings.HasPrefix(image, ".")
 }

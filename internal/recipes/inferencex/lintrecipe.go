@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"nightjar/internal/imageref"
 	"nightjar/internal/recipes/inferencex/script"
 	"nightjar/policies"
 	"nightjar/tuner"
@@ -13,7 +14,7 @@ import (
 
 func (rec *recipe) localImage() []mismatch {
 	image := rec.field("image")
-	if !isLocalImage(image) {
+	if !imageref.IsFile(image) {
 		return nil
 	}
 	return []mismatch{{fault{rec.master, rec.Get("image").Line, "the image " + image + " is a local file; name one in a public registry"}, image}}

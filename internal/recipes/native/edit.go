@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"nightjar/agent/seam"
+	"nightjar/internal/imageref"
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/recipes/dotted"
@@ -103,7 +104,7 @@ func (r *recipe) verify(after tuner.Recipe, c tuner.Change) error {
 		return &input.Error{File: before.Files[len(before.Files)-1], Problem: "after the edit, " + what + " would not be as the change says",
 			Remedy: "look for an anchor, a variable or a second mention that ties it to something else"}
 	}
-	if want := c.Image; want != "" && !deploy.SameImage(after.Image, want) || want == "" && after.Image != before.Image {
+	if want := c.Image; want != "" && imageref.Short(after.Image) != imageref.Short(want) || want == "" && after.Image != before.Image {
 		return refuse("the image")
 	}
 	if !slices.Equal(traffic(before.Points), traffic(after.Points)) {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"nightjar/internal/imageref"
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/deploy"
 	"nightjar/tuner"
@@ -23,7 +24,7 @@ func refusedOrMade(t *testing.T, all files, c tuner.Change) files {
 		return nil
 	}
 	was, is := readAll(t, all)[0], readAll(t, after)[0]
-	if !is.Editable || !slices.Equal(was.Points, is.Points) || c.Image != "" && !deploy.SameImage(is.Image, c.Image) {
+	if !is.Editable || !slices.Equal(was.Points, is.Points) || c.Image != "" && imageref.Short(is.Image) != imageref.Short(c.Image) {
 		t.Fatalf("%s gave %+v from\n%q", c, is, after)
 	}
 	for _, p := range was.Points {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"nightjar/internal/imageref"
 	"nightjar/internal/runners/gpu"
 	"nightjar/internal/runners/process"
 	"nightjar/policies"
@@ -155,22 +156,11 @@ func (e Engine) apptainer(r Run, mounts []string) []string {
 	return slices.Concat(words, each("--bind", mounts), e.Options, []string{image}, withEnv(r))
 }
 
-// splitRegistry understands Enroot's REGISTRY#IMAGE too.
-func splitRegistry(image string) (registry, rest string) {
-	if registry, rest, ok := strings.Cut(image, "#"); ok {
-		return registry, rest
-	}
-	if first, rest, ok := strings.Cut(image, "/"); ok && (strings.ContainsAny(first, ".:") || first == "localhost") {
-		return first, rest
-	}
-	return "", image
-}
-
 // enrootName spells an image for Enroot 3, which takes a digest only in the
 // place of the tag, and only with the registry written out.
 func enrootName(image string) string {
-	registry, rest := splitRegistry(dropTagBesideDigest(image))
-	if registry == "" || registry == "docker.io" {
+	registry, rest := imageref.CutRegistry(dropTagBesideDigest(image))
+	if registry == "" || registry == imageref.DockerHub {
 		if !strings.Contains(rest, "@") {
 			return rest
 		}
@@ -183,7 +173,7 @@ func enrootName(image string) string {
 
 // reference names Docker Hub for podman, which has no default registry.
 func (e Engine) reference(image string) string {
-	registry, rest := splitRegistry(image)
+	registry, rest := imageref.CutRegistry(image)
 	switch {
 	case registry != "":
 		return registry + "/" + rest
@@ -195,9 +185,9 @@ func (e Engine) reference(image string) string {
 
 // dropTagBesideDigest suits the engines that refuse both at once.
 func dropTagBesideDigest(image string) string {
-	name, digest, pinned := strings.Cut(image, "@")
-	if colon := strings.LastIndexByte(name, ':'); pinned && colon > strings.LastIndexByte(name, '/') {
-		return name[:colon] + "@" + digest
+	ref := imageref.Parse(image)
+	if ref.Digest != "" {
+		ref.Tag = ""
 	}
-	return image
+	return ref.String()
 }

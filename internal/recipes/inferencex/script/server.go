@@ -9,6 +9,8 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"nightjar/internal/recipes/inferencex/plain"
+	"nightjar/internal/recipes/launcher"
+	"nightjar/policies"
 	"nightjar/tuner"
 )
 
@@ -55,8 +57,7 @@ func splitFlag(word string) (name, value string, joined, ok bool) {
 }
 
 var (
-	serverModules = []string{"sglang.launch_server", "atom.entrypoints.openai_server", "vllm.entrypoints.openai.api_server"}
-	configFlags   = []string{"config", "extra-llm-api-options"}
+	configFlags = []string{"config", "extra-llm-api-options"}
 	// bystanders name a server's program without starting it.
 	bystanders = []string{"pkill", "pgrep", "killall", "grep", "command", "which", "type", "eval"}
 )
@@ -67,17 +68,10 @@ func launcherEnd(words []string) int {
 	if len(words) == 0 || slices.Contains(bystanders, words[0]) || slices.Contains(words, "--help") {
 		return -1
 	}
-	for i, word := range words {
-		next := ""
-		if i+1 < len(words) {
-			next = words[i+1]
-		}
-		switch program := path.Base(word); {
-		case program == "trtllm-serve" && next != "serve":
-			return i
-		case word == "-m" && slices.Contains(serverModules, next),
-			next == "serve" && (program == "vllm" || program == "sglang" || program == "trtllm-serve"):
-			return i + 1
+	for i := range words {
+		// InferenceX has no recipes for llama.cpp.
+		if engine, n := launcher.Match(words[i:]); n > 0 && engine != policies.LlamaCpp {
+			return i + n - 1
 		}
 	}
 	return -1
