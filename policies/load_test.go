@@ -76,8 +76,7 @@ func TestLoad_OtherSpellingsReadTheSame(t *testing.T) {
 	}
 	respelt := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(cleanSettings) }
 	saved := func(mark string) string {
-		_, encoding := input.Decode([]byte(mark))
-		return string(encoding.Encode([]byte(cleanSettings)))
+		return string(input.Encoding(mark).Encode([]byte(cleanSettings)))
 	}
 	for name, text := range map[string]string{
 		"BOM":            saved("\xef\xbb\xbf"),

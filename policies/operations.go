@@ -59,7 +59,9 @@ func readSecret(key, file, variable, usual string) (string, error) {
 	if err != nil {
 		return "", input.Errorf("%s_file cannot be read (%v); check the path and its permissions", key, err)
 	}
-	data, _ = input.Decode(data)
+	if data, err = input.Text(file, data); err != nil {
+		return "", err
+	}
 	secret := strings.TrimSpace(string(data))
 	if secret == "" || strings.ContainsAny(secret, "\r\n") {
 		return "", &input.Error{File: file, Problem: key + "_file must hold one line", Remedy: "write the secret in it, and nothing else"}

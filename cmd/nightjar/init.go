@@ -85,8 +85,10 @@ func pastedCommand(args []string, stdin io.Reader) (string, error) {
 	if err == nil && len(data) == 0 {
 		err = input.Errorf("standard input is empty; paste the line that starts your server")
 	}
-	text, _ := input.Decode(data)
-	return string(text), err
+	if err == nil {
+		data, err = input.Text("standard input", data)
+	}
+	return string(data), err
 }
 
 func printInit(w io.Writer, r scaffold.Result) {

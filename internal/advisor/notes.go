@@ -71,7 +71,9 @@ func (c *Client) fetchNotes(ctx context.Context, address string) (string, error)
 func readNotes(r io.ReadCloser) (string, error) {
 	defer r.Close()
 	data, err := io.ReadAll(io.LimitReader(r, mostBody))
-	data, _ = input.Decode(data)
+	if err == nil {
+		data, err = input.Text("the release notes", data)
+	}
 	var releases []struct {
 		Tag  string `json:"tag_name"`
 		Body string `json:"body"`

@@ -1,7 +1,6 @@
 package git
 
 import (
-	"bytes"
 	"context"
 	"io/fs"
 	"strings"
@@ -36,7 +35,7 @@ func (c *Clone) Diff(ctx context.Context, from, to tuner.Commit) (string, error)
 	return diff(trees[0], trees[1])
 }
 
-// decoded returns a commit's tree with those of the paths that are UTF-16 in UTF-8.
+// decoded returns a commit's tree with the text among the paths in UTF-8.
 func (c *Clone) decoded(ctx context.Context, commit tuner.Commit, paths []string) (string, error) {
 	files, err := c.Tree(ctx, commit)
 	if err != nil {
@@ -51,7 +50,7 @@ func (c *Clone) decoded(ctx context.Context, commit tuner.Commit, paths []string
 		if err != nil {
 			return "", err
 		}
-		if text, _ := input.Decode(data); bytes.Contains(data, []byte{0}) && !bytes.Contains(text, []byte{0}) {
+		if text, err := input.Text(name, data); err == nil {
 			d.Files[name] = text
 		}
 	}

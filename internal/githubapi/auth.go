@@ -51,7 +51,9 @@ func readSecret(what, file, variable, remedy string) (string, error) {
 		if err != nil {
 			return "", input.Errorf("reading the GitHub %s: %v; %s", what, err, remedy)
 		}
-		data, _ = input.Decode(data)
+		if data, err = input.Text(file, data); err != nil {
+			return "", err
+		}
 		text, source = string(data), file
 	}
 	if text = strings.TrimSpace(text); text == "" {

@@ -1,14 +1,12 @@
 package input
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"math"
 	"strconv"
 	"strings"
 	"testing"
-	"unicode/utf8"
 )
 
 func TestError(t *testing.T) {
@@ -71,36 +69,26 @@ func TestNearest(t *testing.T) {
 	}
 }
 
-func TestDecode(t *testing.T) {
+func TestEditable(t *testing.T) {
 	for saved, want := range map[string]string{
 		"":                              "",
 		"a\r\n":                         "a\r\n",
 		"\xef\xbb\xbfa\n":               "a\n",
 		"\xff\xfea\x00\x3d\xd8\x00\xde": "a\U0001f600",
 		"\xfe\xff\x00a\x4e\x2d":         "a中",
-		"a\x00\n\x00":                   "a\n",
-		"\x00a\x00\n":                   "a\n",
+		"\ufeffcaf\xe9":                 "caf\xe9",
 		"caf\xe9":                       "caf\xe9",
 	} {
-		text, enc := Decode([]byte(saved))
-		if again := enc.Encode(text); string(text) != want || string(again) != saved {
+		text, enc, err := Editable("f", []byte(saved))
+		if again := enc.Encode(text); err != nil || string(text) != want || string(again) != saved {
 			t.Errorf("%q reads as %q and saves as %q; want %q", saved, text, again, want)
 		}
 	}
-}
-
-// FuzzDecode checks that saving what was read changes no byte, unless the file
-// was UTF-16 with half a surrogate pair.
-func FuzzDecode(f *testing.F) {
-	for _, seed := range []string{"\xef\xbb\xbfa", "\xff\xfea\x00", "\x00a", "\xff\xfe\x00\xd8"} {
-		f.Add([]byte(seed))
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		text, enc := Decode(data)
-		if broken := enc.utf16 && bytes.ContainsRune(text, utf8.RuneError); !broken && !bytes.Equal(enc.Encode(text), data) {
-			t.Errorf("%q saves as %q", data, enc.Encode(text))
+	for _, saved := range []string{"a\x00\n\x00", "\x00a\x00\n", "\xff\xfe\x00\xd8", "\xff\xfea\x00\n"} {
+		if _, _, err := Editable("f", []byte(saved)); !IsError(err) || !strings.HasSuffix(err.Error(), "save it as UTF-8") {
+			t.Errorf("%q gave %v, want a refusal with its remedy", saved, err)
 		}
-	})
+	}
 }
 
 func FuzzNumber(f *testing.F) {

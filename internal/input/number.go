@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"golang.org/x/text/width"
 )
 
 var (
@@ -14,21 +16,10 @@ var (
 	pointGrouped = regexp.MustCompile(`^[1-9]\d{0,2}\.000$`)
 )
 
-// Narrow turns the full-width letters, digits and signs of East Asian keyboards
-// into ASCII.
-func Narrow(text string) string {
-	return strings.Map(func(r rune) rune {
-		if r >= '！' && r <= '～' {
-			return r - '！' + '!'
-		}
-		return r
-	}, text)
-}
-
 // Number reads a finite number with a decimal point or a decimal comma. It
 // refuses "1,234", which can be either.
 func Number(text string) (float64, error) {
-	s := grouping.Replace(strings.TrimSpace(Narrow(text)))
+	s := grouping.Replace(strings.TrimSpace(width.Fold.String(text)))
 	if commaGrouped.MatchString(s) {
 		return 0, fmt.Errorf("%q is ambiguous; write %s or %s", text,
 			strings.ReplaceAll(s, ",", ""), strings.Replace(s, ",", ".", 1))
@@ -43,7 +34,7 @@ func Number(text string) (float64, error) {
 // Count reads a whole number. As in the names of workloads, 8k is 8192. It
 // refuses "8.000", which can be 8 or 8000.
 func Count(text string) (int, error) {
-	s := strings.ToLower(grouping.Replace(strings.TrimSpace(Narrow(text))))
+	s := strings.ToLower(grouping.Replace(strings.TrimSpace(width.Fold.String(text))))
 	if pointGrouped.MatchString(s) {
 		return 0, fmt.Errorf("%q is ambiguous; write %s or %s", text, strings.Replace(s, ".", "", 1), strings.TrimSuffix(s, ".000"))
 	}

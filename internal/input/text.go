@@ -1,77 +1,77 @@
 package input
 
 import (
+	"bufio"
 	"bytes"
-	"encoding/binary"
-	"unicode/utf16"
-	"unicode/utf8"
+	"compress/gzip"
+	"errors"
+	"io"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-// Encoding is how a text file was saved. The zero value is plain UTF-8.
-type Encoding struct {
-	bom   bool
-	utf16 bool
-	big   bool
+const saveAsUTF8 = "save it as UTF-8"
+
+// Text returns a file's text, less its byte-order mark. A file that has none is
+// taken as it is. The name is for messages.
+func Text(name string, data []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if before, _, found := bytes.Cut(text, []byte{0}); found || err != nil {
+		return nil, &Error{File: name, Line: 1 + bytes.Count(before, []byte("\n")), Remedy: saveAsUTF8,
+			Problem: "it holds zero bytes, so it is not text, or is UTF-16 without a byte-order mark"}
+	}
+	return text, nil
 }
 
-// Decode returns a file's text as UTF-8 without a byte-order mark, and the
-// encoding that restores it. Line ends are left as they are.
-func Decode(data []byte) ([]byte, Encoding) {
-	var enc Encoding
-	switch {
-	case bytes.HasPrefix(data, []byte("\xef\xbb\xbf")):
-		return data[3:], Encoding{bom: true}
-	case len(data) < 2 || len(data)%2 != 0:
-		return data, enc
-	case data[0] == 0xff && data[1] == 0xfe, data[0] == 0xfe && data[1] == 0xff:
-		enc = Encoding{bom: true, utf16: true, big: data[0] == 0xfe}
-		data = data[2:]
-	case (data[0] == 0) != (data[1] == 0):
-		// Text never holds a NUL, so this is an ASCII letter in UTF-16.
-		enc = Encoding{utf16: true, big: data[0] == 0}
-	default:
-		return data, enc
+// Encoding is a file's byte-order mark, if it has one.
+type Encoding string
+
+// The marks.
+const (
+	MarkedUTF8 Encoding = "\ufeff"
+	UTF16LE    Encoding = "\xff\xfe"
+	UTF16BE    Encoding = "\xfe\xff"
+)
+
+// Editable is Text for a file that may be saved again. It refuses one that would
+// not come back byte for byte.
+func Editable(name string, data []byte) ([]byte, Encoding, error) {
+	text, err := Text(name, data)
+	for _, e := range []Encoding{"", MarkedUTF8, UTF16LE, UTF16BE} {
+		if err != nil || bytes.Equal(e.Encode(text), data) {
+			return text, e, err
+		}
 	}
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = enc.order().Uint16(data[2*i:])
-	}
-	text := make([]byte, 0, len(units))
-	for _, r := range utf16.Decode(units) {
-		text = utf8.AppendRune(text, r)
-	}
-	return text, enc
+	return nil, "", &Error{File: name, Problem: "its UTF-16 is damaged", Remedy: saveAsUTF8}
 }
 
-// Text is Decode for a file that is only read. It also drops the byte-order
-// marks that joining files leaves at the start of later lines.
-func Text(data []byte) []byte {
-	text, _ := Decode(data)
-	if mark := []byte("\n\ufeff"); bytes.Contains(text, mark) {
-		return bytes.ReplaceAll(text, mark, mark[:1])
-	}
-	return text
-}
-
-// Encode is the inverse of Decode.
+// Encode returns the file that holds a text.
 func (e Encoding) Encode(text []byte) []byte {
-	if e.bom {
-		text = append([]byte("\xef\xbb\xbf"), text...)
+	if e == UTF16LE || e == UTF16BE {
+		codec := unicode.UTF16(unicode.Endianness(e == UTF16LE), unicode.IgnoreBOM)
+		text, _ = codec.NewEncoder().Bytes(text) // every text has a form in UTF-16
 	}
-	if !e.utf16 {
-		return text
-	}
-	units := utf16.Encode(bytes.Runes(text))
-	data := make([]byte, 2*len(units))
-	for i, u := range units {
-		e.order().PutUint16(data[2*i:], u)
-	}
-	return data
+	return append([]byte(e), text...)
 }
 
-func (e Encoding) order() binary.ByteOrder {
-	if e.big {
-		return binary.BigEndian
+// ErrTooLarge is Unpack's refusal of data past its limit.
+var ErrTooLarge = errors.New("it is too large")
+
+// Unpack reads at most limit bytes. It undoes gzip, twice if need be, since a
+// server may compress what is compressed already.
+func Unpack(r io.Reader, limit int) (data []byte, err error) {
+	for range 2 {
+		stored := bufio.NewReader(r)
+		r = stored
+		if start, _ := stored.Peek(2); string(start) == "\x1f\x8b" {
+			if r, err = gzip.NewReader(stored); err != nil {
+				return nil, err
+			}
+		}
 	}
-	return binary.LittleEndian
+	if data, err = io.ReadAll(io.LimitReader(r, int64(limit)+1)); len(data) > limit {
+		return nil, ErrTooLarge
+	}
+	return data, err
 }

@@ -1,9 +1,7 @@
 package loadgen
 
 import (
-	"bufio"
 	"bytes"
-	"compress/gzip"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -55,37 +53,26 @@ func readFile(files fs.FS, name string) (data []byte, err error) {
 		return nil, err
 	}
 	defer file.Close()
-	errTooLarge := errors.New("it is too large")
 	if info, err := file.Stat(); err == nil && info.Size() > maxDataset {
-		return nil, errTooLarge
+		return nil, input.ErrTooLarge
 	}
-	stored := bufio.NewReader(file)
-	var text io.Reader = stored
-	if start, _ := stored.Peek(2); string(start) == "\x1f\x8b" {
-		if text, err = gzip.NewReader(stored); err != nil {
-			return nil, err
-		}
-	}
-	if data, err = io.ReadAll(io.LimitReader(text, maxDataset+1)); len(data) > maxDataset {
-		return nil, errTooLarge
-	}
-	return data, err
+	return input.Unpack(file, maxDataset)
 }
 
 var errNotUTF8 = errors.New("the record is not UTF-8; save the file as UTF-8")
 
 // parseDataset reads JSON, unless the file's name and its start both say that it is a table or plain text.
 func parseDataset(name string, data []byte) (Dataset, error) {
-	text := input.Text(data)
+	text, err := input.Text(name, data)
 	start := bytes.TrimSpace(text)
 	isJSON := bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("[")) && json.Valid(start)
 	set := Dataset{omitted: omissions{}}
-	var err error
 	switch ext := path.Ext(strings.TrimSuffix(strings.ToLower(name), ".gz")); {
 	case bytes.HasPrefix(text, []byte("version https://git-lfs")):
 		err = &input.Error{File: name, Line: 1, Problem: "the file is a Git LFS pointer", Remedy: "commit the records themselves"}
-	case bytes.HasPrefix(text, []byte("PAR1")):
+	case bytes.HasPrefix(data, []byte("PAR1")):
 		err = &input.Error{File: name, Line: 1, Problem: "the file is Parquet", Remedy: "export it as JSON Lines"}
+	case err != nil:
 	case !isJSON && (ext == ".csv" || ext == ".tsv"):
 		err = set.readTable(name, text)
 	case !isJSON && (ext == ".txt" || ext == ".text"):
@@ -119,7 +106,7 @@ func (d *Dataset) readJSON(name string, text []byte) error {
 		if err := values.Decode(&raw); errors.Is(err, io.EOF) && !wrapped {
 			break
 		} else if err != nil {
-			return fail(offset, "the record is not valid JSON", syntaxRemedy(err))
+			return fail(offset, "the record is not valid JSON", jsonRemedy)
 		}
 		if !utf8.Valid(raw) {
 			return fail(offset, errNotUTF8.Error(), "")
@@ -134,28 +121,8 @@ func (d *Dataset) readJSON(name string, text []byte) error {
 	return nil
 }
 
-// syntaxRemedy names the usual ways in which a file falls short of JSON. The
-// decoder's own message can quote the text.
-func syntaxRemedy(err error) string {
-	for _, known := range []struct{ found, remedy string }{
-		{"unexpected EOF", "it is cut short"},
-		{"'N' looking for beginning of value", "write null in place of NaN or None"},
-		{"'I' looking for beginning of value", "write null in place of Infinity"},
-		{"'}' looking for beginning", "remove the comma before }"},
-		{"']' looking for beginning", "remove the comma before ]"},
-		{"',' looking for beginning", "put no comma between lines"},
-		{"'#' looking for beginning", "remove the comment"},
-		{"'/' looking for beginning", "remove the comment"},
-		{"'`' looking for beginning", "remove the Markdown fence"},
-		{`'\'' looking for beginning`, "use double quotes"},
-		{"in string literal", `write line breaks and tabs inside a text as \n and \t`},
-	} {
-		if strings.Contains(err.Error(), known.found) {
-			return known.remedy
-		}
-	}
-	return `write one object a line, such as {"prompt": "Hello"}`
-}
+// jsonRemedy stands in for the decoder's own message, which can quote the text.
+const jsonRemedy = `write one whole object a line, such as {"prompt": "Hello"}, with no comment, NaN or last comma`
 
 // isList reports whether text opens a list of records. A list of messages is one chat.
 func isList(text []byte) bool {

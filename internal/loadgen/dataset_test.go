@@ -12,7 +12,6 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
-	"unicode/utf16"
 
 	"nightjar/internal/input"
 )
@@ -71,11 +70,8 @@ func TestDatasetSpellings(t *testing.T) {
 	if err != nil || len(want.records) != 2 || want.api() != Chat {
 		t.Fatalf("got %+v, %v", want, err)
 	}
-	wide := []byte{0xff, 0xfe}
-	for _, u := range utf16.Encode([]rune(a + "\r\n" + b)) {
-		wide = append(wide, byte(u), byte(u>>8))
-	}
-	for _, text := range []string{"\ufeff" + a + "\r\n\r\n\ufeff" + b, "[\n" + a + ",\n" + b + "\n]\n", strings.ReplaceAll(a+b, " ", "\n  "), string(wide)} {
+	wide := input.UTF16LE.Encode([]byte(a + "\r\n" + b))
+	for _, text := range []string{"\ufeff" + a + "\r\n\r\n" + b, "[\n" + a + ",\n" + b + "\n]\n", strings.ReplaceAll(a+b, " ", "\n  "), string(wide)} {
 		if got, err := parseDataset("d", []byte(text)); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%q gave %+v, %v", text, got, err)
 		}
@@ -111,10 +107,10 @@ func TestDatasetErrorsNameTheLineAndNoText(t *testing.T) {
 	for text, want := range map[string]string{
 		good + `{"prompt":"SECRET`:                               "d:3: the record is not valid JSON",
 		good + `SECRET`:                                          "d:3: the record is not valid JSON",
-		good + `{"prompt":"SECRET","score":NaN}`:                 "d:3: the record is not valid JSON; write null in place of NaN",
-		good + `{"prompt":"SECRET",}`:                            "d:3: the record is not valid JSON; remove the comma",
-		good + `{'prompt':'SECRET'}`:                             "d:3: the record is not valid JSON; use double quotes",
-		good + `# SECRET`:                                        "d:3: the record is not valid JSON; remove the comment",
+		good + `{"prompt":"SECRET","score":NaN}`:                 "d:3: the record is not valid JSON; write one whole object",
+		good + `{"prompt":"SECRET",}`:                            "d:3: the record is not valid JSON",
+		good + `{'prompt':'SECRET'}`:                             "d:3: the record is not valid JSON",
+		good + `# SECRET`:                                        "d:3: the record is not valid JSON",
 		good + `{"SECRET":1}`:                                    "d:3: the record has no prompt",
 		good + `{"prompt":{"a":"SECRET"}}`:                       `d:3: "prompt" is empty or is not text`,
 		good + `{"prompt":"a","max_tokens":"SECRET"}`:            `d:3: "max_tokens" is not a length`,

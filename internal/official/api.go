@@ -137,7 +137,7 @@ func (a *api) request(ctx context.Context, address string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if body, err = results.Inflate("the response", body); err != nil {
+	if body, err = results.Unpack("the response", bytes.NewReader(body)); err != nil {
 		return nil, errors.New(err.Error())
 	}
 	if resp.StatusCode != http.StatusOK {

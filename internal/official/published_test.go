@@ -1,6 +1,7 @@
 package official
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -56,7 +57,7 @@ func rawIndex(t *testing.T, dir string) map[string]int {
 		var all []row
 		data, err := os.ReadFile(file)
 		if err == nil {
-			data, err = results.Inflate(file, data)
+			data, err = results.Unpack(file, bytes.NewReader(data))
 		}
 		if err != nil || json.Unmarshal(data, &all) != nil {
 			t.Fatal(file, err)

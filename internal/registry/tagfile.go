@@ -68,7 +68,7 @@ var sizeDateOrComment = regexp.MustCompile(`(?i)[\d.]+ [kmg]i?b\b|\b(\d\d?\.\d\d
 var decoration = regexp.MustCompile(`^(#|[-=:]{3,}$|sep=$)`)
 
 func fieldsOf(line string) []string {
-	return strings.FieldsFunc(line, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune("\"'`,;@|", r) })
+	return strings.FieldsFunc(line, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune("\"'`,;@|\ufeff", r) })
 }
 
 // parseTags returns the listed tags of ref's repository, each with its digest
@@ -79,7 +79,10 @@ func parseTags(file string, data []byte, ref reference) (digests map[string]stri
 	if len(data) > maxTagFile {
 		return nil, nil, &input.Error{File: file, Problem: fmt.Sprintf("it is larger than %d MiB", maxTagFile>>20), Remedy: "list the tags of one repository"}
 	}
-	text := input.Text(data)
+	text, err := input.Text(file, data)
+	if err != nil {
+		return nil, nil, err
+	}
 	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), "\n")
 	var listing struct{ Tags []string }
 	if json.Unmarshal(text, &listing) == nil || json.Unmarshal(text, &listing.Tags) == nil {

@@ -6,8 +6,11 @@ import (
 	"strings"
 )
 
+// signs are the two beyond ASCII that a figure or its unit may hold, as UTF-8 and as Latin-1 spell them.
+var signs = strings.NewReplacer("\u00a0", " ", "\xa0", " ", "µ", "µ", "\xb5", "µ")
+
 var (
-	spacing      = strings.NewReplacer(" ", "", "\u00a0", "", "\u202f", "", "'", "", "’", "")
+	spacing      = strings.NewReplacer(" ", "", "\u202f", "", "'", "", "’", "")
 	leadingDigit = regexp.MustCompile(`^[\d.,]+`)
 	eitherWay    = regexp.MustCompile(`^[1-9]\d{0,2}[.,]\d{3}$`)
 	withPoint    = regexp.MustCompile(`^([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d*)(\.\d*)?$`)
@@ -59,13 +62,16 @@ func plainNumbers(records []*record, delimiter rune) error {
 	return err
 }
 
+var counts = []column{colISL, colOSL, colConc, colRate, colRequested, colCompleted, colFailed, colInputTokens,
+	colOutputTokens, colTextTokens, colMeanInput, colMeanOutput, colRange, colGPUs, colTP, colEP, colPP, colDP}
+
+func (h heading) isFigure() bool { return h.isMetric() || slices.Contains(counts, h.column) }
+
 // eachFigure replaces the digits that each numeric cell starts with.
 func eachFigure(records []*record, replace func(*record, cell, string) string) {
-	counts := []column{colISL, colOSL, colConc, colRate, colRequested, colCompleted, colFailed, colInputTokens, colOutputTokens,
-		colTextTokens, colMeanInput, colMeanOutput, colRange, colGPUs, colTP, colEP, colPP, colDP}
 	for _, rec := range records {
 		for col, c := range rec.cells {
-			if !c.isMetric() && !slices.Contains(counts, col) {
+			if !c.isFigure() {
 				continue
 			}
 			text := spacing.Replace(c.text)

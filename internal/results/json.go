@@ -2,7 +2,6 @@ package results
 
 import (
 	"bytes"
-	"compress/gzip"
 	"encoding/json"
 	"errors"
 	"io"
@@ -21,55 +20,33 @@ const (
 	maxDepth = 5 // of the JSON values that are looked into
 )
 
+const jsonRemedy = "check that the file was written to its end, and has no comment or last comma"
+
 func tooLarge(file string) error {
 	return origin{file: file}.errorf("give only the results to compare", "it holds more than %d MiB or %d rows", maxBytes>>20, maxRows)
 }
 
-// Inflate undoes gzip, however many times it was applied, going by the data's
-// first bytes: the API compresses whether or not it is asked to.
-func Inflate(file string, data []byte) ([]byte, error) {
-	for range maxDepth {
-		if !bytes.HasPrefix(data, []byte{0x1f, 0x8b}) || len(data) > maxBytes {
-			break
-		}
-		zr, err := gzip.NewReader(bytes.NewReader(data))
-		if err == nil {
-			data, err = io.ReadAll(io.LimitReader(zr, maxBytes+1))
-		}
-		if err != nil {
-			return nil, origin{file: file}.errorf("copy or download it again", "the gzip data is damaged: %v", err)
-		}
-	}
-	if len(data) > maxBytes {
+// Unpack reads a file of results, which may be gzipped.
+func Unpack(file string, r io.Reader) ([]byte, error) {
+	data, err := input.Unpack(r, maxBytes)
+	switch {
+	case errors.Is(err, input.ErrTooLarge):
 		return nil, tooLarge(file)
+	case err != nil:
+		return nil, origin{file: file}.errorf("copy or download it again", "it is damaged: %v", err)
 	}
 	return data, nil
 }
 
 func plainText(file string, data []byte) ([]byte, error) {
-	data, err := Inflate(file, data)
-	// Windows PowerShell starts a file in UTF-16, whose lines end in a zero byte, and appends in another encoding.
-	if bytes.HasPrefix(data, []byte("\xff\xfe")) && bytes.HasSuffix(data, []byte("\n")) {
-		return nil, origin{file: file}.errorf("save it as UTF-8, and add the last rows again", "it starts in UTF-16 and ends in another encoding")
+	data, err := Unpack(file, bytes.NewReader(data))
+	if err != nil {
+		return nil, err
 	}
-	return input.Text(data), err
+	return input.Text(file, data)
 }
 
-// withoutPasted empties the comments and code fences that come with JSON copied
-// from a page. No line of JSON itself can start as they do.
-func withoutPasted(text []byte) []byte {
-	var out []byte
-	for line := range bytes.Lines(text) {
-		if start := bytes.TrimLeft(line, " \t"); bytes.HasPrefix(start, []byte("#")) || bytes.HasPrefix(start, []byte("//")) || bytes.HasPrefix(start, []byte("```")) {
-			line = []byte("\n")
-		}
-		out = append(out, line...)
-	}
-	return out
-}
-
-// standardJSON turns the NaN and Infinity that Python writes into null, and
-// drops the comma that deleting a last item leaves behind.
+// standardJSON turns the NaN and Infinity that Python writes into null.
 func standardJSON(text []byte) []byte {
 	var out []byte
 	copied, quoted := 0, false
@@ -79,10 +56,6 @@ func standardJSON(text []byte) []byte {
 			i++
 		case c == '"':
 			quoted = !quoted
-		case !quoted && c == ',':
-			if rest := bytes.TrimLeft(text[i+1:], " \t\r\n"); len(rest) > 0 && (rest[0] == ']' || rest[0] == '}') {
-				out, copied = append(append(out, text[copied:i]...), ' '), i+1
-			}
 		case !quoted && (c == 'N' || c == 'I' || c == '-'):
 			for _, word := range []string{"NaN", "Infinity", "-Infinity"} {
 				if bytes.HasPrefix(text[i:], []byte(word)) {
@@ -132,10 +105,7 @@ func parseJSONText(file string, text []byte) ([]*record, error) {
 			if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 				offset = int(syntax.Offset) - 1
 			}
-			if strings.HasSuffix(err.Error(), "exceeded max depth") {
-				return nil, f.seek(offset).errorf(knownFormats, "the JSON is nested over 10,000 deep")
-			}
-			return nil, f.seek(offset).errorf("check that the file was written to its end", "this is not valid JSON: %v", err)
+			return nil, f.seek(offset).errorf(jsonRemedy, "this is not valid JSON: %v", err)
 		}
 		if f.collect(value, int(dec.InputOffset())-len(value), 0); len(f.records) > maxRows {
 			return nil, tooLarge(file)

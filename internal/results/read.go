@@ -9,8 +9,11 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+
+	"nightjar/internal/input"
 )
 
 const knownFormats = "give results of vllm bench serve, SGLang or InferenceX, or a table with columns such as isl, osl, conc and output_throughput"
@@ -28,6 +31,17 @@ func Read(name string) ([]Row, error) {
 	default:
 		err = r.file(os.DirFS(filepath.Dir(name)), filepath.Base(name), name)
 	}
+	return r.result(name, err)
+}
+
+// ReadFrom is Read for one file or archive that is not on disk.
+func ReadFrom(name string, file io.Reader) ([]Row, error) {
+	var r reader
+	err := r.contents(file, name, name)
+	return r.result(name, err)
+}
+
+func (r *reader) result(name string, err error) ([]Row, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -97,14 +111,18 @@ func (r *reader) file(fsys fs.FS, name, shown string) error {
 		return unreadable(shown, err)
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxBytes+1))
+	return r.contents(f, name, shown)
+}
+
+func (r *reader) contents(file io.Reader, name, shown string) error {
+	data, err := Unpack(shown, file)
 	if err != nil {
-		return unreadable(shown, err)
+		return err
 	}
 	if bytes.HasPrefix(data, []byte("PK\x03\x04")) {
 		return r.archive(data, shown)
 	}
-	text, err := plainText(shown, data)
+	text, err := input.Text(shown, data)
 	if err != nil {
 		return err
 	}
@@ -140,10 +158,9 @@ func (r *reader) archive(data []byte, shown string) error {
 func (r *reader) text(text []byte, name, shown string) error {
 	var records []*record
 	var err error
-	bare := withoutPasted(text)
-	if start := bytes.TrimSpace(bare); looksLikeJSON(start) {
+	if start := bytes.TrimSpace(text); jsonStart.Match(start[:min(len(start), 4096)]) {
 		r.emptyList = !r.inFolder && string(bytes.Join(bytes.Fields(start[:min(len(start), 16)]), nil)) == "[]"
-		records, err = parseJSONText(shown, bare)
+		records, err = parseJSONText(shown, text)
 	} else if len(start) > 0 {
 		records, err = parseTable(shown, text, r.inFolder)
 	}
@@ -160,9 +177,6 @@ func (r *reader) text(text []byte, name, shown string) error {
 	return err
 }
 
-// looksLikeJSON tells JSON from a table, even one whose title is in brackets.
-func looksLikeJSON(text []byte) bool {
-	rest, list := bytes.CutPrefix(text, []byte("["))
-	rest = bytes.TrimSpace(rest)
-	return bytes.HasPrefix(rest, []byte("{")) || list && (len(rest) == 0 || rest[0] == ']' || rest[0] == '[')
-}
+// jsonStart tells JSON from a table, even one whose title is in brackets. JSON
+// under a comment counts, so that it is refused and not passed over.
+var jsonStart = regexp.MustCompile(`^(\{|\[\s*([][{]|$))|\n(\[\s*)?\{\s*"\w+"\s*:`)

@@ -56,8 +56,7 @@ func zipped(name, text string) string {
 }
 
 func utf16(text string) string {
-	_, enc := input.Decode([]byte("\xff\xfe"))
-	return string(enc.Encode([]byte(text)))
+	return string(input.UTF16LE.Encode([]byte(text)))
 }
 
 // absent is a metric that must not be there.
@@ -135,7 +134,7 @@ func TestFormats(t *testing.T) {
 		{"early-sglang.jsonl", `{"dataset_name": "sharegpt", "request_rate": 2, "median_ttft": 435, "mean_e2e_latency": 9000, "output_token_throughput": 9}`,
 			"sharegpt/r2", tuner.Metrics{output: 9, "median_ttft": 0.435, "mean_e2el": 9}},
 		{"null.json", `{"max_concurrency": 4, "output_throughput": NaN, "median_ttft_ms": 3}`, "0x0/c4", tuner.Metrics{output: absent, "median_ttft": absent}},
-		{"pasted.json", "// run 7\n```json\n[{\"dataset_name\": \"a,]\\u001bb\", \"max_concurrency\": 4, \"output_throughput\": 9,},\n]\n```\n", "a,] b/c4", tuner.Metrics{output: 9}},
+		{"control.json", `{"dataset_name": "a\u001bb", "max_concurrency": 4, "output_throughput": 9}`, "a b/c4", tuner.Metrics{output: 9}},
 		{"wide.csv", "ｃｏｎｃ,output_throughput\n４,３９９．９", "0x0/c4", tuner.Metrics{output: 399.9}},
 		{"replicas.csv", "isl,osl,conc,tp,gpus,output_throughput,error rate (%)\n8k,1k,4,2,8,800,2", "8k1k/4xtp2/c4", tuner.Metrics{output: 100, policies.ErrorRate: 0.02}},
 	} {
@@ -156,6 +155,7 @@ func TestTableSpellings(t *testing.T) {
 		"Windows":     "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
 		"old Mac":     strings.ReplaceAll(clean, "\n", "\r"),
 		"Unicode TSV": utf16(strings.ReplaceAll(clean, ",", "\t")),
+		"gzip twice":  gzipped(gzipped(clean)),
 		"gzip":        gzipped(clean),
 		"German":      "sep=;\nisl;osl;tp;conc;output_throughput;p99_ttft_ms\n8.192;1.024;8;4;400,4;1.250\n8.192;1.024;8;1.024;2.648;98,5\n",
 		"French":      "isl;osl;tp;conc;output_throughput;p99_ttft_ms\n8\u202f192;1 024;8;4;400,40;1\u00a0250,0\n8192;1024;8;1024;2 648,00;98,5\n",
@@ -166,16 +166,17 @@ func TestTableSpellings(t *testing.T) {
 		"units below": "isl,osl,tp,conc,Output throughput,P99 TTFT\ntokens,tokens,,,tok/s/GPU,ms\n8192,1024,8,4,50.05,1250\n8192,1024,8,1024,331,98.5\n",
 		"two tables": "isl,osl,tp,conc,Output tokens/s,p99 TTFT in milliseconds\n8192,1024,8,4,400.4,1250\n\nHigh load\n" +
 			"conc,tp,isl,osl,p99_ttft,output_throughput,median_ttft\n1024,8,8192,1024,0.0985,2648,0.01\n",
-		"three places": "isl;osl;tp;conc;output_throughput;p99_ttft_ms\n8192,000;1024,000;8,000;4,000;400,400;1250,000\n8192,000;1024,000;8,000;1024,000;2648,000;98,500\n",
-		"joined":       "\ufeff" + strings.Replace(clean, "1250\n", "1250\n\ufeff", 1),
-		"Latin-1":      "R\xe9sultats\nisl;osl;tp;conc;output_throughput;p99_ttft_ms\n8\xa0192;1024;8;4;400,4;1\xa0250\n8192;1024;8;1024;2\xa0648;98,5\n",
-		"section":      strings.Replace(clean, "1250\n", "1250\n8k/1k at high load,,,\n", 1),
-		"titled units": "Times in ms\n" + clean,
-		"long cell":    "isl,osl,tp,conc,output_throughput,p99_ttft_ms,sizes\n8192,1024,8,4,400.4,1250,\"[\n1,2,4,8,16,32,64]\"\n8192,1024,8,1024,2648,98.5,\n",
-		"summed":       "run,isl,osl,tp,conc,output_throughput,p99_ttft_ms\na,8192,1024,8,4,400.4,1250\nb,8192,1024,8,1024,2648,98.5\nTotal,16384,2048,16,1028,3048.4,1348.5\nMean:,,,,514,1524.2,674\n",
-		"means":        "of,isl,osl,tp,conc,output_throughput,p99_ttft_ms\nmean,8192,1024,8,4,400.4,1250\nmean,8192,1024,8,1024,2648,98.5\n",
-		"emphasis":     "|isl|osl|tp|conc|**output_throughput**|p99_ttft_ms|\n|8192|1024|8|`4`|400.4|1250|\n|8192|1024|8|1024|**2648**|98.5|\n|**Total**||||3048.4||\n",
-		"Markdown":     "## Sweep\n| isl | osl | tp | conc | outputThroughput | p99TtftMs |\n|---|--:|:-:|--|--|--|\n| 8192 | 1024 | 8 | 4 | 400.4 | 1250 |\n| 8192 | 1024 | 8 | 1024 | 2648 | 98.5 |\n",
+		"three places":  "isl;osl;tp;conc;output_throughput;p99_ttft_ms\n8192,000;1024,000;8,000;4,000;400,400;1250,000\n8192,000;1024,000;8,000;1024,000;2648,000;98,500\n",
+		"joined":        "\ufeff" + strings.Replace(clean, "1250\n", "1250\n\ufeff", 1),
+		"Latin-1":       "R\xe9sultats\nisl;osl;tp;conc;output_throughput;p99_ttft_ms\n8\xa0192;1024;8;4;400,4;1\xa0250\n8192;1024;8;1024;2\xa0648;98,5\n",
+		"Latin-1 units": "isl;osl;tp;conc;output_throughput;P99\xa0TTFT (\xb5s)\n8k;1k;8;4;400,4;1250000\n8k;1k;8;1024;2648;98500\xa0\xb5s\n",
+		"section":       strings.Replace(clean, "1250\n", "1250\n8k/1k at high load,,,\n", 1),
+		"titled units":  "Times in ms\n" + clean,
+		"long cell":     "isl,osl,tp,conc,output_throughput,p99_ttft_ms,sizes\n8192,1024,8,4,400.4,1250,\"[\n1,2,4,8,16,32,64]\"\n8192,1024,8,1024,2648,98.5,\n",
+		"summed":        "run,isl,osl,tp,conc,output_throughput,p99_ttft_ms\na,8192,1024,8,4,400.4,1250\nb,8192,1024,8,1024,2648,98.5\nTotal,16384,2048,16,1028,3048.4,1348.5\nMean:,,,,514,1524.2,674\n",
+		"means":         "of,isl,osl,tp,conc,output_throughput,p99_ttft_ms\nmean,8192,1024,8,4,400.4,1250\nmean,8192,1024,8,1024,2648,98.5\n",
+		"emphasis":      "|isl|osl|tp|conc|**output_throughput**|p99_ttft_ms|\n|8192|1024|8|`4`|400.4|1250|\n|8192|1024|8|1024|**2648**|98.5|\n|**Total**||||3048.4||\n",
+		"Markdown":      "## Sweep\n| isl | osl | tp | conc | outputThroughput | p99TtftMs |\n|---|--:|:-:|--|--|--|\n| 8192 | 1024 | 8 | 4 | 400.4 | 1250 |\n| 8192 | 1024 | 8 | 1024 | 2648 | 98.5 |\n",
 	} {
 		t.Run(name, func(t *testing.T) {
 			rows, err := Read(file(t, "table", text))
@@ -194,7 +195,7 @@ func TestRefusals(t *testing.T) {
 		"":                                 "no benchmark result",
 		header:                             "no benchmark result",
 		`{"results": {"gsm8k": {}}}`:       "no benchmark result",
-		"\x89PNG\x00\x01":                  "neither JSON nor a table",
+		"\x89PNG\x01":                      "neither JSON nor a table",
 		"isl,osl,conc,speed\n1,1,1,1":      "f:1: no column is a known metric",
 		"isl,osl,output_throughput\n1,1,1": "no column gives the load",
 		"isl,conc,tput_per_gpu\n1,1,1":     "only one of the columns",
@@ -208,20 +209,21 @@ func TestRefusals(t *testing.T) {
 		header + "1,1,4,417,6":             "the row has 5 cells",
 		header + `1,1,4,"1,234"`:           `"1,234" is ambiguous`,
 		header + "1,1,4,\"1,5\"\n1,1,8,1.5\n1,1,9,1.234":               "f:4: output_throughput: 1.234 is ambiguous",
-		utf16(header+"1,1,4,12\n") + "\n":                              "save it as UTF-8",
+		utf16(header + "1,1,4,12\n")[2:]:                               "save it as UTF-8",
 		"conc;tput_per_gpu\n4;990\n8;1.010":                            "f:3: tput_per_gpu: 1.010 is ambiguous",
 		"conc\ttput_per_gpu\tnote\n4\t9\t\"cold\" start\n8\t12\t\n":    "f:2: a quotation mark opens here",
 		"conc;tput_per_gpu\n500;990\n1.000;1200":                       "f:3: conc: 1.000 is ambiguous",
 		"conc,tput_per_gpu,ttft\n4,400,1\n8,7":                         "f:3: the file stops after 2 of this row's 3 cells",
-		utf16(header+"1,1,4,12\n") + "1,1,8,24\r\n":                    "ends in another encoding",
+		"// run 7\n" + sglangResult:                                    "f:1: this is not valid JSON",
+		header + "1,1,4,400\xb1120":                                    "is not a number",
 		"Times in ms\nconc,tput_per_gpu,ttft\n4,9,250":                 "f:2: ttft has no unit, which means seconds, but line 1",
 		"conc,tp,gpus,tput_per_gpu\n4,8,4,1":                           "4 GPUs cannot hold workers of 8",
 		sglangResult + "\n" + sglangResult[:90]:                        "f:2: this is not valid JSON",
 		sglangResult + "\n\n{oops}\n":                                  "f:3: this is not valid JSON",
 		"[\n" + sglangResult + ",\n{\"output_throughput\": \"fast\"}]": `f:3: output_throughput: "fast"`,
-		strings.Repeat("[", 1e5):                                       "nested over 10,000 deep",
+		strings.Repeat("[", 1e5):                                       "exceeded max depth",
 		header + strings.Repeat(",", maxLine+1):                        "f:2: this line is longer than 4 MiB",
-		gzipped(vllmResult)[:60]:                                       "gzip data is damaged",
+		gzipped(vllmResult)[:60]:                                       "f: it is damaged",
 		zipped("[Content_Types].xml", ""):                              "save the sheet as CSV",
 	} {
 		_, err := Read(file(t, "f", text))

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"unicode"
 
+	"golang.org/x/text/width"
+
 	"nightjar/internal/input"
 )
 
@@ -38,7 +40,7 @@ func plainCell(text string) string {
 			return ' '
 		}
 		return r
-	}, input.Narrow(text)))
+	}, width.Fold.String(text)))
 }
 
 func (r *record) has(col column) bool {

@@ -8,7 +8,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
 )
 
 // maxTitleLines is how far down a table's header may stand.
@@ -40,7 +39,7 @@ func (h header) measures() bool {
 }
 
 func headingOf(text string) (heading, bool) {
-	return understand(plainCell(text[:min(len(text), maxHeading)]))
+	return understand(plainCell(signs.Replace(text[:min(len(text), maxHeading)])))
 }
 
 func headerOf(fields []string, at origin, delimiter rune) header {
@@ -113,7 +112,7 @@ func (h header) check() error {
 // optional is set, a file without both a load and a metric has no records and
 // is no mistake.
 func parseTable(file string, data []byte, optional bool) ([]*record, error) {
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(orLatin1(data))
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(string(data))
 	line := 0
 	for row := range strings.Lines(text) {
 		if line++; len(row) > maxLine {
@@ -126,9 +125,6 @@ func parseTable(file string, data []byte, optional bool) ([]*record, error) {
 	}
 	if err := best.check(); err != nil {
 		return nil, err
-	}
-	if strings.Contains(text, "\x00") {
-		return nil, origin{file: file}.errorf("save it as UTF-8", "it holds zero bytes, so it is damaged or in an unknown encoding")
 	}
 	t := table{header: header{delimiter: best.delimiter}, misquoted: misquoted(text, best.delimiter)}
 	for r := newCSV(text, best.delimiter); t.lines <= maxRows; {
@@ -148,19 +144,6 @@ func parseTable(file string, data []byte, optional bool) ([]*record, error) {
 		}
 	}
 	return nil, tooLarge(file)
-}
-
-// orLatin1 reads what is not UTF-8 as a spreadsheet's plain CSV, in which the
-// no-break space between digits and the µ of a unit are single bytes.
-func orLatin1(data []byte) string {
-	if utf8.Valid(data) {
-		return string(data)
-	}
-	var text strings.Builder
-	for _, b := range data {
-		text.WriteRune(rune(b))
-	}
-	return text.String()
 }
 
 // table collects records under the latest header.
@@ -200,6 +183,9 @@ func (t *table) add(fields []string, at origin) error {
 			filled = append(filled, field)
 		}
 		if i < len(t.headings) && t.headings[i].column != "" {
+			if t.headings[i].isFigure() {
+				field = signs.Replace(field)
+			}
 			rec.set(t.headings[i], withoutTextMark(field))
 		}
 	}

@@ -103,13 +103,11 @@ var edits = []struct {
 }
 
 func TestEdits(t *testing.T) {
-	_, utf16 := input.Decode([]byte{0xff, 0xfe})
-	_, bom := input.Decode([]byte("\xef\xbb\xbf"))
 	savings := map[string]func(string) string{
 		"plain":  func(s string) string { return s },
 		"CRLF":   func(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") },
-		"BOM":    func(s string) string { return string(bom.Encode([]byte(s))) },
-		"UTF-16": func(s string) string { return string(utf16.Encode([]byte(s))) },
+		"BOM":    func(s string) string { return string(input.MarkedUTF8.Encode([]byte(s))) },
+		"UTF-16": func(s string) string { return string(input.UTF16LE.Encode([]byte(s))) },
 	}
 	for _, tt := range edits {
 		for saving, save := range savings {

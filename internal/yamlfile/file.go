@@ -65,7 +65,10 @@ func Parse(name string, data []byte) (*File, error) {
 	if len(data) > MaxSize {
 		return nil, f.fault(0, fmt.Sprintf("the file is larger than %d MiB", MaxSize>>20), "split it")
 	}
-	text, encoding := input.Decode(data)
+	text, encoding, err := input.Editable(name, data)
+	if err != nil {
+		return nil, err
+	}
 	f.encoding = encoding
 	if err := f.load(text); err != nil {
 		return nil, err
@@ -77,7 +80,7 @@ func Parse(name string, data []byte) (*File, error) {
 func (f *File) Name() string { return f.name }
 
 // Bytes returns the file with its edits, in its own encoding.
-func (f *File) Bytes() []byte { return f.encoding.Encode(bytes.Clone(f.text)) }
+func (f *File) Bytes() []byte { return f.encoding.Encode(f.text) }
 
 // Docs returns the top of each document that is not empty.
 func (f *File) Docs() []*Node {
@@ -104,18 +107,14 @@ func (f *File) fault(line int, problem, remedy string) error {
 
 // load makes text the file's content, unless it is faulty.
 func (f *File) load(text []byte) error {
-	// A comment in a legacy encoding does no harm. Each stray byte becomes one
-	// character, so columns still count the same in text.
-	legacy := !utf8.Valid(text)
-	parsed := text
-	if legacy {
-		parsed = []byte(string(bytes.Runes(text)))
-	}
+	// The parser sees each byte that is not UTF-8 as one U+FFFD, so columns count
+	// the same in text, and a comment that holds one is saved as it was.
+	parsed := []byte(string(bytes.Runes(text)))
 	docs, err := parse(parsed)
 	if err != nil {
 		return SyntaxError(f.name, parsed, err)
 	}
-	check := checker{file: f, legacy: legacy, sizes: map[*yaml.Node]size{}}
+	check := checker{file: f, isUTF8: bytes.Equal(parsed, text), sizes: map[*yaml.Node]size{}}
 	if _, err := check.measure(&yaml.Node{Content: docs}, 0); err != nil {
 		return err
 	}
@@ -140,7 +139,7 @@ func parse(text []byte) ([]*yaml.Node, error) {
 // checker holds a file to the limits without expanding its aliases.
 type checker struct {
 	file   *File
-	legacy bool
+	isUTF8 bool
 	sizes  map[*yaml.Node]size // of anchored nodes that are complete
 }
 
@@ -157,7 +156,7 @@ func (c checker) measure(n *yaml.Node, level int) (size, error) {
 	if level+total.depth > maxDepth {
 		return total, c.file.fault(n.Line, fmt.Sprintf("the nesting is deeper than %d levels", maxDepth), "flatten it")
 	}
-	if c.legacy && strings.ContainsRune(n.Value, utf8.RuneError) {
+	if !c.isUTF8 && strings.ContainsRune(n.Value, utf8.RuneError) {
 		return total, c.file.fault(n.Line, "this value is not in UTF-8", "save the file as UTF-8")
 	}
 	for _, child := range n.Content {

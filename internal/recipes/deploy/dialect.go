@@ -150,7 +150,7 @@ func (s Server) newDefault(written string, t template, value string) (string, bo
 
 // parseDotEnv reads the NAME=value lines of Compose's .env file.
 func parseDotEnv(data []byte) map[string]string {
-	text, _ := input.Decode(data)
+	text, _ := input.Text(".env", data) // its variables are then reported as unset
 	s := Server{Dialect: Compose, DotEnv: map[string]string{}}
 	for line := range strings.Lines(string(text)) {
 		if m := dotEnvEntry.FindStringSubmatch(strings.TrimSpace(line)); m != nil {

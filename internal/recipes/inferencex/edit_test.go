@@ -308,12 +308,11 @@ func TestChangelogEntry(t *testing.T) {
 }
 
 func TestEditsKeepLineEndsAndEncoding(t *testing.T) {
-	_, utf16 := input.Decode([]byte("\xff\xfea\x00"))
 	for name, save := range map[string]func(string) string{
 		"CRLF":   func(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") },
 		"CR":     func(s string) string { return strings.ReplaceAll(s, "\n", "\r") },
 		"BOM":    func(s string) string { return "\ufeff" + s },
-		"UTF-16": func(s string) string { return string(utf16.Encode([]byte(s))) },
+		"UTF-16": func(s string) string { return string(input.UTF16LE.Encode([]byte(s))) },
 	} {
 		clean, saved := repo(fixture.Files()), repo{}
 		for path, text := range clean {

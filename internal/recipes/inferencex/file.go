@@ -46,7 +46,9 @@ func readFile(tree fs.FS, name string) (file, error) {
 		return file{}, &input.Error{File: name, Problem: "the file is over 32 MiB", Remedy: "split it"}
 	}
 	var f file
-	f.text, f.encoding = input.Decode(buffer.Bytes())
+	if f.text, f.encoding, err = input.Editable(name, buffer.Bytes()); err != nil {
+		return file{}, err
+	}
 	switch n := bytes.Count(f.text, []byte("\n")); {
 	case n > 0 && n == bytes.Count(f.text, []byte("\r\n")):
 		f.newline = "\r\n"

@@ -95,13 +95,12 @@ func TestTheEarlyLayoutReadsTheSame(t *testing.T) {
 
 func TestTreesAsPeopleSaveThem(t *testing.T) {
 	t.Parallel()
-	_, utf16 := input.Decode([]byte("\xff\xfea\x00"))
 	for _, clean := range []repo{fixture.Files(), fixture.Newest()} {
 		want := read(t, clean.tree())
 		for name, save := range map[string]func(string) string{
 			"CRLF":            func(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") },
 			"BOM":             func(s string) string { return "\ufeff" + s },
-			"UTF-16":          func(s string) string { return string(utf16.Encode([]byte(s))) },
+			"UTF-16":          func(s string) string { return string(input.UTF16LE.Encode([]byte(s))) },
 			"no last newline": func(s string) string { return strings.TrimSuffix(s, "\n") },
 			"mixed line ends": func(s string) string { return strings.Replace(s, "\n", "\r\n", 9) },
 			"other spellings": strings.NewReplacer("isl: 8192", "isl: 8k", "tp: 8,", `tp: "8",`, "dp-attn: true", "dp-attn: True", "decoding: mtp", "decoding: MTP").Replace,

@@ -3,13 +3,10 @@ package actions
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/google/go-github/v62/github"
 
@@ -77,23 +74,10 @@ func (r *Runner) readEach(ctx context.Context, artifacts []*github.Artifact, rea
 	return nil
 }
 
-// readRows goes through a file, so that every format of results.Read is understood.
 func (h *harvest) readRows(archive []byte) error {
-	file, err := os.CreateTemp("", "nightjar-artifact-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(archive)
-	if err = errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	rows, err := results.Read(file.Name())
-	if err != nil {
-		return input.Errorf("%s", strings.TrimLeft(strings.ReplaceAll(err.Error(), file.Name(), ""), "/: "))
-	}
+	rows, err := results.ReadFrom("", bytes.NewReader(archive))
 	h.rows = append(h.rows, rows...)
-	return nil
+	return err
 }
 
 func (h *harvest) readScores(archive []byte) error {
