@@ -69,7 +69,8 @@ func writePrompt(q seam.Question, notes string, hide *strings.Replacer) string {
 	}
 	spare := max(q.Tokens-1500, 300) // in bytes, so about a third of the tokens
 	if q.Failure != nil {
-		p.FailedChange, p.Failure = hide.Replace(q.Change.String()), hide.Replace(string(q.Failure.Kind)+": "+q.Failure.Detail)
+		p.FailedChange = hide.Replace(q.Change.String())
+		p.Failure = hide.Replace(string(q.Failure.Kind) + ": " + q.Failure.Detail)
 		p.Log = clipMiddle(hide.Replace(q.Failure.Excerpt), min(spare, mostLog))
 	}
 	p.ReleaseNotes = report.Clip(hide.Replace(notes), min(spare, mostNotes))

@@ -134,7 +134,9 @@ func (c *client) encode(path string, body []byte, hangUp bool) []byte {
 	target.Path += path
 	req := http.Request{Method: http.MethodGet, URL: &target, Close: hangUp, Header: http.Header{"User-Agent": {"nightjar"}}}
 	if body != nil {
-		req.Method, req.Body, req.ContentLength = http.MethodPost, io.NopCloser(bytes.NewReader(body)), int64(len(body))
+		req.Method = http.MethodPost
+		req.Body = io.NopCloser(bytes.NewReader(body))
+		req.ContentLength = int64(len(body))
 		req.Header.Set("Content-Type", "application/json")
 	}
 	if c.key != "" {

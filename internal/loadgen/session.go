@@ -67,7 +67,10 @@ func (s *session) takesNoSalt() bool { return s.refused["cache_salt"] }
 
 func (s *session) wire(r request) []byte {
 	fields := s.optional(r)
-	fields["model"], fields["max_tokens"], fields["temperature"], fields["stream"] = s.Model, r.osl, 0, true
+	fields["model"] = s.Model
+	fields["max_tokens"] = r.osl
+	fields["temperature"] = 0
+	fields["stream"] = true
 	key := "prompt"
 	if s.api == Chat {
 		key = "messages"

@@ -51,7 +51,8 @@ func (c Config) maySkim() bool {
 func (s *session) checkHangUp(ctx context.Context) error {
 	const tries, atOnce = 3, 50 * time.Millisecond
 	l := connection{client: s.client}
-	wire, patience := s.wire(request{prompt: s.prompt(words[1]), osl: 1, hangUp: true}), min(s.Stall, s.Timeout)
+	wire := s.wire(request{prompt: s.prompt(words[1]), osl: 1, hangUp: true})
+	patience := min(s.Stall, s.Timeout)
 	for try := 0; try < tries && !s.hangsUp; try++ {
 		resp, err := l.send(ctx, wire, patience) //nolint:bodyclose // the connection is closed
 		if err == nil {

@@ -15,7 +15,9 @@ import (
 func (l *load) count(r *Result) {
 	t := l.tally
 	r.Completed, r.Failed = len(t.samples), l.total-len(t.samples)
-	r.OutputTokens, r.CachedTokens, r.PeakRequests = t.output, t.cached, t.peak
+	r.OutputTokens = t.output
+	r.CachedTokens = t.cached
+	r.PeakRequests = t.peak
 	r.Limited, r.Errors = len(t.limits) > 0, t.errors
 	if cut := r.Failed - t.failed; cut > 0 {
 		r.Errors["the run was cut short"] = cut

@@ -77,7 +77,9 @@ func Check(ctx context.Context, source seam.Officials, r tuner.Recipe, measured 
 			notes = append(notes, file+" repeats an earlier launch, and counts once.")
 			continue
 		}
-		launches, notes, failed = append(launches, l.measurements), append(notes, l.notes...), l.failed
+		launches = append(launches, l.measurements)
+		notes = append(notes, l.notes...)
+		failed = l.failed
 	}
 	o, err := source.Results(ctx, r)
 	if input.IsError(err) || ctx.Err() != nil {
@@ -103,9 +105,11 @@ func Check(ctx context.Context, source seam.Officials, r tuner.Recipe, measured 
 	case b.State == tuner.BaselineMismatch:
 		report.Reason = store.ReasonPointMismatch
 	case len(failed) > 0:
-		report.Reason, report.Why = store.ReasonBaselineDrift, fmt.Sprintf("%s The measured run failed at %s.", b.Why, join(failed))
+		report.Reason = store.ReasonBaselineDrift
+		report.Why = fmt.Sprintf("%s The measured run failed at %s.", b.Why, join(failed))
 	case len(measured) > 0 && b.Gap == nil:
-		report.Reason, report.Why = store.ReasonPointMismatch, "No measured result is a throughput at a point of "+o.Name()+"."
+		report.Reason = store.ReasonPointMismatch
+		report.Why = "No measured result is a throughput at a point of " + o.Name() + "."
 	case b.State == tuner.BaselineDoubtful, b.State == tuner.BaselineDrift:
 		report.Reason = store.ReasonBaselineDrift
 	}

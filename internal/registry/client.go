@@ -42,7 +42,9 @@ type Client struct {
 func New(cfg policies.Images, now func() time.Time) *Client {
 	cfg.Timeout = cmp.Or(cfg.Timeout, policies.Default().Images.Timeout)
 	c := &Client{cfg: cfg, transport: lookup.NewTransport(cfg.Timeout, cfg.Timeout), now: now, outages: map[string]outage{}}
-	c.tags.Fresh, c.manifests.Fresh, c.platforms.Fresh = freshFor, freshFor, 7*24*time.Hour
+	c.tags.Fresh = freshFor
+	c.manifests.Fresh = freshFor
+	c.platforms.Fresh = 7 * 24 * time.Hour
 	return c
 }
 

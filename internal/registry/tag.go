@@ -179,7 +179,10 @@ func (t *tag) takeDate(rest *spelling) {
 		return
 	}
 	if date, err := time.Parse("20060102150405", m[2]+m[3]+m[4]+cmp.Or(m[5], "0000")+cmp.Or(m[6], "00")); err == nil {
-		*rest, t.date, t.rebuild, t.line.dated = after, date, atoi(m[7]), true
+		*rest = after
+		t.date = date
+		t.rebuild = atoi(m[7])
+		t.line.dated = true
 	}
 }
 
@@ -190,14 +193,19 @@ func (t *tag) takeDay(rest *spelling) {
 		return
 	}
 	if date, err := time.Parse("0102", m[1]); err == nil {
-		*rest, t.date, t.rebuild, t.line.yearless = after, date, atoi(m[2]), true
+		*rest = after
+		t.date = date
+		t.rebuild = atoi(m[2])
+		t.line.yearless = true
 	}
 }
 
 func (t *tag) takeVersion(rest *spelling) {
 	v := &t.version
 	if m := rest.take(versionWord, "$1"); m != nil {
-		v.release, v.serial, v.patch = parseNumbers(m[2]), atoi(m[5]+m[7]), atoi(m[9])
+		v.release = parseNumbers(m[2])
+		v.serial = atoi(m[5] + m[7])
+		v.patch = atoi(m[9])
 		v.stage = stages[m[3]+m[4]+m[6]]
 		v.side = map[string]int{"pre": -1, "post": 1}[m[8]]
 	} else if m := rest.take(buildWord, "$1$3"); m != nil {

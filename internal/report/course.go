@@ -3,9 +3,9 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
+	"nightjar/internal/list"
 	"nightjar/store"
 	"nightjar/tuner"
 )
@@ -79,7 +79,7 @@ func jobNames(jobs []*store.Job) []string {
 
 // runs lists the newest jobs, and the repository's own sweep.
 func (p page) runs() []Item {
-	var list []Item
+	var runs []Item
 	for n, name := range jobNames(p.jobs) {
 		j := p.jobs[n]
 		it := Item{Text: name + ": " + jobState(j)}
@@ -90,13 +90,13 @@ func (p page) runs() []Item {
 				}
 			}
 		}
-		list = append(list, it)
+		runs = append(runs, it)
 	}
-	list = append(list, p.sweep()...)
-	if limit := max(p.rows/8, 3); len(list) > limit {
-		list = append(items(Count(len(list)-limit, "earlier job")), list[len(list)-limit:]...)
+	runs = append(runs, p.sweep()...)
+	if limit := max(p.rows/8, 3); len(runs) > limit {
+		runs = append(items(Count(len(runs)-limit, "earlier job")), runs[len(runs)-limit:]...)
 	}
-	return list
+	return runs
 }
 
 func (p page) sweep() []Item {
@@ -120,8 +120,8 @@ func jobState(j *store.Job) string {
 	case j.Complete() || j.Purpose == tuner.ForSearch:
 		var nodes []string
 		for _, r := range j.Status.Launches {
-			if r.Node != "" && !slices.Contains(nodes, r.Node) {
-				nodes = append(nodes, r.Node)
+			if r.Node != "" {
+				nodes = list.AppendNew(nodes, r.Node)
 			}
 		}
 		if len(nodes) == 0 {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"nightjar/internal/list"
 	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"
@@ -44,9 +45,9 @@ func (p page) verdict() {
 		if o.Doubted() {
 			p.paragraph("Accuracy is in doubt", o.Accuracy.Why)
 		}
-		if list := warnings(p.Attempt, p.jobs, o.Key); len(list) > 0 {
+		if texts := warnings(p.Attempt, p.jobs, o.Key); len(texts) > 0 {
 			p.paragraph("Warning", "the figures may be less than they seem.")
-			p.list(p.capped(items(list...)))
+			p.list(p.capped(items(texts...)))
 		}
 	}
 }
@@ -97,11 +98,11 @@ func (p page) results() {
 	}
 }
 
-func (p page) capped(list []Item) []Item {
-	if limit := max(p.rows/4, 4); len(list) > limit {
-		return append(slices.Clone(list[:limit]), Item{Text: fmt.Sprintf("and %d more", len(list)-limit)})
+func (p page) capped(all []Item) []Item {
+	if limit := max(p.rows/4, 4); len(all) > limit {
+		return append(slices.Clone(all[:limit]), Item{Text: fmt.Sprintf("and %d more", len(all)-limit)})
 	}
-	return list
+	return all
 }
 
 func (p page) points(j *tuner.Judgement, limit int) {
@@ -147,20 +148,18 @@ func harm(r tuner.PointResult) int {
 }
 
 // warnings lists, once each, what the runner said about the launches that a verdict rests on.
-func warnings(a *store.Attempt, jobs []*store.Job, key tuner.Key) (list []string) {
+func warnings(a *store.Attempt, jobs []*store.Job, key tuner.Key) (texts []string) {
 	for _, j := range jobs {
 		if j.Candidate != len(a.Candidates) || j.Recipe.Key != key || j.Purpose != tuner.ForProof {
 			continue
 		}
 		for i, r := range j.Status.Launches[:min(len(j.Status.Launches), len(j.Launches))] {
 			for _, text := range r.Warnings {
-				if text = fmt.Sprintf("Measuring the %s: %s", j.Launches[i].Arm, text); !slices.Contains(list, text) {
-					list = append(list, text)
-				}
+				texts = list.AppendNew(texts, fmt.Sprintf("Measuring the %s: %s", j.Launches[i].Arm, text))
 			}
 		}
 	}
-	return list
+	return texts
 }
 
 func gainOf(r tuner.PointResult) policies.Fraction {
@@ -178,8 +177,8 @@ func guards(r tuner.PointResult) string {
 	for _, state := range []tuner.GuardState{tuner.GuardBroken, tuner.GuardDoubtful} {
 		var metrics []string
 		for _, g := range r.Guards {
-			if g.State == state && !slices.Contains(metrics, string(g.Metric)) {
-				metrics = append(metrics, string(g.Metric))
+			if g.State == state {
+				metrics = list.AppendNew(metrics, string(g.Metric))
 			}
 		}
 		if len(metrics) > 0 {

@@ -59,7 +59,9 @@ func (s *Server) form(action store.Action) http.HandlerFunc {
 func (s *Server) lastNightPage(_ *http.Request, f *frame) error {
 	o, err := s.agent.Overview()
 	v := newNightView(o.Night, o.Attempts, s.now())
-	v.Latest, v.Paused, v.Next = true, o.Paused, s.nextNight(o.Paused)
+	v.Latest = true
+	v.Paused = o.Paused
+	v.Next = s.nextNight(o.Paused)
 	v.Until = about(v.Next.Sub(s.now()))
 	f.Title, f.Page = v.Headline, v
 	return err
@@ -113,7 +115,9 @@ func (s *Server) attemptPage(r *http.Request, f *frame) error {
 		return err
 	}
 	v := newAttemptView(e, s.now())
-	f.Title, f.Page, f.Live = v.Title, v, e.Attempt.Live()
+	f.Title = v.Title
+	f.Page = v
+	f.Live = e.Attempt.Live()
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"nightjar/internal/list"
 	"nightjar/internal/report"
 	"nightjar/policies"
 	"nightjar/store"
@@ -40,7 +41,8 @@ func curves(points []tuner.PointResult) (charts []*chart) {
 	for _, name := range order[:min(len(order), maxCurves)] {
 		points := byWorkload[name]
 		if len(points) > maxDots {
-			name, points = fmt.Sprintf("%s (the first %d of %d points)", name, maxDots, len(points)), points[:maxDots]
+			name = fmt.Sprintf("%s (the first %d of %d points)", name, maxDots, len(points))
+			points = points[:maxDots]
 		}
 		if c := curve(name, points); c != nil {
 			charts = append(charts, c)
@@ -74,7 +76,9 @@ func curve(title string, points []tuner.PointResult) *chart {
 	for _, r := range points {
 		for _, m := range []tuner.Metrics{r.Control, r.Candidate} {
 			if drawable(r.Point, m) {
-				left, right, top = min(left, across(r.Point, m)), max(right, across(r.Point, m)), max(top, m[metric])
+				left = min(left, across(r.Point, m))
+				right = max(right, across(r.Point, m))
+				top = max(top, m[metric])
 			}
 		}
 	}
@@ -179,7 +183,7 @@ func roundByRound(rounds []*store.Job) *chart {
 // history plots what a recipe measured in each attempt, and marks the merged
 // changes. The attempts are narrowed to the recipe. It is nil if none measured all its points.
 func history(attempts []store.Summary) *chart {
-	attempts = slices.DeleteFunc(slices.Clone(attempts), func(a store.Summary) bool { return len(a.Results) == 0 || a.Results[0].Control == 0 })
+	attempts = list.Filter(attempts, func(a store.Summary) bool { return len(a.Results) > 0 && a.Results[0].Control != 0 })
 	if len(attempts) == 0 {
 		return nil
 	}
@@ -211,7 +215,9 @@ func history(attempts []store.Summary) *chart {
 		tried.Tip = fmt.Sprintf("Attempt %s, %s: %s (%s)", a.ID, a.Created.Local().Format(time.DateOnly), report.Aim(a.Kind, a.Change), label(a))
 		link := line{control, candidate, pairSeries}
 		if last = control; a.State == store.Merged {
-			tried.Series, link.Series, last = mergeSeries, mergeSeries, candidate
+			tried.Series = mergeSeries
+			link.Series = mergeSeries
+			last = candidate
 			if merges <= maxLabels {
 				tried.Label = "#" + a.ID.String()
 			}

@@ -47,7 +47,9 @@ func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if s.admitted(r) {
 		f = s.frame(r)
 	}
-	f.Title, f.Page, f.Live = http.StatusText(status), err.Error(), false
+	f.Title = http.StatusText(status)
+	f.Page = err.Error()
+	f.Live = false
 	s.write(w, status, "error", f)
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"nightjar/internal/input"
+	"nightjar/internal/list"
 	"nightjar/internal/recipes/dotted"
 	"nightjar/internal/yamlfile"
 	"nightjar/policies"
@@ -109,7 +110,8 @@ func (c Command) flag(l line, o option) Flag {
 	flag := Flag{Name: o.name, Dashes: o.dashes, Node: w.node}
 	for _, t := range o.values {
 		value, unset := c.server.expand(t, w.shell)
-		flag.Values, flag.Unset = append(flag.Values, value), append(flag.Unset, unset...)
+		flag.Values = append(flag.Values, value)
+		flag.Unset = append(flag.Unset, unset...)
 	}
 	if o.name == "" && moreFlags.MatchString(string(w.text)) && !w.whole {
 		if flag.Values = strings.Fields(flag.Values[0]); flag.Unset != nil || w.text == "$@" {
@@ -123,11 +125,15 @@ func (c Command) flag(l line, o option) Flag {
 // the positional arguments before its first flag.
 func (c Command) Program() (engine policies.Engine, positional []string) {
 	l, _ := c.parse() // List reports the error
-	for _, w := range l.words[l.start:l.lead] {
+	return l.engine, c.expand(l.words[l.start:l.lead])
+}
+
+func (c Command) expand(words []word) (texts []string) {
+	for _, w := range words {
 		text, _ := c.server.expand(w.text, w.shell)
-		positional = append(positional, text)
+		texts = append(texts, text)
 	}
-	return l.engine, positional
+	return texts
 }
 
 // Variables returns those that the command's script sets for the server. They
@@ -155,16 +161,11 @@ func (c Command) Variables() []Variable {
 // if the command does not name an engine.
 func (c Command) Launcher() []string {
 	l, _ := c.parse() // List reports the error
-	var words []string
-	for _, w := range l.words[:l.start] {
-		text, _ := c.server.expand(w.text, w.shell)
-		words = append(words, text)
-	}
-	return words
+	return c.expand(l.words[:l.start])
 }
 
 func (c Command) matches(l line, name string) []option {
-	return slices.DeleteFunc(slices.Clone(l.options), func(o option) bool { return o.name == "" || !c.server.same(o.name, name) })
+	return list.Filter(l.options, func(o option) bool { return o.name != "" && c.server.same(o.name, name) })
 }
 
 // Set edits the last flag of that name and removes the others, or appends one.

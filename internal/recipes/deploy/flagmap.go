@@ -68,7 +68,8 @@ func (s Server) FlagOf(name string, n *yamlfile.Node) Flag {
 	}
 	for _, text := range written {
 		value, unset := s.read(text)
-		flag.Values, flag.Unset = append(flag.Values, value), append(flag.Unset, unset...)
+		flag.Values = append(flag.Values, value)
+		flag.Unset = append(flag.Unset, unset...)
 	}
 	return flag
 }

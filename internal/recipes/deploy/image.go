@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"nightjar/internal/imageref"
+	"nightjar/internal/list"
 	"nightjar/internal/yamlfile"
 )
 
@@ -50,13 +51,8 @@ func (s Server) Image(n *yamlfile.Node) Image {
 
 // Nodes returns the places that hold the image.
 func (m Image) Nodes() []*yamlfile.Node {
-	var nodes []*yamlfile.Node
-	for _, n := range []*yamlfile.Node{m.repository, m.tag, m.digest, m.registry} {
-		if n != nil {
-			nodes = append(nodes, n)
-		}
-	}
-	return nodes
+	parts := []*yamlfile.Node{m.repository, m.tag, m.digest, m.registry}
+	return list.Filter(parts, func(n *yamlfile.Node) bool { return n != nil })
 }
 
 // Get returns the whole reference, and an error where it is not all in the repository.

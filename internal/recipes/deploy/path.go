@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -36,10 +37,7 @@ func NotFound(n *yamlfile.Node, name string) error {
 	for i, item := range n.Items() {
 		known = append(known, strconv.Itoa(i), item.Get("name").Text())
 	}
-	where := n.Path()
-	if where == "" {
-		where = "the document"
-	}
+	where := cmp.Or(n.Path(), "the document")
 	if nearest := input.Nearest(name, known); nearest != "" {
 		return fmt.Errorf("%s has no %s; did you mean %s?", where, name, nearest)
 	}

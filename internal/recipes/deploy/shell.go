@@ -124,7 +124,8 @@ func unquoteWith(raw, escapable string) (string, []place) {
 				continue
 			}
 		}
-		text, places = append(text, raw[i]), append(places, place{span{from, i + 1}, quote})
+		text = append(text, raw[i])
+		places = append(places, place{span{from, i + 1}, quote})
 	}
 	return string(text), places
 }

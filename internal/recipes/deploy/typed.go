@@ -35,7 +35,9 @@ func (s Server) PlainName(name string) string {
 // PlainChange returns a change with each flag under the name that plain gives it.
 func PlainChange(c tuner.Change, plain func(name string) string) tuner.Change {
 	typed := c
-	c.Set, c.Rename, c.Unset = map[string]string{}, map[string]string{}, nil
+	c.Set = map[string]string{}
+	c.Rename = map[string]string{}
+	c.Unset = nil
 	for _, name := range slices.Sorted(maps.Keys(typed.Set)) {
 		c.Set[plain(name)] = typed.Set[name]
 	}
@@ -46,6 +48,14 @@ func PlainChange(c tuner.Change, plain func(name string) string) tuner.Change {
 		c.Unset = append(c.Unset, plain(name))
 	}
 	return c
+}
+
+// Opposite returns the switch that undoes one: no-x for x, and x for no-x.
+func Opposite(name string) string {
+	if rest, ok := strings.CutPrefix(strings.ReplaceAll(name, "_", "-"), "no-"); ok {
+		return rest
+	}
+	return "no-" + name
 }
 
 // SpellOff returns a change that gives, for each false that needs one, the flag

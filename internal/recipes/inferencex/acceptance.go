@@ -112,7 +112,9 @@ func (r *repository) simulations(rec *recipe, p served) []simulation {
 		for _, name := range []policies.Setting{sglangLength, vllmLength, trtllmDrafts, atomLength, atomRate} {
 			value := valueOf(own.Settings, name)
 			if value != "" && (name != vllmLength || valueOf(own.Settings, "speculative-config.rejection_sample_method") == "synthetic") {
-				s.setting, s.value, about = name, value, name
+				s.setting = name
+				s.value = value
+				about = name
 			}
 		}
 		if len(p.variants) > 0 {

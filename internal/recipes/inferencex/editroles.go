@@ -9,7 +9,6 @@ import (
 
 	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/recipes/dotted"
-	"nightjar/internal/recipes/inferencex/script"
 	"nightjar/internal/yamlfile"
 	"nightjar/policies"
 	"nightjar/tuner"
@@ -120,7 +119,7 @@ func (b *bundle) set(t table, name, value string) error {
 		return err
 	}
 	if t == argsTable && value == tuner.On {
-		opposite := strings.TrimSuffix(name, own) + script.Opposite(own)
+		opposite := strings.TrimSuffix(name, own) + deploy.Opposite(own)
 		undo := func() error { return b.unset(t, opposite) }
 		if len(b.when) > 0 {
 			undo = func() error { return b.set(t, opposite, tuner.Off) }

@@ -26,7 +26,8 @@ func (ed *edit) rewriteScript(name string, users []*recipe) ([]byte, error) {
 		}
 		for _, p := range rec.served {
 			if p.source.file == name {
-				cases, known = append(cases, ed.cases(rec, p)...), append(known, p.settings)
+				cases = append(cases, ed.cases(rec, p)...)
+				known = append(known, p.settings)
 			}
 		}
 	}
@@ -42,7 +43,9 @@ func (ed *edit) rewriteScript(name string, users []*recipe) ([]byte, error) {
 // of the change's condition.
 func (ed *edit) cases(rec *recipe, p served) []script.Case {
 	eval := ed.inputs(rec.entry, p.row, p.Point)
-	eval.Env["EVAL_ONLY"], eval.Env["RUN_EVAL"], eval.Env["EVAL_MAX_MODEL_LEN"] = "true", "true", "16384"
+	eval.Env["EVAL_ONLY"] = "true"
+	eval.Env["RUN_EVAL"] = "true"
+	eval.Env["EVAL_MAX_MODEL_LEN"] = "16384"
 	cases := []script.Case{{Inputs: p.inputs, Point: p.Point}, {Inputs: eval, Point: p.Point, Purpose: script.Evaluated}}
 	for _, clause := range ed.change.When {
 		for _, value := range []int{clause.Value - 1, clause.Value, clause.Value + 1} {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"nightjar/internal/list"
 	"nightjar/tuner"
 )
 
@@ -55,8 +56,8 @@ func (r *repository) observe(l *launch, words []string) {
 	switch name := r.path(last); {
 	case words[0] == "cp" && len(words) > 2:
 		l.copies[last] = path.Clean(words[len(words)-2])
-	case strings.HasPrefix(last, "benchmarks/") && strings.HasSuffix(last, ".sh") && !strings.Contains(last, "$") && !slices.Contains(l.scripts, name):
-		l.scripts = append(l.scripts, name)
+	case strings.HasPrefix(last, "benchmarks/") && strings.HasSuffix(last, ".sh") && !strings.Contains(last, "$"):
+		l.scripts = list.AppendNew(l.scripts, name)
 	}
 	if words[0] == "salloc" || words[0] == "srun" {
 		l.exclusive = l.exclusive || slices.Contains(words, "--exclusive")
@@ -79,7 +80,8 @@ func (r *repository) scriptOf(e *entry, row *row) (string, bool) {
 func (r *repository) conventionalScripts(e *entry, p tuner.Point) []string {
 	stem, framework := e.field("model-prefix")+"_"+e.field("precision")+"_"+e.hardware(), e.field("framework")
 	if p.MultiNode {
-		flat, nested := r.path("benchmarks", stem+"_"+framework), r.path("benchmarks/multi_node", stem+"_"+framework)
+		flat := r.path("benchmarks", stem+"_"+framework)
+		nested := r.path("benchmarks/multi_node", stem+"_"+framework)
 		return []string{flat + ".sh", flat + "_slurm.sh", nested + "-disagg.sh", nested + ".sh"}
 	}
 	folder, suffix := r.fixedFolder(), ".sh"

@@ -28,7 +28,9 @@ func (r *repository) inputs(e *entry, row *row, p tuner.Point) script.Inputs {
 	}
 	if p.Dataset == tuner.Agentic {
 		backend := row.Get("kv-offload-backend")
-		env["IS_AGENTIC"], env["SCENARIO_TYPE"], env["SCENARIO_SUBDIR"] = "1", "agentic-coding", "agentic/"
+		env["IS_AGENTIC"] = "1"
+		env["SCENARIO_TYPE"] = "agentic-coding"
+		env["SCENARIO_SUBDIR"] = "agentic/"
 		env["KV_OFFLOADING"], env["OFFLOADING"] = cmp.Or(p.Offload, "none"), cmp.Or(p.Offload, "none")
 		env["KV_OFFLOAD_BACKEND"] = cmp.Or(backend.Get("name"), backend).String()
 		env["TOTAL_CPU_DRAM_GB"] = strconv.Itoa(r.offloadGB(e, row, p))

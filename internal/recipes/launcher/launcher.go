@@ -23,6 +23,9 @@ var launchers = []struct {
 	{policies.LlamaCpp, "llama-server", ""},
 }
 
+// ConfigFlags name a file from which a server reads more settings.
+var ConfigFlags = []string{"config", "extra-llm-api-options"}
+
 // Match returns the engine whose server the first words start, and how many
 // words that takes: 0 if they start none. There must be a word.
 func Match(words []string) (policies.Engine, int) {

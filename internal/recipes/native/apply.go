@@ -29,7 +29,7 @@ func (r *recipe) apply(c tuner.Change) error {
 	}
 	each(slices.Collect(maps.Keys(c.Rename)), func(old string) error { return r.rename(old, c.Rename[old]) })
 	each(slices.Collect(maps.Keys(c.Set)), func(name string) error { return r.set(name, normal(c.Set[name]), c.When) })
-	each(c.Unset, func(name string) error { return r.unsetFlag(name) })
+	each(c.Unset, r.unsetFlag)
 	each(slices.Collect(maps.Keys(c.Env)), func(name string) error { return r.setVariable(name, c.Env[name], c.When) })
 	each(c.UnsetEnv, func(name string) error { return unset(name, append(r.environments(), r.overriddenEnvironments()...)) })
 	inUse := slices.DeleteFunc(r.overrideNodes(), isHollow)
@@ -47,14 +47,6 @@ func normal(value string) string {
 		return lower
 	}
 	return value
-}
-
-// opposite returns the switch that undoes one: no-x for x, and x for no-x.
-func opposite(name string) string {
-	if rest, ok := strings.CutPrefix(strings.ReplaceAll(name, "_", "-"), "no-"); ok {
-		return rest
-	}
-	return "no-" + name
 }
 
 // checkDeployable refuses a change that would not reach the deployment, or
@@ -164,7 +156,7 @@ func (r *recipe) set(name, value string, when tuner.Condition) error {
 		return nil
 	}
 	if value == tuner.On {
-		if err := unset(opposite(name), r.allFlags()); err != nil {
+		if err := unset(deploy.Opposite(name), r.allFlags()); err != nil {
 			return err
 		}
 	}
@@ -236,8 +228,8 @@ func (r *recipe) setWhere(name, value string, when tuner.Condition) error {
 		return nil
 	}
 	values := map[string]string{name: value}
-	if value == tuner.On && slices.ContainsFunc(r.allFlags(), func(f deploy.Flags) bool { return r.holds(f, opposite(name)) }) {
-		values[opposite(name)] = tuner.Off
+	if value == tuner.On && slices.ContainsFunc(r.allFlags(), func(f deploy.Flags) bool { return r.holds(f, deploy.Opposite(name)) }) {
+		values[deploy.Opposite(name)] = tuner.Off
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		if err := r.moveOutOfServe(name); err != nil {

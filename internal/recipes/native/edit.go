@@ -199,7 +199,7 @@ func (r *recipe) expect(p tuner.Point, c tuner.Change) map[string]string {
 			takeWithKeys(name)
 			args[name] = c.Set[name]
 			if normal(c.Set[name]) == tuner.On {
-				take(opposite(name))
+				take(deploy.Opposite(name))
 			}
 		}
 		maps.Copy(s.Env, c.Env)

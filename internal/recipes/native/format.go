@@ -18,6 +18,7 @@ import (
 
 	"nightjar/agent/seam"
 	"nightjar/internal/input"
+	"nightjar/internal/list"
 	"nightjar/internal/loadgen"
 	"nightjar/internal/yamlfile"
 	"nightjar/policies"
@@ -139,7 +140,7 @@ func (rd *reader) all() ([]*recipe, error) {
 	}
 	for _, r := range recipes {
 		if place := r.imagePlace(); place != "" && len(byImage[place]) > 1 {
-			r.summary.Siblings = slices.DeleteFunc(slices.Clone(byImage[place]), func(k tuner.Key) bool { return k == r.summary.Key })
+			r.summary.Siblings = list.Filter(byImage[place], func(k tuner.Key) bool { return k != r.summary.Key })
 		}
 	}
 	// A deployment that is kept among the recipes is not a broken recipe.

@@ -4,12 +4,10 @@ import (
 	"maps"
 	"slices"
 
+	"nightjar/internal/recipes/launcher"
 	"nightjar/policies"
 	"nightjar/tuner"
 )
-
-// configFlags name a file that may hold more parallelism than the flags show.
-var configFlags = []string{"config", "extra-llm-api-options"}
 
 // countGPUs gives a point the GPUs that its flags ask for. The gpus key stands
 // where they are silent, and is the least where they may not tell all, as with
@@ -26,7 +24,7 @@ func (r *recipe) countGPUs(p tuner.Point, layers []layer) tuner.Point {
 		maps.Copy(settings.Args, own.Args)
 		maps.Copy(settings.Env, own.Env)
 		f := tuner.FootprintOf(r.summary.Engine, settings, r.GPUs, policies.Builtin())
-		hidden := slices.ContainsFunc(configFlags, func(name string) bool { return names[name] != "" })
+		hidden := slices.ContainsFunc(launcher.ConfigFlags, func(name string) bool { return names[name] != "" })
 		p.Workers.TP = max(f.GPUs, r.GPUs)
 		if f.Stated && started != "" && !hidden {
 			p.Workers.TP = f.GPUs

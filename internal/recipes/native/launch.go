@@ -94,7 +94,8 @@ func (r *recipe) at(p tuner.Point, layers []layer) layer {
 		out.flags = slices.DeleteFunc(out.flags, func(earlier deploy.Flag) bool {
 			return slices.ContainsFunc(l.flags, func(f deploy.Flag) bool { return r.server.Canonical(f.Name) == r.server.Canonical(earlier.Name) })
 		})
-		out.flags, out.variables = append(out.flags, l.flags...), append(out.variables, l.variables...)
+		out.flags = append(out.flags, l.flags...)
+		out.variables = append(out.variables, l.variables...)
 	}
 	if r.deployment == nil { // a deployment is launched as it is deployed
 		inServe, _ := r.serve().List() // it has been read before

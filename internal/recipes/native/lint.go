@@ -50,7 +50,9 @@ func findings(tree fs.FS) ([]seam.Finding, error) {
 		for _, problem := range r.problems() {
 			f := seam.Finding{Rule: ruleRecipe, File: r.summary.Files[0], Line: 1, Message: problem.Error()}
 			if e, ok := errors.AsType[*input.Error](problem); ok && e.File != "" {
-				f.File, f.Line, f.Message = e.File, max(e.Line, 1), strings.TrimSuffix(e.Problem+"; "+e.Remedy, "; ")
+				f.File = e.File
+				f.Line = max(e.Line, 1)
+				f.Message = strings.TrimSuffix(e.Problem+"; "+e.Remedy, "; ")
 			}
 			all = append(all, f)
 		}

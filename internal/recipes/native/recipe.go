@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"nightjar/internal/input"
+	"nightjar/internal/list"
 	"nightjar/internal/loadgen"
 	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/yamlfile"
@@ -74,7 +75,8 @@ func (r *recipe) read(rd *reader, name string) error {
 		return r.top.Errorf("the file is empty; write a recipe, or remove the file")
 	}
 	err = file.Decode(&r.definition)
-	r.summary.Engine, r.summary.Image = cmp.Or(policies.Engine(r.Engine), policies.OtherEngine), strings.TrimSpace(r.Image)
+	r.summary.Engine = cmp.Or(policies.Engine(r.Engine), policies.OtherEngine)
+	r.summary.Image = strings.TrimSpace(r.Image)
 	if err != nil {
 		return err
 	}
@@ -116,8 +118,12 @@ func (r *recipe) identify() (err error) {
 			r.warn(r.top.Field("source").Errorf("the model is %s, which has no value in the repository; add model: NAME to this recipe", r.server.Model))
 		}
 	}
-	s.Model, s.Eval, s.Benchmark = r.server.Model, strings.TrimSpace(r.Eval) != "", r.Benchmark
-	s.Hardware, s.Precision, s.Arch = strings.ToLower(r.Hardware), strings.ToLower(r.Precision), ociArch(r.Arch)
+	s.Model = r.server.Model
+	s.Eval = strings.TrimSpace(r.Eval) != ""
+	s.Benchmark = r.Benchmark
+	s.Hardware = strings.ToLower(r.Hardware)
+	s.Precision = strings.ToLower(r.Precision)
+	s.Arch = ociArch(r.Arch)
 	s.Pool = s.Hardware
 	s.LaunchPerPoint, s.Uniform = r.Script != "", r.deployment != nil
 	if d := r.deployment; d != nil {
@@ -133,11 +139,11 @@ func ociArch(name string) string {
 
 func (r *recipe) findPoints(rd *reader) error {
 	r.workloads = map[tuner.PointID]loadgen.Workload{}
-	list := r.top.Field("workloads")
-	places := slices.DeleteFunc(list.Items(), func(n *yamlfile.Node) bool { return n.Kind() == yamlfile.Null })
+	workloads := r.top.Field("workloads")
+	places := slices.DeleteFunc(workloads.Items(), func(n *yamlfile.Node) bool { return n.Kind() == yamlfile.Null })
 	layers, _ := r.allLayers() // findSettings reports the error
 	for i, w := range r.Workloads {
-		at := list
+		at := workloads
 		if i < len(places) {
 			at = places[i]
 		}
@@ -150,8 +156,8 @@ func (r *recipe) findPoints(rd *reader) error {
 			} else if r.Serve != "" { // a script reads it in its own way
 				set := rd.checkDataset(w.Workload)
 				r.warn(set.err)
-				if set.trace && !slices.Contains(r.summary.Traces, point.Dataset) {
-					r.summary.Traces = append(r.summary.Traces, point.Dataset)
+				if set.trace {
+					r.summary.Traces = list.AppendNew(r.summary.Traces, point.Dataset)
 				}
 			}
 		}
@@ -163,7 +169,7 @@ func (r *recipe) findPoints(rd *reader) error {
 			case twice && earlier != w.Workload:
 				return at.Errorf("the point %s is listed twice, with other details; keep one", point.ID())
 			case len(r.workloads) >= maxPoints:
-				return list.Errorf("there are more than %d points; split the recipe", maxPoints)
+				return workloads.Errorf("there are more than %d points; split the recipe", maxPoints)
 			case !twice:
 				r.workloads[point.ID()] = w.Workload
 				r.summary.Points = append(r.summary.Points, point)
@@ -226,9 +232,7 @@ func (r *recipe) findTune() error {
 				values = []string{r.server.FlagOf(choice.Name, item).Value()}
 			}
 			for _, value := range values {
-				if value = input.FlagValue(choice.Name, value); !slices.Contains(choice.Values, value) {
-					choice.Values = append(choice.Values, value)
-				}
+				choice.Values = list.AppendNew(choice.Values, input.FlagValue(choice.Name, value))
 				if len(choice.Values) > maxChoices {
 					return entry.Errorf("there are more than %d values to try; list fewer", maxChoices)
 				}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"nightjar/internal/list"
 	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/yamlfile"
 	"nightjar/tuner"
@@ -20,11 +21,11 @@ type layer struct {
 
 // overrideNodes returns the places of Overrides, in the same order.
 func (r *recipe) overrideNodes() []*yamlfile.Node {
-	list := r.top.Field("overrides")
-	if list.Kind() == yamlfile.Mapping {
-		return []*yamlfile.Node{list}
+	overrides := r.top.Field("overrides")
+	if overrides.Kind() == yamlfile.Mapping {
+		return []*yamlfile.Node{overrides}
 	}
-	return slices.DeleteFunc(list.Items(), func(n *yamlfile.Node) bool { return n.Kind() == yamlfile.Null })
+	return slices.DeleteFunc(overrides.Items(), func(n *yamlfile.Node) bool { return n.Kind() == yamlfile.Null })
 }
 
 // layers returns what applies at every point, then each override.
@@ -37,7 +38,8 @@ func (r *recipe) layers() ([]layer, error) {
 		errs = append(errs, err)
 		for _, e := range environments {
 			variables, err := e.List()
-			l.variables, errs = append(l.variables, variables...), append(errs, err)
+			l.variables = append(l.variables, variables...)
+			errs = append(errs, err)
 		}
 	}
 	add(&base, r.flags(), r.environments()...)
@@ -100,7 +102,7 @@ func (r *recipe) findSettings() error {
 }
 
 func (r *recipe) pointsWhere(when tuner.Condition) []tuner.Point {
-	return slices.DeleteFunc(slices.Clone(r.summary.Points), func(p tuner.Point) bool { return !when.Holds(p) })
+	return list.Filter(r.summary.Points, when.Holds)
 }
 
 // settingsOf leaves secrets out: settings reach the store, reports and prompts.

@@ -151,7 +151,9 @@ func (p *paste) call(words []string) {
 	command := deploy.Server{}.Command(list.Root())
 	engine, _ := command.Program()
 	p.flags, p.err = command.List()
-	p.engine, p.launcher, p.model = cmp.Or(engine, deploy.EngineOfImage(p.image)), command.Launcher(), deploy.ModelIn(command)
+	p.engine = cmp.Or(engine, deploy.EngineOfImage(p.image))
+	p.launcher = command.Launcher()
+	p.model = deploy.ModelIn(command)
 }
 
 // container reads docker run up to the image, and returns the words after it.

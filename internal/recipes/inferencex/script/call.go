@@ -41,7 +41,8 @@ func (t *tracer) builtin(c *syntax.CallExpr, name string, args []field) (answer,
 	case "test":
 		return t.bracket(args), true
 	case "exit":
-		t.exitAt, t.status = fmt.Sprintf("line %d of %s", c.Pos().Line(), path.Base(t.in.name)), returned(args)
+		t.exitAt = fmt.Sprintf("line %d of %s", c.Pos().Line(), path.Base(t.in.name))
+		t.status = returned(args)
 		t.leave(exits)
 	case "return":
 		t.status = returned(args)

@@ -6,6 +6,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"nightjar/internal/shellword"
 	"nightjar/tuner"
 )
 
@@ -15,7 +16,7 @@ func (e *editor) setEnv(name, value string) error {
 	if len(targets) == 0 || e.reached(g) {
 		return nil
 	}
-	if e.uses(name) > 0 && !plainText.MatchString(value) {
+	if e.uses(name) > 0 && !shellword.IsBare(value) {
 		// Arithmetic on a variable runs what its value spells.
 		return fmt.Errorf("it reads %s itself, so the value may hold only letters, digits and . , : / = + @ %% - _", name)
 	}
@@ -25,7 +26,7 @@ func (e *editor) setEnv(name, value string) error {
 			replaced = append(replaced, e.assignment(v.assign, value))
 		}
 	}
-	line := "export " + name + "=" + quote(value)
+	line := "export " + name + "=" + shellword.Quote(value)
 	if g.notInEval = e.onlyMeasured(name); g.notInEval {
 		line = `if [[ "${EVAL_ONLY:-false}" != "true" ]]; then ` + line + "; fi"
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/recipes/dotted"
 	"nightjar/tuner"
 )
@@ -113,14 +114,6 @@ func (e *editor) wordRemoval(at span) splice {
 	return splice{span: span{left, at.end}}
 }
 
-// Opposite returns the switch that undoes another, as no-x does x.
-func Opposite(name string) string {
-	if rest, negative := strings.CutPrefix(Normal(name), "no-"); negative {
-		return rest
-	}
-	return "no-" + name
-}
-
 func (e *editor) set(name, value string) error {
 	targets := e.picked(e.when)
 	if len(targets) == 0 {
@@ -139,7 +132,7 @@ func (e *editor) set(name, value string) error {
 		return e.drop(name, e.when, Measured)
 	}
 	if value == tuner.On {
-		if err := e.drop(Opposite(name), e.when, Measured); err != nil {
+		if err := e.drop(deploy.Opposite(name), e.when, Measured); err != nil {
 			return err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"nightjar/internal/list"
 	"nightjar/internal/recipes/dotted"
+	"nightjar/internal/shellword"
 	"nightjar/tuner"
 )
 
@@ -28,9 +29,9 @@ func jsonOf(c traced, name string) (string, bool) {
 
 // inJSON returns those of the cases that give the JSON of a dotted name.
 func inJSON(cases []traced, name string) []traced {
-	return slices.DeleteFunc(slices.Clone(cases), func(c traced) bool {
+	return list.Filter(cases, func(c traced) bool {
 		_, ok := jsonOf(c, name)
-		return !ok
+		return ok
 	})
 }
 
@@ -131,7 +132,7 @@ func keyPattern(key string) string {
 func (e *editor) keyDrafts(object string, keys []string, value string) []draft {
 	if old, given := dotted.Get(object, keys...); given {
 		var drafts []draft
-		if plainText.MatchString(value) {
+		if shellword.IsBare(value) {
 			drafts = e.reassignments(strings.Trim(old, `"`), value)
 		}
 		return append(drafts, e.rewrites(`(?P<keep>`+keyPattern(keys[len(keys)-1])+`)`+valuePattern, dotted.Literal(value))...)

@@ -11,6 +11,7 @@ import (
 
 	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/recipes/inferencex/plain"
+	"nightjar/internal/shellword"
 	"nightjar/policies"
 )
 
@@ -34,7 +35,7 @@ var flowList = regexp.MustCompile(`^\[[\d., ]*\]$`)
 
 // keyText spells a value in YAML.
 func (e *editor) keyText(value string) string {
-	if doc, err := plain.Parse([]byte("k: " + value)); err == nil && doc.Get("k").String() == value && (plainText.MatchString(value) || flowList.MatchString(value)) {
+	if doc, err := plain.Parse([]byte("k: " + value)); err == nil && doc.Get("k").String() == value && (shellword.IsBare(value) || flowList.MatchString(value)) {
 		return value
 	}
 	return strconv.Quote(value)
@@ -64,7 +65,7 @@ func (e *editor) keyAdditions(name, text string) []draft {
 		}
 		if !strings.Contains(lines, "\n") {
 			viaVariable = append(viaVariable, insert(at, indent+"$"+variable+"\n"),
-				e.before(at-1, variable+"=\"\"\n"+guarded(e.when, variable+"="+quote(lines))))
+				e.before(at-1, variable+"=\"\"\n"+guarded(e.when, variable+"="+shellword.Quote(lines))))
 		}
 	}
 	if len(e.when) == 0 {

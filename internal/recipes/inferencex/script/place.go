@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"nightjar/internal/list"
 )
 
 // additions returns ways to give a new argument, the most natural first.
@@ -53,8 +55,8 @@ func (e *editor) feeding() []string {
 	var found []string
 	add := func(root syntax.Node) {
 		each(root, func(p *syntax.ParamExp) {
-			if p.Param != nil && !slices.Contains(found, p.Param.Value) {
-				found = append(found, p.Param.Value)
+			if p.Param != nil {
+				found = list.AppendNew(found, p.Param.Value)
 			}
 		})
 	}
@@ -75,8 +77,8 @@ func (e *editor) feeding() []string {
 func (e *editor) calls() []*syntax.CallExpr {
 	var calls []*syntax.CallExpr
 	for _, c := range e.cases {
-		if c.Purpose != Probed && e.when.Holds(c.Point) && !slices.Contains(calls, c.Server.call) {
-			calls = append(calls, c.Server.call)
+		if c.Purpose != Probed && e.when.Holds(c.Point) {
+			calls = list.AppendNew(calls, c.Server.call)
 		}
 	}
 	return calls
@@ -187,8 +189,8 @@ func extent(stmt *syntax.Stmt) span {
 // comments and the "set -x" that lead up to it.
 func (s *Script) before(offset int, lines string) splice {
 	start := 0
-	s.statementLists(func(list []*syntax.Stmt) {
-		for _, stmt := range list {
+	s.statementLists(func(stmts []*syntax.Stmt) {
+		for _, stmt := range stmts {
 			if at := spanOf(stmt); at.start <= offset && s.startsLine(at.start) && extent(stmt).holds(offset) {
 				start = at.start
 			}

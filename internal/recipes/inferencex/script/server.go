@@ -56,11 +56,8 @@ func splitFlag(word string) (name, value string, joined, ok bool) {
 	return name, value, joined, !strings.ContainsAny(name, " \t\n")
 }
 
-var (
-	configFlags = []string{"config", "extra-llm-api-options"}
-	// bystanders name a server's program without starting it.
-	bystanders = []string{"pkill", "pgrep", "killall", "grep", "command", "which", "type", "eval"}
-)
+// bystanders name a server's program without starting it.
+var bystanders = []string{"pkill", "pgrep", "killall", "grep", "command", "which", "type", "eval"}
 
 // launcherEnd returns the index of the last word that names a server's
 // program, or -1 if the command starts no server.
@@ -146,7 +143,7 @@ func (t *tracer) readEnvironment(s *Server, wrapper []field) {
 }
 
 func (t *tracer) readConfig(s *Server, flags []arg) (keys []arg) {
-	i := slices.IndexFunc(flags, func(a arg) bool { return slices.Contains(configFlags, Normal(a.name)) })
+	i := slices.IndexFunc(flags, func(a arg) bool { return slices.Contains(launcher.ConfigFlags, Normal(a.name)) })
 	if i < 0 {
 		return nil
 	}

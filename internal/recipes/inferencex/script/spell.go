@@ -7,25 +7,16 @@ import (
 	"strings"
 
 	"nightjar/internal/recipes/dotted"
+	"nightjar/internal/shellword"
 	"nightjar/tuner"
 )
 
 var (
-	// plainText means the same in every context of a script.
-	plainText  = regexp.MustCompile(`^[\w.,:/=+@%-]+$`)
 	numberList = regexp.MustCompile(`^\d+( \d+)+$`)
 	notInName  = regexp.MustCompile(`\W`)
 
 	hereDocEscapes = strings.NewReplacer(`\`, `\\`, "$", `\$`, "`", "\\`")
 )
-
-// quote spells a value as one word that Bash takes for text.
-func quote(value string) string {
-	if plainText.MatchString(value) {
-		return value
-	}
-	return "'" + strings.ReplaceAll(value, "'", `'\''`) + "'"
-}
 
 // inContext spells a value for the place of a site.
 func inContext(value string, s *site) string {
@@ -42,7 +33,7 @@ func inContext(value string, s *site) string {
 		if !s.joined && numberList.MatchString(value) {
 			return value
 		}
-		return quote(value)
+		return shellword.Quote(value)
 	}
 }
 
@@ -58,11 +49,11 @@ func spell(name, value string, takesValue bool) string {
 	case value == tuner.On && !takesValue:
 		return flag
 	case likeFlag, dotted.Is(name) && (value == tuner.On || value == tuner.Off):
-		return flag + "=" + quote(value)
+		return flag + "=" + shellword.Quote(value)
 	case numberList.MatchString(value):
 		return flag + " " + value
 	}
-	return flag + " " + quote(value)
+	return flag + " " + shellword.Quote(value)
 }
 
 // guarded puts lines under a condition, on the variables that the workflow sets.

@@ -7,12 +7,14 @@ import (
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"nightjar/internal/shellword"
 )
 
 // reassignment changes the constant that a flag takes its value from, where
 // the flag is all that the constant serves.
 func (e *editor) reassignment(sites []*site, value string) draft {
-	if !plainText.MatchString(value) || len(sites) != 1 {
+	if !shellword.IsBare(value) || len(sites) != 1 {
 		return nil
 	}
 	s := sites[0]
@@ -111,7 +113,7 @@ func (e *editor) valuePlace(s *site, value string) (span, string, error) {
 		if old = strings.TrimSpace(old); old != "" {
 			return span{s.at.end - len(old), s.at.end}, e.keyText(value), nil
 		}
-	case inString && !plainText.MatchString(value):
+	case inString && !shellword.IsBare(value):
 	case s.joined && strings.HasPrefix(source, "-"):
 		return span{s.at.start + strings.IndexByte(source, '=') + 1, s.at.end}, value, nil
 	case len(s.values) > 0:
@@ -131,17 +133,17 @@ func (e *editor) throughVariable(s *site, at span, text string, taken names) dra
 	default:
 		use = `"` + use + `"`
 	}
-	return draft{{at, use}, e.before(at.start, name+"="+old+"\n"+guarded(e.when, name+"="+quote(text)))}
+	return draft{{at, use}, e.before(at.start, name+"="+old+"\n"+guarded(e.when, name+"="+shellword.Quote(text)))}
 }
 
 // assignment gives a variable another value, in the quotes that it had.
 func (e *editor) assignment(a *syntax.Assign, value string) splice {
 	if a.Value == nil {
-		return insert(spanOf(a).end, quote(value))
+		return insert(spanOf(a).end, shellword.Quote(value))
 	}
 	at := spanOf(a.Value)
-	if mark := e.src[at.start : at.start+1]; plainText.MatchString(value) && (mark == `"` || mark == `'`) {
+	if mark := e.src[at.start : at.start+1]; shellword.IsBare(value) && (mark == `"` || mark == `'`) {
 		return splice{at, mark + value + mark}
 	}
-	return splice{at, quote(value)}
+	return splice{at, shellword.Quote(value)}
 }

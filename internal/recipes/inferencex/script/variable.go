@@ -75,7 +75,9 @@ func (t *tracer) store(name string, v *variable) {
 	if t.doubt > 0 {
 		v = t.doubted(name, old, v)
 	}
-	v.name, v.exported, v.own = name, v.exported || old.exported && !v.unset, t.in == t.main
+	v.name = name
+	v.exported = v.exported || old.exported && !v.unset
+	v.own = t.in == t.main
 	t.bind(name, v)
 }
 

@@ -116,7 +116,9 @@ func (t *tracer) appendLiteral(out []piece, raw string, at span, q quoting) []pi
 		if placed {
 			p.at, p.literal = span{at.start, at.start + width}, width == len(text)
 		}
-		out, raw, at.start = append(out, p), raw[width:], at.start+width
+		out = append(out, p)
+		raw = raw[width:]
+		at.start = at.start + width
 	}
 	special := [...]string{doubleQuoted: "$`\\\"", hereDoc: "$`\\", rawHereDoc: ""}[q]
 	for i := 0; i+1 < len(raw); i++ {
@@ -344,7 +346,10 @@ func appendSplit(out []field, pieces []piece, splits func(piece) bool) []field {
 		if f.at.end != at.start || f.quote != p.quote {
 			at, f.at = span{}, span{}
 		}
-		f.text, f.at.end, f.unknown, f.tail = f.text+p.text[from:to], at.end, f.unknown || p.unknown, p.from
+		f.text = f.text + p.text[from:to]
+		f.at.end = at.end
+		f.unknown = f.unknown || p.unknown
+		f.tail = p.from
 	}
 	for _, p := range pieces {
 		if !splits(p) || p.unknown {
