@@ -5,6 +5,8 @@ import (
 	"net/url"
 	"regexp"
 
+	"mvdan.cc/sh/v3/syntax"
+
 	"nightjar/internal/input"
 )
 
@@ -68,7 +70,7 @@ func (a GitHubApp) Validate() error {
 
 // checkSecretName does not repeat the value, which may be the secret itself.
 func checkSecretName(key, value string) error {
-	if value != "" && (!variableName.MatchString(value) || githubToken.MatchString(value)) {
+	if value != "" && (!syntax.ValidName(value) || githubToken.MatchString(value)) {
 		return input.FieldError{Key: key, Problem: "this takes the name of an environment variable, such as GITHUB_TOKEN, and never the secret itself"}
 	}
 	return nil

@@ -4,15 +4,16 @@ import (
 	"regexp"
 	"strings"
 
+	"mvdan.cc/sh/v3/syntax"
+
 	"nightjar/internal/yamlfile"
 )
 
 var (
-	secretKey     = regexp.MustCompile(`(?i)(^|[_-])(token|api[_-]?key|secret|password|passwd|private[_-]?key|access[_-]?key)$`)
-	variableKey   = regexp.MustCompile(`(?i)(token|key|secret|password|webhook|url)[_-]?env$`)
-	namesVariable = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,63}$`)
-	reference     = regexp.MustCompile(`^\$\{?[A-Za-z_]\w*\}?$`)
-	secretText    = regexp.MustCompile(strings.Join([]string{
+	secretKey   = regexp.MustCompile(`(?i)(^|[_-])(token|api[_-]?key|secret|password|passwd|private[_-]?key|access[_-]?key)$`)
+	variableKey = regexp.MustCompile(`(?i)(token|key|secret|password|webhook|url)[_-]?env$`)
+	reference   = regexp.MustCompile(`^\$\{?[A-Za-z_]\w*\}?$`)
+	secretText  = regexp.MustCompile(strings.Join([]string{
 		`\b(gh[pousr]_[A-Za-z0-9]{16,}|github_pat_\w{16,}|glpat-[\w-]{16,}|hf_[A-Za-z0-9]{24,}|sk-[\w-]{20,}|nvapi-[\w-]{20,}|xox[a-z]-[\w-]{10,})`,
 		`-----BEGIN [A-Z ]*PRIVATE KEY`,
 		`hooks\.slack\.com/services/\w+/\w+/\w+`,
@@ -33,7 +34,7 @@ func refuseSecrets(n *yamlfile.Node) error {
 		switch {
 		case secretText.MatchString(key):
 			return n.Errorf("a key here looks like a secret; remove it, and revoke it if this file was ever shared")
-		case variableKey.MatchString(key) && text != "" && (!namesVariable.MatchString(text) || secretText.MatchString(text)):
+		case variableKey.MatchString(key) && text != "" && (len(text) > 64 || !syntax.ValidName(text) || secretText.MatchString(text)):
 			return child.Errorf("this is not the name of an environment variable; write the name alone, without $, and keep the secret itself in that variable")
 		case IsSecret(key, text):
 			return child.Errorf("a secret may not be written in this file; keep it in an environment variable, name that in a key ending in _env (such as forge.token_env or advisor.api_key_env), and revoke the secret if this file was ever shared")

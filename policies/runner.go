@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"mvdan.cc/sh/v3/syntax"
+
 	"nightjar/internal/input"
 )
 
@@ -183,12 +185,10 @@ type Containers struct {
 	Options []string        `yaml:"options" doc:"More arguments for the engine, a word each."`
 }
 
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
-
 // Validate checks that Env holds names, not values.
 func (c Containers) Validate() error {
 	for _, entry := range c.Env {
-		if name, _, _ := strings.Cut(entry, "="); !variableName.MatchString(entry) {
+		if name, _, _ := strings.Cut(entry, "="); !syntax.ValidName(entry) {
 			return input.FieldError{Key: "env", Problem: fmt.Sprintf("the entry for %q is not just a variable's name; set values in the recipe's env", name)}
 		}
 	}

@@ -81,6 +81,7 @@ func Dropped(err error) bool {
 	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET)
 }
 
+// transient reports whether asking again may get another answer.
 func transient(status int) bool {
 	return status == http.StatusTooManyRequests || status == http.StatusRequestTimeout ||
 		status >= 500 && status != http.StatusNotImplemented
