@@ -22,6 +22,7 @@ import (
 	"nightjar/agent/review"
 	"nightjar/agent/seam"
 	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/store"
 	"nightjar/tuner"
 )
@@ -36,7 +37,7 @@ type Store interface {
 // Parts are what an agent works with. Each must be safe for concurrent use.
 type Parts struct {
 	Config    policies.Config
-	Knowledge policies.Knowledge
+	Knowledge engines.Knowledge
 	Store     Store
 	Clone     seam.Clone
 	Format    func(fs.FS) seam.Format // picks the format of a tree

@@ -56,7 +56,7 @@ const (
 
 // UnmarshalText accepts the constants' names.
 func (f *AnswerFormat) UnmarshalText(text []byte) error {
-	return choose(f, text, SchemaAnswer, ObjectAnswer, TextAnswer)
+	return Choose(f, text, SchemaAnswer, ObjectAnswer, TextAnswer)
 }
 
 // TokenField names the request field that caps an answer.
@@ -70,5 +70,5 @@ const (
 
 // UnmarshalText accepts the constants' names.
 func (f *TokenField) UnmarshalText(text []byte) error {
-	return choose(f, text, MaxTokens, MaxCompletionTokens)
+	return Choose(f, text, MaxTokens, MaxCompletionTokens)
 }

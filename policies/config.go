@@ -1,6 +1,4 @@
-// Package policies holds what a team decides and what Nightjar knows about
-// engines: the settings of nightjar.yaml, and the embedded tables of knobs,
-// renames and failure signatures.
+// Package policies holds what a team decides: the settings of nightjar.yaml.
 package policies
 
 // Config is nightjar.yaml with every default filled in.

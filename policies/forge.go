@@ -20,7 +20,7 @@ const (
 )
 
 // UnmarshalText accepts the constants' names.
-func (k *ForgeKind) UnmarshalText(text []byte) error { return choose(k, text, LocalForge, GitHubForge) }
+func (k *ForgeKind) UnmarshalText(text []byte) error { return Choose(k, text, LocalForge, GitHubForge) }
 
 // Forge configures the home of pull requests.
 type Forge struct {

@@ -20,7 +20,7 @@ const (
 
 // UnmarshalText accepts the constants' names.
 func (k *OfficialKind) UnmarshalText(text []byte) error {
-	return choose(k, text, LedgerOfficial, InferenceXOfficial, FileOfficial)
+	return Choose(k, text, LedgerOfficial, InferenceXOfficial, FileOfficial)
 }
 
 // Official configures the results that a control is validated against.

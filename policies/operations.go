@@ -169,7 +169,7 @@ const (
 )
 
 // UnmarshalText accepts the constants' names.
-func (f *LogFormat) UnmarshalText(text []byte) error { return choose(f, text, TextLog, JSONLog) }
+func (f *LogFormat) UnmarshalText(text []byte) error { return Choose(f, text, TextLog, JSONLog) }
 
 // LogLevel names a level of log/slog.
 type LogLevel string
@@ -179,7 +179,7 @@ func (l *LogLevel) UnmarshalText(text []byte) error {
 	if strings.EqualFold(string(text), "warning") {
 		text = []byte("warn")
 	}
-	return choose(l, text, "debug", "info", "warn", "error")
+	return Choose(l, text, "debug", "info", "warn", "error")
 }
 
 // Level implements slog.Leveler.

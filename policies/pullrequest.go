@@ -16,7 +16,7 @@ const (
 )
 
 // UnmarshalText accepts the constants' names.
-func (o *Opening) UnmarshalText(text []byte) error { return choose(o, text, OnProof, DraftFirst) }
+func (o *Opening) UnmarshalText(text []byte) error { return Choose(o, text, OnProof, DraftFirst) }
 
 // PullRequest says how Nightjar asks for reviews.
 type PullRequest struct {

@@ -25,7 +25,7 @@ const (
 
 // UnmarshalText accepts the constants' names.
 func (k *RunnerKind) UnmarshalText(text []byte) error {
-	return choose(k, text, LocalRunner, SlurmRunner, ActionsRunner)
+	return Choose(k, text, LocalRunner, SlurmRunner, ActionsRunner)
 }
 
 // Runner configures where and how benchmarks run.
@@ -113,7 +113,7 @@ const (
 
 // UnmarshalText accepts the constants' names.
 func (v *GPUVendor) UnmarshalText(text []byte) error {
-	return choose(v, text, AnyVendor, NVIDIA, AMD, NoVendor)
+	return Choose(v, text, AnyVendor, NVIDIA, AMD, NoVendor)
 }
 
 // GPUs says which of a machine's GPUs Nightjar may use, and when they are free.
@@ -174,7 +174,7 @@ const (
 
 // UnmarshalText accepts the constants' names.
 func (e *ContainerEngine) UnmarshalText(text []byte) error {
-	return choose(e, text, AnyContainers, Docker, Podman, Pyxis, Apptainer, NoContainers)
+	return Choose(e, text, AnyContainers, Docker, Podman, Pyxis, Apptainer, NoContainers)
 }
 
 // Containers configures how an image is run.

@@ -49,8 +49,8 @@ func (f Fraction) YAMLSchema() *yamlfile.Schema {
 // GPUHours is allocated GPU time: GPUs held, times hours held.
 type GPUHours float64
 
-// choose sets *dst to the option that text names, in any letter case.
-func choose[T ~string](dst *T, text []byte, options ...T) error {
+// Choose sets *dst to the option that text names, in any letter case.
+func Choose[T ~string](dst *T, text []byte, options ...T) error {
 	word := strings.ReplaceAll(strings.ToLower(strings.TrimSpace(string(text))), "_", "-")
 	refusal := yamlfile.ChoiceError{Text: string(text)}
 	for _, option := range options {

@@ -6,6 +6,11 @@ import (
 
 	"nightjar/policies"
 	"nightjar/tuner"
+	"nightjar/tuner/cost"
+	"nightjar/tuner/judge"
+	"nightjar/tuner/knobs"
+	"nightjar/tuner/search"
+	"nightjar/tuner/stat"
 )
 
 // ID numbers an attempt within its store.
@@ -104,22 +109,22 @@ const (
 type Subject struct {
 	Recipe   tuner.Recipe   `json:"recipe"`
 	Official tuner.Official `json:"official"`
-	Baseline tuner.Baseline `json:"baseline"`
+	Baseline judge.Baseline `json:"baseline"`
 	Controls int            `json:"controls,omitempty"` // launches that Baseline rests on
-	Noise    tuner.Noise    `json:"noise"`              // as known before this attempt
-	Timing   tuner.Timing   `json:"timing"`
+	Noise    stat.Noise     `json:"noise"`              // as known before this attempt
+	Timing   cost.Timing    `json:"timing"`
 }
 
 // Search is the state of a search that its jobs do not hold.
 type Search struct {
-	Knobs   []tuner.Knob   `json:"knobs"`
+	Knobs   []knobs.Knob   `json:"knobs"`
 	Hints   []tuner.Change `json:"hints,omitempty"`
 	Lost    []tuner.Change `json:"lost,omitempty"`
 	Vetoed  []tuner.Change `json:"vetoed,omitempty"`  // closed by a maintainer
 	History []string       `json:"history,omitempty"` // for the advisor, until it has been asked
 	Budget  int            `json:"budget"`            // measurements
 	Wide    bool           `json:"wide,omitempty"`
-	Refused []tuner.Probe  `json:"refused,omitempty"` // probes that could not be made
+	Refused []search.Probe `json:"refused,omitempty"` // probes that could not be made
 	Why     string         `json:"why,omitempty"`     // how it ended
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"nightjar/tuner"
+	"nightjar/tuner/judge"
 )
 
 // Origin says what gave rise to a candidate.
@@ -58,7 +59,7 @@ type Trial struct {
 	Proof       []tuner.PointID  `json:"proof,omitempty"`
 	Tries       int              `json:"tries,omitempty"`
 	Judgement   *tuner.Judgement `json:"judgement,omitempty"`
-	Accuracy    *tuner.Accuracy  `json:"accuracy,omitempty"`
+	Accuracy    *judge.Accuracy  `json:"accuracy,omitempty"`
 	Capped      bool             `json:"capped,omitempty"` // the attempt's cap cut its rounds short
 }
 
@@ -75,18 +76,18 @@ func (t *Trial) Settled() bool {
 	return len(t.Judgement.Next) == 0 && (!matters || t.Accuracy == nil || !t.Accuracy.Again)
 }
 
-func (t *Trial) accuracyIs(state tuner.AccuracyState) bool {
+func (t *Trial) accuracyIs(state judge.AccuracyState) bool {
 	return t.Accuracy != nil && t.Accuracy.State == state
 }
 
 // Inaccurate reports whether the change harms accuracy.
-func (t *Trial) Inaccurate() bool { return t.accuracyIs(tuner.AccuracyRegressed) }
+func (t *Trial) Inaccurate() bool { return t.accuracyIs(judge.AccuracyRegressed) }
 
 // Unscored reports whether the eval ran and gave nothing to compare.
-func (t *Trial) Unscored() bool { return t.accuracyIs(tuner.AccuracyMissing) }
+func (t *Trial) Unscored() bool { return t.accuracyIs(judge.AccuracyMissing) }
 
 // Doubted reports whether accuracy may have fallen.
-func (t *Trial) Doubted() bool { return t.accuracyIs(tuner.AccuracyDoubtful) }
+func (t *Trial) Doubted() bool { return t.accuracyIs(judge.AccuracyDoubtful) }
 
 // MeetsGoal reports whether nothing stands against the trial, unless it is a doubt about accuracy.
 func (t *Trial) MeetsGoal() bool {

@@ -5,14 +5,15 @@ import (
 
 	"nightjar/policies"
 	"nightjar/tuner"
+	"nightjar/tuner/search"
 )
 
 // Job is a job with its results. It is saved before the runner hears of it.
 type Job struct {
 	tuner.Job
-	Seq       int           `json:"seq"`                 // from 1, within its attempt
-	Candidate int           `json:"candidate,omitempty"` // from 1; 0 before there is one
-	Probes    []tuner.Probe `json:"probes,omitempty"`    // of a search, one a launch, without results
+	Seq       int            `json:"seq"`                 // from 1, within its attempt
+	Candidate int            `json:"candidate,omitempty"` // from 1; 0 before there is one
+	Probes    []search.Probe `json:"probes,omitempty"`    // of a search, one a launch, without results
 
 	Night    NightID           `json:"night"`
 	Reserved policies.GPUHours `json:"reserved"`

@@ -6,16 +6,19 @@ import (
 	"time"
 
 	"nightjar/tuner"
+	"nightjar/tuner/cost"
+	"nightjar/tuner/knobs"
+	"nightjar/tuner/stat"
 )
 
 // Memory is what outlasts the attempts on one recipe.
 type Memory struct {
-	Attempted time.Time               `json:"attempted,omitzero"`
-	Noise     map[string]tuner.Noise  `json:"noise,omitempty"`  // by hardware
-	Timing    map[string]tuner.Timing `json:"timing,omitempty"` // by hardware
-	Ledger    *Ledger                 `json:"ledger,omitempty"`
-	Losses    []Loss                  `json:"losses,omitempty"`
-	Win       *tuner.Win              `json:"win,omitempty"` // its latest proven flag change
+	Attempted time.Time              `json:"attempted,omitzero"`
+	Noise     map[string]stat.Noise  `json:"noise,omitempty"`  // by hardware
+	Timing    map[string]cost.Timing `json:"timing,omitempty"` // by hardware
+	Ledger    *Ledger                `json:"ledger,omitempty"`
+	Losses    []Loss                 `json:"losses,omitempty"`
+	Win       *knobs.Win             `json:"win,omitempty"` // its latest proven flag change
 }
 
 // Ledger is what the merged recipe last measured. It holds only for as long as
@@ -35,10 +38,10 @@ func (tx *Tx) Memory(key tuner.Key) Memory {
 func (tx *Tx) Remember(key tuner.Key, change func(*Memory)) {
 	m := tx.Memory(key)
 	if m.Noise == nil {
-		m.Noise = map[string]tuner.Noise{}
+		m.Noise = map[string]stat.Noise{}
 	}
 	if m.Timing == nil {
-		m.Timing = map[string]tuner.Timing{}
+		m.Timing = map[string]cost.Timing{}
 	}
 	change(&m)
 	put(tx, memoryBucket, []byte(key), m)
@@ -56,7 +59,7 @@ func Memories(r Reader, keys []tuner.Key) (map[tuner.Key]Memory, error) {
 }
 
 // Wins lists the latest proven change of each recipe that has one.
-func Wins(memories map[tuner.Key]Memory) (wins []tuner.Win) {
+func Wins(memories map[tuner.Key]Memory) (wins []knobs.Win) {
 	for _, key := range slices.Sorted(maps.Keys(memories)) {
 		if w := memories[key].Win; w != nil {
 			wins = append(wins, *w)

@@ -6,6 +6,7 @@ import (
 
 	"nightjar/policies"
 	"nightjar/tuner"
+	"nightjar/tuner/cost"
 )
 
 // NightID numbers a night within its store.
@@ -48,7 +49,7 @@ type Spend struct {
 }
 
 // SpendOf returns what a cost takes from a night.
-func SpendOf(c tuner.Cost) Spend { return Spend{c.GPUHours, c.Measurements} }
+func SpendOf(c cost.Estimate) Spend { return Spend{c.GPUHours, c.Measurements} }
 
 // NightlyBudget returns what the settings give each night.
 func NightlyBudget(b policies.Budget) Spend { return Spend{b.GPUHours, b.Measurements} }

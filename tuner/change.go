@@ -89,3 +89,15 @@ func overlay(set map[string]string, unset []string, nextSet map[string]string, n
 	}
 	return merged, slices.Compact(gone)
 }
+
+// Conditional rewrites a change so that a condition limits all of it. Images
+// and removals reach every point, though a native switch can be set to Off, and
+// so does whatever is in a deployment's file.
+func Conditional(r Recipe, c Change) (Change, bool) {
+	for _, name := range c.Unset {
+		if !r.Benchmark && r.Settings.Args[name] == On {
+			c = c.With(Change{Set: map[string]string{name: Off}})
+		}
+	}
+	return c, !r.Uniform && c.Image == "" && len(c.Unset)+len(c.UnsetEnv) == 0 && !c.Empty()
+}

@@ -1,6 +1,7 @@
 package tuner
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -131,4 +132,67 @@ func (c Condition) MarshalText() ([]byte, error) { return []byte(c.String()), ni
 func (c *Condition) UnmarshalText(text []byte) (err error) {
 	*c, err = ParseCondition(string(text))
 	return err
+}
+
+// Conditions lists the simple ways to pick some of the points, each subset
+// once and under its plainest condition. The first picks them all.
+func Conditions(points []Point) []Condition {
+	var clauses []Clause
+	for _, field := range []Field{FieldConc, FieldDPAttention, FieldISL, FieldOSL, FieldTP, FieldEP} {
+		for _, p := range points {
+			value := map[Field]int{FieldConc: p.Conc, FieldISL: p.ISL, FieldOSL: p.OSL, FieldTP: p.Workers.TP, FieldEP: max(p.Workers.EP, 1)}[field]
+			if field == FieldDPAttention {
+				clauses = append(clauses, Clause{Field: field})
+			} else if value > 0 {
+				clauses = append(clauses, Clause{field, AtLeast, value}, Clause{field, AtMost, value})
+			}
+		}
+	}
+	var all []Condition
+	seen := map[string]bool{}
+	add := func(c Condition) {
+		subset := Picked(c, points)
+		if key := fmt.Sprint(subset); !seen[key] && slices.Contains(subset, true) {
+			seen[key], all = true, append(all, c)
+		}
+	}
+	add(nil)
+	for _, clause := range clauses {
+		add(Condition{clause})
+	}
+	single := slices.Clone(all[min(1, len(all)):])
+	for i, a := range single {
+		for _, b := range single[:i] {
+			if a[0].Field != b[0].Field {
+				add(Condition{a[0], b[0]})
+			}
+		}
+	}
+	return all
+}
+
+func Picked(c Condition, points []Point) []bool {
+	subset := make([]bool, len(points))
+	for i, p := range points {
+		subset[i] = c.Holds(p)
+	}
+	return subset
+}
+
+// Tightened returns the condition that both hold, less the bounds that another
+// of its bounds implies.
+func Tightened(a, b Condition) Condition {
+	both := slices.Clone(a)
+	for _, clause := range b {
+		i := slices.IndexFunc(both, func(c Clause) bool { return c.Field == clause.Field && c.Op == clause.Op })
+		switch {
+		case i >= 0 && clause.Op == AtLeast:
+			both[i].Value = max(both[i].Value, clause.Value)
+		case i >= 0 && clause.Op == AtMost:
+			both[i].Value = min(both[i].Value, clause.Value)
+		case !slices.Contains(both, clause):
+			both = append(both, clause)
+		}
+	}
+	return both
 }

@@ -1,6 +1,8 @@
 package tuner
 
 import (
+	"cmp"
+	"math"
 	"time"
 
 	"nightjar/policies"
@@ -22,7 +24,7 @@ func (ms Metrics) Failed() bool {
 	return true
 }
 
-func (ms Metrics) usable() bool { return !ms.Failed() && !ms.idle() }
+func (ms Metrics) Usable() bool { return !ms.Failed() && !ms.Idle() }
 
 // Measurement is one point of one arm, once.
 type Measurement struct {
@@ -64,4 +66,47 @@ type OfficialRow struct {
 	// Ambiguous lists the recipe's points that the row could be, where it states
 	// too little to tell which. Any other row has its point's full identity.
 	Ambiguous []PointID `json:"ambiguous,omitempty"`
+}
+
+// LedgerSource is the Source of rows that Nightjar measured itself.
+const LedgerSource = "the ledger"
+
+// IsLedger reports whether the rows are Nightjar's own, and so not official at all.
+func (o Official) IsLedger() bool { return o.Source == LedgerSource }
+
+// Name says what a control is checked against.
+func (o Official) Name() string {
+	if o.IsLedger() {
+		return "Nightjar's own ledger"
+	}
+	return "the official results"
+}
+
+// RequestsPerSlot is how many times its concurrency a point usually sends.
+const RequestsPerSlot = 10
+
+// Reading returns a metric's value if it can be judged. Interactivity follows
+// from TPOT where it is not stated.
+func (ms Metrics) Reading(m policies.Metric) (float64, bool) {
+	value, ok := ms[m]
+	if !ok && m == policies.Interactivity {
+		tpot := cmp.Or(ms[policies.Median.Of(policies.TPOT)], ms[policies.Mean.Of(policies.TPOT)])
+		value, ok = 1/tpot, true
+	}
+	if m == policies.ErrorRate {
+		return value, ok && value >= 0 && value <= 1
+	}
+	return value, ok && value > 0 && !math.IsInf(value, 0)
+}
+
+// Idle reports a measurement that produced no tokens, whatever its latencies say.
+func (ms Metrics) Idle() bool {
+	_, stated := ms[policies.Throughput]
+	_, positive := ms.Reading(policies.Throughput)
+	return stated && !positive
+}
+
+// Requests returns how many requests a measurement of p rests on.
+func (ms Metrics) Requests(p Point) float64 {
+	return cmp.Or(ms[policies.RequestsCompleted], RequestsPerSlot*float64(max(p.Conc, 1)))
 }

@@ -3,6 +3,7 @@ package tuner
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -112,4 +113,18 @@ func ComparePoints(a, b Point) int {
 	x.Conc, x.Rate, y.Conc, y.Rate = 0, 0, 0, 0
 	return cmp.Or(cmp.Compare(a.Dataset, b.Dataset), cmp.Compare(a.ISL, b.ISL), cmp.Compare(a.OSL, b.OSL),
 		cmp.Compare(a.GPUs(), b.GPUs()), cmp.Compare(x.ID(), y.ID()), cmp.Compare(a.Conc, b.Conc), cmp.Compare(a.Rate, b.Rate))
+}
+
+// IDs returns the points' identities.
+func IDs(points []Point) []PointID {
+	ids := make([]PointID, len(points))
+	for i, p := range points {
+		ids[i] = p.ID()
+	}
+	return ids
+}
+
+// Pick returns those of the points that ids names, in the points' order.
+func Pick(points []Point, ids []PointID) []Point {
+	return slices.DeleteFunc(slices.Clone(points), func(p Point) bool { return !slices.Contains(ids, p.ID()) })
 }

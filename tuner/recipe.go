@@ -1,19 +1,21 @@
-// Package tuner holds Nightjar's vocabulary and its decisions: what to
-// propose, what to measure next, and what the measurements prove.
+// Package tuner holds Nightjar's vocabulary. The packages below it decide what
+// may be changed (knobs), what to try (search), what that takes (cost) and what
+// the measurements prove (judge, on stat).
 //
 // A Recipe is one way to serve a model. It has Points, each a workload at one
 // load on one topology. A Change turns the control into the candidate; these
 // are the two Arms. A Launch starts one arm once and measures some points. A
 // Round is a fresh launch of each arm, and is the only unit of replication.
 //
-// Everything here is pure: no I/O and no clock. The same input gives the same
+// All of them are pure: no I/O and no clock. The same input gives the same
 // decision, which is what lets an attempt resume from its stored results.
 package tuner
 
 import (
 	"maps"
+	"strings"
 
-	"nightjar/policies"
+	"nightjar/policies/engines"
 )
 
 // Key names a recipe within its repository.
@@ -21,19 +23,19 @@ type Key string
 
 // Recipe is what Nightjar understood of one way to serve a model.
 type Recipe struct {
-	Key       Key             `json:"key"`
-	Engine    policies.Engine `json:"engine"`
-	Image     string          `json:"image,omitempty"`
-	Model     string          `json:"model,omitempty"`
-	Family    string          `json:"family,omitempty"`    // the model's short name, such as dsr1
-	Framework string          `json:"framework,omitempty"` // the serving stack as the repository spells it
-	Precision string          `json:"precision,omitempty"`
-	Hardware  string          `json:"hardware,omitempty"`  // the GPU, such as mi355x
-	Pool      string          `json:"pool,omitempty"`      // the machines that its jobs compete for
-	Arch      string          `json:"arch,omitempty"`      // the host's, as OCI names it; empty if unknown
-	NodeGPUs  int             `json:"node_gpus,omitempty"` // set where a launch takes whole nodes of this size
-	Devices   int             `json:"devices,omitempty"`   // set where a server must see more GPUs than it takes
-	Given     int             `json:"given,omitempty"`     // the GPUs that it states, where its flags take another number
+	Key       Key            `json:"key"`
+	Engine    engines.Engine `json:"engine"`
+	Image     string         `json:"image,omitempty"`
+	Model     string         `json:"model,omitempty"`
+	Family    string         `json:"family,omitempty"`    // the model's short name, such as dsr1
+	Framework string         `json:"framework,omitempty"` // the serving stack as the repository spells it
+	Precision string         `json:"precision,omitempty"`
+	Hardware  string         `json:"hardware,omitempty"`  // the GPU, such as mi355x
+	Pool      string         `json:"pool,omitempty"`      // the machines that its jobs compete for
+	Arch      string         `json:"arch,omitempty"`      // the host's, as OCI names it; empty if unknown
+	NodeGPUs  int            `json:"node_gpus,omitempty"` // set where a launch takes whole nodes of this size
+	Devices   int            `json:"devices,omitempty"`   // set where a server must see more GPUs than it takes
+	Given     int            `json:"given,omitempty"`     // the GPUs that it states, where its flags take another number
 
 	Points   []Point              `json:"points"`
 	Settings Settings             `json:"settings"`           // in force at every point
@@ -95,4 +97,19 @@ func (r Recipe) At(id PointID) Settings {
 		maps.Copy(s.Env, layer.Env)
 	}
 	return s
+}
+
+// SameImage compares image names, ignoring the spellings of one image: enroot's # for a slash, Docker
+// Hub's host, and a digest on only one side.
+func SameImage(a, b string) bool {
+	split := func(image string) (name, digest string) {
+		name, digest, _ = strings.Cut(strings.TrimPrefix(strings.ReplaceAll(image, "#", "/"), "docker.io/"), "@")
+		return name, digest
+	}
+	nameA, digestA := split(a)
+	nameB, digestB := split(b)
+	if digestA != "" && digestB != "" {
+		return digestA == digestB
+	}
+	return nameA == nameB
 }

@@ -1,6 +1,10 @@
 package tuner
 
-import "nightjar/policies"
+import (
+	"fmt"
+
+	"nightjar/policies"
+)
 
 // Verdict is what the rounds prove about a change.
 type Verdict string
@@ -33,24 +37,6 @@ type Round struct {
 	Candidate map[PointID]Metrics
 }
 
-// Trial is everything that the judge may know about one candidate of one recipe.
-type Trial struct {
-	Points []Point // those that the change touches
-	Rounds []Round // in the order run
-	Goal   Goal
-	Policy policies.Verdict
-	Noise  Noise // what the recipe's control did before this attempt
-	// Tries counts earlier trials of the same change that ended without a pass.
-	Tries int
-	// Proof, if set, lists the only points that can be afforded more than once.
-	Proof []PointID
-	// Recheck makes one exception to Proof: a point whose only reading breaks a
-	// margin is measured again, if it is all that stands in the way of a pass.
-	Recheck bool
-	// Final says that no further round can be had.
-	Final bool
-}
-
 // Estimate is a relative change with its 95% interval. Positive is better,
 // whichever way the metric points: a latency that doubles is -1. One round
 // gives no interval, and a bound that is not known is nil.
@@ -78,7 +64,7 @@ type Judgement struct {
 	Missing   []PointID       `json:"missing,omitempty"`   // absent or failed in an arm, or not the same work
 	Unchecked []string        `json:"unchecked,omitempty"` // guards whose metric is absent
 	Notes     []string        `json:"notes,omitempty"`     // limits of the evidence, and the Pareto comparison
-	Frontiers []frontier      `json:"frontiers,omitempty"` // the Pareto comparison, a workload each
+	Frontiers []Frontier      `json:"frontiers,omitempty"` // the Pareto comparison, a workload each
 
 	// Next lists the points of the next round. It is empty once the verdict stands.
 	Next []PointID `json:"next,omitempty"`
@@ -119,4 +105,23 @@ type Guard struct {
 	Change *Estimate       `json:"change"`           // for the error rate, a difference of shares
 	Limit  float64         `json:"limit,omitempty"`  // set for an absolute limit, in the metric's unit
 	Detail string          `json:"detail,omitempty"` // a phrase, where it is not held
+}
+
+// Frontier compares the arms' curves of throughput against interactivity on one
+// workload. It describes the typical values and decides nothing: the guards
+// already keep either axis from being traded for the other unseen.
+type Frontier struct {
+	Workload string `json:"workload"`
+	// From and To bound the interactivity that both arms reach, in tokens/s/user.
+	From float64 `json:"from"`
+	To   float64 `json:"to"`
+	// The gain in throughput at equal interactivity, over that range.
+	Mean  policies.Fraction `json:"mean"`
+	Worst policies.Fraction `json:"worst"`
+	Best  policies.Fraction `json:"best"`
+}
+
+func (f Frontier) String() string {
+	return fmt.Sprintf("Pareto, %s: at equal interactivity from %.3g to %.3g tokens/s/user, throughput changes by %s (from %s to %s along the curve).",
+		f.Workload, f.From, f.To, SignedPercent(f.Mean), SignedPercent(f.Worst), SignedPercent(f.Best))
 }

@@ -6,6 +6,8 @@ import (
 	"nightjar/agent/seam"
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/knobs"
+	"nightjar/tuner/search"
 )
 
 // Action is something that only the loop can do for an attempt.
@@ -95,7 +97,7 @@ type Prepared struct {
 	RivalsUnknown bool
 
 	Peers []tuner.Recipe
-	Wins  []tuner.Win
+	Wins  []knobs.Win
 }
 
 // Enrolment is a recipe with all that is known of it.
@@ -117,12 +119,12 @@ func (p Prepared) memory(key tuner.Key) store.Memory {
 // Probe asks for a search's next step, with a commit for each change in it. Probed takes the answer.
 type Probe struct {
 	Workspace
-	Search tuner.Search
+	Search search.Search
 }
 
 // Probed is the answer to Probe.
 type Probed struct {
-	Step tuner.SearchStep
+	Step search.Step
 	Made []Made // one for each of the step's probes
 }
 

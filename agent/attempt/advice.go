@@ -7,13 +7,14 @@ import (
 	"nightjar/internal/list"
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/knobs"
 )
 
 // Advised takes the answer to a Consult, which is empty where no advisor could be asked.
 // Of its changes only those count that Nightjar could have proposed itself.
 func (a *Attempt) Advised(q seam.Question, advice seam.Advice) {
 	changes := list.Filter(advice.Changes, func(c tuner.Change) bool {
-		err := tuner.Admit(q.Recipe, c, a.World.Knowledge)
+		err := knobs.Admit(q.Recipe, c, a.World.Knowledge)
 		if err != nil {
 			a.Log("Left out the advisor's %s: %v", c, err)
 		}
@@ -25,7 +26,7 @@ func (a *Attempt) Advised(q seam.Question, advice seam.Advice) {
 	if q.Failure != nil {
 		a.lastRepairs(changes)
 	} else {
-		search{}.advised(a, changes)
+		searching{}.advised(a, changes)
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 	"nightjar/agent/seam"
 	"nightjar/internal/list"
 	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/store"
 	"nightjar/tuner"
 )
@@ -37,7 +38,7 @@ type Attempt struct {
 type World struct {
 	Now       time.Time
 	Config    policies.Config
-	Knowledge policies.Knowledge
+	Knowledge engines.Knowledge
 	Runner    seam.Traits
 	Paused    bool
 	Night     *store.Night // the one under way, or nil
@@ -68,7 +69,7 @@ type kind interface {
 
 var kinds = map[store.Kind]kind{
 	store.KindChange:      change{},
-	store.KindSearch:      search{},
+	store.KindSearch:      searching{},
 	store.KindCheck:       check{},
 	store.KindCalibration: calibration{},
 }

@@ -7,6 +7,7 @@ import (
 	"nightjar/internal/list"
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/judge"
 )
 
 // mostRechecks bounds the launches that settle a baseline in doubt. Two are enough for any control that gives a throughput.
@@ -34,18 +35,18 @@ func (a *Attempt) updateBaselines(heed bool) {
 	for i := range a.Subjects {
 		s := &a.Subjects[i]
 		measured := a.controls(s)
-		open := s.Baseline.State == tuner.BaselineLinedUp || s.Baseline.State == tuner.BaselineDoubtful
+		open := s.Baseline.State == judge.BaselineLinedUp || s.Baseline.State == judge.BaselineDoubtful
 		if !open || len(measured) <= s.Controls {
 			continue
 		}
-		b := tuner.CheckBaseline(s.Recipe, s.Official, measured, s.Noise, a.World.Config.Official)
+		b := judge.CheckBaseline(s.Recipe, s.Official, measured, s.Noise, a.World.Config.Official)
 		s.Baseline = b
 		s.Controls = len(measured)
 		a.Log("Baseline of %s: %s", s.Recipe.Key, b.Why)
 		switch r, night := s.Recipe, a.Night; {
-		case b.State == tuner.BaselineHeld:
+		case b.State == judge.BaselineHeld:
 			a.Also(func(tx *store.Tx) { tx.ClearDrift(r.Pool) })
-		case b.State == tuner.BaselineDrift && b.Gap != nil && heed:
+		case b.State == judge.BaselineDrift && b.Gap != nil && heed:
 			a.Also(func(tx *store.Tx) { tx.CountDrift(r, *b.Gap, night) })
 		}
 	}
@@ -58,11 +59,11 @@ func (a *Attempt) checkBaseline(next store.State, activity string) bool {
 	a.updateBaselines(heed)
 	pending := false
 	for _, s := range a.Subjects {
-		if heed && s.Baseline.State == tuner.BaselineDrift {
+		if heed && s.Baseline.State == judge.BaselineDrift {
 			a.Close(store.ReasonBaselineDrift, "%s", s.Baseline.Why)
 			return false
 		}
-		pending = pending || a.doubts(s) || heed && s.Baseline.State == tuner.BaselineLinedUp && s.Controls == 0
+		pending = pending || a.doubts(s) || heed && s.Baseline.State == judge.BaselineLinedUp && s.Controls == 0
 	}
 	if a.State == store.Baseline && !pending {
 		a.Move(next, "%s", activity)
@@ -71,7 +72,7 @@ func (a *Attempt) checkBaseline(next store.State, activity string) bool {
 }
 
 func (a *Attempt) doubts(s store.Subject) bool {
-	return s.Baseline.State == tuner.BaselineDoubtful && !a.Accepts(store.AcceptDrift)
+	return s.Baseline.State == judge.BaselineDoubtful && !a.Accepts(store.AcceptDrift)
 }
 
 func (a *Attempt) baselineInDoubt() bool { return slices.ContainsFunc(a.Subjects, a.doubts) }
@@ -109,8 +110,8 @@ func (a *Attempt) JudgeSweep(r tuner.Recipe, result tuner.LaunchResult) (problem
 	}
 	config := a.World.Config
 	rounds := tuner.Official{Source: "Nightjar's rounds", Rows: rowsOf(a.Latest().Trial(r.Key), tuner.Candidate)}
-	b := tuner.CheckBaseline(r, rounds, [][]tuner.Measurement{result.Measurements}, a.Subject(r.Key).Noise, config.Official)
-	if b.State == tuner.BaselineDoubtful || b.State == tuner.BaselineDrift {
+	b := judge.CheckBaseline(r, rounds, [][]tuner.Measurement{result.Measurements}, a.Subject(r.Key).Noise, config.Official)
+	if b.State == judge.BaselineDoubtful || b.State == judge.BaselineDrift {
 		return fmt.Sprintf("Its figures for %s are not those of the candidate's rounds.", r.Key)
 	}
 	if len(result.Scores) == 0 {
@@ -122,12 +123,12 @@ func (a *Attempt) JudgeSweep(r tuner.Recipe, result tuner.LaunchResult) (problem
 	if !slices.ContainsFunc(control, func(l tuner.LaunchResult) bool { return len(l.Scores) > 0 }) {
 		control = swept
 	}
-	if accuracy := tuner.CheckAccuracy(r, control, swept, config.Verdict); accuracy.State == tuner.AccuracyRegressed {
+	if accuracy := judge.CheckAccuracy(r, control, swept, config.Verdict); accuracy.State == judge.AccuracyRegressed {
 		a.Close(store.ReasonAccuracyRegressed, "In the repository's own sweep: %s", accuracy.Why)
 		return accuracy.Why
 	}
 	if a.Accepts(store.AcceptAccuracy) {
 		return ""
 	}
-	return tuner.CheckAccuracy(r, control, append(candidate, result), config.Verdict).Doubt()
+	return judge.CheckAccuracy(r, control, append(candidate, result), config.Verdict).Doubt()
 }

@@ -8,6 +8,7 @@ import (
 	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/cost"
 )
 
 // Headroom is reserved on top of an estimate, since a job that outgrows what
@@ -18,8 +19,8 @@ const Headroom = 1.1
 // latencies say nothing of how long this cluster takes to load a model.
 const firstHeadroom = 1.5
 
-func costsOf(s *store.Subject) tuner.Costs {
-	return tuner.Costs{Recipe: s.Recipe, Official: s.Official, Timing: s.Timing}
+func costsOf(s *store.Subject) cost.Model {
+	return cost.Model{Recipe: s.Recipe, Official: s.Official, Timing: s.Timing}
 }
 
 // Urgent reports whether a person asked for the attempt and no night has taken it on.
@@ -65,7 +66,7 @@ func (a *Attempt) Allowance() policies.GPUHours {
 
 // SweepCost estimates the repository's own sweep of the attempt's recipes.
 func (a *Attempt) SweepCost() store.Spend {
-	var cost tuner.Cost
+	var cost cost.Estimate
 	for i := range a.Subjects {
 		s := &a.Subjects[i]
 		cost = cost.Plus(costsOf(s).Launch(s.Recipe.Points, s.Recipe.Eval))
@@ -99,25 +100,25 @@ func (a *Attempt) share(key tuner.Key) policies.GPUHours {
 }
 
 // Price estimates a job. The GPU time is zero where it would be a guess.
-func (a *Attempt) Price(run Run) tuner.Cost {
+func (a *Attempt) Price(run Run) cost.Estimate {
 	costs := costsOf(run.Subject)
-	var cost tuner.Cost
+	var price cost.Estimate
 	for _, l := range run.Job.Launches {
-		cost = cost.Plus(costs.Launch(l.Points, l.Eval))
+		price = price.Plus(costs.Launch(l.Points, l.Eval))
 	}
 	if !costs.Known() {
-		cost = tuner.Cost{Measurements: cost.Measurements}
+		price = cost.Estimate{Measurements: price.Measurements}
 	}
 	// A like job that was stopped short sets a floor that the history does not show.
 	for _, earlier := range slices.Backward(a.Jobs) {
 		if earlier.Recipe.Key == run.Subject.Recipe.Key {
 			if earlier.Stopping && earlier.Purpose == run.Job.Purpose && earlier.Planned() == run.Job.Planned() {
-				cost.GPUHours = max(cost.GPUHours, earlier.Status.Cost*Headroom)
+				price.GPUHours = max(price.GPUHours, earlier.Status.Cost*Headroom)
 			}
 			break
 		}
 	}
-	return cost
+	return price
 }
 
 // reservation is a job's price with its headroom.

@@ -3,6 +3,7 @@ package attempt
 import (
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/judge"
 )
 
 // calibration measures the control against itself, to learn the cluster's noise.
@@ -64,6 +65,6 @@ func (calibration) conclude(a *Attempt) Action {
 			noise = learnNoise(noise, j, a.Base)
 		}
 	}
-	a.Finish(store.Checked, "%s", noise.Describe())
+	a.Finish(store.Checked, "%s", judge.DescribeNoise(noise))
 	return nil
 }

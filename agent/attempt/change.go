@@ -7,6 +7,8 @@ import (
 	"nightjar/internal/list"
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/judge"
+	"nightjar/tuner/knobs"
 )
 
 // change proves a given change, repairs or narrows it where that helps, and takes it to a review.
@@ -99,7 +101,7 @@ func (change) addTrial(a *Attempt, c *store.Candidate, before, after tuner.Recip
 		t.Goal = tuner.MustNotHarm
 	}
 	c.Trials = append(c.Trials, t)
-	c.Eval = c.Eval || own.Image != "" || tuner.TouchesNumerics(before, own, a.World.Knowledge)
+	c.Eval = c.Eval || own.Image != "" || knobs.TouchesNumerics(before, own, a.World.Knowledge)
 }
 
 // measure goes on until every verdict stands, or one has sunk the candidate.
@@ -165,7 +167,7 @@ func (change) narrow(a *Attempt, t *store.Trial) {
 		own = tuner.Change{Set: c.Deferred.Set, Env: c.Deferred.Env, When: c.Change.When}
 	}
 	r := a.Subject(t.Key).Recipe
-	narrowed, ok := tuner.Narrow(r, own, *t.Judgement)
+	narrowed, ok := judge.Narrow(r, own, *t.Judgement)
 	switch {
 	case r.Uniform:
 		a.lose(store.ReasonRegressed, "%s The deployment runs with the same flags at every load, "+

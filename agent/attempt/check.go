@@ -5,6 +5,7 @@ import (
 	"nightjar/internal/list"
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/knobs"
 )
 
 // check judges someone else's commit against the one that it grew from. It repairs nothing, and opens nothing.
@@ -68,7 +69,7 @@ func (check) addTrial(a *Attempt, c *store.Candidate, before, after tuner.Recipe
 	if change.Image != "" {
 		t.Goal = tuner.MustNotHarm
 	}
-	cautions, err := tuner.Vet(before, change, a.World.Knowledge)
+	cautions, err := knobs.Vet(before, change, a.World.Knowledge)
 	if err != nil {
 		cautions = append(cautions, err.Error())
 	}

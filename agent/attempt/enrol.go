@@ -7,6 +7,7 @@ import (
 	"nightjar/internal/report"
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/judge"
 )
 
 // order returns what every preflight asks for. The base is the newest at the
@@ -54,7 +55,7 @@ func (a *Attempt) enrol(e Enrolment) {
 		return
 	}
 	s := store.Subject{Recipe: r, Official: e.Official, Noise: e.Memory.Noise[r.Hardware], Timing: e.Memory.Timing[r.Hardware]}
-	s.Baseline = tuner.CheckBaseline(r, s.Official, nil, s.Noise, a.World.Config.Official)
+	s.Baseline = judge.CheckBaseline(r, s.Official, nil, s.Noise, a.World.Config.Official)
 	a.Subjects = append(a.Subjects, s)
 	now := a.World.Now
 	a.remember(r.Key, func(m *store.Memory) { m.Attempted = now })
@@ -63,7 +64,7 @@ func (a *Attempt) enrol(e Enrolment) {
 // mayBegin reports whether the subjects are free to be worked on, and line up with their official results.
 func (a *Attempt) mayBegin() bool {
 	for _, s := range a.Subjects {
-		if s.Baseline.State == tuner.BaselineMismatch {
+		if s.Baseline.State == judge.BaselineMismatch {
 			a.Close(store.ReasonPointMismatch, "%s", s.Baseline.Why)
 		}
 	}

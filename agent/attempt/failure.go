@@ -5,13 +5,14 @@ import (
 
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/knobs"
 )
 
 // maxFaults is how many jobs in a row the cluster may spoil.
 const maxFaults = 3
 
-func (a *Attempt) diagnose(s *store.Subject, change tuner.Change, f tuner.Failure) tuner.Diagnosis {
-	return tuner.Diagnose(s.Recipe, change, f, a.World.Knowledge)
+func (a *Attempt) diagnose(s *store.Subject, change tuner.Change, f tuner.Failure) knobs.Diagnosis {
+	return knobs.Diagnose(s.Recipe, change, f, a.World.Knowledge)
 }
 
 // blames reports whether a failure may be the doing of the change that was launched.
@@ -20,9 +21,9 @@ func (a *Attempt) blames(s *store.Subject, change tuner.Change, f tuner.Failure)
 }
 
 // blameless reports whether a failure says nothing of what was launched.
-func blameless(f tuner.Failure, d tuner.Diagnosis) bool {
+func blameless(f tuner.Failure, d knobs.Diagnosis) bool {
 	return f.Kind == tuner.Infrastructure || f.Kind == tuner.Interrupted || f.Kind == tuner.Skipped ||
-		d.Cause == tuner.CauseInfrastructure
+		d.Cause == knobs.CauseInfrastructure
 }
 
 func (a *Attempt) stoppedOnPurpose(j *store.Job, f tuner.Failure) bool {
@@ -50,7 +51,7 @@ func (a *Attempt) candidateFailed(s *store.Subject, j *store.Job) bool {
 		return false
 	}
 	a.Log("The candidate failed: %s", explain(f, diagnosis))
-	if diagnosis.Cause == tuner.CauseAmbiguous || diagnosis.Cause == tuner.CauseUnknown {
+	if diagnosis.Cause == knobs.CauseAmbiguous || diagnosis.Cause == knobs.CauseUnknown {
 		c.Failures++
 		return c.Failures > 1
 	}
@@ -66,7 +67,7 @@ func (a *Attempt) incompatible(j *store.Job, afterword string) {
 }
 
 // explain joins what the runner saw to what the log shows.
-func explain(f tuner.Failure, d tuner.Diagnosis) string {
+func explain(f tuner.Failure, d knobs.Diagnosis) string {
 	seen := strings.TrimSuffix(f.Detail, ".")
 	if d.Why == f.Detail {
 		return seen + "."
@@ -81,7 +82,7 @@ func (a *Attempt) fault(j *store.Job, launch int) {
 	if j.Launches[launch].Arm == tuner.Control && f.Kind != tuner.Infrastructure && f.Kind != tuner.Interrupted {
 		what = "The control, which is the recipe as it stands, failed"
 	}
-	detail := explain(f, tuner.Diagnose(j.Recipe, tuner.Change{}, f, a.World.Knowledge))
+	detail := explain(f, knobs.Diagnose(j.Recipe, tuner.Change{}, f, a.World.Knowledge))
 	if a.Faults++; a.Faults >= maxFaults {
 		a.Close(store.ReasonInfrastructure, "%s, and %d jobs in a row are lost: %s", what, a.Faults, detail)
 		a.cite(j, launch)

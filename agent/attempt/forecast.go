@@ -3,6 +3,7 @@ package attempt
 import (
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/cost"
 )
 
 // roundsExpected is what a forecast assumes of a proof that has not said more.
@@ -13,7 +14,7 @@ func (a *Attempt) forecast() {
 	if a.Ending != nil {
 		return
 	}
-	var left tuner.Cost
+	var left cost.Estimate
 	known := true
 	for i := range a.Subjects {
 		s := &a.Subjects[i]
@@ -26,7 +27,7 @@ func (a *Attempt) forecast() {
 	}
 }
 
-func (a *Attempt) remaining(s *store.Subject) tuner.Cost {
+func (a *Attempt) remaining(s *store.Subject) cost.Estimate {
 	costs := costsOf(s)
 	c := a.Latest()
 	if c == nil {
@@ -39,7 +40,7 @@ func (a *Attempt) remaining(s *store.Subject) tuner.Cost {
 	}
 	t := c.Trial(s.Recipe.Key)
 	if t == nil || t.Settled() {
-		return tuner.Cost{}
+		return cost.Estimate{}
 	}
 	rounds := max(roundsExpected-len(a.completed(t.Key, tuner.ForProof)), 1)
 	return costs.Round(tuner.Pick(t.Control.Points, nextPoints(t)), false).Times(rounds)

@@ -5,6 +5,7 @@ import (
 
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/judge"
 )
 
 func rowsOf(t *store.Trial, arm tuner.Arm) []tuner.OfficialRow {
@@ -44,12 +45,12 @@ func (a *Attempt) enterTrial(s *store.Subject, t *store.Trial, arm tuner.Arm) {
 		side = t.Candidate
 		launches = candidate
 	}
-	drifted := s.Baseline.State == tuner.BaselineDrift || s.Baseline.State == tuner.BaselineDoubtful
+	drifted := s.Baseline.State == judge.BaselineDrift || s.Baseline.State == judge.BaselineDoubtful
 	if len(entry.Rows) == 0 || drifted && !a.Accepts(store.AcceptDrift) {
 		return
 	}
 	for i, row := range entry.Rows {
-		row = row.Witnessed(launches, tolerance)
+		row = judge.Witnessed(row, launches, tolerance)
 		row.Image = side.Image
 		row.Date = a.World.Now
 		row.Run = "attempt " + a.ID.String()
@@ -66,7 +67,7 @@ func (a *Attempt) enterTrial(s *store.Subject, t *store.Trial, arm tuner.Arm) {
 				case !slices.Contains(touched, row.Point.ID()):
 					rows = append(rows, row)
 				case i >= 0 && pools:
-					rows[i] = rows[i].Over(row, tolerance)
+					rows[i] = judge.MergeRows(rows[i], row, tolerance)
 				}
 			}
 		}

@@ -5,6 +5,8 @@ import (
 
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/knobs"
+	"nightjar/tuner/stat"
 )
 
 func (a *Attempt) remember(key tuner.Key, change func(*store.Memory)) {
@@ -29,7 +31,7 @@ func (a *Attempt) learn(s *store.Subject, j *store.Job) {
 }
 
 // learnNoise adds a job's launches of a base to what is known of the noise.
-func learnNoise(noise tuner.Noise, j *store.Job, base tuner.Commit) tuner.Noise {
+func learnNoise(noise stat.Noise, j *store.Job, base tuner.Commit) stat.Noise {
 	for i, result := range j.Status.Launches {
 		if j.Launches[i].Commit != base || result.Failure != nil {
 			continue
@@ -71,7 +73,7 @@ func (a *Attempt) rememberWin() {
 	flags, _ := splitChange(c.Change)
 	for _, t := range c.Trials {
 		if t.Goal == tuner.MustGain && t.Passed() && t.Judgement.Gain != nil && !flags.Empty() {
-			win := tuner.Win{Recipe: a.Subject(t.Key).Recipe, Change: flags, Gain: t.Judgement.Gain.Value}
+			win := knobs.Win{Recipe: a.Subject(t.Key).Recipe, Change: flags, Gain: t.Judgement.Gain.Value}
 			a.remember(t.Key, func(m *store.Memory) { m.Win = &win })
 		}
 	}
@@ -101,7 +103,7 @@ func (a *Attempt) rememberEnding() {
 		}
 		loss := store.Loss{Change: a.Asked, Reason: e.Reason}
 		if s := a.Subject(key); s != nil && a.Asked.Empty() {
-			loss.Search = KnobsDigest(tuner.Knobs(s.Recipe, a.World.Knowledge))
+			loss.Search = KnobsDigest(knobs.Of(s.Recipe, a.World.Knowledge))
 		}
 		if e.Reason.Transient() || e.Reason == store.ReasonBudgetExhausted && a.Measurements == 0 {
 			loss.Until = a.World.Now.Add(store.FirstPause)
@@ -111,7 +113,7 @@ func (a *Attempt) rememberEnding() {
 }
 
 // KnobsDigest identifies a search among a recipe's losses.
-func KnobsDigest(knobs []tuner.Knob) string {
+func KnobsDigest(knobs []knobs.Knob) string {
 	text, _ := json.Marshal(knobs) // plain data
 	return store.Digest(string(text))
 }

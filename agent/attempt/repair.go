@@ -9,6 +9,7 @@ import (
 	"nightjar/internal/report"
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/knobs"
 )
 
 // repair follows a candidate that does not run with the next one to try: the
@@ -24,7 +25,7 @@ func (a *Attempt) repair(s *store.Subject, j *store.Job) {
 	switch {
 	case len(repairs) >= a.World.Config.Tuning.MaxRepairs:
 		a.giveUp(j)
-	case d.Cause == tuner.CauseRepairable && !repeated && a.untried(d.Repair):
+	case d.Cause == knobs.CauseRepairable && !repeated && a.untried(d.Repair):
 		next.Change = d.Repair
 		next.Note = fmt.Sprintf("The launch failed because %s, so Nightjar %s.", d.Why, d.Remedy)
 		a.tryNext(next)
@@ -35,7 +36,7 @@ func (a *Attempt) repair(s *store.Subject, j *store.Job) {
 		a.tryNext(next)
 	default:
 		c.FailedJob = j.Seq
-		if d.Cause != tuner.CauseUnknown {
+		if d.Cause != knobs.CauseUnknown {
 			a.lastRepairs(nil)
 		}
 	}
@@ -55,7 +56,7 @@ func (a *Attempt) lastRepairs(advice []tuner.Change) {
 	c.FailedJob = 0
 	next := store.Pending{Origin: store.FromRepair, Deferred: c.Deferred, Over: c.Over}
 	for _, idea := range advice {
-		kept, err := tuner.Keep(j.Recipe, c.Change, c.Change.With(idea), a.World.Knowledge)
+		kept, err := knobs.Keep(j.Recipe, c.Change, c.Change.With(idea), a.World.Knowledge)
 		if next.Change = kept; err == nil && a.untried(kept) {
 			next.Note = "No signature matched the log; the advisor suggested this."
 			a.tryNext(next)
@@ -74,7 +75,7 @@ func (a *Attempt) lastRepairs(advice []tuner.Change) {
 
 func (a *Attempt) giveUp(j *store.Job) {
 	afterword := ""
-	if a.diagnose(a.Subject(j.Recipe.Key), a.Latest().Change, j.Failure()).Cause == tuner.CauseRepairable {
+	if a.diagnose(a.Subject(j.Recipe.Key), a.Latest().Change, j.Failure()).Cause == knobs.CauseRepairable {
 		afterword = fmt.Sprintf(" Nightjar gives up after %s.", report.Count(len(a.repairs()), "repair"))
 	}
 	a.incompatible(j, afterword)

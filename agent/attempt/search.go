@@ -11,15 +11,18 @@ import (
 	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/cost"
+	"nightjar/tuner/knobs"
+	"nightjar/tuner/search"
 )
 
-// search looks for a change to one recipe's flags, and then proves it as any other change.
-type search struct{ change }
+// searching looks for a change to one recipe's flags, and then proves it as any other change.
+type searching struct{ change }
 
 // longQueue is the wait from which few, wide waves beat many narrow ones.
 const longQueue = 20 * time.Minute
 
-func (k search) prepare(a *Attempt) Action {
+func (k searching) prepare(a *Attempt) Action {
 	switch {
 	case a.Next != nil:
 		return k.change.prepare(a)
@@ -34,7 +37,7 @@ func (k search) prepare(a *Attempt) Action {
 }
 
 // begin sets a search's budget and its first guesses. The advisor then adds its own.
-func (k search) begin(a *Attempt, p Prepared) {
+func (k searching) begin(a *Attempt, p Prepared) {
 	if a.Next != nil {
 		k.change.begin(a, p)
 		return
@@ -56,8 +59,8 @@ func (k search) begin(a *Attempt, p Prepared) {
 			plan.Lost = append(plan.Lost, loss.Change)
 		}
 	}
-	for _, knob := range tuner.Knobs(s.Recipe, a.World.Knowledge) {
-		knob.Options = list.Filter(knob.Options, func(o tuner.Option) bool { return !vetoed(plan, o.Change) })
+	for _, knob := range knobs.Of(s.Recipe, a.World.Knowledge) {
+		knob.Options = list.Filter(knob.Options, func(o knobs.Option) bool { return !vetoed(plan, o.Change) })
 		if len(knob.Options) > 0 {
 			plan.Knobs = append(plan.Knobs, knob)
 		}
@@ -67,7 +70,7 @@ func (k search) begin(a *Attempt, p Prepared) {
 		return
 	}
 	a.Search = plan
-	plan.Hints = tuner.Hints(s.Recipe, p.Peers, p.Wins, a.World.Knowledge)
+	plan.Hints = knobs.Hints(s.Recipe, p.Peers, p.Wins, a.World.Knowledge)
 	plan.Budget = SearchBudget(costsOf(s), plan.Knobs, k.usable(a, s), a.Allowance(), a.World.Config.Tuning)
 	if plan.Budget == 0 {
 		a.Close(store.ReasonBudgetExhausted, "A useful search and its proof do not fit the attempt's cap of %s.",
@@ -77,7 +80,7 @@ func (k search) begin(a *Attempt, p Prepared) {
 }
 
 // advised starts the search, with the advisor's changes among its first guesses.
-func (search) advised(a *Attempt, changes []tuner.Change) {
+func (searching) advised(a *Attempt, changes []tuner.Change) {
 	plan := a.Search
 	plan.Hints = list.Filter(append(plan.Hints, changes...), func(c tuner.Change) bool { return !vetoed(plan, c) })
 	plan.History = nil
@@ -96,13 +99,13 @@ func vetoed(plan *store.Search, c tuner.Change) bool {
 }
 
 // SearchBudget returns how many measurements a search may make, or 0 if no useful one fits.
-func SearchBudget(costs tuner.Costs, knobs []tuner.Knob, tonight store.Spend, limit policies.GPUHours, tuning policies.Tuning) int {
-	measurements := min(tonight.Measurements, costs.AffordsSearch(tonight.GPUHours))
-	return min(tuner.SearchBudget(costs.Recipe, knobs, measurements, costs.AffordsSearch(limit)), tuning.MaxMeasurements)
+func SearchBudget(costs cost.Model, knobs []knobs.Knob, tonight store.Spend, limit policies.GPUHours, tuning policies.Tuning) int {
+	measurements := min(tonight.Measurements, search.Affordable(costs, tonight.GPUHours))
+	return min(search.Budget(costs.Recipe, knobs, measurements, search.Affordable(costs, limit)), tuning.MaxMeasurements)
 }
 
 // usable is what a search can still spend of the night. Where jobs start at once, the night's time bounds that too.
-func (search) usable(a *Attempt, s *store.Subject) store.Spend {
+func (searching) usable(a *Attempt, s *store.Subject) store.Spend {
 	w := a.World
 	left := w.Night.Left()
 	if whole := costsOf(s).Launch(s.Recipe.Points, false); !a.Search.Wide && whole.Time > 0 {
@@ -118,22 +121,22 @@ func (search) usable(a *Attempt, s *store.Subject) store.Spend {
 
 // refit shrinks a search that proves dearer than was thought, so that its proof
 // still fits the attempt's cap and, if it was to end tonight, the night.
-func (k search) refit(a *Attempt, s *store.Subject, probes []tuner.Probe) {
+func (k searching) refit(a *Attempt, s *store.Subject, probes []search.Probe) {
 	asked := 0
 	for _, p := range probes {
 		asked += len(p.Points)
 	}
 	costs := costsOf(s)
 	a.Search.Wide = a.Search.Wide || s.Timing.Queue > longQueue
-	limit := asked + costs.AffordsSearch(a.Allowance())
+	limit := asked + search.Affordable(costs, a.Allowance())
 	tonight := limit
 	if left := k.usable(a, s); a.Jobs[0].Night == a.World.Night.ID {
-		tonight = asked + min(left.Measurements, costs.AffordsSearch(left.GPUHours))
+		tonight = asked + min(left.Measurements, search.Affordable(costs, left.GPUHours))
 	}
-	a.Search.Budget = min(a.Search.Budget, tuner.SearchBudget(s.Recipe, a.Search.Knobs, tonight, limit))
+	a.Search.Budget = min(a.Search.Budget, search.Budget(s.Recipe, a.Search.Knobs, tonight, limit))
 }
 
-func (k search) measure(a *Attempt) Action {
+func (k searching) measure(a *Attempt) Action {
 	if a.Latest() != nil {
 		return k.change.measure(a)
 	}
@@ -148,7 +151,7 @@ func (k search) measure(a *Attempt) Action {
 		if len(a.Jobs) > 0 {
 			k.refit(a, s, probes)
 		}
-		return Probe{Workspace: a.workspace(), Search: tuner.Search{
+		return Probe{Workspace: a.workspace(), Search: search.Search{
 			Recipe:  s.Recipe,
 			Knobs:   a.Search.Knobs,
 			Hints:   a.Search.Hints,
@@ -165,7 +168,7 @@ func (k search) measure(a *Attempt) Action {
 }
 
 // probes lists what the search has tried. A launch that the cluster spoiled says nothing of its change.
-func (search) probes(a *Attempt, s *store.Subject) []tuner.Probe {
+func (searching) probes(a *Attempt, s *store.Subject) []search.Probe {
 	probes := slices.Clone(a.Search.Refused)
 	for _, j := range a.Jobs {
 		if j.Open() || nothingRan(j) {
@@ -180,7 +183,7 @@ func (search) probes(a *Attempt, s *store.Subject) []tuner.Probe {
 			}
 		}
 	}
-	slices.SortStableFunc(probes, func(x, y tuner.Probe) int { return cmp.Compare(x.Wave, y.Wave) })
+	slices.SortStableFunc(probes, func(x, y search.Probe) int { return cmp.Compare(x.Wave, y.Wave) })
 	return probes
 }
 
@@ -232,11 +235,11 @@ func (a *Attempt) Probed(p Probed) Action {
 	return run
 }
 
-func (a *Attempt) endSearch(step tuner.SearchStep) {
+func (a *Attempt) endSearch(step search.Step) {
 	a.Search.Why = step.Why
 	switch {
 	case !step.Winner.Empty():
-		winner, err := tuner.Keep(a.Subjects[0].Recipe, tuner.Change{}, step.Winner, a.World.Knowledge)
+		winner, err := knobs.Keep(a.Subjects[0].Recipe, tuner.Change{}, step.Winner, a.World.Knowledge)
 		if err != nil {
 			a.Close(store.ReasonNoGain, "The search's best change, %s, cannot be proposed: %v.", step.Winner, err)
 			return
@@ -251,7 +254,7 @@ func (a *Attempt) endSearch(step tuner.SearchStep) {
 }
 
 // settle counts a fault if the cluster spoiled a wave. A probe that fails through its own change is a finding.
-func (k search) settle(a *Attempt, s *store.Subject, j *store.Job) {
+func (k searching) settle(a *Attempt, s *store.Subject, j *store.Job) {
 	if j.Purpose != tuner.ForSearch {
 		k.change.settle(a, s, j)
 		return

@@ -8,6 +8,8 @@ import (
 	"nightjar/internal/report"
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/judge"
+	"nightjar/tuner/knobs"
 )
 
 // A trial sets a candidate against its control on one recipe: a canary, and then rounds until the judge is done.
@@ -19,8 +21,8 @@ const longestPause = 30 * time.Minute
 
 // compareServers refuses a candidate that takes other GPUs than its base, and notes what it takes from requests.
 func (a *Attempt) compareServers(c *store.Candidate, before, after tuner.Recipe) error {
-	c.Losses = list.AppendNew(c.Losses, tuner.ServiceLosses(before, after, a.World.Knowledge)...)
-	return tuner.SameGPUs(before, after, a.World.Knowledge)
+	c.Losses = list.AppendNew(c.Losses, knobs.ServiceLosses(before, after, a.World.Knowledge)...)
+	return knobs.SameGPUs(before, after, a.World.Knowledge)
 }
 
 // forEachFree returns the first action that a recipe with no job under way calls for.
@@ -168,9 +170,9 @@ func (a *Attempt) judge(s *store.Subject, t *store.Trial) {
 	control, candidate := a.results(t.Key)
 	switch {
 	case a.evaluates(s):
-		t.Accuracy = new(tuner.CheckAccuracy(s.Recipe, control, candidate, policy))
+		t.Accuracy = new(judge.CheckAccuracy(s.Recipe, control, candidate, policy))
 	case t.Differs():
-		t.Accuracy = new(tuner.CheckSmoke(s.Recipe, control, candidate))
+		t.Accuracy = new(judge.CheckSmoke(s.Recipe, control, candidate))
 	}
 	// The first round is the first that has timed every point. The choice rests
 	// on cost and load alone, so the round's figures still count.
@@ -179,7 +181,7 @@ func (a *Attempt) judge(s *store.Subject, t *store.Trial) {
 			t.Proof = plan.Proof
 		}
 	}
-	evidence := tuner.Trial{
+	evidence := judge.Input{
 		Points:  t.Control.Points,
 		Goal:    t.Goal,
 		Policy:  policy,
@@ -193,7 +195,7 @@ func (a *Attempt) judge(s *store.Subject, t *store.Trial) {
 		round := tuner.Round{Control: byPoint(control[i].Measurements), Candidate: byPoint(candidate[i].Measurements)}
 		evidence.Rounds = append(evidence.Rounds, round)
 	}
-	t.Judgement = new(tuner.Judge(evidence))
+	t.Judgement = new(judge.Decide(evidence))
 }
 
 // endTrials stops what still runs, and reports whether the attempt is now judged.

@@ -12,8 +12,11 @@ import (
 	"nightjar/agent/seam"
 	"nightjar/internal/report"
 	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/cost"
+	"nightjar/tuner/knobs"
 )
 
 // Plan is what a night would propose.
@@ -29,7 +32,7 @@ type Plan struct {
 
 // Proposal is an attempt that a night could make.
 type Proposal struct {
-	tuner.Proposal
+	cost.Proposal
 	Kind       store.Kind  `json:"kind"`
 	Spend      store.Spend `json:"spend"` // the usual cost of a verdict
 	FirstRound store.Spend `json:"first_round"`
@@ -52,7 +55,7 @@ type Planner struct {
 	Repo      *repo.Repo
 	Store     store.Reader
 	Config    policies.Config
-	Knowledge policies.Knowledge
+	Knowledge engines.Knowledge
 	Baselines repo.Baselines
 	Registry  seam.Registry // may be nil
 	Sweeps    bool          // whether the runner can follow a repository's own sweep
@@ -66,8 +69,8 @@ type pass struct {
 	base     *repo.Base
 	holders  map[tuner.Key]*store.Attempt
 	memories map[tuner.Key]store.Memory
-	wins     []tuner.Win
-	costs    map[tuner.Key]tuner.Costs
+	wins     []knobs.Win
+	costs    map[tuner.Key]cost.Model
 }
 
 // Plan lists tonight's proposals for some recipes, or all.
@@ -88,7 +91,7 @@ func (pl *Planner) Plan(ctx context.Context, keys []tuner.Key) (Plan, error) {
 		plan:    Plan{Branch: base.Branch, Base: base.Commit, Recipes: base.Recipes},
 		base:    base,
 		holders: map[tuner.Key]*store.Attempt{},
-		costs:   map[tuner.Key]tuner.Costs{},
+		costs:   map[tuner.Key]cost.Model{},
 	}
 	control, err := store.Read(pl.Store, p.readAttempts)
 	if err != nil {

@@ -14,6 +14,8 @@ import (
 	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/cost"
+	"nightjar/tuner/knobs"
 )
 
 // consider proposes a bump or, since flags are best tuned on the image that
@@ -32,7 +34,7 @@ func (p *pass) consider(ctx context.Context, r tuner.Recipe) {
 	if err != nil {
 		p.skip(r, "its official results cannot be had, so its cost is a guess: %v", err)
 	}
-	p.costs[r.Key] = tuner.Costs{Recipe: r, Official: official, Timing: m.Timing[r.Hardware]}
+	p.costs[r.Key] = cost.Model{Recipe: r, Official: official, Timing: m.Timing[r.Hardware]}
 	if !p.bump(ctx, r) {
 		p.tune(r)
 	}
@@ -67,7 +69,7 @@ func (p *pass) bump(ctx context.Context, r tuner.Recipe) bool {
 	}
 	proposal.Behind = bump.Behind
 	proposal.Fallbacks = bump.Fallbacks
-	_, proposal.Cautions = tuner.Migrate(r, change, p.Knowledge)
+	_, proposal.Cautions = knobs.Migrate(r, change, p.Knowledge)
 	if r.ImageOnly {
 		proposal.Cautions = append(proposal.Cautions, "its flags are out of sight, so none that the new image has renamed can be migrated")
 	}
@@ -105,13 +107,13 @@ func (p *pass) price(r tuner.Recipe, change tuner.Change, eval bool) (Proposal, 
 		return Proposal{}, false
 	}
 	costs, limit := p.costs[r.Key], p.Config.Budget.AttemptGPUHours
-	var sweep tuner.Cost
+	var sweep cost.Estimate
 	if p.Sweeps && len(p.base.Conventions.SweepLabels) > 0 {
 		sweep = costs.Launch(r.Points, r.Eval)
 	}
 	proof := costs.PlanProof(r.Points, eval, limit-sweep.GPUHours)
 	proposal := Proposal{
-		Proposal:   tuner.Proposal{Recipes: []tuner.Recipe{r}, Change: change},
+		Proposal:   cost.Proposal{Recipes: []tuner.Recipe{r}, Change: change},
 		Kind:       store.KindChange,
 		Spend:      store.SpendOf(proof.Cost.Plus(sweep)),
 		FirstRound: store.SpendOf(costs.Round(r.Points, eval)),
@@ -156,25 +158,25 @@ func (p *pass) tune(r tuner.Recipe) {
 		p.skip(r, "its flags cannot be tuned: %s", cmp.Or(strings.Join(r.Problems, "; "), "its source names no args"))
 		return
 	}
-	knobs := tuner.Knobs(r, p.Knowledge)
-	withheld := tuner.Withheld(r, p.Knowledge)
+	tunable := knobs.Of(r, p.Knowledge)
+	withheld := knobs.Withheld(r, p.Knowledge)
 	switch {
-	case len(knobs) == 0 && len(withheld) > 0:
+	case len(tunable) == 0 && len(withheld) > 0:
 		p.skip(r, "nothing under tune can be tried: %s", withheld[0])
 		return
-	case len(knobs) == 0:
+	case len(tunable) == 0:
 		p.skip(r, "it has no flag to tune; list some under tune")
 		return
 	}
-	only, single := tuner.OnlyChange(knobs)
-	if !single && p.lost(r, tuner.Change{}, attempt.KnobsDigest(knobs), "a search") {
+	only, single := knobs.OnlyChange(tunable)
+	if !single && p.lost(r, tuner.Change{}, attempt.KnobsDigest(tunable), "a search") {
 		return
 	}
 	proposal, ok := p.price(r, only, false)
 	if !ok {
 		return
 	}
-	proposal.Knobs = knobs
+	proposal.Knobs = tunable
 	proposal.Cautions = withheld
 	if p.base.NeedsCookbook(r) {
 		proposal.Cautions = append(proposal.Cautions, repo.CookbookCaution)
@@ -195,7 +197,7 @@ func (p *pass) addSearch(proposal *Proposal, r tuner.Recipe) bool {
 	whole := costs.Launch(r.Points, false)
 	hours := whole.GPUHours * policies.GPUHours(measurements) / policies.GPUHours(whole.Measurements)
 	proposal.Kind = store.KindSearch
-	proposal.Hints = tuner.Hints(r, p.base.Recipes, p.wins, p.Knowledge)
+	proposal.Hints = knobs.Hints(r, p.base.Recipes, p.wins, p.Knowledge)
 	proposal.Spend = proposal.Spend.Plus(store.Spend{GPUHours: hours, Measurements: measurements})
 	return true
 }

@@ -8,13 +8,14 @@ import (
 
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/cost"
 )
 
 // rank orders the proposals, and counts the nights that each would take.
 func (p *pass) rank(ctx context.Context) {
 	budget, moved := store.NightlyBudget(p.Config.Budget), p.imagesMoved(ctx)
 	byKey := map[tuner.Key]Proposal{}
-	var ranked []tuner.Proposal
+	var ranked []cost.Proposal
 	for _, proposal := range p.plan.Proposals {
 		proposal.Cost = proposal.Spend.GPUHours
 		nights := float64(proposal.Spend.Measurements) / float64(budget.Measurements)
@@ -34,7 +35,7 @@ func (p *pass) rank(ctx context.Context) {
 		byKey[proposal.Recipes[0].Key] = proposal
 		ranked = append(ranked, proposal.Proposal)
 	}
-	for i, r := range tuner.Rank(ranked) {
+	for i, r := range cost.Rank(ranked) {
 		p.plan.Proposals[i] = byKey[r.Recipes[0].Key]
 		p.plan.Proposals[i].Proposal = r
 	}

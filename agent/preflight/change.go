@@ -13,6 +13,7 @@ import (
 	"nightjar/internal/list"
 	"nightjar/internal/report"
 	"nightjar/tuner"
+	"nightjar/tuner/knobs"
 )
 
 // Applied is a change made to a base.
@@ -28,9 +29,9 @@ func (f *Preflight) Apply(base *repo.Snapshot, recipes []tuner.Recipe, change tu
 	for _, r := range recipes {
 		var notes []string
 		if a.Change.Image != "" {
-			a.Change, notes = tuner.Migrate(r, a.Change, f.Knowledge)
+			a.Change, notes = knobs.Migrate(r, a.Change, f.Knowledge)
 		}
-		cautions, err := tuner.Vet(r, a.Change, f.Knowledge)
+		cautions, err := knobs.Vet(r, a.Change, f.Knowledge)
 		if err != nil {
 			return a, input.Errorf("%v", err)
 		}
@@ -116,7 +117,7 @@ func (f *Preflight) Probe(ctx context.Context, order attempt.Probe) (attempt.Pro
 
 func (f *Preflight) commitProbe(ctx context.Context, base *repo.Snapshot, order attempt.Probe, change tuner.Change) (tuner.Commit, error) {
 	// Knobs that each keep the GPUs and the service may not do so together.
-	kept, err := tuner.Keep(order.Search.Recipe, tuner.Change{}, change, f.Knowledge)
+	kept, err := knobs.Keep(order.Search.Recipe, tuner.Change{}, change, f.Knowledge)
 	if err != nil {
 		return "", err
 	}

@@ -14,7 +14,7 @@ import (
 	"nightjar/agent/seam"
 	"nightjar/internal/input"
 	"nightjar/internal/list"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/store"
 	"nightjar/tuner"
 )
@@ -24,7 +24,7 @@ type Preflight struct {
 	Repo      *repo.Repo
 	Rivals    *repo.Rivals
 	Store     store.Reader
-	Knowledge policies.Knowledge
+	Knowledge engines.Knowledge
 	Baselines repo.Baselines
 	Registry  seam.Registry // may be nil
 	Sweeps    bool          // whether the runner can follow a repository's own sweep

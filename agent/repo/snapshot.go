@@ -7,6 +7,7 @@ import (
 	"nightjar/internal/input"
 	"nightjar/internal/list"
 	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
@@ -86,5 +87,5 @@ const CookbookCaution = "This repository merges a new vLLM or SGLang flag only o
 
 // NeedsCookbook reports whether a new flag of a recipe must first be published by its engine.
 func (s *Snapshot) NeedsCookbook(r tuner.Recipe) bool {
-	return s.Conventions.Cookbook && (r.Engine == policies.VLLM || r.Engine == policies.SGLang)
+	return s.Conventions.Cookbook && (r.Engine == engines.VLLM || r.Engine == engines.SGLang)
 }

@@ -11,8 +11,9 @@ import (
 	"nightjar/internal/input"
 	"nightjar/internal/recipes"
 	"nightjar/internal/report"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
+	"nightjar/tuner/knobs"
 )
 
 func newEditCommand(a *app) *cobra.Command {
@@ -74,7 +75,7 @@ func (a *app) migrate(key tuner.Key, bump tuner.Change) (tuner.Change, []string,
 	if err != nil {
 		return bump, nil, err
 	}
-	known, err := policies.LoadKnowledge(cfg.Tuning)
+	known, err := engines.Load(cfg.Tuning)
 	if err != nil {
 		return bump, nil, err
 	}
@@ -83,7 +84,7 @@ func (a *app) migrate(key tuner.Key, bump tuner.Change) (tuner.Change, []string,
 	if i < 0 {
 		return bump, nil, err // the edit names the nearest key
 	}
-	change, notes := tuner.Migrate(all[i], bump, known)
+	change, notes := knobs.Migrate(all[i], bump, known)
 	return change, notes, nil
 }
 

@@ -19,12 +19,20 @@ import (
 // layers lists packages from the bottom up. Any other is an adapter, which
 // stands between the agent and the command.
 var layers = [][]string{
-	{"internal/atomicfile", "internal/input", "internal/shellword", "internal/bayes"},
+	{"internal/atomicfile", "internal/input", "internal/shellword", "internal/list"},
 	{"internal/yamlfile"},
 	{"policies"},
+	{"policies/engines"},
 	{"tuner"},
+	{"tuner/stat", "tuner/knobs", "tuner/search/bayes"},
+	{"tuner/judge", "tuner/cost"},
+	{"tuner/search"},
 	{"store"},
 	{"internal/git", "internal/report"},
+	{"agent/seam"},
+	{"agent/attempt"},
+	{"agent/repo"},
+	{"agent/preflight", "agent/plan", "agent/review", "agent/retention"},
 	{"agent"},
 	nil,
 	{"cmd/nightjar"},
@@ -36,6 +44,9 @@ func layerOf(pkg string) int {
 	}
 	return slices.IndexFunc(layers, func(layer []string) bool { return layer == nil })
 }
+
+// isPure reports a package that does no I/O and reads no clock.
+func isPure(pkg string) bool { return strings.HasPrefix(pkg+"/", "tuner/") || pkg == "agent/attempt" }
 
 // eachSource parses every Go file that is not a test.
 func eachSource(t *testing.T, visit func(name string, file *ast.File)) {
@@ -72,13 +83,13 @@ func TestImportsRunOneWayAndTheTunerIsPure(t *testing.T) {
 		pkg := path.Dir(name)
 		for _, spec := range file.Imports {
 			imported, own := strings.CutPrefix(strings.Trim(spec.Path.Value, `"`), "nightjar/")
-			if own && layerOf(imported) > layerOf(pkg) || !own && pkg == "tuner" && slices.Contains(outside, imported) {
+			if own && layerOf(imported) > layerOf(pkg) || !own && isPure(pkg) && slices.Contains(outside, imported) {
 				t.Errorf("%s must not import %s", name, imported)
 			}
 			checked++
 		}
 		for node := range ast.Preorder(file) {
-			if call, ok := node.(*ast.SelectorExpr); ok && pkg == "tuner" && slices.Contains(clock, call.Sel.Name) {
+			if call, ok := node.(*ast.SelectorExpr); ok && isPure(pkg) && slices.Contains(clock, call.Sel.Name) {
 				if from, ok := call.X.(*ast.Ident); ok && from.Name == "time" {
 					t.Errorf("%s must not read the clock", name)
 				}

@@ -15,12 +15,13 @@ import (
 	"nightjar/internal/recipes/native"
 	"nightjar/internal/report"
 	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
 type recipeView struct {
 	Key      tuner.Key         `json:"key"`
-	Engine   policies.Engine   `json:"engine"`
+	Engine   engines.Engine    `json:"engine"`
 	Image    string            `json:"image"`
 	Model    string            `json:"model"`
 	Files    []string          `json:"files"`

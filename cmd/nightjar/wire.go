@@ -19,12 +19,13 @@ import (
 	"nightjar/internal/runners/local"
 	"nightjar/internal/runners/slurm"
 	"nightjar/policies"
+	"nightjar/policies/engines"
 )
 
 // wire builds the parts that the settings name. It reaches no network.
 func wire(ctx context.Context, cfg policies.Config, dir stateDir) (p agent.Parts, err error) {
 	p = agent.Parts{Config: cfg, Format: recipes.Detect, Registry: registry.New(cfg.Images, time.Now)}
-	if p.Knowledge, err = policies.LoadKnowledge(cfg.Tuning); err != nil {
+	if p.Knowledge, err = engines.Load(cfg.Tuning); err != nil {
 		return p, err
 	}
 	remote, err := remoteOf(ctx, cfg)

@@ -25,6 +25,7 @@ import (
 	"nightjar/internal/demo/gguf"
 	"nightjar/internal/test/testenv"
 	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
@@ -34,7 +35,7 @@ var question = seam.Question{
 	Tokens:  100_000,
 	History: []string{"--set max-num-seqs=8: regressed"},
 	Recipe: tuner.Recipe{
-		Engine: policies.VLLM, Model: "Qwen/Qwen3-8B", Points: []tuner.Point{{ISL: 1024, OSL: 1024, Conc: 64}},
+		Engine: engines.VLLM, Model: "Qwen/Qwen3-8B", Points: []tuner.Point{{ISL: 1024, OSL: 1024, Conc: 64}},
 		Settings: tuner.Settings{
 			Args: map[string]string{"max-num-seqs": "32", "api-key": "served-key-123"},
 			Env:  map[string]string{"HF_TOKEN": "hf_recipe_secret"},

@@ -18,14 +18,14 @@ import (
 	"strings"
 
 	"nightjar/internal/input"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 )
 
 // mostNoteFiles bounds the entries that are looked at in a folder of notes.
 const mostNoteFiles = 5000
 
 // releaseNotes returns an engine's notes, the newest first.
-func (c *Client) releaseNotes(ctx context.Context, engine policies.Engine) (string, error) {
+func (c *Client) releaseNotes(ctx context.Context, engine engines.Engine) (string, error) {
 	source := c.cfg.ReleaseNotes
 	switch {
 	case source == "":
@@ -90,7 +90,7 @@ func readNotes(r io.ReadCloser) (string, error) {
 
 // folderNotes joins the text files whose paths name the engine, and then those
 // whose paths name none.
-func folderNotes(folder fs.FS, engine policies.Engine) (string, error) {
+func folderNotes(folder fs.FS, engine engines.Engine) (string, error) {
 	var own, general []string
 	seen := 0
 	err := fs.WalkDir(folder, ".", func(name string, entry fs.DirEntry, err error) error {
@@ -128,7 +128,7 @@ func folderNotes(folder fs.FS, engine policies.Engine) (string, error) {
 }
 
 func namesEngine(name string) bool {
-	for engine := range policies.Builtin().Catalogues {
+	for engine := range engines.Builtin().Catalogues {
 		if strings.Contains(name, string(engine)) {
 			return true
 		}

@@ -20,6 +20,7 @@ import (
 	"nightjar/internal/runners/gpu"
 	"nightjar/internal/runners/process"
 	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
@@ -90,7 +91,7 @@ func (e *exam) gpus(ctx context.Context, launches []launch) {
 	})
 	// A script may measure on another machine, and llama.cpp runs on CPUs.
 	needed := slices.ContainsFunc(launches, func(l launch) bool {
-		return l.Serve != "" && l.Engine != policies.LlamaCpp && l.Engine != policies.OtherEngine
+		return l.Serve != "" && l.Engine != engines.LlamaCpp && l.Engine != engines.Other
 	})
 	switch guessed := cfg.Vendor == policies.AnyVendor && len(cfg.Devices) == 0; {
 	case err != nil && !guessed:

@@ -16,13 +16,15 @@ import (
 	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/judge"
+	"nightjar/tuner/stat"
 )
 
 // Report is how a recipe, and any measured results, stand against the official ones.
 type Report struct {
 	OK          bool                `json:"ok"`
 	Reason      store.Reason        `json:"reason"` // empty if OK
-	State       tuner.BaselineState `json:"state"`
+	State       judge.BaselineState `json:"state"`
 	Why         string              `json:"why"`
 	Matched     int                 `json:"matched"`
 	Retired     int                 `json:"retired"`
@@ -85,8 +87,8 @@ func Check(ctx context.Context, source seam.Officials, r tuner.Recipe, measured 
 	if input.IsError(err) || ctx.Err() != nil {
 		return Report{}, cmp.Or(err, ctx.Err())
 	}
-	b := tuner.CheckBaseline(r, o, launches, tuner.Noise{}, cfg)
-	if b.State == tuner.BaselineNone {
+	b := judge.CheckBaseline(r, o, launches, stat.Noise{}, cfg)
+	if b.State == judge.BaselineNone {
 		lack := "There are no official results for the recipe."
 		if o.IsLedger() {
 			lack = o.Name() + " has no entry for the recipe."
@@ -94,15 +96,15 @@ func Check(ctx context.Context, source seam.Officials, r tuner.Recipe, measured 
 		b.Why, b.Notes = strings.Join(append([]string{lack}, b.Notes...), " "), nil
 	}
 	if err != nil {
-		b = tuner.Baseline{State: tuner.BaselineNone, Why: fmt.Sprintf("The official results cannot be had: %v.", err)}
+		b = judge.Baseline{State: judge.BaselineNone, Why: fmt.Sprintf("The official results cannot be had: %v.", err)}
 	} else if from, ok := source.(*api); ok && len(b.Matched) > 0 {
 		notes = append(notes, from.explain(ctx, o))
 	}
 	report := reportOf(b, o, notes)
 	switch {
-	case b.State == tuner.BaselineNone:
+	case b.State == judge.BaselineNone:
 		report.Reason = store.ReasonBaselineUnavailable
-	case b.State == tuner.BaselineMismatch:
+	case b.State == judge.BaselineMismatch:
 		report.Reason = store.ReasonPointMismatch
 	case len(failed) > 0:
 		report.Reason = store.ReasonBaselineDrift
@@ -110,7 +112,7 @@ func Check(ctx context.Context, source seam.Officials, r tuner.Recipe, measured 
 	case len(measured) > 0 && b.Gap == nil:
 		report.Reason = store.ReasonPointMismatch
 		report.Why = "No measured result is a throughput at a point of " + o.Name() + "."
-	case b.State == tuner.BaselineDoubtful, b.State == tuner.BaselineDrift:
+	case b.State == judge.BaselineDoubtful, b.State == judge.BaselineDrift:
 		report.Reason = store.ReasonBaselineDrift
 	}
 	report.OK = report.Reason == ""
@@ -167,7 +169,7 @@ func join(ids []tuner.PointID) string {
 	return strings.Join(names, ", ")
 }
 
-func reportOf(b tuner.Baseline, o tuner.Official, notes []string) Report {
+func reportOf(b judge.Baseline, o tuner.Official, notes []string) Report {
 	r := Report{State: b.State, Why: b.Why, Matched: len(b.Matched), Retired: len(b.Retired), Unpublished: len(b.Unpublished),
 		Gap: b.Gap, Source: o.Source, Points: []ReportPoint{}, Scores: []ReportScore{}}
 	r.Notes = slices.DeleteFunc(append(append([]string{}, b.Notes...), notes...), func(note string) bool { return note == "" })

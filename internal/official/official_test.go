@@ -18,6 +18,8 @@ import (
 	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/judge"
+	"nightjar/tuner/stat"
 )
 
 type row = officialtest.Row
@@ -186,7 +188,7 @@ func FuzzResponse(f *testing.F) {
 		c := curveOf(r, benchmarks.rows, nil)
 		c.publish(&o)
 		o.Scores = c.scores(evals.evals, o.Rows)
-		b := tuner.CheckBaseline(r, o, nil, tuner.Noise{}, policies.Default().Official)
+		b := judge.CheckBaseline(r, o, nil, stat.Noise{}, policies.Default().Official)
 		if _, err := json.Marshal(reportOf(b, o, nil)); err != nil || len(b.Matched)+len(b.Unpublished) != len(r.Points) {
 			t.Errorf("got %+v, %v", b, err)
 		}
@@ -390,17 +392,17 @@ func TestMeasured(t *testing.T) {
 	for name, tc := range map[string]struct {
 		measured []string
 		reason   store.Reason
-		state    tuner.BaselineState
+		state    judge.BaselineState
 		phrase   string
 	}{
-		"close":           {[]string{table("8k,1k,4,816\n8k,1k,8,1632\n8k,1k,99,1")}, "", tuner.BaselineHeld, "left out: 1 of 3"},
-		"slow":            {[]string{slow}, store.ReasonBaselineDrift, tuner.BaselineDoubtful, "-12.5%"},
-		"fast":            {[]string{table("8k,1k,4,1200")}, store.ReasonBaselineDrift, tuner.BaselineDoubtful, "+50.0%"},
-		"slow twice":      {[]string{slow, table("8k,1k,4,702")}, store.ReasonBaselineDrift, tuner.BaselineDrift, ""},
-		"one launch only": {[]string{slow, slow}, store.ReasonBaselineDrift, tuner.BaselineDoubtful, "counts once"},
-		"unlucky once":    {[]string{slow, table("8k,1k,4,801")}, "", tuner.BaselineHeld, ""},
-		"a failed point":  {[]string{table("8k,1k,4,800\n8k,1k,8,0")}, store.ReasonBaselineDrift, tuner.BaselineHeld, "failed at 8k1k/tp8-ep8/c8"},
-		"other points":    {[]string{table("1k,1k,4,800")}, store.ReasonPointMismatch, tuner.BaselineLinedUp, "No measured result"},
+		"close":           {[]string{table("8k,1k,4,816\n8k,1k,8,1632\n8k,1k,99,1")}, "", judge.BaselineHeld, "left out: 1 of 3"},
+		"slow":            {[]string{slow}, store.ReasonBaselineDrift, judge.BaselineDoubtful, "-12.5%"},
+		"fast":            {[]string{table("8k,1k,4,1200")}, store.ReasonBaselineDrift, judge.BaselineDoubtful, "+50.0%"},
+		"slow twice":      {[]string{slow, table("8k,1k,4,702")}, store.ReasonBaselineDrift, judge.BaselineDrift, ""},
+		"one launch only": {[]string{slow, slow}, store.ReasonBaselineDrift, judge.BaselineDoubtful, "counts once"},
+		"unlucky once":    {[]string{slow, table("8k,1k,4,801")}, "", judge.BaselineHeld, ""},
+		"a failed point":  {[]string{table("8k,1k,4,800\n8k,1k,8,0")}, store.ReasonBaselineDrift, judge.BaselineHeld, "failed at 8k1k/tp8-ep8/c8"},
+		"other points":    {[]string{table("1k,1k,4,800")}, store.ReasonPointMismatch, judge.BaselineLinedUp, "No measured result"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := check(t, source, recipe(4, 8), tc.measured...)

@@ -20,6 +20,8 @@ import (
 	"nightjar/internal/test/testenv"
 	"nightjar/policies"
 	"nightjar/tuner"
+	"nightjar/tuner/judge"
+	"nightjar/tuner/stat"
 )
 
 func publishedRecipes(t *testing.T, snapshot string) []tuner.Recipe {
@@ -116,7 +118,7 @@ func TestEveryPublishedRecipe(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		b := tuner.CheckBaseline(r, o, nil, tuner.Noise{}, cfg)
+		b := judge.CheckBaseline(r, o, nil, stat.Noise{}, cfg)
 		claims, unique := map[string]int{}, 0
 		for _, p := range r.Points {
 			claims[rawKey(r, p)]++
@@ -126,7 +128,7 @@ func TestEveryPublishedRecipe(t *testing.T) {
 				unique++
 			}
 		}
-		if len(b.Matched) != unique || len(b.Matched)+len(b.Unpublished) != len(r.Points) || b.State == tuner.BaselineNone && len(b.Notes) == 0 {
+		if len(b.Matched) != unique || len(b.Matched)+len(b.Unpublished) != len(r.Points) || b.State == judge.BaselineNone && len(b.Notes) == 0 {
 			t.Errorf("%s: %d of %d points matched, but %d have one row: %s %v", r.Key, len(b.Matched), len(r.Points), unique, b.Why, b.Notes)
 		}
 		if len(b.Unpublished) > 0 {

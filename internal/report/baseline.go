@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"nightjar/tuner"
+	"nightjar/tuner/judge"
 )
 
 func (p page) baselines() {
@@ -21,7 +22,7 @@ func (p page) baselineChecks() {
 	for _, s := range p.Subjects {
 		b := s.Baseline
 		p.paragraph(string(s.Recipe.Key), b.Why)
-		if b.State == tuner.BaselineNone {
+		if b.State == judge.BaselineNone {
 			p.list(p.capped(items(append([]string{"Source: " + s.Official.Source}, b.Notes...)...)))
 			continue
 		}

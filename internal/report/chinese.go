@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"nightjar/tuner"
+	"nightjar/tuner/judge"
 )
 
 var chineseVerdicts = map[tuner.Verdict]string{
@@ -15,14 +16,14 @@ var chineseVerdicts = map[tuner.Verdict]string{
 	tuner.Inconclusive: "证据不足，无法判定",
 }
 
-var chineseBaselines = map[tuner.BaselineState]string{
-	tuner.BaselineNone:     "没有官方结果，仅与对照组比较",
-	tuner.BaselineLinedUp:  "测试点已与官方结果对齐，尚未测量",
-	tuner.BaselineHeld:     "对照组与官方结果一致",
-	tuner.BaselineDoubtful: "对照组与官方结果有偏差，需要复测",
-	tuner.BaselineDrift:    "对照组偏离官方结果",
-	tuner.BaselineUnsure:   "对照组偏离官方结果，但该记录仅基于一次启动，不作拦截",
-	tuner.BaselineMismatch: "测试点无法与官方结果对应",
+var chineseBaselines = map[judge.BaselineState]string{
+	judge.BaselineNone:     "没有官方结果，仅与对照组比较",
+	judge.BaselineLinedUp:  "测试点已与官方结果对齐，尚未测量",
+	judge.BaselineHeld:     "对照组与官方结果一致",
+	judge.BaselineDoubtful: "对照组与官方结果有偏差，需要复测",
+	judge.BaselineDrift:    "对照组偏离官方结果",
+	judge.BaselineUnsure:   "对照组偏离官方结果，但该记录仅基于一次启动，不作拦截",
+	judge.BaselineMismatch: "测试点无法与官方结果对应",
 }
 
 // chinese writes the gist of a report from templates. Identifiers stay as they are.

@@ -10,6 +10,7 @@ import (
 	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/judge"
 )
 
 // page writes the sections that the reports share.
@@ -230,7 +231,7 @@ func accuracy(o *store.Trial, r tuner.Recipe) []string {
 		return []string{"Accuracy is unchecked: the recipe has no eval."}
 	}
 	var notes []string
-	if !o.Doubted() && (o.Accuracy.State != tuner.AccuracyHeld || len(o.Accuracy.Tasks) == 0) {
+	if !o.Doubted() && (o.Accuracy.State != judge.AccuracyHeld || len(o.Accuracy.Tasks) == 0) {
 		notes = append(notes, o.Accuracy.Why)
 	}
 	score := func(s *tuner.Score) string {
@@ -241,10 +242,10 @@ func accuracy(o *store.Trial, r tuner.Recipe) []string {
 	}
 	for _, t := range o.Accuracy.Tasks {
 		state := string(t.State)
-		if t.State == tuner.AccuracyHeld {
+		if t.State == judge.AccuracyHeld {
 			state += fmt.Sprintf(", where a fall of %.3f is allowed", t.Margin)
 		}
-		if t.State == tuner.AccuracyUnchecked {
+		if t.State == judge.AccuracyUnchecked {
 			state = "passed over, since it is near zero in both arms"
 		}
 		notes = append(notes, fmt.Sprintf("%s: %s → %s, %s.", t.Name(), score(t.Control), score(t.Candidate), state))

@@ -7,6 +7,7 @@ import (
 	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/judge"
 )
 
 // AttemptJSON is an attempt as programs read it. Every key is always present.
@@ -102,8 +103,8 @@ type outcomeJSON struct {
 	Recipe   tuner.Key           `json:"recipe"`
 	Verdict  tuner.Verdict       `json:"verdict"`
 	Why      string              `json:"why"`
-	Baseline tuner.BaselineState `json:"baseline"`
-	Accuracy tuner.AccuracyState `json:"accuracy"`
+	Baseline judge.BaselineState `json:"baseline"`
+	Accuracy judge.AccuracyState `json:"accuracy"`
 	Warnings []string            `json:"warnings"`
 	Points   []pointJSON         `json:"points"`
 }
@@ -147,7 +148,7 @@ func NewEvidenceJSON(e store.Evidence) EvidenceJSON {
 }
 
 func newOutcomeJSON(o store.Trial, s *store.Subject) outcomeJSON {
-	out := outcomeJSON{Recipe: o.Key, Accuracy: tuner.AccuracyUnchecked, Points: []pointJSON{}}
+	out := outcomeJSON{Recipe: o.Key, Accuracy: judge.AccuracyUnchecked, Points: []pointJSON{}}
 	if s != nil {
 		out.Baseline = s.Baseline.State
 	}

@@ -18,6 +18,7 @@ import (
 	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/judge"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -252,7 +253,7 @@ func TestAScoreIsStatedOnceUnlessItFell(t *testing.T) {
 		launch := func(value float64) []tuner.LaunchResult {
 			return []tuner.LaunchResult{{Scores: []tuner.Score{{Task: "gsm8k", Value: value, StdErr: 0.006}}}}
 		}
-		accuracy := tuner.CheckAccuracy(tuner.Recipe{Eval: true}, launch(0.95), launch(score), policies.Default().Verdict)
+		accuracy := judge.CheckAccuracy(tuner.Recipe{Eval: true}, launch(0.95), launch(score), policies.Default().Verdict)
 		e.Attempt.Latest().Trials[0].Accuracy = &accuracy
 		if text := report.Body(e, ""); strings.Count(text, "gsm8k") != times || !strings.Contains(text, "± 0.006") {
 			t.Errorf("for a score of %g:\n%s", score, text)

@@ -10,6 +10,7 @@ import (
 
 	"nightjar/policies"
 	"nightjar/tuner"
+	"nightjar/tuner/judge"
 )
 
 // Comparison is the verdict on result files.
@@ -73,7 +74,7 @@ func Compare(controls, candidates []string, goal tuner.Goal, cfg policies.Config
 	if cfg.Verdict.Objective, err = p.objective(cfg.Verdict.Objective); err != nil {
 		return Comparison{}, err
 	}
-	j := tuner.Judge(tuner.Trial{Points: p.points, Rounds: p.rounds, Goal: goal, Policy: cfg.Verdict, Final: true})
+	j := judge.Decide(judge.Input{Points: p.points, Rounds: p.rounds, Goal: goal, Policy: cfg.Verdict, Final: true})
 	c := Comparison{Verdict: j.Verdict, Why: j.Why, Objective: j.Objective, Unit: p.unit(j.Objective), Gain: gainOf(j.Gain),
 		Rounds: j.Rounds, MoreRounds: j.MoreRounds, Points: []ComparedPoint{},
 		Missing: append([]tuner.PointID{}, j.Missing...), Unchecked: append([]string{}, j.Unchecked...)}

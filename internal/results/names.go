@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
@@ -22,7 +22,7 @@ type Names struct {
 // NamesOf returns a recipe's names.
 func NamesOf(r tuner.Recipe) Names {
 	framework := r.Framework
-	if framework == "" && r.Engine != policies.OtherEngine {
+	if framework == "" && r.Engine != engines.Other {
 		framework = string(r.Engine)
 	}
 	return Names{r.Key, r.Model, r.Family, r.Hardware, framework, r.Precision}

@@ -10,6 +10,7 @@ import (
 
 	"nightjar/policies"
 	"nightjar/tuner"
+	"nightjar/tuner/judge"
 )
 
 // usualRange is how short a random request may be, as a share of its nominal
@@ -117,6 +118,6 @@ func (r *Row) void(why string) {
 // Checked returns the row, as a failed one if its counts contradict its point.
 func (r Row) Checked() Row {
 	r.Metrics = maps.Clone(r.Metrics)
-	r.void(r.Point.Contradiction(r.Metrics, r.meanShare))
+	r.void(judge.Contradiction(r.Point, r.Metrics, r.meanShare))
 	return r
 }

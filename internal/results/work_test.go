@@ -9,6 +9,7 @@ import (
 	"nightjar/internal/test/testenv"
 	"nightjar/policies"
 	"nightjar/tuner"
+	"nightjar/tuner/judge"
 )
 
 // threeRounds compares arms whose text has a place for the throughput. The candidate is a tenth faster.
@@ -102,7 +103,7 @@ func TestPublishedResultsDidTheSameWork(t *testing.T) {
 		arms = append(arms, map[tuner.PointID]tuner.Metrics{p.ID(): row.Metrics})
 	}
 	round := tuner.Round{Control: arms[0], Candidate: arms[1]}
-	j := tuner.Judge(tuner.Trial{Points: []tuner.Point{p}, Rounds: []tuner.Round{round, round, round}, Policy: policies.Default().Verdict})
+	j := judge.Decide(judge.Input{Points: []tuner.Point{p}, Rounds: []tuner.Round{round, round, round}, Policy: policies.Default().Verdict})
 	if j.Verdict != tuner.Improved || len(j.Unchecked) > 0 {
 		t.Errorf("%s, unchecked %v: %s", j.Verdict, j.Unchecked, j.Why)
 	}

@@ -10,6 +10,7 @@ import (
 	"nightjar/internal/report"
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/judge"
 )
 
 // row is an attempt in a list.
@@ -57,7 +58,7 @@ func label(a store.Summary) string {
 	case a.Awaits == store.AcceptMixed:
 		return string(tuner.Mixed)
 	case a.Awaits == store.AcceptAccuracy:
-		return string(tuner.AccuracyDoubtful)
+		return string(judge.AccuracyDoubtful)
 	default:
 		return string(a.State)
 	}

@@ -9,7 +9,7 @@ import (
 	"nightjar/internal/list"
 	"nightjar/internal/recipes/dotted"
 	"nightjar/internal/yamlfile"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
@@ -38,7 +38,7 @@ type option struct {
 // line is a parsed command.
 type line struct {
 	words   []word
-	engine  policies.Engine
+	engine  engines.Engine
 	start   int // of the server's arguments
 	lead    int // of its first flag
 	options []option
@@ -123,7 +123,7 @@ func (c Command) flag(l line, o option) Flag {
 
 // Program returns the engine that the command starts, if it names one, and
 // the positional arguments before its first flag.
-func (c Command) Program() (engine policies.Engine, positional []string) {
+func (c Command) Program() (engine engines.Engine, positional []string) {
 	l, _ := c.parse() // List reports the error
 	return l.engine, c.expand(l.words[l.start:l.lead])
 }

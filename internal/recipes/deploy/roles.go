@@ -8,6 +8,7 @@ import (
 
 	"nightjar/internal/imageref"
 	"nightjar/policies"
+	"nightjar/policies/engines"
 )
 
 // This file knows what some names and flags are for.
@@ -15,17 +16,17 @@ import (
 var engineInImage = regexp.MustCompile(`(?:^|[-_])(sglang|vllm|atom|trtllm|llama[.-]?cpp|llama-server)(?:$|[-_])`)
 
 // EngineOfImage returns the engine that an image's name shows, or "".
-func EngineOfImage(image string) policies.Engine {
+func EngineOfImage(image string) engines.Engine {
 	repository := imageref.Parse(strings.ToLower(image)).Repository
 	switch m := engineInImage.FindStringSubmatch(path.Base(repository)); {
 	case strings.Contains(repository, "tensorrt-llm"):
-		return policies.TensorRTLLM
+		return engines.TensorRTLLM
 	case m == nil:
 		return ""
 	case strings.HasPrefix(m[1], "llama"):
-		return policies.LlamaCpp
+		return engines.LlamaCpp
 	default:
-		return policies.Engine(m[1])
+		return engines.Engine(m[1])
 	}
 }
 
@@ -34,7 +35,7 @@ func ModelIn(place Flags) string {
 	flags, _ := place.List() // what cannot be read names none
 	var positional []string
 	if command, ok := place.(Command); ok {
-		var engine policies.Engine
+		var engine engines.Engine
 		if engine, positional = command.Program(); engine == "" && command.script {
 			positional = nil // an unknown program itself
 		}

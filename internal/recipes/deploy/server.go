@@ -10,13 +10,13 @@ import (
 
 	"nightjar/internal/recipes/dotted"
 	"nightjar/internal/yamlfile"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
 // Server is what must be known of a server to make sense of its settings.
 type Server struct {
-	Engine  policies.Engine
+	Engine  engines.Engine
 	Model   string // tells a positional model from a flag's value
 	Dialect Dialect
 
@@ -87,23 +87,23 @@ func (s Server) Canonical(name string) string {
 	if name = strings.TrimLeft(name, "-"); !s.keepsCase(name) {
 		name = strings.ToLower(name)
 	}
-	return string(policies.Builtin().Canonical(s.Engine, policies.Setting(name)))
+	return string(engines.Builtin().Canonical(s.Engine, engines.Setting(name)))
 }
 
 // keepsCase reports whether a name may be one of the short flags that differ by
 // case alone, as -c and -C do. TP can only be tp.
 func (s Server) keepsCase(name string) bool {
-	lower := policies.Setting(strings.ToLower(name))
-	return len(name) <= 3 && (slices.Contains(shortFlags[s.Engine], name) || policies.Builtin().Canonical(s.Engine, lower) == lower)
+	lower := engines.Setting(strings.ToLower(name))
+	return len(name) <= 3 && (slices.Contains(shortFlags[s.Engine], name) || engines.Builtin().Canonical(s.Engine, lower) == lower)
 }
 
 func (s Server) same(a, b string) bool { return s.Canonical(a) == s.Canonical(b) }
 
 // shortFlags take one dash. llama.cpp's are those of llama-server --help.
-var shortFlags = map[policies.Engine][]string{
-	policies.VLLM: strings.Fields("q n r O tp pp dp dcp pcp ep cc sc ac asc dpl dpn dpr dpa dpp dpb dph dpe O0 O1 O2 O3"),
-	policies.ATOM: {"tp", "dp"},
-	policies.LlamaCpp: strings.Fields(`a b c C e j l m n r s t v
+var shortFlags = map[engines.Engine][]string{
+	engines.VLLM: strings.Fields("q n r O tp pp dp dcp pcp ep cc sc ac asc dpl dpn dpr dpa dpp dpb dph dpe O0 O1 O2 O3"),
+	engines.ATOM: {"tp", "dp"},
+	engines.LlamaCpp: strings.Fields(`a b c C e j l m n r s t v
 		Cb Cbd Cd Cr Crb Crd bs cb cl cmoe cmoed cpent cram ctk ctkd ctv ctvd ctxcp
 		dev devd dio dr dt fa fitc fitt hf hfd hff hffv hfr hfrd hfrv hft hfv jf kvo kvu lcd lcs lv md mg mm mmu mu mv
 		ncmoe ncmoed ndio ngl ngld nkvo no-kvu nocb np nr ot otd rea sm sp sps tb tbd td to ts ub`),

@@ -7,7 +7,7 @@ import (
 
 	"nightjar/internal/input"
 	"nightjar/internal/yamlfile"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
@@ -18,15 +18,15 @@ import (
 // and TensorRT-LLM no hyphen for an underscore.
 func (s Server) PlainName(name string) string {
 	head, _, _ := strings.Cut(name, ".")
-	_, known := policies.Builtin().Catalogues[s.Engine]
+	_, known := engines.Builtin().Catalogues[s.Engine]
 	if s.Dialect != Plain || s.keepsCase(head) || !known || strings.HasPrefix(name, "$") {
 		return name
 	}
-	if s.Engine == policies.SGLang {
+	if s.Engine == engines.SGLang {
 		head = strings.ReplaceAll(head, "_", "-")
 	}
 	name = strings.ToLower(head) + name[len(head):]
-	if s.Engine == policies.TensorRTLLM {
+	if s.Engine == engines.TensorRTLLM {
 		return TensorRTName(name)
 	}
 	return name

@@ -8,7 +8,7 @@ import (
 
 	"nightjar/internal/recipes/launcher"
 	"nightjar/internal/yamlfile"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 )
 
 // word is one argument of a command, and where it is written.
@@ -155,7 +155,7 @@ func startsEngine(words []word) bool {
 
 // program finds the engine that a command starts, and the index of its first
 // argument. Whatever comes before, such as numactl and its flags, is skipped.
-func program(words []word) (policies.Engine, int) {
+func program(words []word) (engines.Engine, int) {
 	texts := make([]string, len(words))
 	for i, w := range words {
 		texts[i] = string(w.text)
@@ -168,7 +168,7 @@ func program(words []word) (policies.Engine, int) {
 		}
 		// Any other module of an engine's is taken for its server too.
 		if m := moduleEngine.FindStringSubmatch(text); before == "-m" && m != nil && !strings.HasSuffix(text, ".gguf") {
-			return policies.Engine(m[1]), i + 1
+			return engines.Engine(m[1]), i + 1
 		}
 		before = text
 	}

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"nightjar/internal/recipes/dotted"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
@@ -19,23 +19,23 @@ import (
 
 // The settings that simulate acceptance.
 const (
-	sglangLength policies.Setting = "$SGLANG_SIMULATE_ACC_LEN"
-	vllmLength   policies.Setting = "speculative-config.synthetic_acceptance_length"
-	trtllmDrafts policies.Setting = "$TLLM_SPEC_DECODE_FORCE_NUM_ACCEPTED_TOKENS"
-	atomLength   policies.Setting = "spec-decode-acceptance-length"
-	atomRate     policies.Setting = "spec-decode-acceptance-rate"
+	sglangLength engines.Setting = "$SGLANG_SIMULATE_ACC_LEN"
+	vllmLength   engines.Setting = "speculative-config.synthetic_acceptance_length"
+	trtllmDrafts engines.Setting = "$TLLM_SPEC_DECODE_FORCE_NUM_ACCEPTED_TOKENS"
+	atomLength   engines.Setting = "spec-decode-acceptance-length"
+	atomRate     engines.Setting = "spec-decode-acceptance-rate"
 	// masterLength is a row's, and a launcher writes it into the recipe.
-	masterLength policies.Setting = "$SYNTHETIC_ACCEPTANCE_LENGTH"
+	masterLength engines.Setting = "$SYNTHETIC_ACCEPTANCE_LENGTH"
 )
 
 // depths are the settings that say how many tokens are drafted.
-var depths = []policies.Setting{
+var depths = []engines.Setting{
 	"speculative-config.num_speculative_tokens", "speculative-num-steps", "num-speculative-tokens",
 	"speculative-config.max_draft_len", "speculative-config.num_nextn_predict_layers", "speculative-dspark-block-size",
 }
 
 // valueOf finds a setting, a dotted one also within its flag's JSON.
-func valueOf(s tuner.Settings, name policies.Setting) string {
+func valueOf(s tuner.Settings, name engines.Setting) string {
 	if name.IsVariable() {
 		return s.Env[name.Name()]
 	}
@@ -58,7 +58,7 @@ type simulation struct {
 	line    int
 	depth   int
 	curve   curve
-	setting policies.Setting // empty if acceptance is not simulated
+	setting engines.Setting // empty if acceptance is not simulated
 	value   string
 }
 
@@ -109,7 +109,7 @@ func (r *repository) simulations(rec *recipe, p served) []simulation {
 		if !known || s.depth <= 0 {
 			continue
 		}
-		for _, name := range []policies.Setting{sglangLength, vllmLength, trtllmDrafts, atomLength, atomRate} {
+		for _, name := range []engines.Setting{sglangLength, vllmLength, trtllmDrafts, atomLength, atomRate} {
 			value := valueOf(own.Settings, name)
 			if value != "" && (name != vllmLength || valueOf(own.Settings, "speculative-config.rejection_sample_method") == "synthetic") {
 				s.setting = name

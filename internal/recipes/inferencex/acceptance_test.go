@@ -6,8 +6,9 @@ import (
 
 	"nightjar/agent/seam"
 	"nightjar/internal/recipes/inferencex"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
+	"nightjar/tuner/knobs"
 )
 
 func agenticScript(framework string) string {
@@ -78,11 +79,11 @@ func TestAcceptanceMustBeSimulatedAndMayBeSet(t *testing.T) {
 		t.Errorf("got %q", found)
 	}
 	r, change := read(t, bare.tree())["toy"], tuner.Change{Env: pairs("SGLANG_SIMULATE_ACC_LEN", "3.1")}
-	if _, err := tuner.Vet(r, change, policies.Builtin()); err != nil {
+	if _, err := knobs.Vet(r, change, engines.Builtin()); err != nil {
 		t.Error(err)
 	}
 	r.Points[0].Dataset = ""
-	if _, err := tuner.Vet(r, change, policies.Builtin()); err == nil {
+	if _, err := knobs.Vet(r, change, engines.Builtin()); err == nil {
 		t.Error("acceptance may be simulated on fixed sequences")
 	}
 }

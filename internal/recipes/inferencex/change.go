@@ -15,7 +15,7 @@ import (
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/dotted"
 	"nightjar/internal/recipes/inferencex/script"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
@@ -65,15 +65,15 @@ func splitRole(name string) (role, own string) {
 
 // spelling returns the name under which some settings give a flag, which may
 // be an alias such as tp for tensor-parallel-size.
-func spelling(name string, engine policies.Engine, known ...tuner.Settings) (string, bool) {
-	k := policies.Builtin()
-	want := k.Canonical(engine, policies.Setting(name))
+func spelling(name string, engine engines.Engine, known ...tuner.Settings) (string, bool) {
+	k := engines.Builtin()
+	want := k.Canonical(engine, engines.Setting(name))
 	for _, s := range known {
 		if _, ok := s.Args[name]; ok {
 			return name, true
 		}
 		for _, given := range sortedKeys(s.Args) {
-			if k.Canonical(engine, policies.Setting(given)) == want {
+			if k.Canonical(engine, engines.Setting(given)) == want {
 				return given, true
 			}
 		}
@@ -87,7 +87,7 @@ func spelling(name string, engine policies.Engine, known ...tuner.Settings) (str
 }
 
 // respell names a change's flags as a script does.
-func respell(c tuner.Change, engine policies.Engine, known []tuner.Settings) tuner.Change {
+func respell(c tuner.Change, engine engines.Engine, known []tuner.Settings) tuner.Change {
 	own := func(name string) string {
 		name, _ = spelling(name, engine, known...)
 		return name

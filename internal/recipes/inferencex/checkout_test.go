@@ -18,7 +18,7 @@ import (
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/inferencex"
 	"nightjar/internal/test/testenv"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
@@ -243,7 +243,7 @@ func TestCheckoutFlags(t *testing.T) {
 	done, total, launches, unwitnessed := map[string]int{}, 0, 0, 0
 	recipes := read(t, os.DirFS(dir))
 	for key, r := range recipes {
-		if r.Points[0].MultiNode || r.Engine == policies.OtherEngine {
+		if r.Points[0].MultiNode || r.Engine == engines.Other {
 			continue
 		}
 		total++

@@ -7,7 +7,7 @@ import (
 	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/recipes/dotted"
 	"nightjar/internal/yamlfile"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
@@ -16,7 +16,7 @@ import (
 func (b *bundle) editJSON(t table, name string, value *string) (bool, error) {
 	only, own := splitRole(name)
 	head, keys := dotted.Split(own)
-	if t != argsTable || len(keys) == 0 || b.engine == policies.TensorRTLLM {
+	if t != argsTable || len(keys) == 0 || b.engine == engines.TensorRTLLM {
 		return false, nil
 	}
 	whole := strings.TrimSuffix(name, own) + head

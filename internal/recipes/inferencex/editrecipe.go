@@ -10,14 +10,14 @@ import (
 	"nightjar/internal/recipes/dotted"
 	"nightjar/internal/recipes/inferencex/plain"
 	"nightjar/internal/yamlfile"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
 // use is a variant of an srt-slurm recipe, with the points that it serves.
 type use struct {
 	*variant
-	engine policies.Engine
+	engine engines.Engine
 	points []tuner.Point
 }
 
@@ -44,7 +44,7 @@ func usesOf(file string, recipes []*recipe) []*use {
 type bundle struct {
 	*yamlfile.File
 	uses   []*use
-	engine policies.Engine
+	engine engines.Engine
 	when   tuner.Condition
 }
 

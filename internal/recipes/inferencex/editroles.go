@@ -10,7 +10,7 @@ import (
 	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/recipes/dotted"
 	"nightjar/internal/yamlfile"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
@@ -30,10 +30,10 @@ func (b *bundle) slots(t table, u *use, r role, name string) []slot {
 	keys := []string{name}
 	if t == argsTable {
 		given := false
-		if name, given = spelling(name, b.engine, r.Settings); !given && b.engine == policies.TensorRTLLM {
+		if name, given = spelling(name, b.engine, r.Settings); !given && b.engine == engines.TensorRTLLM {
 			name = deploy.TensorRTName(name)
 		}
-		if keys = []string{name}; b.engine == policies.TensorRTLLM {
+		if keys = []string{name}; b.engine == engines.TensorRTLLM {
 			keys = strings.Split(name, ".")
 		}
 	}
@@ -84,7 +84,7 @@ func (b *bundle) rename(old, name string) error {
 	_, name = splitRole(name)
 	b.everywhere(argsTable, old, func(block string, s slot) {
 		depth, keys := 1, []string{name}
-		if b.engine == policies.TensorRTLLM {
+		if b.engine == engines.TensorRTLLM {
 			depth, keys = strings.Count(s.name, ".")+1, strings.Split(name, ".")
 		}
 		path := slices.Concat(s.path[:len(s.path)-depth], keys)
@@ -128,7 +128,7 @@ func (b *bundle) set(t table, name, value string) error {
 			return err
 		}
 	}
-	if t == argsTable && dotted.Is(own) && b.engine != policies.TensorRTLLM && (value == tuner.On || value == tuner.Off) {
+	if t == argsTable && dotted.Is(own) && b.engine != engines.TensorRTLLM && (value == tuner.On || value == tuner.Off) {
 		// srt-slurm passes true as a bare flag and false as none, but a dotted flag needs its value.
 		head, keys := dotted.Split(own)
 		return b.set(t, strings.TrimSuffix(name, own)+head, "{"+dotted.Entry("", keys, value)+"}")
@@ -139,7 +139,7 @@ func (b *bundle) set(t table, name, value string) error {
 		_, values := t.of(r)
 		return slices.DeleteFunc(b.slots(t, u, r, name), func(s slot) bool {
 			old, given := values[s.name]
-			return !b.picks(u) || given && old == value || !given && value == tuner.Off && t == argsTable && b.engine != policies.TensorRTLLM
+			return !b.picks(u) || given && old == value || !given && value == tuner.Off && t == argsTable && b.engine != engines.TensorRTLLM
 		})
 	}
 	for _, u := range b.uses {

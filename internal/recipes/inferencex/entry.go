@@ -9,7 +9,7 @@ import (
 
 	"nightjar/internal/list"
 	"nightjar/internal/recipes/inferencex/plain"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
@@ -62,17 +62,17 @@ func (e *entry) blame(at *plain.Value, format string, args ...any) {
 	e.faults = append(e.faults, fault{e.master, cmp.Or(at.At(), e.Line), fmt.Sprintf(format, args...)})
 }
 
-func (e *entry) engine() policies.Engine {
+func (e *entry) engine() engines.Engine {
 	for word := range strings.SplitSeq(strings.ToLower(e.field("framework")), "-") {
-		switch engine := policies.Engine(word); engine {
-		case policies.SGLang, policies.VLLM, policies.ATOM, policies.TensorRTLLM:
+		switch engine := engines.Engine(word); engine {
+		case engines.SGLang, engines.VLLM, engines.ATOM, engines.TensorRTLLM:
 			return engine
 		case "trt":
-			return policies.TensorRTLLM
+			return engines.TensorRTLLM
 		default:
 		}
 	}
-	return policies.OtherEngine
+	return engines.Other
 }
 
 // hardware takes the GPU from a runner label such as cluster:h200-dgxc.

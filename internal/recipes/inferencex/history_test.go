@@ -10,8 +10,9 @@ import (
 	"nightjar/agent/seam"
 	"nightjar/internal/git"
 	"nightjar/internal/recipes/inferencex"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
+	"nightjar/tuner/knobs"
 )
 
 // revision returns a commit of the checkout, which must then be a clone.
@@ -72,7 +73,7 @@ func TestHistoryBumpMigratesARenamedFlag(t *testing.T) {
 	t.Parallel()
 	tree := revision(t, "843c6254f")
 	r := read(t, tree)["dsr1-fp8-mi325x-sglang-mtp"]
-	change, _ := tuner.Migrate(r, tuner.Change{Image: "lmsysorg/sglang:v0.5.21-rocm720-mi30x"}, policies.Builtin())
+	change, _ := knobs.Migrate(r, tuner.Change{Image: "lmsysorg/sglang:v0.5.21-rocm720-mi30x"}, engines.Builtin())
 	if got := edited(t, tree, r.Key, change, 3000); !strings.Contains(got, "+--cuda-graph-max-bs-decode=128") {
 		t.Error(got)
 	}

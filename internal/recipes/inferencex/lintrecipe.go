@@ -8,7 +8,7 @@ import (
 
 	"nightjar/internal/imageref"
 	"nightjar/internal/recipes/inferencex/script"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
@@ -93,25 +93,25 @@ func (rec *recipe) forbidden() []mismatch {
 	for _, p := range rec.served {
 		// Agentic speculation must fix its acceptance, unless upstream does that for it.
 		fixesAcceptance := p.Dataset == tuner.Agentic && p.row.Get("srt-recipe") == nil
-		check := func(s policies.Setting, value, file string, line func() int) {
+		check := func(s engines.Setting, value, file string, line func() int) {
 			identity := fmt.Sprint(p.Dataset, " ", script.Normal(string(s)), "=", value)
 			if seen[file+identity] {
 				return
 			}
 			seen[file+identity] = true
-			why, marked := policies.Builtin().Marks(policies.Forbidden, rec.engine(), s, value)
+			why, marked := engines.Builtin().Marks(engines.Forbidden, rec.engine(), s, value)
 			if marked && (!fixesAcceptance || !strings.Contains(why, "acceptance")) {
 				found = append(found, mismatch{fault{file, line(), fmt.Sprintf("%s is forbidden: %s; remove it", s.Name(), why)}, identity})
 			}
 		}
 		if p.run != nil && p.run.Server != nil {
-			eachSetting(p.settings, func(s policies.Setting, value string) {
+			eachSetting(p.settings, func(s engines.Setting, value string) {
 				check(s, value, p.source.file, func() int { return p.run.Server.LineOf(s.Name()) })
 			})
 		}
 		for _, v := range p.variants {
 			for _, r := range v.roles {
-				eachSetting(r.Settings, func(s policies.Setting, value string) {
+				eachSetting(r.Settings, func(s engines.Setting, value string) {
 					check(s, value, v.file, func() int { return v.lineOf(r, s.Name()) })
 				})
 			}
@@ -125,12 +125,12 @@ func (rec *recipe) forbidden() []mismatch {
 	return found
 }
 
-func eachSetting(s tuner.Settings, visit func(policies.Setting, string)) {
+func eachSetting(s tuner.Settings, visit func(engines.Setting, string)) {
 	for name, value := range s.Args {
-		visit(policies.Setting(name), value)
+		visit(engines.Setting(name), value)
 	}
 	for name, value := range s.Env {
-		visit(policies.Variable(name), value)
+		visit(engines.Variable(name), value)
 	}
 }
 

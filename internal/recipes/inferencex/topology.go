@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"nightjar/internal/recipes/inferencex/script"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
@@ -47,7 +47,7 @@ func (f flags) speculates() bool {
 }
 
 // mismatches says where a server's flags contradict the topology in its master entry.
-func (f flags) mismatches(engine policies.Engine, w tuner.Workers) []string {
+func (f flags) mismatches(engine engines.Engine, w tuner.Workers) []string {
 	var found []string
 	size := func(what string, got, want int) {
 		if got > 0 && got != max(want, 1) {
@@ -61,7 +61,7 @@ func (f flags) mismatches(engine policies.Engine, w tuner.Workers) []string {
 	}
 	tp := f.size("tensor-parallel-size", "tp-size", "tp")
 	switch engine {
-	case policies.VLLM:
+	case engines.VLLM:
 		// vLLM spreads DP attention over data-parallel ranks.
 		dp := f.size("data-parallel-size", "dp")
 		if tp >= 0 && dp >= 0 && tp+dp > 0 {
@@ -69,11 +69,11 @@ func (f flags) mismatches(engine policies.Engine, w tuner.Workers) []string {
 		}
 		state("DP attention", dp > 1, w.DPAttention)
 		state("expert parallelism", f.on("enable-expert-parallel") || f.on("ep"), w.EP > 1)
-	case policies.ATOM:
+	case engines.ATOM:
 		size("tp", tp, w.TP)
 		state("DP attention", f.on("enable-dp-attention"), w.DPAttention)
 		state("expert parallelism", f.on("enable-expert-parallel"), w.EP > 1)
-	case policies.SGLang, policies.TensorRTLLM:
+	case engines.SGLang, engines.TensorRTLLM:
 		size("tp", tp, w.TP)
 		size("ep", f.size("expert-parallel-size", "moe-expert-parallel-size", "ep-size", "ep"), w.EP)
 		state("DP attention", f.on("enable-dp-attention") || f.on("enable-attention-dp") || f.size("attn-dp-size") > 1, w.DPAttention)
@@ -84,22 +84,22 @@ func (f flags) mismatches(engine policies.Engine, w tuner.Workers) []string {
 }
 
 // serves reports whether a single-node variant is one that upstream would pick for a point.
-func (v *variant) serves(engine policies.Engine, p tuner.Point, env map[string]string) bool {
+func (v *variant) serves(engine engines.Engine, p tuner.Point, env map[string]string) bool {
 	if len(v.roles) != 1 || !v.declares(env) || v.Get("roles", "agg", "gpus").Int(p.GPUs()) != p.GPUs() {
 		return false
 	}
 	f := flagsOf(v.roles[0].Settings)
-	if engine == policies.SGLang && p.Workers.EP > 1 && f.size("expert-parallel-size", "ep-size") == 0 {
+	if engine == engines.SGLang && p.Workers.EP > 1 && f.size("expert-parallel-size", "ep-size") == 0 {
 		return false
 	}
 	ranks := 1
 	if p.Workers.DPAttention {
 		ranks = p.Workers.TP
 	}
-	if dp := f.size("data-parallel-size"); engine == policies.SGLang && dp > 0 && dp != ranks {
+	if dp := f.size("data-parallel-size"); engine == engines.SGLang && dp > 0 && dp != ranks {
 		return false
 	}
-	if (engine == policies.VLLM || engine == policies.ATOM) && max(f.size("decode-context-parallel-size"), 1) != max(p.Workers.DCP, 1) {
+	if (engine == engines.VLLM || engine == engines.ATOM) && max(f.size("decode-context-parallel-size"), 1) != max(p.Workers.DCP, 1) {
 		return false
 	}
 	// A point that has stopped drafting may keep its label.

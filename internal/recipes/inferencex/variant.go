@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"nightjar/internal/recipes/inferencex/plain"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
@@ -50,7 +50,7 @@ var zipSelector = regexp.MustCompile(`^(.+)\[(\d+)\]$`)
 
 // variants returns those of a file that a selector picks. With none, that is a
 // plain file, or every override of a bundle.
-func variants(file string, doc *plain.Value, selector string, engine policies.Engine) ([]*variant, error) {
+func variants(file string, doc *plain.Value, selector string, engine engines.Engine) ([]*variant, error) {
 	base := doc.Get(baseBlock)
 	if base == nil && selector != "" {
 		return nil, fmt.Errorf("the recipe has no base block, so it has no variant %q", selector)
@@ -154,7 +154,7 @@ func merge(base, override *plain.Value) *plain.Value {
 // sharedEnv is the key of the variables that every worker gets.
 const sharedEnv = "environment"
 
-func (v *variant) readRoles(engine policies.Engine) {
+func (v *variant) readRoles(engine engines.Engine) {
 	for _, r := range v.Get("roles").Fields() {
 		v.roles = append(v.roles, role{name: r.Key, args: []string{"roles", r.Key, "args"}, env: []string{"roles", r.Key, "env"}})
 	}
@@ -170,12 +170,12 @@ func (v *variant) readRoles(engine policies.Engine) {
 		r.Settings = tuner.Settings{Args: map[string]string{}, Env: map[string]string{}}
 		into := func(m map[string]string) func(string, *plain.Value) {
 			return func(name string, item *plain.Value) {
-				if item.Set() && (engine != policies.TensorRTLLM || !item.Is(plain.Map)) {
+				if item.Set() && (engine != engines.TensorRTLLM || !item.Is(plain.Map)) {
 					m[name] = item.String()
 				}
 			}
 		}
-		if engine == policies.TensorRTLLM {
+		if engine == engines.TensorRTLLM {
 			v.Get(r.args...).Leaves(into(r.Args))
 		} else {
 			for _, item := range v.Get(r.args...).Fields() {

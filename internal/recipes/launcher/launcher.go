@@ -4,23 +4,23 @@ package launcher
 import (
 	"path"
 
-	"nightjar/policies"
+	"nightjar/policies/engines"
 )
 
 // launchers are a program, or -m for Python's, and the word after it if one is
 // needed. The first that fits counts.
 var launchers = []struct {
-	engine        policies.Engine
+	engine        engines.Engine
 	program, next string
 }{
-	{policies.VLLM, "vllm", "serve"},
-	{policies.VLLM, "-m", "vllm.entrypoints.openai.api_server"},
-	{policies.SGLang, "sglang", "serve"},
-	{policies.SGLang, "-m", "sglang.launch_server"},
-	{policies.ATOM, "-m", "atom.entrypoints.openai_server"},
-	{policies.TensorRTLLM, "trtllm-serve", "serve"},
-	{policies.TensorRTLLM, "trtllm-serve", ""},
-	{policies.LlamaCpp, "llama-server", ""},
+	{engines.VLLM, "vllm", "serve"},
+	{engines.VLLM, "-m", "vllm.entrypoints.openai.api_server"},
+	{engines.SGLang, "sglang", "serve"},
+	{engines.SGLang, "-m", "sglang.launch_server"},
+	{engines.ATOM, "-m", "atom.entrypoints.openai_server"},
+	{engines.TensorRTLLM, "trtllm-serve", "serve"},
+	{engines.TensorRTLLM, "trtllm-serve", ""},
+	{engines.LlamaCpp, "llama-server", ""},
 }
 
 // ConfigFlags name a file from which a server reads more settings.
@@ -28,7 +28,7 @@ var ConfigFlags = []string{"config", "extra-llm-api-options"}
 
 // Match returns the engine whose server the first words start, and how many
 // words that takes: 0 if they start none. There must be a word.
-func Match(words []string) (policies.Engine, int) {
+func Match(words []string) (engines.Engine, int) {
 	program := path.Base(words[0])
 	for _, l := range launchers {
 		switch {

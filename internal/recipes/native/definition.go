@@ -8,7 +8,7 @@ import (
 	"nightjar/internal/input"
 	"nightjar/internal/loadgen"
 	"nightjar/internal/yamlfile"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
@@ -130,16 +130,16 @@ func (w workload) Validate() error {
 }
 
 // engine reads the usual spellings of an engine's name.
-type engine policies.Engine
+type engine engines.Engine
 
 func (e *engine) UnmarshalText(text []byte) error {
-	parsed, err := policies.ParseEngine(string(text))
+	parsed, err := engines.Parse(string(text))
 	*e = engine(parsed)
 	return err
 }
 
 func (engine) YAMLSchema() *yamlfile.Schema {
-	_, err := policies.ParseEngine("")
+	_, err := engines.Parse("")
 	known, _ := errors.AsType[yamlfile.ChoiceError](err)
 	return &yamlfile.Schema{AnyOf: []*yamlfile.Schema{{Enum: known.Options}, {Type: []string{"string"}, Pattern: `^other/[a-z0-9][a-z0-9._-]*$`}}}
 }

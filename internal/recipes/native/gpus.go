@@ -5,8 +5,9 @@ import (
 	"slices"
 
 	"nightjar/internal/recipes/launcher"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
+	"nightjar/tuner/knobs"
 )
 
 // countGPUs gives a point the GPUs that its flags ask for. The gpus key stands
@@ -23,7 +24,7 @@ func (r *recipe) countGPUs(p tuner.Point, layers []layer) tuner.Point {
 		own := r.settingsOf(l, names)
 		maps.Copy(settings.Args, own.Args)
 		maps.Copy(settings.Env, own.Env)
-		f := tuner.FootprintOf(r.summary.Engine, settings, r.GPUs, policies.Builtin())
+		f := knobs.FootprintOf(r.summary.Engine, settings, r.GPUs, engines.Builtin())
 		hidden := slices.ContainsFunc(launcher.ConfigFlags, func(name string) bool { return names[name] != "" })
 		p.Workers.TP = max(f.GPUs, r.GPUs)
 		if f.Stated && started != "" && !hidden {

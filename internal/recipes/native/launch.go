@@ -9,14 +9,14 @@ import (
 
 	"nightjar/internal/loadgen"
 	"nightjar/internal/recipes/deploy"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
 // Recipe is what a worker needs to launch a recipe.
 type Recipe struct {
 	Key    tuner.Key
-	Engine policies.Engine
+	Engine engines.Engine
 	Image  string
 	Model  string
 	GPUs   int
@@ -70,7 +70,7 @@ func (r Recipe) At(id tuner.PointID, getenv func(string) string) (Setup, error) 
 		if f.Unset != nil {
 			return Setup{}, f.Node.Errorf("the variable %s has no value; export it, or give it a default, as in ${%[1]s:-value}", f.Unset[0])
 		}
-		if name := r.read.server.Canonical(f.Name); len(f.Values) > 0 && (name == "served-model-name" || r.Engine == policies.LlamaCpp && (name == "alias" || name == "a")) {
+		if name := r.read.server.Canonical(f.Name); len(f.Values) > 0 && (name == "served-model-name" || r.Engine == engines.LlamaCpp && (name == "alias" || name == "a")) {
 			s.ServedModel, _, _ = strings.Cut(f.Values[0], ",")
 		}
 		s.Args = append(s.Args, f.Words()...)

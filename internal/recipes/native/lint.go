@@ -9,7 +9,7 @@ import (
 	"nightjar/agent/seam"
 	"nightjar/internal/input"
 	"nightjar/internal/yamlfile"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 )
 
 // The rules for native recipes.
@@ -65,8 +65,8 @@ func findings(tree fs.FS) ([]seam.Finding, error) {
 
 func (r *recipe) forbidden() []seam.Finding {
 	var all []seam.Finding
-	check := func(n *yamlfile.Node, s policies.Setting, value string) {
-		if why, marked := policies.Builtin().Marks(policies.Forbidden, r.summary.Engine, s, value); marked {
+	check := func(n *yamlfile.Node, s engines.Setting, value string) {
+		if why, marked := engines.Builtin().Marks(engines.Forbidden, r.summary.Engine, s, value); marked {
 			all = append(all, seam.Finding{Rule: ruleForbidden, File: n.File().Name(), Line: n.Line(), Message: fmt.Sprintf("%s is forbidden: %s", s.Name(), why)})
 		}
 	}
@@ -76,11 +76,11 @@ func (r *recipe) forbidden() []seam.Finding {
 	for _, l := range append(layers, layer{flags: inServe}) {
 		for _, f := range l.flags {
 			if !f.Off {
-				check(f.Node, policies.Setting(f.Name), f.Value())
+				check(f.Node, engines.Setting(f.Name), f.Value())
 			}
 		}
 		for _, v := range l.variables {
-			check(v.Node, policies.Variable(v.Name), v.Value)
+			check(v.Node, engines.Variable(v.Name), v.Value)
 		}
 	}
 	return all

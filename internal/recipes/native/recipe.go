@@ -12,7 +12,7 @@ import (
 	"nightjar/internal/loadgen"
 	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/yamlfile"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
@@ -30,7 +30,7 @@ type recipe struct {
 }
 
 func (rd *reader) recipe(key tuner.Key, paths []string) *recipe {
-	r := &recipe{definition: defaultDefinition(), summary: tuner.Recipe{Key: key, Engine: policies.OtherEngine, Files: paths}}
+	r := &recipe{definition: defaultDefinition(), summary: tuner.Recipe{Key: key, Engine: engines.Other, Files: paths}}
 	switch {
 	case len(paths) > 1:
 		r.fault = &input.Error{File: paths[1], Line: 1, Problem: "it has the same key as " + paths[0], Remedy: "rename one of the two"}
@@ -75,7 +75,7 @@ func (r *recipe) read(rd *reader, name string) error {
 		return r.top.Errorf("the file is empty; write a recipe, or remove the file")
 	}
 	err = file.Decode(&r.definition)
-	r.summary.Engine = cmp.Or(policies.Engine(r.Engine), policies.OtherEngine)
+	r.summary.Engine = cmp.Or(engines.Engine(r.Engine), engines.Other)
 	r.summary.Image = strings.TrimSpace(r.Image)
 	if err != nil {
 		return err
@@ -110,7 +110,7 @@ func (r *recipe) identify() (err error) {
 		deployed, _ := command.Program()
 		started = cmp.Or(started, deployed)
 	}
-	s.Engine = cmp.Or(policies.Engine(r.Engine), started, deploy.EngineOfImage(s.Image), policies.OtherEngine)
+	s.Engine = cmp.Or(engines.Engine(r.Engine), started, deploy.EngineOfImage(s.Image), engines.Other)
 	r.server.Engine, r.server.Model = s.Engine, r.Model
 	if r.Model == "" && r.deployment != nil {
 		r.server.Model = cmp.Or(deploy.ModelIn(r.flags()), deploy.ModelIn(r.fields()))

@@ -19,7 +19,9 @@ import (
 	"nightjar/internal/shellword"
 	"nightjar/internal/yamlfile"
 	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
+	"nightjar/tuner/knobs"
 )
 
 // draft is a recipe that is ready to be written.
@@ -82,7 +84,7 @@ func text(key, value string) yamlfile.Pair {
 
 // server is what a draft says of the server that it starts.
 type server struct {
-	engine   policies.Engine
+	engine   engines.Engine
 	image    string
 	launcher []string // the words that start it, if they are known
 	model    string
@@ -98,7 +100,7 @@ func (s server) serve() string {
 		launcher = launcher[1:]
 	}
 	line := cmp.Or(shellword.Quote(launcher...), s.usualLauncher())
-	modelFlag := map[policies.Engine]string{policies.SGLang: "--model-path", policies.LlamaCpp: "-m", policies.ATOM: "--model"}[s.engine]
+	modelFlag := map[engines.Engine]string{engines.SGLang: "--model-path", engines.LlamaCpp: "-m", engines.ATOM: "--model"}[s.engine]
 	if strings.Contains(line, "vllm.entrypoints") {
 		modelFlag = "--model"
 	}
@@ -113,13 +115,13 @@ func (s server) serve() string {
 
 func (s server) usualLauncher() string {
 	switch s.engine {
-	case policies.SGLang:
+	case engines.SGLang:
 		return "python3 -m sglang.launch_server"
-	case policies.TensorRTLLM:
+	case engines.TensorRTLLM:
 		return "trtllm-serve"
-	case policies.ATOM:
+	case engines.ATOM:
 		return "python3 -m atom.entrypoints.openai_server"
-	case policies.LlamaCpp:
+	case engines.LlamaCpp:
 		if strings.HasPrefix(s.image, "ghcr.io/gg") { // the project's own images have it outside PATH
 			return "/app/llama-server"
 		}
@@ -136,7 +138,7 @@ func (s server) gpuCount() int {
 	for _, f := range s.flags {
 		args[known.Canonical(f.Name)] = f.Value()
 	}
-	f := tuner.FootprintOf(s.engine, tuner.Settings{Args: args, Env: s.env}, s.gpus, policies.Builtin())
+	f := knobs.FootprintOf(s.engine, tuner.Settings{Args: args, Env: s.env}, s.gpus, engines.Builtin())
 	return max(f.GPUs, s.gpus)
 }
 

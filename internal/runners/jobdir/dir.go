@@ -30,6 +30,7 @@ import (
 	"nightjar/internal/git"
 	"nightjar/internal/runners/process"
 	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
@@ -65,14 +66,14 @@ type Spec struct {
 	Hooks      policies.Hooks
 	Containers policies.Containers
 
-	Compilations policies.Compilations // log lines that spoil a measurement
+	Compilations engines.Compilations // log lines that spoil a measurement
 }
 
 // NewSpec returns the spec of a job that is about to start.
 func NewSpec(kind policies.RunnerKind, config policies.Config, job tuner.Job) Spec {
-	known, err := policies.LoadKnowledge(config.Tuning)
+	known, err := engines.Load(config.Tuning)
 	if err != nil { // the files have broken since they were checked at the start
-		known = policies.Builtin()
+		known = engines.Builtin()
 	}
 	cfg := config.Runner
 	count := 1

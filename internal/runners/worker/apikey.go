@@ -9,11 +9,11 @@ import (
 	"mvdan.cc/sh/v3/shell"
 
 	"nightjar/internal/recipes/native"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 )
 
 // keyVariables name where an engine looks for its API key if no flag gives one.
-var keyVariables = map[policies.Engine]string{policies.VLLM: "VLLM_API_KEY", policies.LlamaCpp: "LLAMA_API_KEY"}
+var keyVariables = map[engines.Engine]string{engines.VLLM: "VLLM_API_KEY", engines.LlamaCpp: "LLAMA_API_KEY"}
 
 // apiKey returns the key that a setup makes its server demand, if any. A real
 // deployment usually has one.
@@ -29,7 +29,7 @@ func (l *launch) apiKey(s native.Setup) string {
 			key = words[i+1]
 		}
 	}
-	if l.recipe.Engine == policies.LlamaCpp { // it takes a list
+	if l.recipe.Engine == engines.LlamaCpp { // it takes a list
 		key, _, _ = strings.Cut(key, ",")
 	}
 	return key

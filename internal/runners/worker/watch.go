@@ -4,7 +4,7 @@ import (
 	"context"
 	"strings"
 
-	"nightjar/policies"
+	"nightjar/policies/engines"
 )
 
 // The notes between which a watch reads. They go through the pipe that the
@@ -16,7 +16,7 @@ const (
 
 // watch looks for a compilation in the part of a log that was timed.
 type watch struct {
-	compilations policies.Compilations
+	compilations engines.Compilations
 	timing       bool
 	compiled     bool
 	ended        chan bool // gets compiled
@@ -41,7 +41,7 @@ func (w *watch) read(text string) {
 }
 
 // startTiming begins to watch the log.
-func (l *launchLog) startTiming(compilations policies.Compilations) {
+func (l *launchLog) startTiming(compilations engines.Compilations) {
 	l.watch.Store(&watch{compilations: compilations, ended: make(chan bool, 1)})
 	l.notef(timingStarts)
 }

@@ -19,6 +19,7 @@ import (
 	"nightjar/internal/runners/slurm"
 	"nightjar/internal/test/testenv"
 	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/store"
 	"nightjar/tuner"
 )
@@ -76,7 +77,7 @@ func (r *Rig) Configure(settings string) {
 	var err error
 	r.Parts.Config, err = policies.Load(file)
 	r.must(err)
-	r.Parts.Knowledge, err = policies.LoadKnowledge(r.Parts.Config.Tuning)
+	r.Parts.Knowledge, err = engines.Load(r.Parts.Config.Tuning)
 	r.must(err)
 	r.Restart()
 }

@@ -25,6 +25,7 @@ import (
 	"nightjar/internal/test/fakegithub/cluster"
 	"nightjar/internal/test/testenv"
 	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/store"
 	"nightjar/tuner"
 )
@@ -91,7 +92,7 @@ func (r *Rig) Agent() *agent.Agent {
 		return r.agent
 	}
 	p := agent.Parts{
-		Config: r.Config, Knowledge: policies.Builtin(), Format: recipes.Detect, Registry: r.Registry,
+		Config: r.Config, Knowledge: engines.Builtin(), Format: recipes.Detect, Registry: r.Registry,
 		Now: r.Now, Log: testenv.Logger(r.t, &r.log, r.GitHub.Clock.Now), Scheduled: true,
 	}
 	var err error

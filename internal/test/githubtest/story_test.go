@@ -9,6 +9,7 @@ import (
 	"nightjar/internal/test/inferencextest"
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/judge"
 )
 
 // stories check their own outcomes, with and without faults.
@@ -31,7 +32,7 @@ func bumpGoesFromProposalToReady(w world) {
 	equal(w, "state", pull.State, tuner.PullOpen)
 	equal(w, "labels", fmt.Sprint(pull.Labels), "["+sweepLabel+"]")
 	equal(w, "verdict", a.Summary().Verdict, tuner.Improved)
-	equal(w, "baseline", fmt.Sprint(baseline.State, len(baseline.Matched), len(baseline.Retired)), fmt.Sprint(tuner.BaselineHeld, 5, 5))
+	equal(w, "baseline", fmt.Sprint(baseline.State, len(baseline.Matched), len(baseline.Retired)), fmt.Sprint(judge.BaselineHeld, 5, 5))
 	equal(w, "sweeps", w.sweeps(), 1)
 	equal(w, "swept commit", a.Pull.Sweep.Head, pull.Head)
 	w.contains("the master config", w.GitHub.File(pull.Head, master), "image: "+newImage)

@@ -11,8 +11,10 @@ import (
 	"time"
 
 	"nightjar/internal/test/noisemodel"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
+	"nightjar/tuner/knobs"
+	"nightjar/tuner/search"
 )
 
 var (
@@ -66,7 +68,7 @@ func (t *table) nightjar(sweeps int, wide bool, target float64) {
 	pulls, idle := 0, 0
 	for i, p := range t.problems {
 		budget := sweeps * len(p.Recipe.Points)
-		night := p.Night(uint64(i), budget, func(s *tuner.Search) { s.Wide = wide })
+		night := p.Night(uint64(i), budget, func(s *search.Search) { s.Wide = wide })
 		if night.Measurements > budget {
 			t.b.Errorf("recipe %d took %d measurements of %d", i, night.Measurements, budget)
 		}
@@ -162,7 +164,7 @@ func BenchmarkDecision(b *testing.B) {
 		p = Simulated(seed, 6, noisemodel.Fitted())
 	}
 	p.Noisy(new(noisemodel.Fitted().Cluster(rand.New(rand.NewPCG(1, 1)), 6, 0.1))) // so that it is not yet settled
-	s := tuner.Search{Recipe: p.Recipe, Knobs: tuner.Knobs(p.Recipe, policies.Knowledge{}), Policy: p.Policy, Budget: 1000}
+	s := search.Search{Recipe: p.Recipe, Knobs: knobs.Of(p.Recipe, engines.Knowledge{}), Policy: p.Policy, Budget: 1000}
 	rng := rand.New(rand.NewPCG(1, 2))
 	for i := range 500 {
 		levels := p.Start
@@ -172,7 +174,7 @@ func BenchmarkDecision(b *testing.B) {
 				levels = append(levels, rng.IntN(len(knob.Values)))
 			}
 		}
-		probe := tuner.Probe{Change: p.Change(levels), Points: tuner.IDs(p.Recipe.Points)[i%6:][:1], Wave: i / 20}
+		probe := search.Probe{Change: p.Change(levels), Points: tuner.IDs(p.Recipe.Points)[i%6:][:1], Wave: i / 20}
 		probe.Measurements, probe.Failed = p.Measure(rng, probe.Change, probe.Points)
 		s.Probes = append(s.Probes, probe)
 	}

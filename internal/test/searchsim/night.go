@@ -4,8 +4,11 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
+	"nightjar/tuner/judge"
+	"nightjar/tuner/knobs"
+	"nightjar/tuner/search"
 )
 
 // Night is what came of a search and its proof.
@@ -14,16 +17,16 @@ type Night struct {
 	Proved       bool
 	Measurements int
 	Waves        int // jobs, one after another
-	Probes       []tuner.Probe
+	Probes       []search.Probe
 	Why          string
 }
 
 // Night searches and proves as the agent does, within one budget of
 // measurements. Unless adjust is nil, it may alter the search first.
-func (p *Problem) Night(seed uint64, budget int, adjust func(*tuner.Search)) Night {
+func (p *Problem) Night(seed uint64, budget int, adjust func(*search.Search)) Night {
 	rng := rand.New(rand.NewPCG(seed, 2))
-	knobs := tuner.Knobs(p.Recipe, policies.Knowledge{})
-	s := tuner.Search{Recipe: p.Recipe, Knobs: knobs, Policy: p.Policy, Seed: seed, Budget: tuner.SearchBudget(p.Recipe, knobs, budget, budget)}
+	knobs := knobs.Of(p.Recipe, engines.Knowledge{})
+	s := search.Search{Recipe: p.Recipe, Knobs: knobs, Policy: p.Policy, Seed: seed, Budget: search.Budget(p.Recipe, knobs, budget, budget)}
 	if adjust != nil {
 		adjust(&s)
 	}
@@ -49,9 +52,9 @@ func (p *Problem) Night(seed uint64, budget int, adjust func(*tuner.Search)) Nig
 }
 
 func (p *Problem) prove(rng *rand.Rand, n *Night, budget int) {
-	trial := tuner.Trial{Goal: tuner.MustGain, Policy: p.Policy}
+	trial := judge.Input{Goal: tuner.MustGain, Policy: p.Policy}
 	trial.Points = slices.DeleteFunc(slices.Clone(p.Recipe.Points), func(point tuner.Point) bool { return !n.Winner.When.Holds(point) })
-	j := tuner.Judge(trial)
+	j := judge.Decide(trial)
 	for len(j.Next) > 0 && n.Measurements+2*len(j.Next) <= budget {
 		n.Measurements, n.Waves = n.Measurements+2*len(j.Next), n.Waves+1
 		round := tuner.Round{Control: map[tuner.PointID]tuner.Metrics{}, Candidate: map[tuner.PointID]tuner.Metrics{}}
@@ -65,7 +68,7 @@ func (p *Problem) prove(rng *rand.Rand, n *Night, budget int) {
 			round.Control[id], round.Candidate[id] = control[i].Metrics, candidate[i].Metrics
 		}
 		trial.Rounds = append(trial.Rounds, round)
-		j = tuner.Judge(trial)
+		j = judge.Decide(trial)
 	}
 	// An attempt that runs out of tonight's budget waits, and has no PR tonight.
 	n.Proved, n.Why = j.Verdict == tuner.Improved && len(j.Next) == 0, j.Why

@@ -13,6 +13,7 @@ import (
 
 	"nightjar/internal/test/noisemodel"
 	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
@@ -101,7 +102,7 @@ func (p *Problem) Measure(rng *rand.Rand, c tuner.Change, ids []tuner.PointID) (
 // matters, nothing fails and nothing is noisy.
 func New(points int, start []int, tune ...tuner.Choice) *Problem {
 	p := &Problem{Policy: policies.Default().Verdict, Start: start, Idle: -1}
-	p.Recipe = tuner.Recipe{Key: "simulated", Engine: policies.OtherEngine, Tune: tune, Settings: tuner.Settings{Args: map[string]string{}}}
+	p.Recipe = tuner.Recipe{Key: "simulated", Engine: engines.Other, Tune: tune, Settings: tuner.Settings{Args: map[string]string{}}}
 	for k, choice := range tune {
 		p.Recipe.Settings.Args[choice.Name] = choice.Values[start[k]]
 	}

@@ -15,6 +15,7 @@ import (
 	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/judge"
 )
 
 // Story outlines an attempt. A zero field has an ordinary value.
@@ -114,10 +115,10 @@ func (s Story) metrics(p tuner.Point, gain float64) tuner.Metrics {
 }
 
 func (s Story) subject(recipe tuner.Recipe) store.Subject {
-	b := tuner.Baseline{State: tuner.BaselineHeld, Why: "The control is within 0.6% of Nightjar's own ledger."}
+	b := judge.Baseline{State: judge.BaselineHeld, Why: "The control is within 0.6% of Nightjar's own ledger."}
 	for _, p := range s.Points[:min(len(s.Points), 3)] {
 		measured := s.metrics(p, 0)[policies.Throughput]
-		b.Rows = append(b.Rows, tuner.BaselineRow{Point: p, Metric: policies.Throughput, Official: measured / 0.994, Measured: measured, Gap: new(policies.Fraction(-0.006))})
+		b.Rows = append(b.Rows, judge.BaselineRow{Point: p, Metric: policies.Throughput, Official: measured / 0.994, Measured: measured, Gap: new(policies.Fraction(-0.006))})
 	}
 	return store.Subject{Recipe: recipe, Official: tuner.Official{Source: "the ledger"}, Baseline: b}
 }

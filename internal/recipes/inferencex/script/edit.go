@@ -10,7 +10,7 @@ import (
 
 	"nightjar/internal/list"
 	"nightjar/internal/recipes/dotted"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
@@ -37,7 +37,7 @@ type Case struct {
 }
 
 // Edit returns the script with a change's flags and environment in force.
-func (s *Script) Edit(engine policies.Engine, change tuner.Change, cases []Case) ([]byte, error) {
+func (s *Script) Edit(engine engines.Engine, change tuner.Change, cases []Case) ([]byte, error) {
 	e := &editor{Script: s, engine: engine, when: change.When}
 	for _, c := range cases {
 		run := s.Trace(c.Inputs)
@@ -85,7 +85,7 @@ type traced struct {
 // editor is a script part of the way through a change.
 type editor struct {
 	*Script
-	engine policies.Engine
+	engine engines.Engine
 	when   tuner.Condition
 	cases  []traced
 }

@@ -12,7 +12,7 @@ import (
 	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/recipes/inferencex/plain"
 	"nightjar/internal/shellword"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 )
 
 // destination returns a flag's name in the script's own spelling, and whether
@@ -23,7 +23,7 @@ func (e *editor) destination(name string, targets []traced) (string, bool) {
 			return found[len(found)-1].name, found[len(found)-1].key != nil
 		}
 	}
-	if e.engine != policies.TensorRTLLM {
+	if e.engine != engines.TensorRTLLM {
 		return name, false
 	}
 	name = deploy.TensorRTName(name)

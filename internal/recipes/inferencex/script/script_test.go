@@ -10,7 +10,7 @@ import (
 
 	"nightjar/internal/recipes/inferencex/script"
 	"nightjar/internal/test/testenv"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
@@ -74,7 +74,7 @@ func edit(t *testing.T, s *script.Script, value string, when tuner.Condition) er
 	for _, conc := range []int{4, 64} {
 		cases = append(cases, script.Case{Inputs: inputs(conc), Point: tuner.Point{Conc: conc}})
 	}
-	text, err := s.Edit(policies.VLLM, tuner.Change{Set: map[string]string{"size": value}, When: when}, cases)
+	text, err := s.Edit(engines.VLLM, tuner.Change{Set: map[string]string{"size": value}, When: when}, cases)
 	if err != nil {
 		return err
 	}

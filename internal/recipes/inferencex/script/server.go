@@ -10,7 +10,7 @@ import (
 
 	"nightjar/internal/recipes/inferencex/plain"
 	"nightjar/internal/recipes/launcher"
-	"nightjar/policies"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
@@ -67,7 +67,7 @@ func launcherEnd(words []string) int {
 	}
 	for i := range words {
 		// InferenceX has no recipes for llama.cpp.
-		if engine, n := launcher.Match(words[i:]); n > 0 && engine != policies.LlamaCpp {
+		if engine, n := launcher.Match(words[i:]); n > 0 && engine != engines.LlamaCpp {
 			return i + n - 1
 		}
 	}

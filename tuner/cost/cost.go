@@ -1,0 +1,225 @@
+// Package cost estimates the GPU time of launches, plans a proof within a cap,
+// and ranks proposals by their expected gain per GPU-hour.
+package cost
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"nightjar/policies"
+	"nightjar/tuner"
+)
+
+// What is assumed of a recipe that has never run here.
+const (
+	agenticTime      = time.Hour // fixed by the benchmark
+	benchmarkStartup = 10 * time.Minute
+	benchmarkEval    = 20 * time.Minute
+	guessedTPOT      = 0.025 // seconds
+	guessedTTFT      = 0.5
+	guessedOSL       = 256
+	warmupPerSlot    = 1 // requests to warm up, at full length, beside tuner.RequestsPerSlot
+)
+
+// Timing is how long a recipe's launches have taken.
+type Timing struct {
+	Points      map[tuner.PointID]time.Duration `json:"points,omitempty"`
+	Startup     time.Duration                   `json:"startup,omitempty"`      // all that is not a point
+	EvalStartup time.Duration                   `json:"eval_startup,omitempty"` // the same, with an evaluation
+	Queue       time.Duration                   `json:"queue,omitempty"`
+}
+
+// Learn takes in a launch that gave all its results.
+func (t Timing) Learn(l tuner.Launch, r tuner.LaunchResult) Timing {
+	t.Points = maps.Clone(t.Points)
+	if t.Points == nil {
+		t.Points = map[tuner.PointID]time.Duration{}
+	}
+	rest := max(r.Finished.Sub(r.Started), 0)
+	for _, m := range r.Measurements {
+		took := cmp.Or(m.Took, r.Finished.Sub(r.Started)/time.Duration(len(r.Measurements)))
+		t.Points[m.Point.ID()] = Blend(t.Points[m.Point.ID()], max(took, time.Millisecond))
+		rest = max(rest-took, 0)
+	}
+	if l.Eval {
+		t.EvalStartup = Blend(t.EvalStartup, rest)
+	} else {
+		t.Startup = Blend(t.Startup, rest)
+	}
+	return t
+}
+
+// Waited takes in how long a job stood in a queue.
+func (t Timing) Waited(d time.Duration) Timing {
+	t.Queue = Blend(t.Queue, max(d, 0))
+	return t
+}
+
+func Blend(old, latest time.Duration) time.Duration {
+	if old == 0 {
+		return latest
+	}
+	return (old + latest) / 2
+}
+
+// Model estimates what launches of a recipe take: from history where there is
+// any, else from official latencies, else from typical ones.
+type Model struct {
+	Recipe   tuner.Recipe
+	Official tuner.Official
+	Timing   Timing
+}
+
+// Estimate is the price of some launches.
+type Estimate struct {
+	GPUHours     policies.GPUHours
+	Time         time.Duration
+	Measurements int
+}
+
+// Plus returns the sum.
+func (c Estimate) Plus(o Estimate) Estimate {
+	return Estimate{c.GPUHours + o.GPUHours, c.Time + o.Time, c.Measurements + o.Measurements}
+}
+
+// Times returns the cost of doing it n times.
+func (c Estimate) Times(n int) Estimate {
+	return Estimate{c.GPUHours * policies.GPUHours(n), c.Time * time.Duration(n), c.Measurements * n}
+}
+
+// Known reports whether estimates rest on more than a guess. Nothing is
+// refused on a guess.
+func (c Model) Known() bool {
+	return len(c.Timing.Points) > 0 || len(c.Official.Rows) > 0 || c.Recipe.Benchmark
+}
+
+// Launch estimates one launch.
+func (c Model) Launch(points []tuner.Point, eval bool) Estimate {
+	cost := Estimate{Measurements: len(points)}
+	most, scale := 0, c.scale()
+	for _, p := range points {
+		took, ok := c.Timing.Points[p.ID()]
+		if !ok {
+			took = time.Duration(float64(c.prior(p)) * scale)
+		}
+		cost.Time += took
+		cost.GPUHours += gpuHours(c.allocated(p), took)
+		most = max(most, c.allocated(p))
+	}
+	if !c.Recipe.LaunchPerPoint {
+		cost.GPUHours = gpuHours(most, cost.Time)
+	}
+	startup := c.startup(eval)
+	return cost.Plus(Estimate{GPUHours: gpuHours(most, startup), Time: startup})
+}
+
+// Round estimates one launch of each arm.
+func (c Model) Round(points []tuner.Point, eval bool) Estimate {
+	return c.Launch(points, eval).Times(2)
+}
+
+func gpuHours(gpus int, d time.Duration) policies.GPUHours {
+	return policies.GPUHours(float64(gpus) * d.Hours())
+}
+
+func (c Model) allocated(p tuner.Point) int {
+	node := max(c.Recipe.NodeGPUs, 1)
+	return (max(p.GPUs(), 1) + node - 1) / node * node
+}
+
+func (c Model) startup(eval bool) time.Duration {
+	startup := c.Timing.Startup
+	if c.Recipe.LaunchPerPoint {
+		startup = 0 // each point's time includes its own
+	}
+	switch {
+	case !eval:
+		return startup
+	case c.Recipe.LaunchPerPoint && c.Recipe.Eval:
+		return time.Duration(float64(benchmarkStartup+benchmarkEval) * c.scale())
+	default:
+		return max(startup, c.Timing.EvalStartup)
+	}
+}
+
+// prior is a point's time before any run of it.
+func (c Model) prior(p tuner.Point) time.Duration {
+	took := agenticTime
+	if p.Dataset != tuner.Agentic {
+		took = time.Duration(c.waves() * c.requestSeconds(p) * float64(time.Second))
+	}
+	if c.Recipe.LaunchPerPoint && c.Recipe.Benchmark {
+		took += benchmarkStartup
+	}
+	return took
+}
+
+// waves counts the requests that a point sends one after another. A benchmark's
+// own harness warms up within benchmarkStartup.
+func (c Model) waves() float64 {
+	if c.Recipe.LaunchPerPoint && c.Recipe.Benchmark {
+		return tuner.RequestsPerSlot
+	}
+	return tuner.RequestsPerSlot + warmupPerSlot
+}
+
+func (c Model) requestSeconds(p tuner.Point) float64 {
+	osl := float64(cmp.Or(p.OSL, guessedOSL))
+	for _, row := range c.Official.Rows {
+		q, m := row.Point, row.Metrics
+		if q.ISL != p.ISL || q.OSL != p.OSL || q.Conc != p.Conc || q.GPUs() != 0 && q.GPUs() != p.GPUs() {
+			continue
+		}
+		typical := func(l policies.Latency) float64 { return cmp.Or(m[policies.Mean.Of(l)], m[policies.Median.Of(l)]) }
+		if tpot := typical(policies.TPOT); tpot > 0 {
+			return cmp.Or(typical(policies.E2EL), typical(policies.TTFT)+osl*tpot)
+		}
+		if perGPU := m[policies.Throughput]; perGPU > 0 && p.Conc > 0 {
+			return float64(p.Conc) * osl / (perGPU * float64(max(p.GPUs(), 1)))
+		}
+	}
+	return guessedTTFT + osl*guessedTPOT
+}
+
+// scale is how the points that have run compare with their priors.
+func (c Model) scale() float64 {
+	var seen, expected time.Duration
+	for _, p := range c.Recipe.Points {
+		if took, ok := c.Timing.Points[p.ID()]; ok {
+			seen, expected = seen+took, expected+c.prior(p)
+		}
+	}
+	if expected == 0 {
+		return 1
+	}
+	return float64(seen) / float64(expected)
+}
+
+// Cheapest returns the point that costs least to measure.
+func (c Model) Cheapest(points []tuner.Point) tuner.Point {
+	return slices.MinFunc(points, func(a, b tuner.Point) int {
+		return cmp.Or(cmp.Compare(c.Launch([]tuner.Point{a}, false).GPUHours, c.Launch([]tuner.Point{b}, false).GPUHours), tuner.ComparePoints(a, b))
+	})
+}
+
+// StartUp is what starting a server costs, in measurements; 0 if unknown.
+func (c Model) StartUp() float64 {
+	startup := c.startup(false)
+	points := c.Launch(c.Recipe.Points, false).Time - startup
+	if points <= 0 {
+		return 0
+	}
+	return float64(startup) / float64(points) * float64(len(c.Recipe.Points))
+}
+
+// Affords counts the measurements that some GPU time pays for.
+func (c Model) Affords(hours policies.GPUHours) int {
+	const plenty = 1 << 30
+	sweep := c.Launch(c.Recipe.Points, false)
+	if !c.Known() || sweep.GPUHours <= 0 {
+		return plenty
+	}
+	return int(min(float64(hours/sweep.GPUHours)*float64(sweep.Measurements), plenty))
+}

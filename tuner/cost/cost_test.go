@@ -1,0 +1,127 @@
+package cost_test
+
+import (
+	"math"
+	"slices"
+	"testing"
+	"time"
+
+	"nightjar/internal/test/tunertest"
+	"nightjar/policies"
+	"nightjar/tuner"
+	"nightjar/tuner/cost"
+	"nightjar/tuner/search"
+)
+
+// timed is a launch that starts in one time and measures each point in another.
+func timed(points []tuner.Point, startup, each time.Duration) tuner.LaunchResult {
+	r := tuner.LaunchResult{Started: tunertest.Night(0)}
+	for _, p := range points {
+		r.Measurements = append(r.Measurements, tuner.Measurement{Point: p, Took: each})
+	}
+	r.Finished = r.Started.Add(startup + each*time.Duration(len(points)))
+	return r
+}
+
+func wantCost(t *testing.T, got cost.Estimate, hours float64, took time.Duration) {
+	t.Helper()
+	if math.Abs(float64(got.GPUHours)-hours) > 1e-6 || (got.Time-took).Abs() > time.Millisecond {
+		t.Errorf("cost = %+v, want %g GPU-hours in %s", got, hours, took)
+	}
+}
+
+func TestCosts_BeforeTheFirstRun(t *testing.T) {
+	points := tunertest.OnGPUs(4, tunertest.Ladder(1))
+	for _, tt := range []struct {
+		name     string
+		official tuner.Metrics
+		request  time.Duration
+	}{
+		{"end-to-end latency", tuner.Metrics{tunertest.MedianTPOT: 0.05, policies.Mean.Of(policies.E2EL): 36}, 36 * time.Second},
+		{"TTFT and TPOT", tuner.Metrics{tunertest.MedianTPOT: 0.05, tunertest.MedianTTFT: 2.8}, 54 * time.Second},
+		{"throughput alone", tuner.Metrics{policies.Throughput: 64}, 16 * time.Second},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			c := cost.Model{Recipe: tuner.Recipe{Points: points}, Official: tunertest.Publish([]tuner.Measurement{{Point: points[0], Metrics: tt.official}})}
+			took := 11 * tt.request // one is the warm-up
+			wantCost(t, c.Launch(points, false), 4*took.Hours(), took)
+			wantCost(t, c.Round(points, false), 8*took.Hours(), 2*took)
+
+			c.Recipe.Benchmark, c.Recipe.LaunchPerPoint, c.Recipe.NodeGPUs = true, true, 8
+			took = 10*tt.request + 10*time.Minute
+			wantCost(t, c.Launch(points, false), 8*took.Hours(), took)
+		})
+	}
+}
+
+func TestCosts_RefuseNothingOnAGuess(t *testing.T) {
+	c := cost.Model{Recipe: tuner.Recipe{Points: tunertest.Ladder(6)}}
+	if plan := c.PlanProof(c.Recipe.Points, false, 0.001); c.Known() || !plan.Fits || plan.Proof != nil || search.Affordable(c, 0.001) < 1000 {
+		t.Errorf("plan = %+v; %d measurements afforded", plan, search.Affordable(c, 0.001))
+	}
+}
+
+func TestCosts_FromHistory(t *testing.T) {
+	points := tunertest.OnGPUs(2, tunertest.Ladder(3))
+	c := cost.Model{Recipe: tuner.Recipe{Points: points, Eval: true}}
+	c.Timing = c.Timing.Learn(tuner.Launch{}, timed(points[:1], 15*time.Minute, 5*time.Minute))
+	wantCost(t, c.Launch(points, false), 1, 30*time.Minute) // one point speaks for its like
+	if got := c.StartUp(); !c.Known() || math.Abs(got-3) > 1e-6 || c.Affords(10.1) != 30 {
+		t.Errorf("a start costs %g measurements, and ten hours afford %d", got, c.Affords(10.1))
+	}
+
+	before := c
+	c.Timing = c.Timing.Learn(tuner.Launch{Eval: true}, timed(points, 45*time.Minute, 15*time.Minute))
+	wantCost(t, c.Launch(points, false), 2*55.0/60, 55*time.Minute)
+	wantCost(t, c.Launch(points, true), 2*85.0/60, 85*time.Minute)
+	wantCost(t, before.Launch(points, false), 1, 30*time.Minute)
+
+	untimed := timed(points, time.Hour, 0)
+	wantCost(t, cost.Model{Recipe: c.Recipe, Timing: cost.Timing{}.Learn(tuner.Launch{}, untimed)}.Launch(points[:1], false), 2.0/3, 20*time.Minute)
+}
+
+func TestCosts_ChargeAllocatedGPUs(t *testing.T) {
+	points := append(tunertest.OnGPUs(8, tunertest.Ladder(1)), tunertest.OnGPUs(2, tunertest.Ladder(1))...)
+	c := cost.Model{Recipe: tuner.Recipe{Points: points}, Timing: cost.Timing{}.Learn(tuner.Launch{}, timed(points, 0, time.Hour))}
+	wantCost(t, c.Launch(points, false), 16, 2*time.Hour)
+	c.Recipe.LaunchPerPoint = true
+	wantCost(t, c.Launch(points, false), 10, 2*time.Hour)
+	if got := c.Cheapest(points); got.GPUs() != 2 {
+		t.Errorf("the cheapest point is %s", got.ID())
+	}
+}
+
+func TestCosts_PlanProof(t *testing.T) {
+	points := tunertest.OnGPUs(8, tunertest.Ladder(7))
+	for i := range points {
+		points[i].ISL, points[i].OSL, points[i].Dataset = 0, 0, tuner.Agentic
+	}
+	c := cost.Model{Recipe: tuner.Recipe{Points: points, Benchmark: true}}
+	// A measurement costs 8, so the canary and the first round cost 120.
+	for _, tt := range []struct {
+		limit, cost policies.GPUHours
+		proof       []int
+		fits        bool
+	}{
+		{1000, 456, nil, true},
+		{344, 456, nil, true},
+		{343, 264, []int{4, 32, 256}, true},
+		{263, 184, []int{4, 256}, true},
+		{183, 184, nil, false},
+	} {
+		plan := c.PlanProof(points, false, tt.limit)
+		var proof []int
+		for _, p := range tuner.Pick(points, plan.Proof) {
+			proof = append(proof, p.Conc)
+		}
+		if plan.Fits != tt.fits || plan.Cost.GPUHours != tt.cost || !slices.Equal(proof, tt.proof) {
+			t.Errorf("within %v: %+v", tt.limit, plan)
+		}
+		if rest := c.PlanRepeats(points, tt.limit-120); rest.Fits != tt.fits || !slices.Equal(rest.Proof, plan.Proof) {
+			t.Errorf("within %v, after the first round: %+v", tt.limit, rest)
+		}
+	}
+	if plan := c.PlanProof(points[:1], false, 55); plan.Fits || plan.Cost.GPUHours != 56 {
+		t.Errorf("one point: %+v", plan)
+	}
+}

@@ -1,0 +1,115 @@
+package judge
+
+import (
+	"math"
+	"slices"
+
+	"nightjar/policies"
+	"nightjar/tuner/stat"
+)
+
+// spent reports that no further round will be run.
+func (t Input) spent() bool { return t.Final || len(t.Rounds) >= t.Policy.MaxRounds }
+
+// alpha is the chance of error allowed to one look, on one side. It shrinks with
+// more looks than planned, and with the square of the trial's number, so that
+// the risks of all retries sum to less than two thirds of the first trial's.
+func (t Input) alpha() float64 {
+	looks := float64(max(t.Policy.MaxRounds, len(t.Rounds), PlannedRounds))
+	tries := float64(1 + max(t.Tries, 0))
+	return lookAlpha * math.Log(PlannedRounds/2) / math.Log(looks/2) / (tries * tries)
+}
+
+// alphaFor is the risk behind a contrast's interval. It is smaller where the
+// estimate would be claimed as a gain or a loss, and after only two rounds.
+func (e *evidence) alphaFor(c stat.Contrast) float64 {
+	switch {
+	case c.Rounds >= policies.MinRounds && c.Mean < e.minGain() && c.Mean >= e.maxLoss():
+		return e.alpha()
+	case c.Prior == stat.PriorUsed:
+		return e.alpha() / priorClaimDivisor
+	default:
+		return e.alpha() / claimDivisor
+	}
+}
+
+func (e *evidence) minGain() float64 { return stat.Axis(e.objective).Step(e.Policy.MinGain) }
+func (e *evidence) maxLoss() float64 { return stat.Axis(e.objective).Step(-e.Policy.MaxLoss) }
+
+// gains reports an estimate of at least the minimum whose interval excludes zero.
+func (e *evidence) gains(c stat.Contrast) bool {
+	return c.Replicated() && c.Mean >= e.minGain() && c.Above(0, e.alphaFor(c))
+}
+
+// safe reports an interval that excludes a loss beyond the policy's.
+func (e *evidence) safe(c stat.Contrast) bool {
+	return c.Replicated() && c.Above(e.maxLoss(), e.alphaFor(c))
+}
+
+// loses reports an estimate beyond the policy's loss whose interval excludes zero.
+func (e *evidence) loses(c stat.Contrast) bool {
+	return c.Mean < e.maxLoss() && c.Below(0, e.alphaFor(c))
+}
+
+// reachable reports whether the rounds that are left could prove something,
+// given some hope. Fewer than MinRounds say too little of the noise to deny it.
+func (e *evidence) reachable(c stat.Contrast, proven func(stat.Contrast) bool) bool {
+	c.Mean = c.At(futilityZ)
+	return c.Rounds < policies.MinRounds || proven(c.After(max(e.Policy.MaxRounds-len(e.Rounds), 0)))
+}
+
+// findings are the facts that a verdict follows from.
+type findings struct {
+	overall stat.Contrast
+
+	gain, safe, loss          bool // proven over all points
+	mayGain, maySafe, mayLose bool // worth another round
+
+	// partGain and partMayGain are about some of the points. They are sought
+	// only beside a loss, to tell a mixed change from a bad one.
+	partGain, partMayGain bool
+}
+
+func (e *evidence) weigh() findings {
+	c := e.overall()
+	f := findings{
+		overall: c, gain: e.gains(c), safe: e.safe(c), loss: e.loses(c),
+		mayGain: c.At(futilityZ) >= e.minGain() && e.reachable(c, e.gains),
+		maySafe: e.reachable(c, e.safe),
+		mayLose: c.At(lossContinueZ) < 0 && (c.Rounds == 1 || c.At(-1) < e.maxLoss()),
+	}
+	// One bad launch must not end a trial that the other rounds favour before
+	// there are enough of them to set it aside.
+	if d := e.series(e.objective, e.proof...).Differences(); len(d) > 1 && len(d) < stat.TrimRounds && c.Variance.Value > stat.HighNoise*stat.HighNoise {
+		slices.Sort(d)
+		f.mayGain, f.maySafe = f.mayGain || d[1] >= e.minGain(), f.maySafe || d[1] > e.maxLoss()
+	}
+	if c.Mean < e.maxLoss() || e.anyCheck(guardCheck.suspect) {
+		f.partGain, f.partMayGain = e.weighParts()
+	}
+	return f
+}
+
+// weighParts looks for a gain among the points whose guards look sound, taken
+// together, and at each point alone. The risk is shared among all these.
+func (e *evidence) weighParts() (gain, mayGain bool) {
+	parts := [][]*pointEvidence{slices.DeleteFunc(slices.Clone(e.proof), func(p *pointEvidence) bool { return p.has(guardCheck.suspect) })}
+	for _, p := range e.proof {
+		parts = append(parts, []*pointEvidence{p})
+	}
+	for _, part := range parts {
+		if c, ok := e.contrast(e.objective, part...); ok && c.Mean >= e.minGain() {
+			gain = gain || c.Replicated() && c.Above(0, e.alpha()/float64(len(parts)))
+			mayGain = mayGain || c.At(-continueZ) > 0
+		}
+	}
+	return gain, mayGain
+}
+
+func (e *evidence) anyCheck(is func(guardCheck) bool) bool {
+	return slices.ContainsFunc(e.paired, func(p *pointEvidence) bool { return p.has(is) })
+}
+
+func (e *evidence) anyMissing() bool {
+	return slices.ContainsFunc(e.points, func(p *pointEvidence) bool { return p.missing })
+}

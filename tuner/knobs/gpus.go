@@ -1,0 +1,241 @@
+package knobs
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"nightjar/internal/input"
+	"nightjar/policies/engines"
+	"nightjar/tuner"
+)
+
+// Footprint is the hardware that one server takes.
+type Footprint struct {
+	GPUs  int // at least 1, which a server on CPUs counts as too
+	Nodes int
+	// Stated is set where some setting gives the count, and not a default.
+	Stated bool
+	// Reach is how many devices the server must see. It is more than GPUs where
+	// the settings pick devices by position, and skip some.
+	Reach int
+
+	visible int    // the devices that a variable lists, or else GPUs
+	unread  string // the sizes that are no numbers
+}
+
+// mostGPUs stops a product of absurd sizes from overflowing.
+const mostGPUs = 1 << 20
+
+// deviceVariables hide all devices but those that they list.
+var deviceVariables = []engines.Setting{"$CUDA_VISIBLE_DEVICES", "$HIP_VISIBLE_DEVICES", "$ROCR_VISIBLE_DEVICES"}
+
+// FootprintOf works out what a server takes from its settings. An engine that
+// spreads over all the devices that it sees is taken to be given so many.
+func FootprintOf(engine engines.Engine, settings tuner.Settings, given int, k engines.Knowledge) Footprint {
+	r := tuner.Recipe{Engine: engine, Settings: settings, Points: []tuner.Point{{Workers: tuner.Workers{TP: given}}}}
+	return newSetup(r, tuner.Change{}, k).footprint(0)
+}
+
+func (s setup) footprint(point int) Footprint {
+	sizing := s.known.Sizing(s.Engine)
+	f := Footprint{GPUs: 1}
+	size := func(name engines.Setting) int {
+		value := s.valueAt(point, name)
+		n, err := input.Count(value)
+		if value != "" && (err != nil || n < 1) {
+			f.unread += " " + Spoken(name) + " " + value
+		}
+		return min(max(n, 1), mostGPUs)
+	}
+	for _, name := range sizing.Factors {
+		if s.valueAt(point, name) != "" && s.valueAt(point, sizing.Shared[name]) == "" {
+			f.GPUs = min(f.GPUs*size(name), mostGPUs)
+			f.Stated = true
+		}
+	}
+	for _, name := range deviceVariables {
+		f.visible = cmp.Or(f.visible, len(listed(s.valueAt(point, name))))
+	}
+	if picked := s.pickedDevices(point, sizing); len(picked) > 0 {
+		f.GPUs, f.Reach, f.Stated = len(picked), slices.Max(picked)+1, true
+	} else if sizing.Spreads {
+		f.GPUs, f.Stated = cmp.Or(f.visible, s.Given, s.Points[point].GPUs(), 1), f.visible > 0
+	}
+	// Nodes share the ranks out and add none, but each has at least one.
+	nodes := size(sizing.Nodes)
+	f.Nodes = nodes + len(listed(s.valueAt(point, sizing.Remote)))
+	f.GPUs = max(f.GPUs, nodes)
+	f.Reach = max(f.Reach, f.GPUs)
+	f.visible = cmp.Or(f.visible, f.GPUs)
+	f.Stated = f.Stated && f.unread == ""
+	return f
+}
+
+// pickedDevices returns the positions of the devices that the settings pick, if they pick.
+func (s setup) pickedDevices(point int, sizing engines.Sizing) []int {
+	picked := positions(s.valueAt(point, sizing.Devices))
+	// Shares and the main device count along the list, where there is one.
+	narrow := func(places []int) {
+		if len(picked) > 0 {
+			places = slices.DeleteFunc(places, func(i int) bool { return i >= len(picked) })
+			for n, i := range places {
+				places[n] = picked[i]
+			}
+		}
+		if len(places) > 0 {
+			picked = places
+		}
+	}
+	single := false
+	for name, value := range sizing.Single {
+		single = single || strings.EqualFold(s.valueAt(point, name), value)
+	}
+	var places []int
+	if single {
+		main, _ := strconv.Atoi(s.valueAt(point, sizing.Main))
+		places = []int{min(max(main, 0), mostGPUs)}
+	} else {
+		for i, share := range listed(s.valueAt(point, sizing.Shares)) {
+			if !SameValue(share, "0") {
+				places = append(places, i)
+			}
+		}
+	}
+	narrow(places)
+	if len(picked) > 0 {
+		picked = append(picked, positions(s.valueAt(point, sizing.Draft))...)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(picked)))
+}
+
+func listed(value string) []string {
+	return strings.FieldsFunc(value, func(c rune) bool { return strings.ContainsRune(",/; []\"", c) })
+}
+
+// positions reads a list such as CUDA0,CUDA2. A name without a number, such as none, is the first device.
+func positions(value string) (places []int) {
+	for _, name := range listed(value) {
+		n, _ := strconv.Atoi(name[len(strings.TrimRight(name, "0123456789")):])
+		places = append(places, min(n, mostGPUs))
+	}
+	return places
+}
+
+// differs says how another footprint is unlike this one, or nothing if it is alike.
+func (f Footprint) differs(to Footprint) string {
+	switch {
+	case f.unread != to.unread:
+		return "may change the server's GPUs, which cannot be counted from" + cmp.Or(to.unread, f.unread)
+	case f.GPUs != to.GPUs:
+		return fmt.Sprintf("changes the server's GPUs from %d to %d", f.GPUs, to.GPUs)
+	case f.Nodes != to.Nodes:
+		return fmt.Sprintf("changes the server's nodes from %d to %d", f.Nodes, to.Nodes)
+	case f.visible != to.visible:
+		return fmt.Sprintf("changes the GPUs that the server sees from %d to %d", f.visible, to.visible)
+	default:
+		return ""
+	}
+}
+
+func unlike(how string) error {
+	return input.Errorf("this %s, and arms are compared only on the same GPUs; give that size a recipe of its own", how)
+}
+
+// roles are the parts of a disaggregated server. A setting of one alone has its name in front.
+var roles = []string{"", "prefill", "decode"}
+
+// keepsGPUs refuses a change after which some server takes other hardware.
+func keepsGPUs(r tuner.Recipe, c tuner.Change, k engines.Knowledge) error {
+	for _, role := range roles {
+		if role != "" && !slices.ContainsFunc(r.Points, tuner.Point.Disaggregated) {
+			break
+		}
+		own := recipeOfRole(r, role)
+		before, after := newSetup(own, tuner.Change{}, k), newSetup(own, changeOfRole(c, role), k)
+		for i := range before.Points {
+			if how := before.footprint(i).differs(after.footprint(i)); how != "" {
+				return unlike(how)
+			}
+		}
+	}
+	return nil
+}
+
+// SameGPUs compares two versions of a recipe. It returns an input error if the
+// later one serves some point's traffic on other hardware.
+func SameGPUs(before, after tuner.Recipe, k engines.Knowledge) error {
+	for _, p := range before.Points {
+		q, kept := counterpart(p, before, after)
+		if !kept {
+			continue
+		}
+		if p.GPUs() != q.GPUs() {
+			return unlike(Footprint{GPUs: p.GPUs()}.differs(Footprint{GPUs: q.GPUs()}))
+		}
+		for _, role := range roles {
+			from := FootprintOf(before.Engine, settingsOfRole(before.At(p.ID()), role), p.GPUs(), k)
+			to := FootprintOf(after.Engine, settingsOfRole(after.At(q.ID()), role), q.GPUs(), k)
+			if how := from.differs(to); how != "" {
+				return unlike(how)
+			}
+			if !p.Disaggregated() {
+				break
+			}
+		}
+	}
+	return nil
+}
+
+// counterpart finds a point in a later version of its recipe: itself, or else a
+// new point with the same traffic.
+func counterpart(p tuner.Point, before, after tuner.Recipe) (tuner.Point, bool) {
+	if slices.Contains(after.Points, p) {
+		return p, true
+	}
+	i := slices.IndexFunc(after.Points, func(q tuner.Point) bool {
+		moved := p
+		moved.Workers, moved.Decode = q.Workers, q.Decode
+		return moved == q && !slices.Contains(before.Points, q)
+	})
+	if i < 0 {
+		return tuner.Point{}, false
+	}
+	return after.Points[i], true
+}
+
+func recipeOfRole(r tuner.Recipe, role string) tuner.Recipe {
+	byPoint := map[tuner.PointID]tuner.Settings{}
+	for _, p := range r.Points {
+		byPoint[p.ID()] = settingsOfRole(r.At(p.ID()), role)
+	}
+	r.ByPoint = byPoint
+	return r
+}
+
+func settingsOfRole(s tuner.Settings, role string) tuner.Settings {
+	return tuner.Settings{Args: lifted(s.Args, role), Env: lifted(s.Env, role)}
+}
+
+func changeOfRole(c tuner.Change, role string) tuner.Change {
+	c.Set, c.Env = lifted(c.Set, role), lifted(c.Env, role)
+	c.Unset = slices.Clone(c.Unset)
+	for i, name := range c.Unset {
+		c.Unset[i] = strings.TrimPrefix(name, role+".")
+	}
+	return c
+}
+
+// lifted lays a role's own settings over those of every role.
+func lifted(settings map[string]string, role string) map[string]string {
+	out := maps.Clone(settings)
+	for name, value := range settings {
+		if plain, own := strings.CutPrefix(name, role+"."); own {
+			out[plain] = value
+		}
+	}
+	return out
+}

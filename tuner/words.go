@@ -1,0 +1,24 @@
+package tuner
+
+import (
+	"fmt"
+	"math"
+	"strings"
+
+	"nightjar/policies"
+)
+
+func SignedPercent(f policies.Fraction) string {
+	return strings.Replace(fmt.Sprintf("%+.1f%%", 100*f), "-0.0%", "+0.0%", 1)
+}
+
+func Percent(f policies.Fraction) string {
+	return fmt.Sprintf("%g%%", math.Round(1e4*float64(f))/100)
+}
+
+func Counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
