@@ -2,24 +2,23 @@ package main
 
 import (
 	"flag"
-	"go/ast"
-	"go/types"
 	"os"
-	"path"
-	"regexp"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/spf13/pflag"
+
+	"nightjar/policies"
 )
 
 const releasedFile = "testdata/released.txt"
 
 var release = flag.Bool("release", false, "add what is new to "+releasedFile)
 
-// surface lists the commands, the flags and the importable packages' names, a line each.
-func surface(t *testing.T) (lines []string) {
+// surface lists the commands, the flags and the settings, a line each.
+func surface() (lines []string) {
 	root := newRoot(&app{})
 	for _, cmd := range append(root.Commands(), root) {
 		lines = append(lines, cmd.CommandPath())
@@ -30,64 +29,21 @@ func surface(t *testing.T) (lines []string) {
 			}
 		})
 	}
-	eachSource(t, func(name string, file *ast.File) {
-		if pkg := path.Dir(name); !strings.Contains(pkg, "/") {
-			for _, line := range exported(file) {
-				lines = append(lines, pkg+"."+line)
-			}
-		}
-	})
-	return lines
+	return append(lines, settings(policies.FileName+" ", reflect.TypeFor[policies.Config]())...)
 }
 
-// exported lists a file's exported names, with the tags and the words that stand for them in files.
-func exported(file *ast.File) (lines []string) {
-	ast.FileExports(file)
-	for node := range ast.Preorder(file) {
-		switch node := node.(type) {
-		case *ast.FuncDecl:
-			if node.Body = nil; node.Recv == nil {
-				lines = append(lines, node.Name.Name)
-			} else if receiver := strings.TrimPrefix(types.ExprString(node.Recv.List[0].Type), "*"); ast.IsExported(receiver) {
-				lines = append(lines, receiver+"."+node.Name.Name)
-			}
-		case *ast.ValueSpec:
-			for i, name := range node.Names {
-				line := name.Name
-				if i < len(node.Values) {
-					if word, ok := node.Values[i].(*ast.BasicLit); ok && node.Type != nil {
-						line += " = " + word.Value
-					}
-				}
-				lines = append(lines, line)
-			}
-		case *ast.TypeSpec:
-			lines = append(append(lines, node.Name.Name), members(node)...)
-		}
+// settings lists the keys under a type, in lists and maps too, by their dotted paths.
+func settings(prefix string, t reflect.Type) (lines []string) {
+	if slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Slice, reflect.Map}, t.Kind()) {
+		return settings(prefix, t.Elem())
 	}
-	return lines
-}
-
-func members(spec *ast.TypeSpec) (lines []string) {
-	list := &ast.FieldList{}
-	switch t := spec.Type.(type) {
-	case *ast.StructType:
-		list = t.Fields
-	case *ast.InterfaceType:
-		list = t.Methods
+	if t.Kind() != reflect.Struct {
+		return nil
 	}
-	for _, field := range list.List {
-		keys := ""
-		if field.Tag != nil {
-			for _, m := range regexp.MustCompile(`\b(json|yaml):"([^,"]+)`).FindAllStringSubmatch(field.Tag.Value, -1) {
-				keys += " " + m[1] + ":" + m[2]
-			}
-		}
-		if field.Names == nil {
-			lines = append(lines, spec.Name.Name+" embeds "+types.ExprString(field.Type)+keys)
-		}
-		for _, name := range field.Names {
-			lines = append(lines, spec.Name.Name+"."+name.Name+keys)
+	for field := range t.Fields() {
+		if key, _, _ := strings.Cut(field.Tag.Get("yaml"), ","); key != "" && key != "-" {
+			lines = append(lines, prefix+key)
+			lines = append(lines, settings(prefix+key+".", field.Type)...)
 		}
 	}
 	return lines
@@ -95,7 +51,8 @@ func members(spec *ast.TypeSpec) (lines []string) {
 
 func TestNothingReleasedIsTakenAway(t *testing.T) {
 	t.Parallel()
-	now, released := surface(t), strings.FieldsFunc(readText(t, releasedFile), func(r rune) bool { return r == '\n' || r == '\r' })
+	now := surface()
+	released := strings.FieldsFunc(readText(t, releasedFile), func(r rune) bool { return r == '\n' || r == '\r' })
 	if *release {
 		released = slices.Compact(slices.Sorted(slices.Values(append(released, now...))))
 		noError(t, os.WriteFile(releasedFile, []byte(strings.Join(released, "\n")+"\n"), 0o644))
