@@ -7,7 +7,6 @@ import (
 	"context"
 	"os"
 	"strings"
-	"sync"
 
 	"nightjar/tuner"
 )
@@ -20,7 +19,6 @@ type Clone struct {
 	dir         string
 	remote      string
 	credentials Credentials
-	fetching    sync.Mutex // two fetches of one ref would fail each other
 }
 
 // Open returns the clone in dir, and creates it if need be. It does not reach

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"nightjar/internal/keylock"
 	"nightjar/tuner"
 )
 
@@ -89,10 +90,16 @@ func (c *Clone) Head(ctx context.Context, branch string) (tuner.Commit, error) {
 
 // Fetch brings a full ref, such as refs/heads/main, and returns its commit.
 func (c *Clone) Fetch(ctx context.Context, ref string) (tuner.Commit, error) {
-	c.fetching.Lock()
-	defer c.fetching.Unlock()
 	local := "refs/fetched/" + strings.TrimPrefix(ref, "refs/")
-	if _, err := c.reach(ctx, "fetch", "--quiet", "--no-tags", "--no-auto-gc", "--no-write-fetch-head", "--update-shallow", "--", c.remote, "+"+ref+":"+local); err != nil {
+	// Two fetches of one ref would fail each other.
+	unlock, err := keylock.Paths.Lock(ctx, c.dir+"/"+local)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	_, err = c.reach(ctx, "fetch", "--quiet", "--no-tags", "--no-auto-gc", "--no-write-fetch-head", "--update-shallow",
+		"--", c.remote, "+"+ref+":"+local)
+	if err != nil {
 		return "", err
 	}
 	out, err := c.git(ctx, "rev-parse", "--verify", local)

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/singleflight"
+	"nightjar/internal/keylock"
 )
 
 // Cache remembers answers by key. It is safe for concurrent use.
@@ -18,7 +18,7 @@ type Cache[V any] struct {
 	Fresh time.Duration // how long an answer stands
 	Pause time.Duration // how long a failure stands, unless the server asked for longer
 
-	calls   singleflight.Group
+	asking  keylock.Table
 	mu      sync.Mutex
 	entries map[string]entry[V]
 }
@@ -30,32 +30,33 @@ type entry[V any] struct {
 }
 
 // Get returns what is remembered for key at the time now, or else calls ask.
-// A call that its own context ended is not remembered.
+// A call that its own context ended is not remembered, and whoever waited for it asks anew.
 func (c *Cache[V]) Get(ctx context.Context, key string, now time.Time, ask func() (V, error)) (V, error) {
-	found, _, _ := c.calls.Do(key, func() (any, error) {
+	unlock, err := c.asking.Lock(ctx, key)
+	if err != nil {
+		return *new(V), err
+	}
+	defer unlock()
+	c.mu.Lock()
+	maps.DeleteFunc(c.entries, func(_ string, e entry[V]) bool { return !now.Before(e.expires) })
+	e, ok := c.entries[key]
+	c.mu.Unlock()
+	if ok {
+		return e.value, e.err
+	}
+	e.value, e.err = ask()
+	e.expires = now.Add(c.Fresh)
+	if e.err != nil {
+		e.expires = now.Add(Pause(e.err, c.Pause))
+	}
+	if e.err == nil || ctx.Err() == nil {
 		c.mu.Lock()
-		maps.DeleteFunc(c.entries, func(_ string, e entry[V]) bool { return !now.Before(e.expires) })
-		e, ok := c.entries[key]
-		c.mu.Unlock()
-		if ok {
-			return e, nil
+		defer c.mu.Unlock()
+		if c.entries == nil {
+			c.entries = map[string]entry[V]{}
 		}
-		e.value, e.err = ask()
-		e.expires = now.Add(c.Fresh)
-		if e.err != nil {
-			e.expires = now.Add(Pause(e.err, c.Pause))
-		}
-		if e.err == nil || ctx.Err() == nil {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			if c.entries == nil {
-				c.entries = map[string]entry[V]{}
-			}
-			c.entries[key] = e
-		}
-		return e, nil
-	})
-	e := found.(entry[V])
+		c.entries[key] = e
+	}
 	return e.value, e.err
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"nightjar/agent/seam"
 	"nightjar/internal/git"
+	"nightjar/internal/keylock"
 	"nightjar/tuner"
 )
 
@@ -25,6 +26,11 @@ func New(dir string, clone *git.Clone) *Forge { return &Forge{dir, clone} }
 
 // Observe looks at the repository for a merge or a deleted branch.
 func (f *Forge) Observe(ctx context.Context, ref seam.PullRef) (seam.Pull, error) {
+	unlock, err := f.lock(ctx, ref)
+	if err != nil {
+		return seam.Pull{}, err
+	}
+	defer unlock()
 	r, err := f.find(ref)
 	if err != nil {
 		return seam.Pull{}, err
@@ -37,10 +43,14 @@ func (f *Forge) Observe(ctx context.Context, ref seam.PullRef) (seam.Pull, error
 
 // Ensure writes the pull request's file.
 func (f *Forge) Ensure(ctx context.Context, d seam.Desired) (seam.Pull, error) {
+	unlock, err := f.lock(ctx, d.PullRef)
+	if err != nil {
+		return seam.Pull{}, err
+	}
+	defer unlock()
 	r, err := f.find(d.PullRef)
 	if errors.Is(err, seam.ErrNoPull) && d.Number == 0 && d.State.Live() {
-		r = &record{Branch: d.Branch, Base: d.Base, State: d.State}
-		r.Number, err = f.nextNumber()
+		r, err = &record{Branch: d.Branch, Base: d.Base, State: d.State}, nil
 	}
 	if err != nil {
 		return seam.Pull{}, err
@@ -59,7 +69,28 @@ func (f *Forge) Ensure(ctx context.Context, d seam.Desired) (seam.Pull, error) {
 			r.Comments = append(r.Comments, comment(c))
 		}
 	}
+	if r.Number == 0 {
+		// The number is taken only once the record is written.
+		unlock, err := keylock.Paths.Lock(ctx, f.dir)
+		if err != nil {
+			return seam.Pull{}, err
+		}
+		defer unlock()
+		if r.Number, err = f.nextNumber(); err != nil {
+			return seam.Pull{}, err
+		}
+	}
 	return f.pull(r), f.write(r)
+}
+
+// lock waits for the other calls about a pull request's branch.
+func (f *Forge) lock(ctx context.Context, ref seam.PullRef) (unlock func(), err error) {
+	if ref.Branch == "" {
+		if r, err := f.find(ref); err == nil {
+			ref.Branch = r.Branch
+		}
+	}
+	return keylock.Paths.Lock(ctx, f.dir+"/"+ref.Branch)
 }
 
 // refresh brings a live pull request's head and state up to date.

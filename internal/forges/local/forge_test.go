@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -184,5 +185,28 @@ func TestAnAbsentRepositoryClosesNothing(t *testing.T) {
 	}
 	if pull := must(w.Observe(t.Context(), ref)); pull.State != tuner.PullOpen {
 		t.Errorf("it is %s", pull.State)
+	}
+}
+
+func TestPullRequestsOpenedAtOnceGetANumberEach(t *testing.T) {
+	w := newWorld(t)
+	var group sync.WaitGroup
+	opened := make([]seam.Pull, 4)
+	for i := range opened {
+		name := branch + strings.Repeat("x", i)
+		if err := w.clone.Push(t.Context(), w.head, name); err != nil {
+			t.Fatal(err)
+		}
+		opened[i].Branch = name
+	}
+	for i := range opened {
+		desired := seam.Desired{PullRef: opened[i].PullRef, Base: "main", State: tuner.PullOpen}
+		group.Go(func() { opened[i] = must(w.Ensure(t.Context(), desired)) })
+	}
+	group.Wait()
+	for _, pull := range opened {
+		if found, err := w.Observe(t.Context(), seam.PullRef{Number: pull.Number}); err != nil || found.Branch != pull.Branch {
+			t.Errorf("#%d was opened for %s, and is of %s: %v", pull.Number, pull.Branch, found.Branch, err)
+		}
 	}
 }

@@ -93,19 +93,28 @@ func (r *Runner) owe(key tuner.JobKey) error {
 
 // Tidy deletes the branches that could not be deleted when their jobs ended.
 func (r *Runner) Tidy(ctx context.Context) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	jobs, _ := os.ReadDir(filepath.Join(r.dir, owed)) // there is no folder until one is owed
 	var errs []error
 	for _, job := range jobs {
-		rec, err := load(r.dir, tuner.JobKey(job.Name()))
-		if err == nil {
-			err = r.deleteBranches(ctx, rec)
-		}
-		if err == nil || rec == nil && errors.Is(err, fs.ErrNotExist) {
-			err = os.Remove(filepath.Join(r.dir, owed, job.Name()))
-		}
-		errs = append(errs, err)
+		errs = append(errs, r.tidy(ctx, tuner.JobKey(job.Name())))
 	}
 	return errors.Join(errs...)
+}
+
+func (r *Runner) tidy(ctx context.Context, key tuner.JobKey) error {
+	unlock, err := r.lock(ctx, key)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	rec, err := load(r.dir, key)
+	if err == nil {
+		err = r.deleteBranches(ctx, rec)
+	} else if errors.Is(err, fs.ErrNotExist) {
+		err = nil // it has been forgotten, branches and all
+	}
+	if err != nil {
+		return err
+	}
+	return os.RemoveAll(filepath.Join(r.dir, owed, string(key)))
 }

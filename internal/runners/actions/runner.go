@@ -11,11 +11,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 	"sync"
 	"time"
 
 	"nightjar/agent/seam"
 	"nightjar/internal/githubapi"
+	"nightjar/internal/keylock"
 	"nightjar/policies"
 	"nightjar/tuner"
 )
@@ -27,14 +29,14 @@ type Clone interface {
 	Tree(context.Context, tuner.Commit) (fs.FS, error)
 }
 
-// Runner is an seam.Runner and an seam.Sweeps. It keeps all its state in its folder.
+// Runner is a seam.Runner and a seam.Sweeps. It keeps all its state in its folder.
 type Runner struct {
 	cfg   policies.Actions
 	dir   string
 	api   *githubapi.Client
 	clone Clone
 
-	mu sync.Mutex // held for a whole call
+	mu sync.Mutex // guards the two maps, and is never held across a request
 	// stopping holds when each branch's sweeps were first asked to end.
 	stopping map[string]time.Time
 	// swept spares the artifacts of an ended sweep from being downloaded at every poll.
@@ -43,7 +45,15 @@ type Runner struct {
 
 // New returns a runner that keeps its jobs under dir.
 func New(cfg policies.Actions, dir string, api *githubapi.Client, clone Clone) *Runner {
-	return &Runner{cfg: cfg, dir: dir, api: api, clone: clone, stopping: map[string]time.Time{}, swept: map[runAttempt]seam.SweepStatus{}}
+	return &Runner{
+		cfg: cfg, dir: dir, api: api, clone: clone,
+		stopping: map[string]time.Time{}, swept: map[runAttempt]seam.SweepStatus{},
+	}
+}
+
+// lock waits for the other calls about one job.
+func (r *Runner) lock(ctx context.Context, key tuner.JobKey) (unlock func(), err error) {
+	return keylock.Paths.Lock(ctx, filepath.Join(r.dir, string(key)))
 }
 
 // now is GitHub's time, which is that of runs and jobs.
@@ -52,8 +62,11 @@ func (r *Runner) now() time.Time { return r.api.OnGitHub(r.api.Clock.Now()).Roun
 // Start saves the job and dispatches all its runs together. Once the job is
 // saved it counts as started: Poll finishes what is left, and reports what hinders that.
 func (r *Runner) Start(ctx context.Context, job tuner.Job) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	unlock, err := r.lock(ctx, job.Key)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	rec, err := load(r.dir, job.Key)
 	if errors.Is(err, fs.ErrNotExist) {
 		if rec, err = r.plan(ctx, job); err == nil {
@@ -70,8 +83,11 @@ func (r *Runner) Start(ctx context.Context, job tuner.Job) error {
 // Poll reports on a job, and moves it on: it collects results, runs flaky jobs
 // again, and stops what has passed its deadline.
 func (r *Runner) Poll(ctx context.Context, key tuner.JobKey) (tuner.JobStatus, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	unlock, err := r.lock(ctx, key)
+	if err != nil {
+		return tuner.JobStatus{}, err
+	}
+	defer unlock()
 	rec, err := load(r.dir, key)
 	if errors.Is(err, fs.ErrNotExist) {
 		return tuner.JobStatus{State: tuner.Absent}, nil
@@ -87,8 +103,11 @@ func (r *Runner) Poll(ctx context.Context, key tuner.JobKey) (tuner.JobStatus, e
 
 // Cancel asks a job's runs to end, and dispatches no more of them.
 func (r *Runner) Cancel(ctx context.Context, key tuner.JobKey) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	unlock, err := r.lock(ctx, key)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	rec, err := load(r.dir, key)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -105,8 +124,11 @@ func (r *Runner) Cancel(ctx context.Context, key tuner.JobKey) error {
 
 // Forget deletes the files of a job that has ended or is absent, logs included.
 func (r *Runner) Forget(ctx context.Context, key tuner.JobKey) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	unlock, err := r.lock(ctx, key)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	rec, err := load(r.dir, key)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):

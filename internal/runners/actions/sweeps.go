@@ -29,8 +29,6 @@ const sweepsKept = 100
 
 // Sweep reports on the newest sweep at exactly this head, and runs its flaky jobs again.
 func (r *Runner) Sweep(ctx context.Context, branch string, head tuner.Commit, recipes []tuner.Recipe) (seam.SweepStatus, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	runs, err := r.sweeps(ctx, branch, head)
 	if err != nil {
 		return seam.SweepStatus{}, err
@@ -45,19 +43,28 @@ func (r *Runner) Sweep(ctx context.Context, branch string, head tuner.Commit, re
 		return seam.SweepStatus{JobStatus: tuner.JobStatus{State: tuner.Absent}}, err
 	}
 	id := runAttempt{v.GetID(), v.GetRunAttempt()}
-	if status, ok := r.swept[id]; ok {
+	r.mu.Lock()
+	status, known := r.swept[id]
+	_, stopping := r.stopping[branch]
+	r.mu.Unlock()
+	if known {
 		return status, nil
 	}
-	_, stopping := r.stopping[branch]
-	status, err := r.sweepStatus(ctx, *v, recipes, !stopping)
+	status, err = r.sweepStatus(ctx, *v, recipes, !stopping)
 	if status.State == tuner.Ended && completed(v.WorkflowRun) {
-		if len(r.swept) == sweepsKept {
-			clear(r.swept)
-		}
-		r.swept[id] = status
+		r.remember(id, status)
 		r.pruneSweepLogs()
 	}
 	return status, err
+}
+
+func (r *Runner) remember(id runAttempt, status seam.SweepStatus) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.swept) == sweepsKept {
+		clear(r.swept)
+	}
+	r.swept[id] = status
 }
 
 type runAttempt struct {
@@ -161,25 +168,31 @@ func (r *Runner) sweepStatus(ctx context.Context, v view, recipes []tuner.Recipe
 
 // CancelSweeps asks every unfinished sweep of a branch to end, and reports whether all have.
 func (r *Runner) CancelSweeps(ctx context.Context, branch string) (ended bool, err error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	maps.DeleteFunc(r.stopping, func(_ string, asked time.Time) bool { return r.now().Sub(asked) > queueLimit })
-	if _, ok := r.stopping[branch]; !ok {
-		r.stopping[branch] = r.now()
-	}
+	asked := r.markStopping(branch)
 	runs, err := r.sweeps(ctx, branch, "")
 	if err != nil {
 		return false, err
 	}
 	ended = true
 	for _, w := range slices.DeleteFunc(runs, completed) {
-		stalled, err := r.stop(ctx, w, r.stopping[branch])
+		stalled, err := r.stop(ctx, w, asked)
 		if err != nil {
 			return false, err
 		}
 		ended = ended && stalled
 	}
 	return ended, nil
+}
+
+// markStopping returns when a branch's sweeps were first asked to end.
+func (r *Runner) markStopping(branch string) time.Time {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.DeleteFunc(r.stopping, func(_ string, asked time.Time) bool { return r.now().Sub(asked) > queueLimit })
+	if _, ok := r.stopping[branch]; !ok {
+		r.stopping[branch] = r.now()
+	}
+	return r.stopping[branch]
 }
 
 // Reused goes by InferenceX's own rule: the command stands alone on a line, by a member.

@@ -24,7 +24,7 @@ import (
 	"nightjar/tuner"
 )
 
-// Runner is an seam.Runner. It keeps all its state in its folder.
+// Runner is a seam.Runner. It keeps all its state in its folder.
 type Runner struct {
 	cfg        policies.Config
 	jobsDir    string

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"nightjar/internal/keylock"
 	"nightjar/internal/runners/jobdir"
 	"nightjar/internal/runners/process"
 	"nightjar/policies"
@@ -41,6 +42,12 @@ func (k Keeper) lockFile() string { return filepath.Join(k.JobsDir, ".keeper") }
 // Assign sets the hooks for the jobs to come. If they have changed, it first
 // settles what is owed under the old ones.
 func (k Keeper) Assign(ctx context.Context, cfg policies.Runner) error {
+	// No job may drain under the new hooks while another's start is restoring under the old.
+	unlock, err := keylock.Paths.Lock(ctx, k.dutyFile())
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	next := duty{lease{cfg.Hooks, cfg.GPUs.LockDir}, cfg.Window}
 	last, err := jobdir.Read[duty](k.dutyFile())
 	if err == nil && last.Lease.path(owedFile) != next.Lease.path(owedFile) {

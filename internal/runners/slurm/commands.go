@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"nightjar/internal/keylock"
 	"nightjar/internal/runners/jobdir"
 	"nightjar/internal/runners/process"
 	"nightjar/internal/runners/secrets"
@@ -100,18 +101,35 @@ func withoutMeddlers(env []string) []string {
 	})
 }
 
-// queue lists this user's jobs by name. One listing serves all jobs for as
-// long as maxAge allows.
+// listing is this user's jobs by name, as squeue had them no earlier than a time.
+type listing struct {
+	jobs  map[string][]allocation
+	asked time.Time
+}
+
+// queue lists this user's jobs by name. One listing serves all jobs for as long
+// as maxAge allows, unless one was submitted or cancelled since it was asked for.
 func (r *Runner) queue(ctx context.Context, maxAge time.Duration) (map[string][]allocation, error) {
-	if time.Since(r.listedAt) < maxAge {
-		return r.listing, nil
+	oldest := time.Now().Add(-maxAge)
+	if changed := r.changedAt.Load(); changed != nil && changed.After(oldest) {
+		oldest = *changed
 	}
-	out, err := r.slurm(ctx, "squeue", "--noheader", "--all", "--states=all", fmt.Sprint("--user=", os.Getuid()), "--format=%j|%i|%T|%M|%r")
+	unlock, err := keylock.Paths.Lock(ctx, r.jobsDir)
 	if err != nil {
 		return nil, err
 	}
-	r.listing, r.listedAt = parseQueue(out), time.Now()
-	return r.listing, nil
+	defer unlock()
+	if r.listing.asked.After(oldest) {
+		return r.listing.jobs, nil
+	}
+	asked := time.Now()
+	user := fmt.Sprint("--user=", os.Getuid())
+	out, err := r.slurm(ctx, "squeue", "--noheader", "--all", "--states=all", user, "--format=%j|%i|%T|%M|%r")
+	if err != nil {
+		return nil, err
+	}
+	r.listing = listing{parseQueue(out), asked}
+	return r.listing.jobs, nil
 }
 
 func parseQueue(out string) map[string][]allocation {

@@ -94,7 +94,7 @@ func TestNodesAreToldTheSharedFolderAndNotTheLinkToIt(t *testing.T) {
 		t.Fatal(err)
 	}
 	var told string
-	err = New(policies.Default(), link, nil, "").with("k", func(dir jobdir.Dir) error { told = dir.Jobs(); return nil })
+	err = New(policies.Default(), link, nil, "").with(t.Context(), "k", func(dir jobdir.Dir) error { told = dir.Jobs(); return nil })
 	if err != nil || told != shared {
 		t.Errorf("told %s, %v", told, err)
 	}

@@ -13,27 +13,27 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"nightjar/agent/seam"
 	"nightjar/internal/git"
+	"nightjar/internal/keylock"
 	"nightjar/internal/runners/jobdir"
 	"nightjar/internal/shellword"
 	"nightjar/policies"
 	"nightjar/tuner"
 )
 
-// Runner is an seam.Runner. All that it keeps in memory is a recent listing.
+// Runner is a seam.Runner. All that it keeps in memory is a recent listing.
 type Runner struct {
 	cfg        policies.Config
 	jobsDir    string
 	clone      *git.Clone
 	executable string
 
-	mu       sync.Mutex
-	listing  map[string][]allocation
-	listedAt time.Time
+	listing   listing                   // guarded by the lock on jobsDir
+	changedAt atomic.Pointer[time.Time] // when a job was last submitted or cancelled
 }
 
 // New returns a runner whose workers are the given nightjar program, unless
@@ -43,21 +43,24 @@ func New(cfg policies.Config, jobsDir string, clone *git.Clone, executable strin
 }
 
 // with does some work on a job's folder, one piece of work at a time.
-func (r *Runner) with(key tuner.JobKey, work func(jobdir.Dir) error) error {
+func (r *Runner) with(ctx context.Context, key tuner.JobKey, work func(jobdir.Dir) error) error {
 	// The folder may be a link from a disk that the nodes do not see.
 	shared, _ := filepath.EvalSymlinks(r.jobsDir)
 	dir, err := jobdir.Of(cmp.Or(shared, r.jobsDir), key)
 	if err != nil {
 		return err
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	unlock, err := keylock.Paths.Lock(ctx, string(dir))
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	return work(dir)
 }
 
 // Start submits the job, unless Slurm has or has had it.
 func (r *Runner) Start(ctx context.Context, job tuner.Job) error {
-	return r.with(job.Key, func(dir jobdir.Dir) error {
+	return r.with(ctx, job.Key, func(dir jobdir.Dir) error {
 		if status, err := r.poll(ctx, dir, job.Key); err != nil || status.State != tuner.Absent {
 			return err
 		}
@@ -99,7 +102,7 @@ func (r *Runner) submit(ctx context.Context, dir jobdir.Dir, spec jobdir.Spec, p
 		return err
 	}
 	out, err := r.slurm(ctx, "sbatch", append(request(r.cfg.Runner.Slurm, dir, spec, p), script)...)
-	r.listedAt = time.Time{}
+	r.changedAt.Store(new(time.Now()))
 	if err == nil {
 		id, _, _ := strings.Cut(strings.TrimSpace(out), ";")
 		return jobdir.Write(idFile(dir), id)
@@ -122,7 +125,7 @@ func finalFile(dir jobdir.Dir) string { return dir.Path("slurm-end.json") }
 
 // Poll reports on a job. It has ended only once Slurm has given its node back.
 func (r *Runner) Poll(ctx context.Context, key tuner.JobKey) (status tuner.JobStatus, err error) {
-	err = r.with(key, func(dir jobdir.Dir) (err error) {
+	err = r.with(ctx, key, func(dir jobdir.Dir) (err error) {
 		status, err = r.poll(ctx, dir, key)
 		return err
 	})
@@ -210,14 +213,14 @@ func cost(spec jobdir.Spec, a allocation) policies.GPUHours {
 func (r *Runner) cancel(ctx context.Context, key tuner.JobKey) error {
 	_, err := r.slurm(ctx, "scancel", "--quiet", fmt.Sprint("--user=", os.Getuid()), "--name="+jobName(key))
 	if err == nil {
-		r.listedAt = time.Time{}
+		r.changedAt.Store(new(time.Now()))
 	}
 	return err
 }
 
 // Cancel asks Slurm to end the job. Poll asks again until it has.
 func (r *Runner) Cancel(ctx context.Context, key tuner.JobKey) error {
-	return r.with(key, func(dir jobdir.Dir) error {
+	return r.with(ctx, key, func(dir jobdir.Dir) error {
 		if status, err := r.poll(ctx, dir, key); err == nil && (status.State == tuner.Absent || status.State == tuner.Ended) {
 			return nil
 		}
@@ -231,7 +234,7 @@ func (r *Runner) Cancel(ctx context.Context, key tuner.JobKey) error {
 
 // Forget deletes the files of a job that has ended or is absent, logs included.
 func (r *Runner) Forget(ctx context.Context, key tuner.JobKey) error {
-	return r.with(key, func(dir jobdir.Dir) error {
+	return r.with(ctx, key, func(dir jobdir.Dir) error {
 		if status, err := r.poll(ctx, dir, key); err != nil {
 			return err
 		} else if status.State != tuner.Ended && status.State != tuner.Absent {
