@@ -1,6 +1,7 @@
 package store
 
 import (
+	"fmt"
 	"iter"
 	"slices"
 	"time"
@@ -51,10 +52,20 @@ func recipePrefix(key tuner.Key) []byte { return append([]byte(key), 0) }
 func (tx *Tx) Summary(id ID) (Summary, bool) { return get[Summary](tx, summaryBucket, number(id)) }
 
 // Summaries walks every attempt, newest first.
-func (tx *Tx) Summaries() iter.Seq[Summary] { return newestFirst[Summary](tx, summaryBucket) }
+func (tx *Tx) Summaries() iter.Seq[Summary] {
+	return values[Summary](tx, summaryBucket, nil, descending, 0)
+}
 
 // Live lists the attempts that still need steps, oldest first.
-func (tx *Tx) Live() []ID { return under[ID](tx, liveBucket, nil, nil) }
+func (tx *Tx) Live() []ID {
+	ids := under[ID](tx, liveBucket, nil)
+	for _, id := range ids {
+		if tx.bucket(attemptsBucket).Get(number(id)) == nil {
+			tx.fail(damaged(tx.bolt.DB().Path(), fmt.Errorf("attempt %d is live, and has no record", id)))
+		}
+	}
+	return ids
+}
 
 // LiveAttempts returns the attempts that Live lists.
 func (tx *Tx) LiveAttempts() (attempts []*Attempt) {
@@ -68,7 +79,7 @@ func (tx *Tx) LiveAttempts() (attempts []*Attempt) {
 
 // AttemptsOn lists the attempts on a recipe, newest first.
 func (tx *Tx) AttemptsOn(key tuner.Key) []ID {
-	ids := slices.DeleteFunc(under[ID](tx, byRecipeBucket, recipePrefix(key), nil), func(id ID) bool {
+	ids := slices.DeleteFunc(under[ID](tx, byRecipeBucket, recipePrefix(key)), func(id ID) bool {
 		return tx.bucket(summaryBucket).Get(number(id)) == nil
 	})
 	slices.Reverse(ids)
@@ -92,7 +103,7 @@ func (tx *Tx) AddEvent(e Event) {
 
 // Events returns an attempt's log after a sequence number.
 func (tx *Tx) Events(id ID, after int) []Event {
-	return under[Event](tx, eventsBucket, number(id), number(after+1))
+	return slices.Collect(values[Event](tx, eventsBucket, number(id), ascending, after))
 }
 
 // LastEvent returns the newest sequence number of any event.

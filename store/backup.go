@@ -42,7 +42,6 @@ func keptCopy(path string) string {
 
 // copyTo reads every record first, so that a damaged store never replaces a good copy.
 func (s *Store) copyTo(path string) error {
-	defer s.Shed()
 	return s.View(func(tx *Tx) error {
 		if err := tx.verify(); err != nil {
 			return damaged(s.db.Path(), err)

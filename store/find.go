@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"iter"
 
 	"nightjar/tuner"
@@ -18,9 +19,9 @@ type Filter struct {
 
 // Find walks the attempts that pass a filter, newest first.
 func (tx *Tx) Find(f Filter) iter.Seq[Summary] {
-	records := tx.downFrom(summaryBucket, nil, int(f.Before))
+	records := tx.walk(summaryBucket, nil, descending, int(f.Before))
 	if f.Recipe != "" {
-		records = tx.downFrom(byRecipeBucket, recipePrefix(f.Recipe), int(f.Before))
+		records = tx.walk(byRecipeBucket, recipePrefix(f.Recipe), descending, int(f.Before))
 	}
 	state, reason := []byte(`"state":"`+f.State), []byte(`"reason":"`+f.Reason)
 	return func(yield func(Summary) bool) {
@@ -33,7 +34,8 @@ func (tx *Tx) Find(f Filter) iter.Seq[Summary] {
 				continue
 			}
 			s, ok := decode[Summary](tx, summaryBucket, data)
-			if (f.State == "" || s.State == f.State) && (f.Reason == "" || s.Reason == f.Reason) && (!ok || !yield(s)) {
+			passes := (f.State == "" || s.State == f.State) && (f.Reason == "" || s.Reason == f.Reason)
+			if !ok || passes && !yield(s) {
 				return
 			}
 		}
@@ -42,32 +44,7 @@ func (tx *Tx) Find(f Filter) iter.Seq[Summary] {
 
 // NightsBefore walks the nights below one, or all if it is 0, newest first.
 func (tx *Tx) NightsBefore(id NightID) iter.Seq[*Night] {
-	return func(yield func(*Night) bool) {
-		for _, data := range tx.downFrom(nightsBucket, nil, int(id)) {
-			if n, ok := decode[*Night](tx, nightsBucket, data); !ok || !yield(n) {
-				return
-			}
-		}
-	}
-}
-
-// downFrom walks backwards over the keys that are a prefix and then a number
-// below before, or any number if that is 0. It yields them without the prefix.
-func (tx *Tx) downFrom(b bucket, prefix []byte, before int) iter.Seq2[[]byte, []byte] {
-	return func(yield func(key, data []byte) bool) {
-		if before <= 0 {
-			before = -1 // the greatest, once unsigned
-		}
-		c := tx.bucket(b).Cursor()
-		first := c.Prev
-		if above, _ := c.Seek(append(bytes.Clone(prefix), number(before)...)); above == nil {
-			first = c.Last
-		}
-		k, data := first()
-		for k != nil && bytes.HasPrefix(k, prefix) && yield(k[len(prefix):], data) {
-			k, data = c.Prev()
-		}
-	}
+	return values[*Night](tx, nightsBucket, nil, descending, int(id))
 }
 
 // LastAttempt returns the newest ID that has been given out.
@@ -88,8 +65,13 @@ func (tx *Tx) Recipes(after tuner.Key, wanted func(tuner.Key) bool) iter.Seq[Rec
 		for k, _ := c.Seek(append([]byte(after), 1)); len(k) > suffix; {
 			r := RecipeSummary{Key: tuner.Key(k[:len(k)-suffix])}
 			var latest ID
-			for prefix := recipePrefix(r.Key); bytes.HasPrefix(k, prefix); k, _ = c.Next() {
-				r.Attempts, latest = r.Attempts+1, ID(binary.BigEndian.Uint64(k[len(k)-8:]))
+			for prefix := recipePrefix(r.Key); len(k) > suffix && bytes.HasPrefix(k, prefix); k, _ = c.Next() {
+				r.Attempts++
+				latest = ID(binary.BigEndian.Uint64(k[len(k)-8:]))
+			}
+			if r.Attempts == 0 {
+				tx.fail(damaged(tx.bolt.DB().Path(), fmt.Errorf("a key of %s names no attempt", byRecipeBucket)))
+				return
 			}
 			if !wanted(r.Key) {
 				continue

@@ -33,21 +33,10 @@ func (tx *Tx) Housekeep(change func(*Housekeeping)) {
 
 // SummariesAfter walks the attempts above an ID, oldest first.
 func (tx *Tx) SummariesAfter(id ID) iter.Seq[Summary] {
-	return upFrom[Summary](tx, summaryBucket, int(id)+1)
+	return values[Summary](tx, summaryBucket, nil, ascending, int(id))
 }
 
 // NightsAfter walks the nights above an ID, oldest first.
 func (tx *Tx) NightsAfter(id NightID) iter.Seq[*Night] {
-	return upFrom[*Night](tx, nightsBucket, int(id)+1)
-}
-
-func upFrom[T any](tx *Tx, b bucket, first int) iter.Seq[T] {
-	return func(yield func(T) bool) {
-		c := tx.bucket(b).Cursor()
-		for k, data := c.Seek(number(first)); k != nil; k, data = c.Next() {
-			if v, ok := decode[T](tx, b, data); !ok || !yield(v) {
-				return
-			}
-		}
-	}
+	return values[*Night](tx, nightsBucket, nil, ascending, int(id))
 }

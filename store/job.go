@@ -74,7 +74,7 @@ func (j *Job) Complete() bool { return !j.Open() && j.Failed() < 0 }
 func (tx *Tx) PutJob(id ID, j *Job) { put(tx, jobsBucket, append(number(id), number(j.Seq)...), j) }
 
 // Jobs returns an attempt's jobs in order.
-func (tx *Tx) Jobs(id ID) []*Job { return under[*Job](tx, jobsBucket, number(id), nil) }
+func (tx *Tx) Jobs(id ID) []*Job { return under[*Job](tx, jobsBucket, number(id)) }
 
 // Evidence is an attempt with all that it ran and logged.
 type Evidence struct {

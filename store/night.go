@@ -79,7 +79,9 @@ func (tx *Tx) Night(id NightID) *Night {
 }
 
 // Nights walks every night, newest first.
-func (tx *Tx) Nights() iter.Seq[*Night] { return newestFirst[*Night](tx, nightsBucket) }
+func (tx *Tx) Nights() iter.Seq[*Night] {
+	return values[*Night](tx, nightsBucket, nil, descending, 0)
+}
 
 // PutNight saves a night, and gives a new one its ID.
 func (tx *Tx) PutNight(n *Night) {

@@ -52,7 +52,7 @@ type Answer struct {
 
 // Requests lists the requests that await an answer or its delivery, oldest first.
 func (tx *Tx) Requests() []*Request {
-	requests := under[*Request](tx, requestsBucket, nil, nil)
+	requests := under[*Request](tx, requestsBucket, nil)
 	slices.SortStableFunc(requests, func(a, b *Request) int { return a.At.Compare(b.At) })
 	return requests
 }

@@ -6,12 +6,15 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
+	"strings"
 	"syscall"
 	"time"
 
@@ -150,15 +153,38 @@ func damaged(path string, cause error) error {
 	return fmt.Errorf("%s: %w (%w); copy a file made by 'nightjar backup' over it, or move it away to start afresh", path, errDamaged, cause)
 }
 
-// guard turns the faults that bbolt raises on a bad page into an error.
+// guard turns what a bad page raises into an error: a memory fault, or a panic
+// of bbolt's own. Any other panic is a bug, and passes through.
 func guard(path string, do func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
-		if r := recover(); r != nil {
-			err = damaged(path, fmt.Errorf("%v", r))
+		value := recover()
+		if value == nil {
+			return
 		}
+		if _, fault := value.(interface{ Addr() uintptr }); !fault && !raisedByBolt() {
+			panic(value)
+		}
+		err = damaged(path, fmt.Errorf("%v", value))
 	}()
 	return do()
+}
+
+// raisedByBolt reports whether the panic under way began in bbolt, or in a library
+// that bbolt called. It is for a deferred function, which runs on top of the panic's stack.
+func raisedByBolt() bool {
+	const skipped = 3 // runtime.Callers, this function and the deferred one
+	callers := make([]uintptr, 64)
+	frames := runtime.CallersFrames(callers[:runtime.Callers(skipped, callers)])
+	for {
+		frame, more := frames.Next()
+		switch name := frame.Function; {
+		case strings.HasPrefix(name, "go.etcd.io/bbolt"):
+			return true
+		case strings.HasPrefix(name, "nightjar/"), !more:
+			return false
+		}
+	}
 }
 
 // Close releases the file.
@@ -175,12 +201,15 @@ func (s *Store) Update(write func(*Tx) error) error {
 }
 
 func within(use func(*Tx) error) func(*bolt.Tx) error {
-	return func(b *bolt.Tx) error {
+	return func(b *bolt.Tx) (err error) {
 		tx := &Tx{bolt: b}
-		err := use(tx)
-		if tx.err != nil {
-			return tx.err
-		}
-		return err
+		defer func() {
+			// A record that cannot be read comes back as nil, and may trip its reader.
+			if errors.Is(tx.err, errDamaged) {
+				_ = recover()
+			}
+			err = cmp.Or(tx.err, err)
+		}()
+		return use(tx)
 	}
 }

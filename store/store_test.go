@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"nightjar/internal/bug"
 	"nightjar/tuner"
 )
 
@@ -118,6 +119,29 @@ func TestALockedStoreGivesAMessage(t *testing.T) {
 	mustOpen(t, path)
 	if _, err := Open(path); !errors.Is(err, ErrLocked) || !strings.Contains(err.Error(), path) {
 		t.Errorf("the second Open: %v", err)
+	}
+}
+
+func TestAPanicInATransactionIsABugAndNoDamage(t *testing.T) {
+	s := mustOpen(t, filled(t, 3))
+	var unmade map[ID]bool
+	for name, use := range map[string]func(*Tx) error{
+		"a nil map":    func(*Tx) error { unmade[1] = true; return nil },
+		"a nil record": func(tx *Tx) error { return errors.New(string(tx.Attempt(99).State)) },
+		"a library":    func(*Tx) error { return errors.New(strings.Repeat("-", len(unmade)-1)) },
+		"within bbolt's own loop": func(tx *Tx) error {
+			return tx.bucket(attemptsBucket).ForEach(func(_, _ []byte) error { panic("a mistake") })
+		},
+	} {
+		for _, transact := range []func(func(*Tx) error) error{s.View, s.Update} {
+			err := bug.Catch(func() error { return transact(use) })
+			if errors.Is(err, errDamaged) || !strings.Contains(bug.Stack(err), t.Name()+".func") {
+				t.Errorf("%s: %v", name, err)
+			}
+		}
+	}
+	if n, err := readAll(s); n != 3 || err != nil {
+		t.Errorf("afterwards the store has %d attempts: %v", n, err)
 	}
 }
 

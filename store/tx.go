@@ -2,10 +2,12 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"iter"
+	"slices"
 
 	bolt "go.etcd.io/bbolt"
 )
@@ -59,28 +61,56 @@ func get[T any](tx *Tx, b bucket, key []byte) (T, bool) {
 	return decode[T](tx, b, tx.bucket(b).Get(key))
 }
 
-// under lists, in order, the records whose keys have a prefix and are not before from.
-func under[T any](tx *Tx, b bucket, prefix, from []byte) []T {
-	var values []T
-	c := tx.bucket(b).Cursor()
-	for k, data := c.Seek(append(bytes.Clone(prefix), from...)); k != nil && bytes.HasPrefix(k, prefix); k, data = c.Next() {
-		if v, ok := decode[T](tx, b, data); ok {
-			values = append(values, v)
+// order is the direction of a walk.
+type order int
+
+const (
+	ascending order = iota
+	descending
+)
+
+// walk yields the records whose keys have a prefix, with the rest of each key. If
+// that rest is a number, the walk can begin past one; with 0 it leaves none out.
+func (tx *Tx) walk(b bucket, prefix []byte, o order, past int) iter.Seq2[[]byte, []byte] {
+	return func(yield func(rest, data []byte) bool) {
+		c := tx.bucket(b).Cursor()
+		seek := func(n int) (key, data []byte) { return c.Seek(slices.Concat(prefix, number(n))) }
+		var key, data []byte
+		step := c.Next
+		switch {
+		case o == descending:
+			step = c.Prev
+			// Unsigned, -1 is the greatest number.
+			if above, _ := seek(cmp.Or(past, -1)); above == nil {
+				key, data = c.Last()
+			} else {
+				key, data = c.Prev()
+			}
+		case past > 0:
+			key, data = seek(past + 1)
+		default:
+			key, data = c.Seek(prefix)
+		}
+		for key != nil && bytes.HasPrefix(key, prefix) && yield(key[len(prefix):], data) {
+			key, data = step()
 		}
 	}
-	return values
 }
 
-// newestFirst walks a bucket whose keys are numbers.
-func newestFirst[T any](tx *Tx, b bucket) iter.Seq[T] {
+// values decodes a walk. It ends at a record that cannot be read.
+func values[T any](tx *Tx, b bucket, prefix []byte, o order, past int) iter.Seq[T] {
 	return func(yield func(T) bool) {
-		c := tx.bucket(b).Cursor()
-		for k, data := c.Last(); k != nil; k, data = c.Prev() {
+		for _, data := range tx.walk(b, prefix, o, past) {
 			if v, ok := decode[T](tx, b, data); !ok || !yield(v) {
 				return
 			}
 		}
 	}
+}
+
+// under lists, in order, the records whose keys have a prefix.
+func under[T any](tx *Tx, b bucket, prefix []byte) []T {
+	return slices.Collect(values[T](tx, b, prefix, ascending, 0))
 }
 
 func (tx *Tx) deleteUnder(b bucket, prefix []byte) {

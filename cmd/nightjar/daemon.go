@@ -9,9 +9,11 @@ import (
 	"time"
 
 	"nightjar/agent"
+	"nightjar/internal/bug"
 	"nightjar/internal/digest"
 	"nightjar/internal/web"
 	"nightjar/policies"
+	"nightjar/store"
 )
 
 // daemon joins the agent, the dashboard and the digest, and gives all three their settings.
@@ -43,14 +45,17 @@ func (d *daemon) prepare(ctx context.Context, cfg policies.Config) (s setup, err
 		return s, err
 	}
 	s.parts, err = wire(ctx, cfg, d.session.dir)
-	s.digest.Config, s.parts.Scheduled, s.parts.Log = cfg, d.scheduled, d.log
+	s.digest.Config = cfg
+	s.parts.Scheduled = d.scheduled
+	s.parts.Log = d.log
 	return s, err
 }
 
 func (d *daemon) apply(s setup) {
 	d.session.agent.Reconfigure(s.parts)
 	d.level.Set(s.parts.Config.Log.Level.Level())
-	d.setup, d.session.config = s, s.parts.Config
+	d.setup = s
+	d.session.config = s.parts.Config
 }
 
 func (d *daemon) run(ctx context.Context, hangups <-chan os.Signal) (err error) {
@@ -118,21 +123,35 @@ func (d *daemon) watch(ctx context.Context, hangups <-chan os.Signal) {
 			d.reload(ctx)
 			pause = 0
 		case <-chores.C:
-			d.session.store.Shed()
 			if time.Since(tried) < pause {
 				continue
 			}
-			if tried, pause = time.Now(), min(4*max(pause, choreInterval), digestPatience); d.sendDigest(ctx) {
+			tried = time.Now()
+			pause = min(4*max(pause, choreInterval), digestPatience)
+			if d.sendDigest(ctx) {
 				pause = 0
 			}
 		}
 	}
 }
 
+// guard keeps a panic in a chore from ending the daemon.
+func (d *daemon) guard(chore func() error) error {
+	err := bug.Catch(chore)
+	if stack := bug.Stack(err); stack != "" {
+		d.log.Error("Nightjar panicked; please report this bug", "error", err, "stack", stack)
+	}
+	return err
+}
+
 // sendDigest sends a digest if one is due, and reports whether all is well.
 func (d *daemon) sendDigest(ctx context.Context) bool {
-	// Broken off, it could be neither known to have arrived nor sent again.
-	night, err := digest.Send(context.WithoutCancel(ctx), d.session.store, d.setup.digest, time.Now())
+	var night store.NightID
+	err := d.guard(func() (err error) {
+		// Broken off, it could be neither known to have arrived nor sent again.
+		night, err = digest.Send(context.WithoutCancel(ctx), d.session.store, d.setup.digest, time.Now())
+		return err
+	})
 	switch {
 	case err != nil:
 		d.log.Warn("The digest failed", "night", int(night), "error", err)
@@ -146,7 +165,11 @@ func (d *daemon) sendDigest(ctx context.Context) bool {
 }
 
 func (d *daemon) reload(ctx context.Context) {
-	next, err := d.reread(ctx)
+	var next setup
+	err := d.guard(func() (err error) {
+		next, err = d.reread(ctx)
+		return err
+	})
 	if err != nil {
 		d.web.ReloadRefused(err)
 		d.log.Error("The new settings are refused, and the old ones stay in force", "error", err)

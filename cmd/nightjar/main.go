@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"nightjar/internal/bug"
 	"nightjar/internal/input"
 )
 
@@ -48,17 +49,21 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		}
 		return err
 	}
-	cmd, err := root.ExecuteContextC(ctx)
+	cmd := root
+	err := bug.Catch(func() (err error) {
+		cmd, err = root.ExecuteContextC(ctx)
+		return err
+	})
 	switch {
 	case err == nil:
 		return 0
 	case errors.Is(err, errFound):
 		return 1
-	case !started:
+	case !started && bug.Stack(err) == "":
 		fmt.Fprintf(stderr, "nightjar: %v\nSee '%s --help'.\n", err, cmd.CommandPath())
 		return 2
 	}
-	fmt.Fprintln(stderr, "nightjar:", err)
+	fmt.Fprintln(stderr, "nightjar:", bug.Describe(err))
 	if input.IsError(err) {
 		return 2
 	}

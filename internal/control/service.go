@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"nightjar/agent/plan"
+	"nightjar/internal/bug"
 	"nightjar/internal/input"
 	"nightjar/store"
 	"nightjar/tuner"
@@ -72,10 +73,13 @@ func handle[In, Out any](mux *http.ServeMux, name string, call func(context.Cont
 		var out reply[Out]
 		err := json.NewDecoder(r.Body).Decode(&in)
 		if err == nil {
-			out.Result, err = call(r.Context(), in)
+			err = bug.Catch(func() (err error) {
+				out.Result, err = call(r.Context(), in)
+				return err
+			})
 		}
 		if err != nil {
-			out.Error = err.Error()
+			out.Error = bug.Describe(err)
 			out.Input, _ = errors.AsType[*input.Error](err)
 		}
 		_ = json.NewEncoder(w).Encode(out) // the caller may have gone

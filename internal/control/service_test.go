@@ -80,6 +80,14 @@ func TestTheSocketGivesTheSameService(t *testing.T) {
 	}
 }
 
+func TestAPanicReachesTheCommandAsABug(t *testing.T) {
+	remote, _ := serve(t, t.TempDir(), holder{}) // which has no store to back up
+	err := remote.Backup(filepath.Join(t.TempDir(), "copy"))
+	if err == nil || !strings.Contains(err.Error(), "a bug in Nightjar") || !strings.Contains(err.Error(), "backup.go") {
+		t.Errorf("a panic arrives as %v", err)
+	}
+}
+
 func TestOnlyItsOwnerReachesTheSocket(t *testing.T) {
 	short, err := os.MkdirTemp("", "nj") //nolint:usetesting // a test's own folder is too long for a socket
 	if err != nil {

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"nightjar/agent"
+	"nightjar/internal/bug"
 	"nightjar/internal/input"
 	"nightjar/policies"
 )
@@ -102,8 +103,28 @@ func New(a *agent.Agent, settings Settings, log *slog.Logger) *Server {
 	public.HandleFunc("GET /healthz", s.probe(false))
 	public.HandleFunc("GET /readyz", s.probe(true))
 	public.HandleFunc("POST /login", s.login)
-	s.handler = s.metrics.count(s.guard(public))
+	s.handler = s.metrics.count(s.guard(s.reportBugs(public)))
 	return s
+}
+
+// reportBugs answers a request that panics. It draws no page, since that may be what panicked.
+func (s *Server) reportBugs(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		err := bug.Catch(func() error {
+			next.ServeHTTP(w, r)
+			return nil
+		})
+		if err == nil {
+			return
+		}
+		s.log.Error("Nightjar panicked; please report this bug", "error", err, "stack", bug.Stack(err))
+		const message = "a bug in Nightjar, whose log has the details"
+		if forProgram(r) {
+			writeJSON(w, http.StatusInternalServerError, map[string]string{"error": message})
+		} else {
+			http.Error(w, message, http.StatusInternalServerError)
+		}
+	})
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.handler.ServeHTTP(w, r) }

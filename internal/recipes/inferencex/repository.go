@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"nightjar/internal/bug"
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/inferencex/plain"
 	"nightjar/internal/recipes/inferencex/script"
@@ -157,7 +158,10 @@ func inParallel(n int, do func(i int)) {
 	var group errgroup.Group
 	group.SetLimit(min(runtime.GOMAXPROCS(0), 4))
 	for i := range n {
-		group.Go(func() error { do(i); return nil })
+		group.Go(func() error { return bug.Catch(func() error { do(i); return nil }) })
 	}
-	_ = group.Wait()
+	// Only the caller's goroutine has a guard; here a panic would end the daemon.
+	if err := group.Wait(); err != nil {
+		panic(bug.Describe(err))
+	}
 }

@@ -27,6 +27,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"nightjar/internal/atomicfile"
+	"nightjar/internal/bug"
 	"nightjar/internal/git"
 	"nightjar/internal/runners/process"
 	"nightjar/policies"
@@ -119,7 +120,8 @@ func (d Dir) Prepare(ctx context.Context, clone *git.Clone, spec Spec) error {
 	for _, launch := range spec.Job.Launches {
 		if dir := d.Checkout(launch); !made[dir] {
 			made[dir] = true
-			group.Go(func() error { return clone.Export(ctx, launch.Commit, dir) })
+			export := func() error { return clone.Export(ctx, launch.Commit, dir) }
+			group.Go(func() error { return bug.Catch(export) })
 		}
 	}
 	if err := group.Wait(); err != nil {
