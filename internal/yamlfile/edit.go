@@ -102,7 +102,7 @@ func (n *Node) Rename(key string) (err error) {
 		return err
 	}
 	for n.Exists() {
-		s := slot{n.slot().holder, n.slot().at - 1}
+		s := slot{holder: n.slot().holder, at: n.slot().at - 1}
 		want := quotedLike(String(key).node, s.value())
 		if err := n.commit(s.becomes(want), n.file.replacement(s, want)); err != nil {
 			return err

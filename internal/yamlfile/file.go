@@ -22,13 +22,16 @@ import (
 	"nightjar/internal/input"
 )
 
-// The limits on one file.
-const (
-	MaxSize  = 8 << 20   // bytes
-	maxDepth = 100       // levels of nesting
-	maxNodes = 1_000_000 // values, with every alias expanded
-	nodeSize = 32        // bytes; a longer text counts as several values
-)
+// MaxSize is the limit on one file, in bytes.
+const MaxSize = 8 << 20
+
+// Limits bound a file with every alias expanded.
+type Limits struct{ Depth, Values int }
+
+var usualLimits = Limits{Depth: 100, Values: 1_000_000}
+
+// valueSize is in bytes; a longer text counts as several values.
+const valueSize = 32
 
 // File is a YAML file of any number of documents.
 type File struct {
@@ -107,20 +110,28 @@ func (f *File) fault(line int, problem, remedy string) error {
 
 // load makes text the file's content, unless it is faulty.
 func (f *File) load(text []byte) error {
+	docs, err := usualLimits.Documents(f.name, text)
+	if err == nil {
+		f.text, f.docs, f.lines = text, docs, nil
+		f.version++
+	}
+	return err
+}
+
+// Documents returns the parser's own tree of each document in a text.
+func (l Limits) Documents(name string, text []byte) ([]*yaml.Node, error) {
 	// The parser sees each byte that is not UTF-8 as one U+FFFD, so columns count
 	// the same in text, and a comment that holds one is saved as it was.
-	parsed := []byte(string(bytes.Runes(text)))
+	parsed := bytes.Map(func(r rune) rune { return r }, text)
+	check := checker{Limits: l, file: &File{name: name}, isUTF8: len(parsed) == len(text), sizes: map[*yaml.Node]size{}}
 	docs, err := parse(parsed)
 	if err != nil {
-		return SyntaxError(f.name, parsed, err)
+		return nil, check.syntaxError(parsed, err)
 	}
-	check := checker{file: f, isUTF8: bytes.Equal(parsed, text), sizes: map[*yaml.Node]size{}}
 	if _, err := check.measure(&yaml.Node{Content: docs}, 0); err != nil {
-		return err
+		return nil, err
 	}
-	f.text, f.docs, f.lines = text, docs, nil
-	f.version++
-	return nil
+	return docs, nil
 }
 
 func parse(text []byte) ([]*yaml.Node, error) {
@@ -138,23 +149,28 @@ func parse(text []byte) ([]*yaml.Node, error) {
 
 // checker holds a file to the limits without expanding its aliases.
 type checker struct {
+	Limits
 	file   *File
 	isUTF8 bool
 	sizes  map[*yaml.Node]size // of anchored nodes that are complete
 }
 
+func (c checker) tooDeep(line int) error {
+	return c.file.fault(line, fmt.Sprintf("the nesting is deeper than %d levels", c.Depth), "flatten it")
+}
+
 type size struct{ nodes, depth int }
 
 func (c checker) measure(n *yaml.Node, level int) (size, error) {
-	total := size{nodes: 1 + len(n.Value)/nodeSize}
+	total := size{nodes: 1 + len(n.Value)/valueSize}
 	if n.Kind == yaml.AliasNode {
 		var complete bool
 		if total, complete = c.sizes[n.Alias]; !complete {
 			return total, c.file.fault(n.Line, fmt.Sprintf("*%s stands inside its own anchor", n.Value), "remove the alias")
 		}
 	}
-	if level+total.depth > maxDepth {
-		return total, c.file.fault(n.Line, fmt.Sprintf("the nesting is deeper than %d levels", maxDepth), "flatten it")
+	if level+total.depth > c.Depth {
+		return total, c.tooDeep(n.Line)
 	}
 	if !c.isUTF8 && strings.ContainsRune(n.Value, utf8.RuneError) {
 		return total, c.file.fault(n.Line, "this value is not in UTF-8", "save the file as UTF-8")
@@ -165,8 +181,8 @@ func (c checker) measure(n *yaml.Node, level int) (size, error) {
 			return total, err
 		}
 		total = size{total.nodes + s.nodes, max(total.depth, s.depth+1)}
-		if total.nodes > maxNodes {
-			return total, c.file.fault(child.Line, fmt.Sprintf("with its aliases expanded the file holds more than %d values", maxNodes), "split it, or use fewer aliases")
+		if total.nodes > c.Values {
+			return total, c.file.fault(child.Line, fmt.Sprintf("with its aliases expanded the file holds more than %d values", c.Values), "split it, or use fewer aliases")
 		}
 	}
 	if n.Anchor != "" {

@@ -45,8 +45,9 @@ type Node struct {
 // slot is where a value is written: holder.Content[at]. For a key that is
 // merged in, holder is the map that it comes from.
 type slot struct {
-	holder *yaml.Node
-	at     int
+	holder   *yaml.Node
+	at       int
+	repeated bool // an earlier entry of holder has the same key
 }
 
 func (s slot) value() *yaml.Node { return s.holder.Content[s.at] }
@@ -202,7 +203,7 @@ func (n *Node) slot() slot {
 func (n *Node) locate() slot {
 	if n.parent == nil {
 		if n.index < len(n.file.docs) {
-			return slot{n.file.docs[n.index], 0}
+			return slot{holder: n.file.docs[n.index]}
 		}
 		return slot{}
 	}
@@ -211,7 +212,7 @@ func (n *Node) locate() slot {
 		return lookup(holder, n.key)
 	}
 	if holder != nil && holder.Kind == yaml.SequenceNode && n.index < len(holder.Content) {
-		return slot{holder, n.index}
+		return slot{holder: holder, at: n.index}
 	}
 	return slot{}
 }
@@ -263,7 +264,7 @@ func lookup(m *yaml.Node, key string) slot {
 	}
 	for i := len(m.Content) - 2; i >= 0; i -= 2 {
 		if k := m.Content[i]; !isMerge(k) && deref(k).Value == key {
-			return slot{m, i + 1}
+			return slot{holder: m, at: i + 1}
 		}
 	}
 	return inherited(m, key)
@@ -278,25 +279,33 @@ func inherited(m *yaml.Node, key string) slot {
 	return slot{}
 }
 
+// EachEntry visits what a loader finds in a map of the parser's tree.
+func EachEntry(m *yaml.Node, visit func(key, value *yaml.Node, repeated bool)) {
+	for _, s := range slots(m) {
+		visit(deref(s.key()), s.value(), s.repeated)
+	}
+}
+
 // slots returns what lookup finds for each key of m.
 func slots(m *yaml.Node) []slot {
 	if m == nil || m.Kind != yaml.MappingNode {
 		return nil
 	}
-	var all []slot
-	position := map[string]int{}
+	all := make([]slot, 0, len(m.Content)/2)
+	position := make(map[string]int, len(m.Content)/2)
 	add := func(s slot, wins bool) {
 		key := deref(s.key()).Value
 		if i, seen := position[key]; !seen {
 			position[key] = len(all)
 			all = append(all, s)
 		} else if wins {
+			s.repeated = true
 			all[i] = s
 		}
 	}
 	for i := 0; i < len(m.Content); i += 2 {
 		if !isMerge(m.Content[i]) {
-			add(slot{m, i + 1}, true)
+			add(slot{holder: m, at: i + 1}, true)
 		}
 	}
 	for _, source := range merged(m) {

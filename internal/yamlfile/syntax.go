@@ -2,7 +2,6 @@ package yamlfile
 
 import (
 	"bytes"
-	"fmt"
 	"regexp"
 	"slices"
 	"sort"
@@ -28,16 +27,15 @@ var knownSlips = []struct {
 	{regexp.MustCompile(`^[ -]*\x{a0}|:\x{a0}`), oddSpaceRemedy},
 }
 
-// SyntaxError turns the parser's complaint about a text into a line and a
+// syntaxError turns the parser's complaint about a text into a line and a
 // remedy. It quotes nothing from the file, which may hold a secret.
-func SyntaxError(name string, text []byte, err error) error {
-	f := File{name: name}
+func (c checker) syntaxError(text []byte, err error) error {
 	line, problem := complaint(err)
 	lines := oneLine.FindAll(text, -1)
 	remedy := "check the indentation, and put quotes around text that holds ': ' or ' #'"
 	switch {
 	case strings.Contains(problem, "max depth"):
-		return f.fault(line, fmt.Sprintf("the nesting is deeper than %d levels", maxDepth), "flatten it")
+		return c.tooDeep(line)
 	case strings.Contains(problem, "expected ','"):
 		line++ // the parser counts this one from 0
 		remedy = "close the bracket, and put quotes around text that holds a comma or a bracket"
@@ -63,7 +61,7 @@ func SyntaxError(name string, text []byte, err error) error {
 			break
 		}
 	}
-	return f.fault(line, "this is not valid YAML ("+problem+")", remedy)
+	return c.file.fault(line, "this is not valid YAML ("+problem+")", remedy)
 }
 
 func complaint(err error) (line int, problem string) {

@@ -113,8 +113,8 @@ func (ed *edit) logChange(changed []*recipe, link seam.PullLink) error {
 	}
 	text := append(slices.Clip(history), e.String()...)
 	// The new entry must continue the list that the last one is in.
-	doc, err := plain.Parse(text[lastEntry(history):])
-	if _, broken := plain.Parse(history[lastEntry(history):]); broken == nil && (err != nil || !doc.Is(plain.List) || doc.Items[len(doc.Items)-1].Get("pr-link").String() != e.link) {
+	doc, err := plain.Parse("", text[lastEntry(history):])
+	if _, broken := plain.Parse("", history[lastEntry(history):]); broken == nil && (err != nil || !doc.Is(plain.List) || doc.Items[len(doc.Items)-1].Get("pr-link").String() != e.link) {
 		return &input.Error{File: name, Problem: "no entry can be appended, because the file is not a list of entries that start with " + entryStart, Remedy: "mend it first"}
 	}
 	ed.files[name] = f.encode(text)
@@ -127,7 +127,7 @@ func lastEntry(text []byte) int { return bytes.LastIndex(text, []byte("\n"+entry
 // pull request has only one. It returns the history before that.
 func absorb(e *logEntry, text []byte) []byte {
 	start := lastEntry(text)
-	doc, err := plain.Parse(text[start:])
+	doc, err := plain.Parse("", text[start:])
 	if err != nil || len(doc.Each()) != 1 || strings.HasSuffix(e.link, placeholder) {
 		return text
 	}

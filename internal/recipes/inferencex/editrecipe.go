@@ -135,7 +135,7 @@ func (b *bundle) blocks() []string {
 // reread reads each variant again, and checks that its roles have the wanted
 // settings and that nothing else in it has changed.
 func (b *bundle) reread(what string, want func(*use, role) tuner.Settings) error {
-	doc, err := parseYAML(b.Name(), b.Bytes())
+	doc, err := plain.Parse(b.Name(), b.Bytes())
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/recipes/dotted"
+	"nightjar/internal/recipes/inferencex/plain"
 	"nightjar/internal/yamlfile"
 	"nightjar/policies/engines"
 	"nightjar/tuner"
@@ -222,7 +223,7 @@ func (b *bundle) write(u *use, path []string, text string, v yamlfile.Value) err
 	if len(own.Items()) > 1 {
 		return put(own.Index(u.index))
 	}
-	doc, err := parseYAML(b.Name(), b.Bytes())
+	doc, err := plain.Parse(b.Name(), b.Bytes())
 	if err != nil {
 		return err
 	}

@@ -2,15 +2,12 @@ package inferencex
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"time"
+	"testing/fstest"
 
 	"nightjar/internal/input"
-	"nightjar/internal/recipes/inferencex/plain"
-	"nightjar/internal/yamlfile"
 )
 
 // maxFileSize bounds every file that is read. The largest real one is under 1 MiB.
@@ -69,46 +66,18 @@ func (f file) encode(text []byte) []byte {
 	return f.encoding.Encode(text)
 }
 
-func parseYAML(name string, text []byte) (*plain.Value, error) {
-	doc, err := plain.Parse(text)
-	if refusal, ok := errors.AsType[*input.Error](err); ok {
-		refusal.File = name
-	} else if err != nil {
-		err = yamlfile.SyntaxError(name, text, err)
-	}
-	return doc, err
-}
-
 // overlay is a tree with new contents for some of its files.
 type overlay struct {
 	fs.FS
 	files map[string][]byte
 }
 
-func (o overlay) Open(name string) (fs.File, error) {
+func (o overlay) holder(name string) fs.FS {
 	if data, ok := o.files[name]; ok {
-		return memoryFile{bytes.NewReader(data), name}, nil
+		return fstest.MapFS{name: {Data: data, Mode: 0o644}}
 	}
-	return o.FS.Open(name)
+	return o.FS
 }
 
-func (o overlay) Stat(name string) (fs.FileInfo, error) {
-	if data, ok := o.files[name]; ok {
-		return memoryFile{bytes.NewReader(data), name}, nil
-	}
-	return fs.Stat(o.FS, name)
-}
-
-// memoryFile is an open file, and its own fs.FileInfo.
-type memoryFile struct {
-	*bytes.Reader
-	name string
-}
-
-func (f memoryFile) Stat() (fs.FileInfo, error) { return f, nil }
-func (f memoryFile) Name() string               { return f.name }
-func (memoryFile) Close() error                 { return nil }
-func (memoryFile) Mode() fs.FileMode            { return 0o644 }
-func (memoryFile) ModTime() time.Time           { return time.Time{} }
-func (memoryFile) IsDir() bool                  { return false }
-func (memoryFile) Sys() any                     { return nil }
+func (o overlay) Open(name string) (fs.File, error)     { return o.holder(name).Open(name) }
+func (o overlay) Stat(name string) (fs.FileInfo, error) { return fs.Stat(o.holder(name), name) }

@@ -73,7 +73,7 @@ func (l *changelogLint) added() []*plain.Value {
 	}
 	// Empty lines stand in for the history, which need not parse.
 	text := append(bytes.Repeat([]byte("\n"), lineAt(l.head, start)-1), l.head[start:]...)
-	doc, err := parseYAML(l.changelog(), text)
+	doc, err := plain.Parse(l.changelog(), text)
 	if err != nil {
 		l.found = append(l.found, finding(ruleChangelogFormat, faultOf(l.changelog(), err)))
 	} else if doc.Set() && !doc.Is(plain.List) {

@@ -121,7 +121,7 @@ func TestTreesAsPeopleSaveThem(t *testing.T) {
 func TestAnUnreadableMasterNamesTheCause(t *testing.T) {
 	for want, master := range map[string]*fstest.MapFile{
 		"a-master.yaml: this is not an ordinary file":                                                               {Mode: fs.ModeNamedPipe},
-		"a-master.yaml:1: it nests over 200 deep; flatten it":                                                       {Data: []byte(strings.Repeat("[", 300) + strings.Repeat("]", 300))},
+		"a-master.yaml:1: the nesting is deeper than 200 levels; flatten it":                                        {Data: []byte(strings.Repeat("[", 300) + strings.Repeat("]", 300))},
 		"a-master.yaml:2: this is not valid YAML (found character that cannot start any token); indent with spaces": {Data: []byte("a:\n\tb: 1\n")},
 	} {
 		if _, err := (inferencex.Format{}).Read(fstest.MapFS{"configs/a-master.yaml": master}); !input.IsError(err) || !strings.Contains(err.Error(), want) {

@@ -125,7 +125,7 @@ func (r *repository) yaml(name string) (*plain.Value, error) {
 		if err != nil {
 			return nil, err
 		}
-		return r.parsed.documents.get(contentKey(name, f), func() (*plain.Value, error) { return parseYAML(name, f.text) })
+		return r.parsed.documents.get(contentKey(name, f), func() (*plain.Value, error) { return plain.Parse(name, f.text) })
 	})
 }
 

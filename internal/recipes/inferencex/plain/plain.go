@@ -4,7 +4,7 @@
 package plain
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,15 +12,11 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"nightjar/internal/input"
+	"nightjar/internal/yamlfile"
 )
 
-// Limits on a document with its aliases expanded. The largest master config
-// has about 30,000 values.
-const (
-	maxValues     = 5_000_000
-	bytesPerValue = 32 // a longer text counts as several values
-	maxDepth      = 200
-)
+// The largest master config has about 30,000 values.
+var limits = yamlfile.Limits{Depth: 200, Values: 5_000_000}
 
 // Kind is a value's type.
 type Kind uint8
@@ -44,68 +40,53 @@ type Value struct {
 	Key          string
 	Line, Column int
 	Repeated     bool // an earlier item of the same map had this key
-	size, depth  int
 }
 
-// Parse reads the first document of a text. An error is the parser's, or an
-// input.Error that lacks its file.
-func Parse(text []byte) (*Value, error) {
-	var root yaml.Node
-	if err := yaml.Unmarshal(text, &root); err != nil {
-		return nil, err
-	}
-	if len(root.Content) == 0 {
-		return &Value{}, nil
-	}
-	return anchors{}.convert(root.Content[0])
-}
-
-type anchors map[*yaml.Node]*Value
-
-func (seen anchors) convert(n *yaml.Node) (*Value, error) {
-	if n.Kind == yaml.AliasNode {
-		target := seen[n.Alias]
-		if target == nil {
-			return nil, &input.Error{Line: n.Line, Problem: fmt.Sprintf("the alias *%s refers to itself or to a key", n.Value), Remedy: "write the value out"}
-		}
-		alias := *target
-		return &alias, nil
-	}
-	v := &Value{Line: n.Line, Column: n.Column, size: 1}
-	var err error
-	switch n.Kind {
-	case yaml.MappingNode:
-		v.Kind = Map
-		err = seen.pairs(v, n.Content)
-	case yaml.SequenceNode:
-		v.Kind, v.Items = List, make([]*Value, len(n.Content))
-		for i := 0; i < len(n.Content) && err == nil; i++ {
-			v.Items[i], err = seen.convert(n.Content[i])
-		}
-	default:
-		v.Kind, v.Text = scalar(n)
-		v.size += len(v.Text) / bytesPerValue
-	}
+// Parse reads the first document of a text. The name is for messages.
+func Parse(name string, text []byte) (*Value, error) {
+	docs, err := limits.Documents(name, text)
 	if err != nil {
 		return nil, err
 	}
-	for _, item := range v.Items {
-		v.size += item.size + len(item.Key)/bytesPerValue
-		v.depth = max(v.depth, item.depth+1)
+	if len(docs) == 0 {
+		return &Value{}, nil
 	}
-	if v.depth >= maxDepth {
-		return nil, &input.Error{Line: n.Line, Problem: fmt.Sprintf("it nests over %d deep", maxDepth), Remedy: "flatten it"}
-	}
-	if v.size > maxValues {
-		return nil, &input.Error{Line: n.Line, Problem: "its aliases expand to over 5 million values", Remedy: "use fewer aliases"}
-	}
-	if n.Anchor != "" {
-		seen[n] = v
-	}
-	return v, nil
+	return shared{}.convert(docs[0].Content[0]), nil
 }
 
-func scalar(n *yaml.Node) (Kind, string) {
+// shared holds the items of each list and map, so that an alias copies none.
+type shared map[*yaml.Node][]*Value
+
+func (seen shared) convert(n *yaml.Node) *Value {
+	n = cmp.Or(n.Alias, n)
+	v := &Value{Line: n.Line, Column: n.Column}
+	if v.Kind, v.Text = kindOf(n); v.Kind < List {
+		return v
+	}
+	if v.Items = seen[n]; v.Items != nil {
+		return v
+	}
+	if v.Kind == List {
+		for _, item := range n.Content {
+			v.Items = append(v.Items, seen.convert(item))
+		}
+	}
+	yamlfile.EachEntry(n, func(key, value *yaml.Node, repeated bool) {
+		item := seen.convert(value)
+		item.Key, item.Line, item.Column, item.Repeated = key.Value, key.Line, key.Column, repeated
+		v.Items = append(v.Items, item)
+	})
+	seen[n] = v.Items
+	return v
+}
+
+func kindOf(n *yaml.Node) (Kind, string) {
+	if n.Kind == yaml.MappingNode {
+		return Map, ""
+	}
+	if n.Kind == yaml.SequenceNode {
+		return List, ""
+	}
 	switch n.Tag {
 	case "!!null":
 		return Null, ""
@@ -115,40 +96,6 @@ func scalar(n *yaml.Node) (Kind, string) {
 		return Literal, n.Value
 	}
 	return String, n.Value
-}
-
-func (seen anchors) pairs(v *Value, content []*yaml.Node) error {
-	v.Items = make([]*Value, 0, len(content)/2)
-	index := make(map[string]int, len(content)/2)
-	var inherited []*Value
-	for i := 0; i+1 < len(content); i += 2 {
-		key := content[i]
-		item, err := seen.convert(content[i+1])
-		if err != nil {
-			return err
-		}
-		if key.Tag == "!!merge" {
-			for _, source := range item.Each() {
-				inherited = append(inherited, source.Fields()...)
-			}
-			continue
-		}
-		item.Key, item.Line, item.Column = key.Value, key.Line, key.Column
-		at, repeated := index[item.Key]
-		if item.Repeated = repeated; repeated {
-			v.Items[at] = item
-			continue
-		}
-		index[item.Key] = len(v.Items)
-		v.Items = append(v.Items, item)
-	}
-	for _, item := range inherited {
-		if _, own := index[item.Key]; !own {
-			index[item.Key] = len(v.Items)
-			v.Items = append(v.Items, item)
-		}
-	}
-	return nil
 }
 
 // Is reports whether the value exists and is of that kind.

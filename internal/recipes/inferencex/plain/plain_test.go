@@ -20,7 +20,7 @@ var documents = map[string]string{
 
 func TestParse(t *testing.T) {
 	for text, want := range documents {
-		if doc, err := plain.Parse([]byte(text)); err != nil || doc.String() != want {
+		if doc, err := plain.Parse("", []byte(text)); err != nil || doc.String() != want {
 			t.Errorf("%q: got %s, %v", text, doc, err)
 		}
 	}
@@ -35,12 +35,12 @@ func TestLimits(t *testing.T) {
 		}
 	}
 	for text, want := range map[string]string{
-		values:       "aliases expand",
-		bytes:        "aliases expand",
-		"a: &a [*a]": "refers to itself",
-		strings.Repeat("[", 201) + strings.Repeat("]", 201): "over 200 deep",
+		values:       "more than 5000000 values",
+		bytes:        "more than 5000000 values",
+		"a: &a [*a]": "inside its own anchor",
+		strings.Repeat("[", 201) + strings.Repeat("]", 201): "deeper than 200",
 	} {
-		if _, err := plain.Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := plain.Parse("", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.30q: got %v, want %q", text, err, want)
 		}
 	}
@@ -52,7 +52,7 @@ func FuzzParse(f *testing.F) {
 		f.Add([]byte(text))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
-		doc, err := plain.Parse(text)
+		doc, err := plain.Parse("", text)
 		if err != nil {
 			return
 		}

@@ -35,7 +35,7 @@ var flowList = regexp.MustCompile(`^\[[\d., ]*\]$`)
 
 // keyText spells a value in YAML.
 func (e *editor) keyText(value string) string {
-	if doc, err := plain.Parse([]byte("k: " + value)); err == nil && doc.Get("k").String() == value && (shellword.IsBare(value) || flowList.MatchString(value)) {
+	if doc, err := plain.Parse("", []byte("k: "+value)); err == nil && doc.Get("k").String() == value && (shellword.IsBare(value) || flowList.MatchString(value)) {
 		return value
 	}
 	return strconv.Quote(value)

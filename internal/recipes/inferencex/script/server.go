@@ -159,7 +159,7 @@ func (t *tracer) readConfig(s *Server, flags []arg) (keys []arg) {
 	s.config = &config{pieces: t.opened(pieces, func(p piece) bool { return strings.Contains(p.text, ": ") }, 0)}
 	s.config.text, _ = joinPieces(s.config.pieces)
 	var err error
-	if s.config.root, err = plain.Parse([]byte(s.config.text)); err != nil {
+	if s.config.root, err = plain.Parse("", []byte(s.config.text)); err != nil {
 		t.fail("what it writes to %s is not YAML: %v", flags[i].value, err)
 	}
 	s.config.root.Leaves(func(name string, leaf *plain.Value) {
