@@ -52,6 +52,17 @@ func Count(text string) (int, error) {
 	return int(v), nil
 }
 
+// Bool reads a switch.
+func Bool(text string) (bool, error) {
+	switch strings.ToLower(strings.TrimSpace(text)) {
+	case "true", "yes", "y", "on", "1":
+		return true, nil
+	case "false", "no", "n", "off", "0":
+		return false, nil
+	}
+	return false, fmt.Errorf("%q is neither true nor false; write one of the two", text)
+}
+
 // FromPercent moves the decimal point, which gives the same number as writing
 // it out; dividing may not.
 func FromPercent(v float64) float64 {

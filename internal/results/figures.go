@@ -1,6 +1,7 @@
 package results
 
 import (
+	"iter"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,55 +12,69 @@ var signs = strings.NewReplacer("\u00a0", " ", "\xa0", " ", "µ", "µ", "\xb5", 
 
 var (
 	spacing      = strings.NewReplacer(" ", "", "\u202f", "", "'", "", "’", "")
+	ungrouped    = strings.NewReplacer(".", "", ",", "").Replace
 	leadingDigit = regexp.MustCompile(`^[\d.,]+`)
 	eitherWay    = regexp.MustCompile(`^[1-9]\d{0,2}[.,]\d{3}$`)
 	withPoint    = regexp.MustCompile(`^([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d*)(\.\d*)?$`)
 	withComma    = regexp.MustCompile(`^([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?$`)
 )
 
-// plainNumbers rewrites a table's figures without grouping and with a decimal
-// point. A figure such as 1,234 follows the table's other figures; where they
-// do not tell, it is left for its reader to refuse.
+// decimalMarks is what a table's figures show of their decimal mark.
+type decimalMarks struct {
+	point, comma *record         // a row that proves each
+	whole        map[column]bool // has a figure without any mark
+	delimiter    rune
+}
+
+// plainNumbers rewrites a table's figures without grouping and with a decimal point.
 func plainNumbers(records []*record, delimiter rune) error {
-	var points, commas *record // a row that proves each decimal mark
-	whole := map[column]bool{} // has a figure without any mark
-	eachFigure(records, func(rec *record, c cell, digits string) string {
-		if !strings.ContainsAny(digits, ".,") {
-			whole[c.column] = true
+	marks := decimalMarks{whole: map[column]bool{}, delimiter: delimiter}
+	for f := range figures(records) {
+		switch point, comma := withPoint.MatchString(f.digits), withComma.MatchString(f.digits); {
+		case !strings.ContainsAny(f.digits, ".,"):
+			marks.whole[f.column] = true
+		case point && !comma:
+			marks.point = f.row
+		case comma && !point:
+			marks.comma = f.row
 		}
-		if point, comma := withPoint.MatchString(digits), withComma.MatchString(digits); point && !comma {
-			points = rec
-		} else if comma && !point {
-			commas = rec
+	}
+	for f := range figures(records) {
+		digits, err := marks.plain(f)
+		if err != nil {
+			return err
 		}
-		return digits
-	})
-	var err error
-	eachFigure(records, func(rec *record, c cell, digits string) string {
-		point, comma := withPoint.MatchString(digits), withComma.MatchString(digits)
-		if eitherWay.MatchString(digits) {
-			if !c.isMetric() && c.column != colRate && !strings.HasSuffix(digits, "000") {
-				return digits[:len(digits)-4] + digits[len(digits)-3:]
-			}
-			if points != nil && commas != nil && err == nil {
-				err = rec.errorf("write all figures one way", "%s: %s is ambiguous, since line %d has a decimal point and line %d a decimal comma",
-					c.name, digits, points.line, commas.line)
-			}
-			// Where semicolons divide cells, 990 may be followed by 1.010.
-			if points == nil && commas == nil && delimiter == ';' && whole[c.column] && strings.Contains(digits, ".") && err == nil {
-				err = rec.errorf("write "+strings.Replace(digits, ".", "", 1)+" or "+digits+"0", "%s: %s is ambiguous, since no other figure shows the decimal mark", c.name, digits)
-			}
-			point, comma = points != nil, commas != nil
-		}
-		switch {
-		case point:
-			return strings.ReplaceAll(digits, ",", "")
-		case comma:
-			return strings.Replace(strings.ReplaceAll(digits, ".", ""), ",", ".", 1)
-		}
-		return digits
-	})
-	return err
+		f.row.cells[f.column] = cell{f.heading, digits + f.unit}
+	}
+	return nil
+}
+
+// plain spells one figure. One such as 1,234 follows the table's others; where
+// they do not tell, it is left for its reader to refuse.
+func (m decimalMarks) plain(f figure) (string, error) {
+	point, comma := withPoint.MatchString(f.digits), withComma.MatchString(f.digits)
+	switch {
+	case !eitherWay.MatchString(f.digits):
+	case !f.isMetric() && f.column != colRate && !strings.HasSuffix(f.digits, "000"):
+		return ungrouped(f.digits), nil // a count has no fraction
+	case m.point != nil && m.comma != nil:
+		return "", f.row.errorf("write all figures one way",
+			"%s: %s is ambiguous, since line %d has a decimal point and line %d a decimal comma",
+			f.name, f.digits, m.point.line, m.comma.line)
+	case m.point == nil && m.comma == nil && m.delimiter == ';' && m.whole[f.column] && strings.Contains(f.digits, "."):
+		// Where semicolons divide cells, 990 may be followed by 1.010.
+		return "", f.row.errorf("write "+ungrouped(f.digits)+" or "+f.digits+"0",
+			"%s: %s is ambiguous, since no other figure shows the decimal mark", f.name, f.digits)
+	default:
+		point, comma = m.point != nil, m.comma != nil
+	}
+	switch {
+	case point:
+		return strings.ReplaceAll(f.digits, ",", ""), nil
+	case comma:
+		return strings.Replace(strings.ReplaceAll(f.digits, ".", ""), ",", ".", 1), nil
+	}
+	return f.digits, nil
 }
 
 var counts = []column{colISL, colOSL, colConc, colRate, colRequested, colCompleted, colFailed, colInputTokens,
@@ -67,17 +82,22 @@ var counts = []column{colISL, colOSL, colConc, colRate, colRequested, colComplet
 
 func (h heading) isFigure() bool { return h.isMetric() || slices.Contains(counts, h.column) }
 
-// eachFigure replaces the digits that each numeric cell starts with.
-func eachFigure(records []*record, replace func(*record, cell, string) string) {
-	for _, rec := range records {
-		for col, c := range rec.cells {
-			if !c.isFigure() {
-				continue
-			}
-			text := spacing.Replace(c.text)
-			if digits := leadingDigit.FindString(text); digits != "" {
-				c.text = replace(rec, c, digits) + text[len(digits):]
-				rec.cells[col] = c
+// figure is a numeric cell that starts with digits.
+type figure struct {
+	heading
+	row          *record
+	digits, unit string
+}
+
+func figures(records []*record) iter.Seq[figure] {
+	return func(yield func(figure) bool) {
+		for _, row := range records {
+			for _, c := range row.cells {
+				text := spacing.Replace(c.text)
+				digits := leadingDigit.FindString(text)
+				if c.isFigure() && digits != "" && !yield(figure{c.heading, row, digits, text[len(digits):]}) {
+					return
+				}
 			}
 		}
 	}

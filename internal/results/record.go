@@ -1,6 +1,7 @@
 package results
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"unicode"
@@ -147,12 +148,9 @@ func (r *record) size(col column) int {
 }
 
 func (r *record) flag(col column) bool {
-	switch word := r.word(col); word {
-	case "true", "yes", "y", "on", "1":
-		return true
-	case "", "false", "no", "n", "off", "0":
-	default:
-		r.fail(col, word+" is neither true nor false; write one of the two")
+	on, err := input.Bool(cmp.Or(r.text(col), "false"))
+	if err != nil {
+		r.fail(col, err.Error())
 	}
-	return false
+	return on
 }

@@ -166,45 +166,55 @@ var (
 	remark       = regexp.MustCompile(`(?i)^(` + summaryWords + `|notes?|sources?)\b`)
 )
 
-// add takes one line. It passes over those that are no measurement: a title, an
-// empty one, a rule, a note or a total.
-func (t *table) add(fields []string, at origin) error {
-	rec := newRecord(at)
-	rec.table, t.cut = true, nil
-	var filled []string
+// cells returns a line as a record, and those of its cells that hold more than a rule.
+func (t *table) cells(fields []string, at origin) (rec *record, filled []string) {
+	rec = newRecord(at)
+	rec.table = true
 	for i, field := range fields {
-		if _, rest, _ := strings.Cut(field, "\n"); t.misquoted && t.headings != nil && t.isRow(rest) {
-			return at.errorf("close it, or remove it", "a quotation mark opens here, and takes the next rows into its cell")
-		}
 		if field = strings.TrimSpace(field); t.delimiter == '|' {
 			field = strings.Trim(field, "*`") // Markdown's emphasis
 		}
 		if strings.Trim(field, "-:=") != "" {
 			filled = append(filled, field)
 		}
-		if i < len(t.headings) && t.headings[i].column != "" {
-			if t.headings[i].isFigure() {
-				field = signs.Replace(field)
-			}
-			rec.set(t.headings[i], withoutTextMark(field))
+		if i >= len(t.headings) || t.headings[i].column == "" {
+			continue
 		}
+		if t.headings[i].isFigure() {
+			field = signs.Replace(field)
+		}
+		rec.set(t.headings[i], withoutTextMark(field))
 	}
+	return rec, filled
+}
+
+// add takes one line. It passes over those that are no measurement: a title, an
+// empty one, a rule, a note or a total.
+func (t *table) add(fields []string, at origin) error {
+	if t.misquoted && t.headings != nil && slices.ContainsFunc(fields, t.holdsRow) {
+		return at.errorf("close it, or remove it", "a quotation mark opens here, and takes the next rows into its cell")
+	}
+	t.cut = nil
+	rec, filled := t.cells(fields, at)
 	if len(filled) == 0 || len(filled) == 1 && lengthsTitle.MatchString(filled[0]) {
 		return nil
 	}
-	if t.lines++; !startsWithDigit(rec.load()) {
-		if next := headerOf(fields, at, t.delimiter); next.measures() {
+	t.lines++
+	if !startsWithDigit(rec.load()) {
+		hasFigure := slices.ContainsFunc(filled, startsWithDigit)
+		switch next := headerOf(fields, at, t.delimiter); {
+		case next.measures():
 			t.header, t.begun = next, false
 			return next.check()
-		}
-		if t.headings == nil && slices.ContainsFunc(filled, inMilliseconds.MatchString) {
-			t.msTitle = at.line
-		}
-		figures := slices.ContainsFunc(filled, startsWithDigit)
-		if !figures && !t.begun {
+		case t.headings == nil: // a title
+			if slices.ContainsFunc(filled, inMilliseconds.MatchString) {
+				t.msTitle = at.line
+			}
+			return nil
+		case !hasFigure && !t.begun:
 			t.addUnits(fields)
-		}
-		if !figures || t.headings == nil || remark.MatchString(filled[0]) {
+			return nil
+		case !hasFigure || remark.MatchString(filled[0]):
 			return nil
 		}
 	}
@@ -260,8 +270,9 @@ func misquoted(text string, delimiter rune) bool {
 	}
 }
 
-// isRow reports whether text starts with a line that has the table's shape and a figure.
-func (h header) isRow(text string) bool {
+// holdsRow reports whether a cell's second line has the table's shape and a figure.
+func (h header) holdsRow(cell string) bool {
+	_, text, _ := strings.Cut(cell, "\n")
 	line, _, _ := strings.Cut(strings.TrimLeft(text, "\n"), "\n")
 	return strings.Count(line, string(h.delimiter)) >= h.known-1 &&
 		slices.ContainsFunc(strings.Split(line, string(h.delimiter)), func(cell string) bool { return startsWithDigit(strings.TrimSpace(cell)) })

@@ -41,7 +41,7 @@ func setScalar(v reflect.Value, text string, signed bool) error {
 	case v.Kind() == reflect.String:
 		v.SetString(text)
 	case v.Kind() == reflect.Bool:
-		b, err := parseBool(text)
+		b, err := input.Bool(text)
 		v.SetBool(b)
 		return err
 	case v.Type() == durationType:
@@ -79,17 +79,6 @@ func setWhole(v reflect.Value, text string) error {
 		return fmt.Errorf("%q is out of range; write a smaller number", text)
 	}
 	return nil
-}
-
-func parseBool(text string) (bool, error) {
-	switch strings.ToLower(strings.TrimSpace(text)) {
-	case "true", "yes", "y", "on", "1":
-		return true, nil
-	case "false", "no", "n", "off", "0":
-		return false, nil
-	default:
-		return false, fmt.Errorf("%q is neither true nor false; write one of the two", text)
-	}
 }
 
 // parseDuration reads what time.ParseDuration does, and also "2 days" and "1,5 h".
