@@ -1,7 +1,6 @@
 package policies
 
 import (
-	"fmt"
 	"maps"
 	"os"
 	"path"
@@ -11,7 +10,7 @@ import (
 	"nightjar/internal/input"
 )
 
-// Actions configures sweeps through GitHub Actions.
+// Actions configures measuring through GitHub Actions.
 type Actions struct {
 	Workflow      string            `yaml:"workflow" doc:"The workflow file that is dispatched."`
 	Ref           string            `yaml:"ref" doc:"The branch whose copy of the workflow runs. Default: the repository's own."`
@@ -24,7 +23,9 @@ type Actions struct {
 }
 
 // actionsVariables are the names that a workflow's inputs can refer to.
-var actionsVariables = []string{"NAME", "COMMIT", "BRANCH", "ARM", "RECIPE", "FILE", "IMAGE", "CONC", "POINTS", "EVAL", "SEED", "COMMAND", "JOB"}
+var actionsVariables = []string{
+	"NAME", "COMMIT", "BRANCH", "ARM", "RECIPE", "FILE", "IMAGE", "CONC", "POINTS", "EVAL", "SEED", "COMMAND", "JOB",
+}
 
 const maxReruns = 10
 
@@ -42,14 +43,16 @@ func defaultActions() Actions {
 func (a Actions) Validate() error {
 	for _, w := range [][2]string{{"workflow", a.Workflow}, {"sweep_workflow", a.SweepWorkflow}} {
 		if ext := path.Ext(w[1]); ext != ".yml" && ext != ".yaml" {
-			return input.FieldError{Key: w[0], Problem: fmt.Sprintf("%q is no workflow file; name one in .github/workflows, such as e2e-tests.yml", w[1])}
+			return input.FieldErrorf(w[0],
+				"%q is no workflow file; name one in .github/workflows, such as e2e-tests.yml", w[1])
 		}
 	}
 	if a.Reruns < 0 || a.Reruns > maxReruns {
-		return input.FieldError{Key: "reruns", Problem: fmt.Sprintf("%d is out of range; use 0 to %d", a.Reruns, maxReruns)}
+		return input.FieldErrorf("reruns", "%d is out of range; use 0 to %d", a.Reruns, maxReruns)
 	}
-	if a.Visualizer != "" && !strings.HasPrefix(a.Visualizer, "https://") && !strings.HasPrefix(a.Visualizer, "http://") {
-		return input.FieldError{Key: "visualizer", Problem: fmt.Sprintf("%q is no web address; start it with https://", a.Visualizer)}
+	if a.Visualizer != "" && !strings.HasPrefix(a.Visualizer, "https://") &&
+		!strings.HasPrefix(a.Visualizer, "http://") {
+		return input.FieldErrorf("visualizer", "%q is no web address; start it with https://", a.Visualizer)
 	}
 	if err := artifactPatterns("results", a.Results); err != nil {
 		return err
@@ -60,7 +63,8 @@ func (a Actions) Validate() error {
 	for _, key := range slices.Sorted(maps.Keys(a.Inputs)) {
 		for _, name := range Variables(a.Inputs[key]) {
 			if !slices.Contains(actionsVariables, name) {
-				return input.FieldError{Key: "inputs", Problem: fmt.Sprintf("%s refers to $%s, which Nightjar does not set; did you mean $%s?", key, name, input.Nearest(name, actionsVariables))}
+				return input.FieldErrorf("inputs", "%s refers to $%s, which Nightjar does not set; did you mean $%s?",
+					key, name, input.Nearest(name, actionsVariables))
 			}
 		}
 	}
@@ -70,7 +74,7 @@ func (a Actions) Validate() error {
 func artifactPatterns(key string, patterns []string) error {
 	for _, pattern := range patterns {
 		if _, err := path.Match(pattern, ""); err != nil {
-			return input.FieldError{Key: key, Problem: fmt.Sprintf("%q is no pattern; write an artifact's name, with * for any text", pattern)}
+			return input.FieldErrorf(key, "%q is no pattern; write an artifact's name, with * for any text", pattern)
 		}
 	}
 	return nil

@@ -1,7 +1,6 @@
 package policies
 
 import (
-	"fmt"
 	"net/url"
 	"time"
 
@@ -25,21 +24,25 @@ type Advisor struct {
 }
 
 func defaultAdvisor() Advisor {
-	return Advisor{Tokens: 200_000, AnswerTokens: 4096, Timeout: time.Minute, Format: SchemaAnswer, TokenField: MaxTokens}
+	return Advisor{
+		Tokens: 200_000, AnswerTokens: 4096, Timeout: time.Minute, Format: SchemaAnswer, TokenField: MaxTokens,
+	}
 }
 
 // Validate checks the address and the bounds.
 func (a Advisor) Validate() error {
-	if u, err := url.Parse(a.BaseURL); a.BaseURL != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
-		return input.FieldError{Key: "base_url", Problem: fmt.Sprintf("%q is not a web address; write one such as http://127.0.0.1:8000/v1", a.BaseURL)}
+	if u, err := url.Parse(a.BaseURL); a.BaseURL != "" &&
+		(err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+		return input.FieldErrorf("base_url", "%q is not a web address; write one such as http://127.0.0.1:8000/v1",
+			a.BaseURL)
 	}
 	switch {
 	case a.BaseURL != "" && a.Model == "":
-		return input.FieldError{Key: "base_url", Problem: "is set without advisor.model; name the model to ask"}
+		return input.FieldErrorf("base_url", "is set without advisor.model; name the model to ask")
 	case a.AnswerTokens <= 0:
-		return input.FieldError{Key: "answer_tokens", Problem: "leaves no room for an answer; write a count such as 4096"}
+		return input.FieldErrorf("answer_tokens", "leaves no room for an answer; write a count such as 4096")
 	case a.Timeout <= 0:
-		return input.FieldError{Key: "timeout", Problem: "leaves no time for an answer; write a time such as 1m"}
+		return input.FieldErrorf("timeout", "leaves no time for an answer; write a time such as 1m")
 	}
 	return nil
 }

@@ -48,5 +48,7 @@ func Default() Config {
 // SecretVariables names the environment variables that hold Nightjar's own
 // credentials. No benchmark inherits them.
 func (c Config) SecretVariables() []string {
-	return []string{c.Forge.TokenEnv, c.Forge.App.KeyEnv, c.Advisor.APIKeyEnv, c.Dashboard.TokenEnv, c.Digest.WebhookEnv}
+	return []string{
+		c.Forge.TokenEnv, c.Forge.App.KeyEnv, c.Advisor.APIKeyEnv, c.Dashboard.TokenEnv, c.Digest.WebhookEnv,
+	}
 }

@@ -1,7 +1,6 @@
 package policies
 
 import (
-	"fmt"
 	"net/url"
 	"regexp"
 
@@ -52,10 +51,12 @@ var (
 // Validate checks the section's own keys.
 func (f Forge) Validate() error {
 	if f.Repository != "" && !repositoryName.MatchString(f.Repository) {
-		return input.FieldError{Key: "repository", Problem: fmt.Sprintf("%q is not owner/name; write it like octo-org/recipes", f.Repository)}
+		return input.FieldErrorf("repository", "%q is not owner/name; write it like octo-org/recipes", f.Repository)
 	}
-	if u, err := url.Parse(f.APIURL); f.APIURL != "" && (err != nil || u.Host == "" || u.User != nil || u.Scheme != "https" && u.Scheme != "http") {
-		return input.FieldError{Key: "api_url", Problem: "this is not a plain web address; write it like https://github.example.com/api/v3, with no password"}
+	if u, err := url.Parse(f.APIURL); f.APIURL != "" && (err != nil || u.Host == "" || u.User != nil ||
+		u.Scheme != "https" && u.Scheme != "http") {
+		return input.FieldErrorf("api_url",
+			"this is not a plain web address; write it like https://github.example.com/api/v3, with no password")
 	}
 	return checkSecretName("token_env", f.TokenEnv)
 }
@@ -63,7 +64,7 @@ func (f Forge) Validate() error {
 // Validate checks the section's own keys.
 func (a GitHubApp) Validate() error {
 	if a.ID < 0 || a.ID == 0 && (a.InstallationID != 0 || a.KeyFile != "") {
-		return input.FieldError{Key: "id", Problem: "an App needs its ID; copy the number from the App's settings page"}
+		return input.FieldErrorf("id", "an App needs its ID; copy the number from the App's settings page")
 	}
 	return checkSecretName("key_env", a.KeyEnv)
 }
@@ -71,7 +72,8 @@ func (a GitHubApp) Validate() error {
 // checkSecretName does not repeat the value, which may be the secret itself.
 func checkSecretName(key, value string) error {
 	if value != "" && (!syntax.ValidName(value) || githubToken.MatchString(value)) {
-		return input.FieldError{Key: key, Problem: "this takes the name of an environment variable, such as GITHUB_TOKEN, and never the secret itself"}
+		return input.FieldErrorf(key,
+			"this takes the name of an environment variable, such as GITHUB_TOKEN, and never the secret itself")
 	}
 	return nil
 }

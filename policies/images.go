@@ -1,7 +1,6 @@
 package policies
 
 import (
-	"fmt"
 	"regexp"
 	"time"
 
@@ -22,7 +21,7 @@ func defaultImages() Images { return Images{Bump: true, Timeout: 8 * time.Second
 // Validate refuses a timeout that no registry could meet.
 func (i Images) Validate() error {
 	if i.Timeout <= 0 {
-		return input.FieldError{Key: "timeout", Problem: "it must be above zero, such as 8s"}
+		return input.FieldErrorf("timeout", "it must be above zero, such as 8s")
 	}
 	return nil
 }
@@ -55,15 +54,15 @@ func (r ImageRule) Validate() error {
 	pattern, err := r.Pattern()
 	switch {
 	case r.Image == "":
-		return input.FieldError{Key: "image", Problem: "a rule must name its images, such as vllm/vllm-openai:nightly-*"}
+		return input.FieldErrorf("image", "a rule must name its images, such as vllm/vllm-openai:nightly-*")
 	case ways != 1:
-		return input.FieldError{Key: "image", Problem: fmt.Sprintf("the rule for %s needs exactly one of tags, follow and hold", r.Image)}
+		return input.FieldErrorf("image", "the rule for %s needs exactly one of tags, follow and hold", r.Image)
 	case err != nil:
-		return input.FieldError{Key: "tags", Problem: fmt.Sprintf("%q is not a regular expression: %v", r.Tags, err)}
+		return input.FieldErrorf("tags", "%q is not a regular expression: %v", r.Tags, err)
 	case r.Tags != "" && pattern.NumSubexp() == 0:
-		return input.FieldError{Key: "tags", Problem: fmt.Sprintf(`%q gives no order; put the part that counts up in parentheses, as in build-(\d+)`, r.Tags)}
+		return input.FieldErrorf("tags", `%q gives no order; put the part that counts up in parentheses, as in build-(\d+)`, r.Tags)
 	case r.Follow != "" && !IsTag(r.Follow):
-		return input.FieldError{Key: "follow", Problem: fmt.Sprintf("%q is not a tag; write one such as nightly", r.Follow)}
+		return input.FieldErrorf("follow", "%q is not a tag; write one such as nightly", r.Follow)
 	}
 	return nil
 }

@@ -52,7 +52,9 @@ func Load(path string) (Config, error) {
 func readSettings(path string) (*yamlfile.File, error) {
 	f, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, &input.Error{File: path, Problem: "there is no such file", Remedy: "check the path, or write one with nightjar init"}
+		return nil, &input.Error{
+			File: path, Problem: "there is no such file", Remedy: "check the path, or write one with nightjar init",
+		}
 	} else if err != nil {
 		return nil, err
 	}

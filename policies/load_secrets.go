@@ -34,10 +34,14 @@ func refuseSecrets(n *yamlfile.Node) error {
 		switch {
 		case secretText.MatchString(key):
 			return n.Errorf("a key here looks like a secret; remove it, and revoke it if this file was ever shared")
-		case variableKey.MatchString(key) && text != "" && (len(text) > 64 || !syntax.ValidName(text) || secretText.MatchString(text)):
-			return child.Errorf("this is not the name of an environment variable; write the name alone, without $, and keep the secret itself in that variable")
+		case variableKey.MatchString(key) && text != "" && (len(text) > 64 || !syntax.ValidName(text) ||
+			secretText.MatchString(text)):
+			return child.Errorf("this is not the name of an environment variable; write the name alone, without $, " +
+				"and keep the secret itself in that variable")
 		case IsSecret(key, text):
-			return child.Errorf("a secret may not be written in this file; keep it in an environment variable, name that in a key ending in _env (such as forge.token_env or advisor.api_key_env), and revoke the secret if this file was ever shared")
+			return child.Errorf("a secret may not be written in this file; keep it in an environment variable, " +
+				"name that in a key ending in _env (such as forge.token_env or advisor.api_key_env), " +
+				"and revoke the secret if this file was ever shared")
 		}
 		if err := refuseSecrets(child); err != nil {
 			return err

@@ -112,7 +112,9 @@ func (m *Metric) UnmarshalText(text []byte) error {
 		*m = Metric(text)
 		return nil
 	}
-	words := strings.FieldsFunc(strings.ToLower(string(text)), func(r rune) bool { return strings.ContainsRune("-_ \t", r) })
+	words := strings.FieldsFunc(strings.ToLower(string(text)), func(r rune) bool {
+		return strings.ContainsRune("-_ \t", r)
+	})
 	name := strings.NewReplacer("p50", string(Median), "p999", string(P999), "output-throughput", string(Throughput)).
 		Replace(strings.Join(words, "-"))
 	for _, known := range metrics {
@@ -123,8 +125,10 @@ func (m *Metric) UnmarshalText(text []byte) error {
 		}
 	}
 	if slices.Contains(latencies, Latency(name)) {
-		return fmt.Errorf("%q needs a statistic, such as mean, median or p99; did you mean %s?", text, P99.Of(Latency(name)))
+		return fmt.Errorf("%q needs a statistic, such as mean, median or p99; did you mean %s?",
+			text, P99.Of(Latency(name)))
 	}
-	return fmt.Errorf("%q is not a metric: use throughput, total-throughput, interactivity, goodput or a latency such as p99_ttft; did you mean %s?",
+	return fmt.Errorf("%q is not a metric: use throughput, total-throughput, interactivity, "+
+		"goodput or a latency such as p99_ttft; did you mean %s?",
 		text, input.Nearest(name, metrics))
 }

@@ -1,7 +1,6 @@
 package policies
 
 import (
-	"fmt"
 	"net/url"
 	"time"
 
@@ -44,15 +43,15 @@ func (o Official) Validate() error {
 	_, badDate := time.Parse(time.DateOnly, o.Date)
 	switch {
 	case err != nil || root.Host == "" || root.Scheme != "http" && root.Scheme != "https":
-		return input.FieldError{Key: "url", Problem: fmt.Sprintf("%q is not an HTTP address; write one such as %s", o.URL, defaultOfficial().URL)}
+		return input.FieldErrorf("url", "%q is not an HTTP address; write one such as %s", o.URL, defaultOfficial().URL)
 	case o.Date != "" && badDate != nil:
-		return input.FieldError{Key: "date", Problem: fmt.Sprintf("%q is not a day; write one such as 2026-05-09", o.Date)}
+		return input.FieldErrorf("date", "%q is not a day; write one such as 2026-05-09", o.Date)
 	case o.Kind == FileOfficial && o.File == "":
-		return input.FieldError{Key: "kind", Problem: "the file kind needs a file of results; add the key file"}
+		return input.FieldErrorf("kind", "the file kind needs a file of results; add the key file")
 	case o.Kind != FileOfficial && o.File != "":
-		return input.FieldError{Key: "file", Problem: fmt.Sprintf("the %s kind reads no file; set kind to file", o.Kind)}
+		return input.FieldErrorf("file", "the %s kind reads no file; set kind to file", o.Kind)
 	case o.Tolerance <= 0 || o.Tolerance >= 1:
-		return input.FieldError{Key: "tolerance", Problem: fmt.Sprintf("%g is not between 0 and 100%%; write a share such as 5%%", o.Tolerance)}
+		return input.FieldErrorf("tolerance", "%g is not between 0 and 100%%; write a share such as 5%%", o.Tolerance)
 	}
 	return nil
 }

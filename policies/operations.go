@@ -28,8 +28,10 @@ func defaultDashboard() Dashboard { return Dashboard{TokenEnv: "NIGHTJAR_DASHBOA
 // Validate checks the section's own keys.
 func (d Dashboard) Validate() error {
 	u, err := url.Parse(d.URL)
-	if d.URL != "" && (err != nil || u.Host == "" || u.User != nil || u.Scheme != "https" && u.Scheme != "http" || strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment != "") {
-		return input.FieldError{Key: "url", Problem: "this is not the root of a web site; write it like https://nightjar.example.com, with no path or password"}
+	if d.URL != "" && (err != nil || u.Host == "" || u.User != nil || u.Scheme != "https" && u.Scheme != "http" ||
+		strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment != "") {
+		return input.FieldErrorf("url",
+			"this is not the root of a web site; write it like https://nightjar.example.com, with no path or password")
 	}
 	return checkSecretName("token_env", d.TokenEnv)
 }
@@ -41,7 +43,8 @@ const shortestToken = 16
 func (d Dashboard) Token() (string, error) {
 	token, err := readSecret("dashboard.token", d.TokenFile, d.TokenEnv, defaultDashboard().TokenEnv)
 	if err == nil && token != "" && len(token) < shortestToken {
-		return "", input.Errorf("the dashboard's token has fewer than %d characters; make one with 'openssl rand -hex 24'", shortestToken)
+		return "", input.Errorf("the dashboard's token has fewer than %d characters; "+
+			"make one with 'openssl rand -hex 24'", shortestToken)
 	}
 	return token, err
 }
@@ -64,7 +67,9 @@ func readSecret(key, file, variable, usual string) (string, error) {
 	}
 	secret := strings.TrimSpace(string(data))
 	if secret == "" || strings.ContainsAny(secret, "\r\n") {
-		return "", &input.Error{File: file, Problem: key + "_file must hold one line", Remedy: "write the secret in it, and nothing else"}
+		return "", &input.Error{
+			File: file, Problem: key + "_file must hold one line", Remedy: "write the secret in it, and nothing else",
+		}
 	}
 	return secret, nil
 }
@@ -126,7 +131,8 @@ func (d Digest) Webhook() (string, error) {
 		return "", err
 	}
 	if u, err := url.Parse(hook); err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
-		return "", input.Errorf("the digest's webhook, in %s, is not a URL; it should begin with https://", cmp.Or(d.WebhookFile, d.WebhookEnv))
+		return "", input.Errorf("the digest's webhook, in %s, is not a URL; it should begin with https://",
+			cmp.Or(d.WebhookFile, d.WebhookEnv))
 	}
 	return hook, nil
 }
@@ -146,7 +152,8 @@ func defaultRetention() Retention {
 // Validate keeps the clone from dropping objects that git is still writing.
 func (r Retention) Validate() error {
 	if r.Clone > 0 && r.Clone < time.Hour {
-		return input.FieldError{Key: "clone", Problem: fmt.Sprintf("%s is too short to be safe; write 1h or more, or 0 to keep everything", r.Clone)}
+		return input.FieldErrorf("clone", "%s is too short to be safe; write 1h or more, or 0 to keep everything",
+			r.Clone)
 	}
 	return nil
 }

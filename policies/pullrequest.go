@@ -38,9 +38,9 @@ func defaultPullRequest() PullRequest {
 func (p PullRequest) Validate() error {
 	switch {
 	case p.MaxOpen < 1:
-		return input.FieldError{Key: "max_open", Problem: "0 would let no pull request open; write 1 or more"}
+		return input.FieldErrorf("max_open", "0 would let no pull request open; write 1 or more")
 	case p.DraftExpiry <= 0:
-		return input.FieldError{Key: "draft_expiry", Problem: "0 would close a draft before anyone saw it; write a time such as 14d"}
+		return input.FieldErrorf("draft_expiry", "0 would close a draft before anyone saw it; write a time such as 14d")
 	}
 	return nil
 }

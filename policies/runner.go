@@ -45,8 +45,10 @@ type Runner struct {
 
 func defaultRunner() Runner {
 	return Runner{
-		Kind:       LocalRunner,
-		Timeouts:   Timeouts{Start: time.Hour, Measure: time.Hour, Stall: 2 * time.Minute, Eval: 2 * time.Hour, Stop: 10 * time.Second},
+		Kind: LocalRunner,
+		Timeouts: Timeouts{
+			Start: time.Hour, Measure: time.Hour, Stall: 2 * time.Minute, Eval: 2 * time.Hour, Stop: 10 * time.Second,
+		},
 		GPUs:       GPUs{Vendor: AnyVendor, IdleMiB: 1024, Settle: 30 * time.Second, LockDir: "/var/tmp/nightjar"},
 		Hooks:      Hooks{Dir: ".", Linger: time.Minute, Timeout: 10 * time.Minute},
 		Containers: Containers{Engine: AnyContainers, Env: []string{"HF_TOKEN", "HF_ENDPOINT", "HF_HUB_OFFLINE"}},
@@ -60,15 +62,17 @@ func (r Runner) Validate() error {
 	engine := r.Containers.Engine
 	switch {
 	case r.ReadyPath != "" && !strings.HasPrefix(r.ReadyPath, "/"):
-		return input.FieldError{Key: "ready_path", Problem: fmt.Sprintf("%q is not a path; write one such as /health", r.ReadyPath)}
+		return input.FieldErrorf("ready_path", "%q is not a path; write one such as /health", r.ReadyPath)
 	case r.Kind != LocalRunner && r.Hooks.Any():
-		return input.FieldError{Key: "hooks", Problem: fmt.Sprintf("the %s runner runs no hooks; remove them, or use the local runner", r.Kind)}
+		return input.FieldErrorf("hooks", "the %s runner runs no hooks; remove them, or use the local runner", r.Kind)
 	case r.Kind != LocalRunner && len(r.GPUs.Devices) > 0:
-		return input.FieldError{Key: "gpus", Problem: fmt.Sprintf("the %s runner is given its devices; remove the list, or use the local runner", r.Kind)}
+		return input.FieldErrorf("gpus", "the %s runner is given its devices; remove the list, or use the local runner",
+			r.Kind)
 	case r.Kind == LocalRunner && engine == Pyxis:
-		return input.FieldError{Key: "containers", Problem: "pyxis needs the slurm runner; use docker, podman or apptainer"}
+		return input.FieldErrorf("containers", "pyxis needs the slurm runner; use docker, podman or apptainer")
 	case r.Kind == SlurmRunner && (engine == Docker || engine == Podman):
-		return input.FieldError{Key: "containers", Problem: fmt.Sprintf("%s would run outside Slurm's allocation; use pyxis or apptainer", engine)}
+		return input.FieldErrorf("containers", "%s would run outside Slurm's allocation; use pyxis or apptainer",
+			engine)
 	}
 	return nil
 }
@@ -77,7 +81,7 @@ func needsTime(key string, d time.Duration) error {
 	if d > 0 {
 		return nil
 	}
-	return input.FieldError{Key: key, Problem: fmt.Sprintf("%s leaves no time; write a duration such as 10m", d)}
+	return input.FieldErrorf(key, "%s leaves no time; write a duration such as 10m", d)
 }
 
 // Timeouts bound the steps of a launch.
@@ -131,14 +135,14 @@ var deviceName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9-]{0,79}$`)
 func (g GPUs) Validate() error {
 	for i, name := range g.Devices {
 		if !deviceName.MatchString(name) {
-			return input.FieldError{Key: "devices", Problem: fmt.Sprintf("%q is not a device; list indexes or UUIDs, such as [0, 1]", name)}
+			return input.FieldErrorf("devices", "%q is not a device; list indexes or UUIDs, such as [0, 1]", name)
 		}
 		if slices.Contains(g.Devices[:i], name) {
-			return input.FieldError{Key: "devices", Problem: fmt.Sprintf("%s is listed twice; remove one", name)}
+			return input.FieldErrorf("devices", "%s is listed twice; remove one", name)
 		}
 	}
 	if g.LockDir == "" {
-		return input.FieldError{Key: "lock_dir", Problem: "is empty; name a folder on a local disk, or remove the key"}
+		return input.FieldErrorf("lock_dir", "is empty; name a folder on a local disk, or remove the key")
 	}
 	return nil
 }
@@ -189,7 +193,8 @@ type Containers struct {
 func (c Containers) Validate() error {
 	for _, entry := range c.Env {
 		if name, _, _ := strings.Cut(entry, "="); !syntax.ValidName(entry) {
-			return input.FieldError{Key: "env", Problem: fmt.Sprintf("the entry for %q is not just a variable's name; set values in the recipe's env", name)}
+			return input.FieldErrorf("env",
+				"the entry for %q is not just a variable's name; set values in the recipe's env", name)
 		}
 	}
 	return nil
@@ -214,7 +219,8 @@ func (m *Mount) UnmarshalText(text []byte) error {
 	mount := Mount(strings.TrimSpace(string(text)))
 	host, inside, _ := mount.Parts()
 	if !path.IsAbs(strings.TrimPrefix(host, "~")) || !path.IsAbs(inside) || strings.ContainsAny(host+inside, ":,") {
-		return fmt.Errorf("%q is not a mount; write absolute paths without commas, such as /data/hf:/root/.cache/huggingface or /models:ro", text)
+		return fmt.Errorf("%q is not a mount; write absolute paths without commas, "+
+			"such as /data/hf:/root/.cache/huggingface or /models:ro", text)
 	}
 	*m = mount
 	return nil
@@ -247,12 +253,12 @@ var hidingOption = regexp.MustCompile(`^(-[JWaM]|--(job-name|wait|wrap|array|req
 // Validate refuses what would hide a job from Nightjar or hold up its start.
 func (s Slurm) Validate() error {
 	if gresCount.MatchString(s.GRES) {
-		return input.FieldError{Key: "gres", Problem: fmt.Sprintf("%q ends in a count; write gpu or gpu:TYPE, and put the count in gpus", s.GRES)}
+		return input.FieldErrorf("gres", "%q ends in a count; write gpu or gpu:TYPE, and put the count in gpus", s.GRES)
 	}
 	for _, option := range s.Options {
 		name, _, _ := strings.Cut(option, "=")
 		if hidingOption.MatchString(name) {
-			return input.FieldError{Key: "options", Problem: fmt.Sprintf("%s would keep Nightjar from following its jobs; remove it", name)}
+			return input.FieldErrorf("options", "%s would keep Nightjar from following its jobs; remove it", name)
 		}
 	}
 	return needsTime("poll", s.Poll)

@@ -15,7 +15,8 @@ type Schedule string
 
 const defaultSchedule Schedule = "CRON_TZ=UTC 0 2 * * *"
 
-var cronParser = cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor)
+var cronParser = cron.NewParser(
+	cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor)
 
 // UnmarshalText accepts only a schedule that fires.
 func (s *Schedule) UnmarshalText(text []byte) error {

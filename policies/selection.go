@@ -1,7 +1,6 @@
 package policies
 
 import (
-	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -24,10 +23,11 @@ func (s Selection) Validate() error {
 		key := [...]string{"include", "exclude", "prefer"}[i]
 		for _, p := range patterns {
 			if _, err := path.Match(p, ""); err != nil {
-				return input.FieldError{Key: key, Problem: fmt.Sprintf("%q is not a pattern; use * for any text, ? for one character and [a-z] for one of several", p)}
+				return input.FieldErrorf(key,
+					"%q is not a pattern; use * for any text, ? for one character and [a-z] for one of several", p)
 			}
 			if strings.Contains(p, ",") {
-				return input.FieldError{Key: key, Problem: fmt.Sprintf(`%q holds a comma, which no key does; write a list, such as ["a-*", "b-*"]`, p)}
+				return input.FieldErrorf(key, `%q holds a comma, which no key does; write a list, such as ["a-*", "b-*"]`, p)
 			}
 		}
 	}

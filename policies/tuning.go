@@ -15,7 +15,8 @@ func defaultTuning() Tuning { return Tuning{Search: true, MaxMeasurements: 500, 
 // Validate refuses a search that could not measure.
 func (t Tuning) Validate() error {
 	if t.MaxMeasurements < 1 {
-		return input.FieldError{Key: "max_measurements", Problem: "0 would let no search measure anything; write 1 or more, or set search to false"}
+		return input.FieldErrorf("max_measurements",
+			"0 would let no search measure anything; write 1 or more, or set search to false")
 	}
 	return nil
 }

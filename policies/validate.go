@@ -1,7 +1,6 @@
 package policies
 
 import (
-	"fmt"
 	"regexp"
 
 	"nightjar/internal/input"
@@ -15,9 +14,9 @@ var notABranch = regexp.MustCompile(`[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-/.]
 func (c Config) Validate() error {
 	switch {
 	case notABranch.MatchString(c.Branch):
-		return input.FieldError{Key: "branch", Problem: fmt.Sprintf("%q is not a branch's name; write one such as main", c.Branch)}
+		return input.FieldErrorf("branch", "%q is not a branch's name; write one such as main", c.Branch)
 	case c.Runner.Kind == ActionsRunner && c.Forge.Kind != GitHubForge:
-		return input.FieldError{Key: "runner.kind", Problem: "the actions runner needs GitHub; add forge: {kind: github}"}
+		return input.FieldErrorf("runner.kind", "the actions runner needs GitHub; add forge: {kind: github}")
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package policies
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -110,37 +109,44 @@ func findFloor(floors map[string]map[string]Fraction, task string, names []strin
 
 // Validate refuses settings under which no verdict could be reached.
 func (v Verdict) Validate() error {
-	blame := func(key, format string, args ...any) error {
-		return input.FieldError{Key: key, Problem: fmt.Sprintf(format, args...)}
-	}
 	_, _, latency := v.Objective.Latency()
 	switch {
 	case !v.Objective.IsPerformance():
-		return blame("objective", "%s is a guard, not an objective; use throughput, goodput or a latency", v.Objective)
+		return input.FieldErrorf("objective", "%s is a guard, not an objective; use throughput, goodput or a latency",
+			v.Objective)
 	case v.Objective == Goodput && len(v.Limits) == 0:
-		return blame("objective", "goodput counts the requests within verdict.limits, and there are none; add one, such as limits: {p99_ttft: 2s}")
+		return input.FieldErrorf("objective",
+			"goodput counts the requests within verdict.limits, and there are none; add one, "+
+				"such as limits: {p99_ttft: 2s}")
 	case latency && v.MinGain >= 1:
-		return blame("min_gain", "%g%% cannot be gained in %s; use a share such as 1%%", 100*v.MinGain, v.Objective)
+		return input.FieldErrorf("min_gain", "%g%% cannot be gained in %s; use a share such as 1%%",
+			100*v.MinGain, v.Objective)
 	case v.MaxLoss <= 0:
-		return blame("max_loss", "no number of rounds can rule out a loss of %g%%; use a positive share such as 2%%", 100*v.MaxLoss)
+		return input.FieldErrorf("max_loss",
+			"no number of rounds can rule out a loss of %g%%; use a positive share such as 2%%", 100*v.MaxLoss)
 	case v.MaxPointLoss <= 0:
-		return blame("max_point_loss", "no number of rounds can rule out a loss of %g%%; use a positive share such as 5%%", 100*v.MaxPointLoss)
+		return input.FieldErrorf("max_point_loss",
+			"no number of rounds can rule out a loss of %g%%; use a positive share such as 5%%", 100*v.MaxPointLoss)
 	case v.MaxRounds < MinRounds:
-		return blame("max_rounds", "%d is too few to prove anything; use %d or more", v.MaxRounds, MinRounds)
+		return input.FieldErrorf("max_rounds", "%d is too few to prove anything; use %d or more",
+			v.MaxRounds, MinRounds)
 	case v.MaxRounds > mostRounds:
-		return blame("max_rounds", "%d is beyond the limit of %d", v.MaxRounds, mostRounds)
+		return input.FieldErrorf("max_rounds", "%d is beyond the limit of %d", v.MaxRounds, mostRounds)
 	case v.MaxAccuracyLoss > 1:
-		return blame("max_accuracy_loss", "a score cannot fall by %g%%; use a share such as 1%%", 100*v.MaxAccuracyLoss)
+		return input.FieldErrorf("max_accuracy_loss", "a score cannot fall by %g%%; use a share such as 1%%",
+			100*v.MaxAccuracyLoss)
 	}
 	for _, m := range slices.Sorted(maps.Keys(v.Limits)) {
 		if _, _, ok := m.Latency(); !ok || v.Limits[m] <= 0 {
-			return blame("limits", "%s: %s is not a limit; give a latency and a positive time, such as p99_ttft: 2s", m, v.Limits[m])
+			return input.FieldErrorf("limits",
+				"%s: %s is not a limit; give a latency and a positive time, such as p99_ttft: 2s", m, v.Limits[m])
 		}
 	}
 	for _, model := range slices.Sorted(maps.Keys(v.AccuracyFloors)) {
 		for task, floor := range v.AccuracyFloors[model] {
 			if floor < 0 || floor > 1 {
-				return blame("accuracy_floors", "%g for %s on %s is not a score; use one from 0 to 1, such as 0.9 or 90%%", floor, model, task)
+				return input.FieldErrorf("accuracy_floors",
+					"%g for %s on %s is not a score; use one from 0 to 1, such as 0.9 or 90%%", floor, model, task)
 			}
 		}
 	}

@@ -38,7 +38,8 @@ var (
 func (w *Window) UnmarshalText(text []byte) error {
 	window := Window(strings.Join(strings.Fields(rangeDash.ReplaceAllString(string(text), "-")), " "))
 	if _, _, err := window.parse(); err != nil {
-		return fmt.Errorf("%q is not a window (%w); write one such as \"22:00-06:00\" or \"Mon-Fri 20:00-07:00, Sat-Sun 00:00-24:00 Europe/Berlin\"", text, err)
+		return fmt.Errorf("%q is not a window (%w); write one such as \"22:00-06:00\" or \"Mon-Fri 20:00-07:00, "+
+			"Sat-Sun 00:00-24:00 Europe/Berlin\"", text, err)
 	}
 	*w = window
 	return nil

@@ -72,7 +72,9 @@ func (c Change) With(next Change) Change {
 	return out
 }
 
-func overlay(set map[string]string, unset []string, nextSet map[string]string, nextUnset []string) (map[string]string, []string) {
+func overlay(
+	set map[string]string, unset []string, nextSet map[string]string, nextUnset []string,
+) (map[string]string, []string) {
 	merged := map[string]string{}
 	maps.Copy(merged, set)
 	for _, name := range nextUnset {

@@ -66,7 +66,8 @@ func ParseCondition(text string) (Condition, error) {
 		}
 		m := comparison.FindStringSubmatch(part)
 		if m == nil {
-			return nil, input.Errorf("%q is not a condition; write dp-attn, or compare conc, isl, osl, tp or ep with a number, as in conc>=256", part)
+			return nil, input.Errorf("%q is not a condition; write dp-attn, or compare conc, isl, osl, "+
+				"tp or ep with a number, as in conc>=256", part)
 		}
 		value, err := input.Count(m[3])
 		if err != nil {
@@ -140,7 +141,10 @@ func Conditions(points []Point) []Condition {
 	var clauses []Clause
 	for _, field := range []Field{FieldConc, FieldDPAttention, FieldISL, FieldOSL, FieldTP, FieldEP} {
 		for _, p := range points {
-			value := map[Field]int{FieldConc: p.Conc, FieldISL: p.ISL, FieldOSL: p.OSL, FieldTP: p.Workers.TP, FieldEP: max(p.Workers.EP, 1)}[field]
+			value := map[Field]int{
+				FieldConc: p.Conc, FieldISL: p.ISL, FieldOSL: p.OSL, FieldTP: p.Workers.TP,
+				FieldEP: max(p.Workers.EP, 1),
+			}[field]
 			if field == FieldDPAttention {
 				clauses = append(clauses, Clause{Field: field})
 			} else if value > 0 {
@@ -153,7 +157,8 @@ func Conditions(points []Point) []Condition {
 	add := func(c Condition) {
 		subset := Picked(c, points)
 		if key := fmt.Sprint(subset); !seen[key] && slices.Contains(subset, true) {
-			seen[key], all = true, append(all, c)
+			seen[key] = true
+			all = append(all, c)
 		}
 	}
 	add(nil)
@@ -171,6 +176,7 @@ func Conditions(points []Point) []Condition {
 	return all
 }
 
+// Picked says of each point whether the condition holds there.
 func Picked(c Condition, points []Point) []bool {
 	subset := make([]bool, len(points))
 	for i, p := range points {

@@ -24,6 +24,7 @@ func (ms Metrics) Failed() bool {
 	return true
 }
 
+// Usable reports a measurement that has figures and produced tokens.
 func (ms Metrics) Usable() bool { return !ms.Failed() && !ms.Idle() }
 
 // Measurement is one point of one arm, once.
@@ -91,7 +92,8 @@ func (ms Metrics) Reading(m policies.Metric) (float64, bool) {
 	value, ok := ms[m]
 	if !ok && m == policies.Interactivity {
 		tpot := cmp.Or(ms[policies.Median.Of(policies.TPOT)], ms[policies.Mean.Of(policies.TPOT)])
-		value, ok = 1/tpot, true
+		value = 1 / tpot
+		ok = true
 	}
 	if m == policies.ErrorRate {
 		return value, ok && value >= 0 && value <= 1

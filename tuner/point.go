@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"nightjar/internal/list"
 )
 
 // PointID identifies a point by what it means. Equal points have equal IDs,
@@ -110,9 +112,11 @@ func lengths(isl, osl int) string {
 // ComparePoints orders points for reading: by workload, topology, then load.
 func ComparePoints(a, b Point) int {
 	x, y := a, b
-	x.Conc, x.Rate, y.Conc, y.Rate = 0, 0, 0, 0
+	x.Conc, x.Rate = 0, 0
+	y.Conc, y.Rate = 0, 0
 	return cmp.Or(cmp.Compare(a.Dataset, b.Dataset), cmp.Compare(a.ISL, b.ISL), cmp.Compare(a.OSL, b.OSL),
-		cmp.Compare(a.GPUs(), b.GPUs()), cmp.Compare(x.ID(), y.ID()), cmp.Compare(a.Conc, b.Conc), cmp.Compare(a.Rate, b.Rate))
+		cmp.Compare(a.GPUs(), b.GPUs()), cmp.Compare(x.ID(), y.ID()), cmp.Compare(a.Conc, b.Conc),
+		cmp.Compare(a.Rate, b.Rate))
 }
 
 // IDs returns the points' identities.
@@ -126,5 +130,5 @@ func IDs(points []Point) []PointID {
 
 // Pick returns those of the points that ids names, in the points' order.
 func Pick(points []Point, ids []PointID) []Point {
-	return slices.DeleteFunc(slices.Clone(points), func(p Point) bool { return !slices.Contains(ids, p.ID()) })
+	return list.Filter(points, func(p Point) bool { return slices.Contains(ids, p.ID()) })
 }

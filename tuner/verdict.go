@@ -122,6 +122,7 @@ type Frontier struct {
 }
 
 func (f Frontier) String() string {
-	return fmt.Sprintf("Pareto, %s: at equal interactivity from %.3g to %.3g tokens/s/user, throughput changes by %s (from %s to %s along the curve).",
+	return fmt.Sprintf("Pareto, %s: at equal interactivity from %.3g to %.3g tokens/s/user, "+
+		"throughput changes by %s (from %s to %s along the curve).",
 		f.Workload, f.From, f.To, SignedPercent(f.Mean), SignedPercent(f.Worst), SignedPercent(f.Best))
 }

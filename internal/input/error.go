@@ -53,3 +53,8 @@ type FieldError struct {
 }
 
 func (e FieldError) Error() string { return e.Key + ": " + e.Problem }
+
+// FieldErrorf returns a FieldError whose problem is formatted as by fmt.Sprintf.
+func FieldErrorf(key, format string, args ...any) error {
+	return FieldError{Key: key, Problem: fmt.Sprintf(format, args...)}
+}

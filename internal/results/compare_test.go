@@ -12,14 +12,14 @@ import (
 	"nightjar/tuner"
 )
 
-// sweep spells one launch of three points on eight GPUs, in several formats.
-type sweep float64
+// launchOf spells one launch of three points on eight GPUs, in several formats.
+type launchOf float64
 
 var loads = []int{4, 16, 64}
 
-func (s sweep) rate(conc int) float64 { return float64(s) * 211.37 * math.Sqrt(float64(conc)) }
+func (s launchOf) rate(conc int) float64 { return float64(s) * 211.37 * math.Sqrt(float64(conc)) }
 
-func (s sweep) lines(separator, format string, gpus float64) string {
+func (s launchOf) lines(separator, format string, gpus float64) string {
 	var lines []string
 	for _, conc := range loads {
 		lines = append(lines, fmt.Sprintf(format, conc, s.rate(conc)/gpus))
@@ -27,19 +27,19 @@ func (s sweep) lines(separator, format string, gpus float64) string {
 	return strings.Join(lines, separator)
 }
 
-func (s sweep) table() string {
+func (s launchOf) table() string {
 	return "isl,osl,tp,conc,output_throughput\n" + s.lines("\n", "8192,1024,8,%d,%v", 1)
 }
 
-func (s sweep) aggregate(hw string) string {
+func (s launchOf) aggregate(hw string) string {
 	return s.lines(",", `{"hw": "`+hw+`", "infmax_model_prefix": "dsr1", "spec_decoding": "mtp", "is_multinode": false, "isl": 8192, "osl": 1024, "tp": 8, "ep": 8, "conc": %d, "output_tput_per_gpu": %v}`, 8)
 }
 
-func (s sweep) api(hw, spec, date string) string {
+func (s launchOf) api(hw, spec, date string) string {
 	return s.lines(",", `{"hardware": "`+hw+`", "model": "dsr1", "spec_method": "`+spec+`", "date": "`+date+`", "is_multinode": false, "isl": 8192, "osl": 1024, "prefill_tp": 8, "prefill_ep": 8, "conc": %d, "metrics": {"output_tput_per_gpu": %v}}`, 8)
 }
 
-func (s sweep) formats(t *testing.T) map[string]string {
+func (s launchOf) formats(t *testing.T) map[string]string {
 	var folder []string
 	for i, conc := range loads {
 		folder = append(folder, fmt.Sprintf("%d.json", 9-i), fmt.Sprintf(`{"max_concurrency": %d, "completed": 10, "total_input_tokens": %d, "total_output_tokens": 9220, "output_throughput": %v}`, conc, 73000+conc*20, s.rate(conc)))
@@ -73,8 +73,8 @@ func wantGain(t *testing.T, gain float64, points int, note string, files ...stri
 }
 
 func TestEveryKindPairsWithEveryOther(t *testing.T) {
-	candidates := sweep(1.05).formats(t)
-	for a, control := range sweep(1).formats(t) {
+	candidates := launchOf(1.05).formats(t)
+	for a, control := range launchOf(1).formats(t) {
 		for b, candidate := range candidates {
 			t.Run(a+" "+b, func(t *testing.T) {
 				if c := wantGain(t, 0.05, 3, "", control, candidate); len(c.Missing) > 0 || (c.Unit == "tok/s") != (a == "vllm" && b == "vllm") {
@@ -86,13 +86,13 @@ func TestEveryKindPairsWithEveryOther(t *testing.T) {
 }
 
 func TestSameDataIsOneRound(t *testing.T) {
-	table := func(s sweep) string { return file(t, "a.csv", s.table()) }
-	controls, candidates := sweep(1).formats(t), sweep(1.05).formats(t)
+	table := func(s launchOf) string { return file(t, "a.csv", s.table()) }
+	controls, candidates := launchOf(1).formats(t), launchOf(1.05).formats(t)
 	var resaved []string
 	for format := range controls {
 		resaved = append(resaved, controls[format], candidates[format])
 	}
-	cut := func(s sweep) string { return file(t, "a.csv", s.table()[:strings.LastIndex(s.table(), "\n")]) }
+	cut := func(s launchOf) string { return file(t, "a.csv", s.table()[:strings.LastIndex(s.table(), "\n")]) }
 	for name, files := range map[string][]string{
 		"saved again":    resaved,
 		"cut short":      {table(1), table(1.05), cut(1), cut(1.05)},
@@ -114,7 +114,7 @@ func TestSameDataIsOneRound(t *testing.T) {
 func TestMissingPointIsNoPass(t *testing.T) {
 	for _, last := range []string{"", "8192,1024,8,64,0", "8192,1024,8,64,N/A", "8192,1024,4,64,1775"} {
 		var files []string
-		for _, s := range []sweep{1, 1.002, 0.998} {
+		for _, s := range []launchOf{1, 1.002, 0.998} {
 			text := (s * 1.05).table()
 			files = append(files, file(t, "a.csv", s.table()), file(t, "b.csv", text[:strings.LastIndex(text, "\n")+1]+last))
 		}
@@ -126,19 +126,19 @@ func TestMissingPointIsNoPass(t *testing.T) {
 
 func TestFilesOfSeveralRecipes(t *testing.T) {
 	list := func(parts ...string) string { return file(t, "a.json", "["+strings.Join(parts, ",")+"]") }
-	control := list(sweep(1).aggregate("b200"), sweep(2).aggregate("h200"))
-	wantGain(t, 0.05, 6, "", control, list(sweep(2.1).aggregate("cluster:h200-x"), sweep(1.05).aggregate("b200")))
-	one := list(sweep(2.1).aggregate("h200"))
+	control := list(launchOf(1).aggregate("b200"), launchOf(2).aggregate("h200"))
+	wantGain(t, 0.05, 6, "", control, list(launchOf(2.1).aggregate("cluster:h200-x"), launchOf(1.05).aggregate("b200")))
+	one := list(launchOf(2.1).aggregate("h200"))
 	if c := wantGain(t, 0.05, 3, "", control, one); len(c.Missing) != 3 {
 		t.Errorf("a recipe that the candidate lacks is not missing: %v", c.Missing)
 	}
-	response := list(sweep(1).api("b200", "mtp", "2026-05-01"), sweep(3).api("h200", "none", "2026-05-01"),
-		sweep(2).api("h200", "mtp", "2026-05-01"), sweep(9).api("h200", "mtp", "2026-04-01"))
+	response := list(launchOf(1).api("b200", "mtp", "2026-05-01"), launchOf(3).api("h200", "none", "2026-05-01"),
+		launchOf(2).api("h200", "mtp", "2026-05-01"), launchOf(9).api("h200", "mtp", "2026-04-01"))
 	if c := wantGain(t, 0.05, 3, "6 rows", response, one); len(c.Missing) > 0 {
 		t.Errorf("other recipes of the API are missing: %v", c.Missing)
 	}
-	wantGain(t, 1.1, 3, "control is of b200, but the candidate is of h200", list(sweep(1).aggregate("b200")), one)
-	_, err := compare(control, file(t, "b.csv", sweep(1).table()))
+	wantGain(t, 1.1, 3, "control is of b200, but the candidate is of h200", list(launchOf(1).aggregate("b200")), one)
+	_, err := compare(control, file(t, "b.csv", launchOf(1).table()))
 	wantRefusal(t, err, "b.csv:2: 8k1k/tp8/c4 could be either b200 8k1k/tp8-ep8/mtp/c4")
 }
 
@@ -241,7 +241,7 @@ func BenchmarkCompareWholeModel(b *testing.B) {
 }
 
 func TestLetterCaseTellsNoRecipesApart(t *testing.T) {
-	rows := func(s sweep) string {
+	rows := func(s launchOf) string {
 		return "model,isl,osl,tp,conc,output_throughput\n" + s.lines("\n", "qwen,8k,1k,8,%d,%v", 1)
 	}
 	control, candidate := strings.Replace(rows(1), "qwen", "QWEN", 1), rows(1.1)
@@ -251,6 +251,6 @@ func TestLetterCaseTellsNoRecipesApart(t *testing.T) {
 }
 
 func TestCellsMarkedAsTextAndAWrapperInCapitals(t *testing.T) {
-	control := "isl,osl,tp,conc,output_throughput\n" + sweep(1).lines("\n", `="8192",'1024,8,="%d",%v`, 1)
-	wantGain(t, 0.1, 3, "", file(t, "a.csv", control), file(t, "b.json", `{"Results": [`+sweep(1.1).aggregate("b200")+`]}`))
+	control := "isl,osl,tp,conc,output_throughput\n" + launchOf(1).lines("\n", `="8192",'1024,8,="%d",%v`, 1)
+	wantGain(t, 0.1, 3, "", file(t, "a.csv", control), file(t, "b.json", `{"Results": [`+launchOf(1.1).aggregate("b200")+`]}`))
 }

@@ -25,7 +25,9 @@ const (
 var known = []Engine{SGLang, VLLM, TensorRTLLM, ATOM, LlamaCpp}
 
 var (
-	engineAlias  = map[string]Engine{"llamacpp": LlamaCpp, "llamaserver": LlamaCpp, "tensorrtllm": TensorRTLLM, "trt": TensorRTLLM}
+	engineAlias = map[string]Engine{
+		"llamacpp": LlamaCpp, "llamaserver": LlamaCpp, "tensorrtllm": TensorRTLLM, "trt": TensorRTLLM,
+	}
 	engineOfOwn  = regexp.MustCompile(`^other/([a-z0-9][a-z0-9._-]*)$`)
 	nameDividers = strings.NewReplacer("-", "", "_", "", ".", "", " ", "")
 )

@@ -49,9 +49,9 @@ type Knob struct {
 func (k Knob) Validate() error {
 	switch {
 	case k.Name.plain().Name() == "":
-		return input.FieldError{Key: "name", Problem: "is missing; name a flag, or an environment variable after a $"}
+		return input.FieldErrorf("name", "is missing; name a flag, or an environment variable after a $")
 	case len(k.Values) > 0 && k.Why == "":
-		return input.FieldError{Key: "why", Problem: fmt.Sprintf("is missing for %s; say in a line why it may help", k.Name)}
+		return input.FieldErrorf("why", "is missing for %s; say in a line why it may help", k.Name)
 	case k.Gain < 0:
 		return input.FieldError{Key: "gain", Problem: "is negative; write a guess such as 2%"}
 	}
@@ -74,7 +74,8 @@ func (k *Knob) respell(engine Engine, n *yamlfile.Node) error {
 		return input.FlagValue(name, value)
 	}
 	decoded := k.Values
-	k.Values, k.Default = nil, plain(k.Default)
+	k.Values = nil
+	k.Default = plain(k.Default)
 	for i, item := range itemsOf(n) {
 		values := item.Numbers()
 		if values == nil || item.IsQuoted() {
@@ -131,7 +132,8 @@ func (f *Formula) UnmarshalText(text []byte) error {
 			continue
 		}
 		var q Quantity
-		if err := policies.Choose(&q, []byte(factor), Concurrency, InputLength, Sequence, TensorSize, Current, Proposed); err != nil {
+		if err := policies.Choose(&q, []byte(factor), Concurrency, InputLength, Sequence, TensorSize, Current,
+			Proposed); err != nil {
 			return err
 		}
 	}
@@ -164,9 +166,9 @@ type Rename struct {
 func (r Rename) Validate() error {
 	switch {
 	case r.Old == "":
-		return input.FieldError{Key: "old", Problem: "is missing; name the setting that was renamed or removed"}
+		return input.FieldErrorf("old", "is missing; name the setting that was renamed or removed")
 	case r.From == Release{}:
-		return input.FieldError{Key: "from", Problem: fmt.Sprintf("is missing for %s; give a version, a date or both", r.Old)}
+		return input.FieldErrorf("from", "is missing for %s; give a version, a date or both", r.Old)
 	}
 	return nil
 }
@@ -177,7 +179,8 @@ type Pattern struct{ *regexp.Regexp }
 // UnmarshalText compiles the expression.
 func (p *Pattern) UnmarshalText(text []byte) (err error) {
 	if p.Regexp, err = regexp.Compile("(?i)" + string(text)); err != nil {
-		return fmt.Errorf("%q is not a regular expression (%w); put a backslash before each literal ( [ * + or ?", text, err)
+		return fmt.Errorf("%q is not a regular expression (%w); put a backslash before each literal ( [ * + or ?",
+			text, err)
 	}
 	return nil
 }

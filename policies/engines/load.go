@@ -42,10 +42,10 @@ type knowledgeFile struct {
 // Validate checks that what belongs to an engine names one.
 func (f knowledgeFile) Validate() error {
 	if f.Engine.name == "" && len(f.Knobs)+len(f.Renames)+len(f.Aliases)+len(f.Abbreviated)+len(f.Variables) > 0 {
-		return input.FieldError{Key: "engine", Problem: "is missing; knobs, renames and aliases belong to one engine, such as vllm"}
+		return input.FieldErrorf("engine", "is missing; knobs, renames and aliases belong to one engine, such as vllm")
 	}
 	if f.Compilations.matchAnyLine() {
-		return input.FieldError{Key: "compilations", Problem: "has a pattern that would match any line; quote words from the log"}
+		return input.FieldErrorf("compilations", "has a pattern that would match any line; quote words from the log")
 	}
 	return nil
 }
@@ -53,7 +53,7 @@ func (f knowledgeFile) Validate() error {
 // Validate checks that the rule marks something.
 func (r rule) Validate() error {
 	if r.Kind == "" || len(r.Names) == 0 || r.Why == "" {
-		return input.FieldError{Key: "kind", Problem: "a rule needs a kind, names and a why"}
+		return input.FieldErrorf("kind", "a rule needs a kind, names and a why")
 	}
 	return nil
 }
@@ -92,7 +92,9 @@ func unreadableKnowledge(file string, err error) error {
 	if cause, ok := errors.AsType[*fs.PathError](err); ok {
 		err = cause.Err
 	}
-	return &input.Error{File: file, Problem: err.Error(), Remedy: "point tuning.knowledge at a YAML file or a folder of them"}
+	return &input.Error{
+		File: file, Problem: err.Error(), Remedy: "point tuning.knowledge at a YAML file or a folder of them",
+	}
 }
 
 func knowledgeFiles(path string) ([]string, error) {

@@ -70,7 +70,7 @@ type Limit struct {
 // Validate checks that the limit names a setting and what it bounds.
 func (l Limit) Validate() error {
 	if l.Name == "" || l.What == "" {
-		return input.FieldError{Key: "name", Problem: "a limit needs a name and a what, such as the context of a request"}
+		return input.FieldErrorf("name", "a limit needs a name and a what, such as the context of a request")
 	}
 	return nil
 }
@@ -101,7 +101,8 @@ func (c *Catalogue) abbreviate(names []Setting) {
 		for end := len(full) - 1; end >= shortestAbbreviation; end-- {
 			ambiguous := false
 			for other, meaning := range meanings {
-				ambiguous = ambiguous || meaning != meanings[full] && strings.HasPrefix(string(other), string(full[:end]))
+				ambiguous = ambiguous ||
+					meaning != meanings[full] && strings.HasPrefix(string(other), string(full[:end]))
 			}
 			if ambiguous {
 				break

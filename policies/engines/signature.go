@@ -1,8 +1,6 @@
 package engines
 
 import (
-	"fmt"
-
 	"nightjar/internal/input"
 	"nightjar/policies"
 )
@@ -21,7 +19,8 @@ const (
 
 // UnmarshalText accepts the constants' names.
 func (c *FaultClass) UnmarshalText(text []byte) error {
-	return policies.Choose(c, text, InfrastructureFault, AmbiguousFault, UnknownFlagFault, SettingsFault, IncompatibleFault)
+	return policies.Choose(c, text, InfrastructureFault, AmbiguousFault, UnknownFlagFault, SettingsFault,
+		IncompatibleFault)
 }
 
 // Signature recognises a failure in a log.
@@ -41,11 +40,12 @@ type Signature struct {
 func (s Signature) Validate() error {
 	switch {
 	case s.Name == "":
-		return input.FieldError{Key: "name", Problem: "is missing; give the signature a short name"}
+		return input.FieldErrorf("name", "is missing; give the signature a short name")
 	case s.Match.Regexp == nil || s.Match.MatchString(""):
-		return input.FieldError{Key: "match", Problem: fmt.Sprintf("of %s would match any log; quote words from the error", s.Name)}
+		return input.FieldErrorf("match", "of %s would match any log; quote words from the error", s.Name)
 	case s.Class == "":
-		return input.FieldError{Key: "class", Problem: fmt.Sprintf("is missing for %s; write infrastructure, ambiguous, unknown-flag, settings or incompatible", s.Name)}
+		return input.FieldErrorf("class",
+			"is missing for %s; write infrastructure, ambiguous, unknown-flag, settings or incompatible", s.Name)
 	}
 	return nil
 }
@@ -69,7 +69,7 @@ type Repair struct {
 // Validate checks that the step does something.
 func (r Repair) Validate() error {
 	if r.Name == "" || r.Set == "" && r.Times == 0 && r.Add == 0 && r.Min == 0 && r.Max == 0 {
-		return input.FieldError{Key: "name", Problem: "a repair needs a name and one of set, times, add, min and max"}
+		return input.FieldErrorf("name", "a repair needs a name and one of set, times, add, min and max")
 	}
 	return nil
 }

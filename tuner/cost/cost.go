@@ -57,6 +57,7 @@ func (t Timing) Waited(d time.Duration) Timing {
 	return t
 }
 
+// Blend is an exponential moving average that gives the latest time half the weight.
 func Blend(old, latest time.Duration) time.Duration {
 	if old == 0 {
 		return latest
@@ -188,7 +189,8 @@ func (c Model) scale() float64 {
 	var seen, expected time.Duration
 	for _, p := range c.Recipe.Points {
 		if took, ok := c.Timing.Points[p.ID()]; ok {
-			seen, expected = seen+took, expected+c.prior(p)
+			seen += took
+			expected += c.prior(p)
 		}
 	}
 	if expected == 0 {
@@ -199,8 +201,9 @@ func (c Model) scale() float64 {
 
 // Cheapest returns the point that costs least to measure.
 func (c Model) Cheapest(points []tuner.Point) tuner.Point {
+	hours := func(p tuner.Point) policies.GPUHours { return c.Launch([]tuner.Point{p}, false).GPUHours }
 	return slices.MinFunc(points, func(a, b tuner.Point) int {
-		return cmp.Or(cmp.Compare(c.Launch([]tuner.Point{a}, false).GPUHours, c.Launch([]tuner.Point{b}, false).GPUHours), tuner.ComparePoints(a, b))
+		return cmp.Or(cmp.Compare(hours(a), hours(b)), tuner.ComparePoints(a, b))
 	})
 }
 
@@ -217,9 +220,9 @@ func (c Model) StartUp() float64 {
 // Affords counts the measurements that some GPU time pays for.
 func (c Model) Affords(hours policies.GPUHours) int {
 	const plenty = 1 << 30
-	sweep := c.Launch(c.Recipe.Points, false)
-	if !c.Known() || sweep.GPUHours <= 0 {
+	launch := c.Launch(c.Recipe.Points, false)
+	if !c.Known() || launch.GPUHours <= 0 {
 		return plenty
 	}
-	return int(min(float64(hours/sweep.GPUHours)*float64(sweep.Measurements), plenty))
+	return int(min(float64(hours/launch.GPUHours)*float64(launch.Measurements), plenty))
 }

@@ -86,7 +86,8 @@ func (p *Proposal) score() {
 	weigh(len(p.Recipes) > 1, float64(len(p.Recipes)), "serves %d recipes at once", len(p.Recipes))
 	weigh(p.Preferred, preferredWeight, "on the team's prefer list")
 	weigh(!p.Attempted, 2, "never attempted")
-	weigh(p.Idle >= oneDay, 1+float64(p.Idle)/float64(agingPeriod), "idle for %s", tuner.Counted(int(p.Idle/oneDay), "day"))
+	weigh(p.Idle >= oneDay, 1+float64(p.Idle)/float64(agingPeriod), "idle for %s",
+		tuner.Counted(int(p.Idle/oneDay), "day"))
 	p.worth = 100 * gain / max(float64(p.Cost), 0.01)
 }
 
@@ -94,7 +95,8 @@ func (p Proposal) expectedGain() (float64, string) {
 	switch {
 	case p.Change.Image != "":
 		behind := max(p.Behind, 1)
-		return 2 * usualBumpGain * math.Sqrt(float64(behind)), "the image is " + tuner.Counted(behind, "version") + " behind"
+		why := "the image is " + tuner.Counted(behind, "version") + " behind"
+		return 2 * usualBumpGain * math.Sqrt(float64(behind)), why
 	case !p.Change.Empty():
 		return float64(knobs.UsualPromise), "one change to try"
 	}

@@ -101,7 +101,9 @@ func CheckAccuracy(r tuner.Recipe, control, candidate []tuner.LaunchResult, p po
 	a.Smoke = smoke.Smoke
 	if smoke.State == AccuracyRegressed && a.State != AccuracyRegressed ||
 		smoke.State == AccuracyDoubtful && a.State == AccuracyHeld {
-		a.State, a.Why, a.Again = smoke.State, smoke.Why, smoke.Again
+		a.State = smoke.State
+		a.Why = smoke.Why
+		a.Again = smoke.Again
 	}
 	return a
 }
@@ -186,7 +188,8 @@ func (t *TaskAccuracy) judge(r tuner.Recipe, p policies.Verdict, sigmas float64,
 	case fall <= t.Margin+rounding:
 		find(AccuracyHeld, "where a fall of %.3f is allowed", t.Margin)
 	case fall <= chance:
-		find(AccuracyDoubtful, "a fall beyond the %.3f allowed, though within the sampling error of %.3f", t.Margin, chance)
+		find(AccuracyDoubtful, "a fall beyond the %.3f allowed, though within the sampling error of %.3f",
+			t.Margin, chance)
 	case chance == 0 && t.Runs < mostEvals:
 		find(AccuracyDoubtful, "a fall beyond the %.3f allowed, in one evaluation that states no error", t.Margin)
 	default:

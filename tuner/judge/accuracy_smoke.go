@@ -33,7 +33,8 @@ type smokeCheck struct {
 func CheckSmoke(r tuner.Recipe, control, candidate []tuner.LaunchResult) Accuracy {
 	unchecked := "Accuracy is unchecked: the recipe has no eval"
 	if r.Eval {
-		unchecked = "Accuracy is unchecked: every changed setting is known to leave answers alone, so the eval was not run"
+		unchecked = "Accuracy is unchecked: every changed setting is known to leave answers alone, " +
+			"so the eval was not run"
 	}
 	before, after := answersByPrompt(control), answersByPrompt(candidate)
 	if len(before) == 0 || len(after) == 0 {
@@ -47,7 +48,8 @@ func CheckSmoke(r tuner.Recipe, control, candidate []tuner.LaunchResult) Accurac
 		if self < leastSelfLikeness || prompt >= len(after) {
 			continue
 		}
-		own, repeated = append(own, self), repeated || len(references) > 1
+		own = append(own, self)
+		repeated = repeated || len(references) > 1
 		for _, answer := range after[prompt] {
 			best := 0.0
 			for _, reference := range references {
@@ -59,13 +61,19 @@ func CheckSmoke(r tuner.Recipe, control, candidate []tuner.LaunchResult) Accurac
 		}
 	}
 	if s.Answers = len(cross); s.Answers == 0 {
-		return Accuracy{State: AccuracyUnchecked, Why: unchecked + ", and the control's answers are empty or differ too much from each other for a smoke check."}
+		return Accuracy{
+			State: AccuracyUnchecked,
+			Why: unchecked +
+				", and the control's answers are empty or differ too much from each other for a smoke check.",
+		}
 	}
-	s.Control, s.Candidate = policies.Fraction(stat.Mean(own)), policies.Fraction(stat.Mean(cross))
+	s.Control = policies.Fraction(stat.Mean(own))
+	s.Candidate = policies.Fraction(stat.Mean(cross))
 	switch {
 	case 2*s.Lost < s.Answers:
 		return Accuracy{State: AccuracyUnchecked, Smoke: &s, Why: fmt.Sprintf(
-			"%s. A smoke check, which catches only garbage, found %d of %d greedy answers like the control's.", unchecked, s.Answers-s.Lost, s.Answers)}
+			"%s. A smoke check, which catches only garbage, found %d of %d greedy answers like the control's.",
+			unchecked, s.Answers-s.Lost, s.Answers)}
 	case !repeated:
 		return Accuracy{State: AccuracyDoubtful, Again: true, Why: fmt.Sprintf(
 			"In a smoke check %d of %d greedy answers were nothing like the control's, "+
@@ -73,7 +81,8 @@ func CheckSmoke(r tuner.Recipe, control, candidate []tuner.LaunchResult) Accurac
 			s.Lost, s.Answers)}
 	default:
 		return Accuracy{State: AccuracyRegressed, Smoke: &s, Why: fmt.Sprintf(
-			"The smoke check failed: %d of %d greedy answers are nothing like the control's (likeness %.0f%%, against %.0f%% between launches of the control).",
+			"The smoke check failed: %d of %d greedy answers are nothing like the control's (likeness %.0f%%, "+
+				"against %.0f%% between launches of the control).",
 			s.Lost, s.Answers, 100*s.Candidate, 100*s.Control)}
 	}
 }
@@ -121,7 +130,8 @@ func trigramsOf(text string) trigrams {
 func (a trigrams) likeness(b trigrams) float64 {
 	shared, total := 0, 0
 	for gram, n := range a {
-		shared, total = shared+min(n, b[gram]), total+n
+		shared += min(n, b[gram])
+		total += n
 	}
 	for _, n := range b {
 		total += n

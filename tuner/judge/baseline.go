@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"nightjar/internal/list"
 	"nightjar/policies"
 	"nightjar/tuner"
 	"nightjar/tuner/stat"
@@ -60,7 +61,9 @@ type BaselineRow struct {
 
 // CheckBaseline lines a recipe's points up with the official rows, and checks
 // the launches of its control, oldest first, against them.
-func CheckBaseline(r tuner.Recipe, o tuner.Official, controls [][]tuner.Measurement, n stat.Noise, p policies.Official) Baseline {
+func CheckBaseline(
+	r tuner.Recipe, o tuner.Official, controls [][]tuner.Measurement, n stat.Noise, p policies.Official,
+) Baseline {
 	b, rows := lineUp(r, o)
 	if b.State != BaselineLinedUp {
 		return b
@@ -103,12 +106,14 @@ func CheckBaseline(r tuner.Recipe, o tuner.Official, controls [][]tuner.Measurem
 	for i, gaps := range byRow {
 		if len(gaps) > 0 {
 			mean := stat.Mean(gaps)
-			b.Rows[i].Measured, b.Rows[i].Gap = b.Rows[i].Official*math.Exp(mean), new(stat.Axis(policies.Throughput).Gain(mean))
+			b.Rows[i].Measured = b.Rows[i].Official * math.Exp(mean)
+			b.Rows[i].Gap = new(stat.Axis(policies.Throughput).Gain(mean))
 			means = append(means, mean)
 		}
 	}
 	b.Gap = new(stat.Axis(policies.Throughput).Gain(stat.Mean(means)))
-	gap := fmt.Sprintf("The control is %s from %s over %s", tuner.SignedPercent(*b.Gap), o.Name(), tuner.Counted(len(means), "point"))
+	gap := fmt.Sprintf("The control is %s from %s over %s",
+		tuner.SignedPercent(*b.Gap), o.Name(), tuner.Counted(len(means), "point"))
 	if !firm && launches[len(launches)-1].off != 0 {
 		b.State = BaselineUnsure
 		b.Why = gap + ", but no two launches bear that entry out, so it stops nothing."
@@ -126,19 +131,28 @@ func (b *Baseline) rule(launches []launchGap, gap string) {
 	mean, scatter := stat.Mean(run), math.Sqrt(stat.VarianceOf(run).Value)
 	switch {
 	case last.off == 0 && len(launches) > 1 && launches[len(launches)-2].off != 0:
-		b.State, b.Why = BaselineHeld, fmt.Sprintf("%s; one launch was off, but the next was within the tolerance of %s.", gap, tuner.Percent(last.tolerance))
+		b.State = BaselineHeld
+		b.Why = fmt.Sprintf("%s; one launch was off, but the next was within the tolerance of %s.",
+			gap, tuner.Percent(last.tolerance))
 	case last.off == 0:
-		b.State, b.Why = BaselineHeld, fmt.Sprintf("%s, within the tolerance of %s.", gap, tuner.Percent(last.tolerance))
+		b.State = BaselineHeld
+		b.Why = fmt.Sprintf("%s, within the tolerance of %s.", gap, tuner.Percent(last.tolerance))
 	case len(launches) == 1 || launches[len(launches)-2].off == 0:
-		b.State, b.Why = BaselineDoubtful, fmt.Sprintf("%s, and %s; one launch can be unlucky, so measure it once more.", gap, last.fault)
+		b.State = BaselineDoubtful
+		b.Why = fmt.Sprintf("%s, and %s; one launch can be unlucky, so measure it once more.", gap, last.fault)
 	case launches[len(launches)-2].off != last.off:
-		b.State, b.Why = BaselineHeld, gap+"; its launches fall on both sides, which is noise and not drift."
+		b.State = BaselineHeld
+		b.Why = gap + "; its launches fall on both sides, which is noise and not drift."
 	case len(run) < 2 || math.Abs(mean) > driftClearance*scatter:
-		b.State, b.Why = BaselineDrift, fmt.Sprintf("%s, and %s, as in the launch before.", gap, last.fault)
+		b.State = BaselineDrift
+		b.Why = fmt.Sprintf("%s, and %s, as in the launch before.", gap, last.fault)
 	case len(run) < driftLooks:
-		b.State, b.Why = BaselineDoubtful, gap+", but its launches differ too much from each other to call that a drift; measure it once more."
+		b.State = BaselineDoubtful
+		b.Why = gap + ", but its launches differ too much from each other to call that a drift; measure it once more."
 	default:
-		b.State, b.Why = BaselineHeld, fmt.Sprintf("%s, but its launches scatter by %.0f%% among themselves, so a drift cannot be told from noise.", gap, 100*scatter)
+		b.State = BaselineHeld
+		b.Why = fmt.Sprintf("%s, but its launches scatter by %.0f%% among themselves, "+
+			"so a drift cannot be told from noise.", gap, 100*scatter)
 	}
 }
 
@@ -147,7 +161,7 @@ func (b *Baseline) rule(launches []launchGap, gap string) {
 func offRun(launches []launchGap) []float64 {
 	last := launches[len(launches)-1]
 	before := launches[max(len(launches)-2, 0)]
-	points := slices.DeleteFunc(slices.Clone(last.at), func(id tuner.PointID) bool { _, ok := before.gaps[id]; return !ok })
+	points := list.Filter(last.at, func(id tuner.PointID) bool { _, ok := before.gaps[id]; return ok })
 	var run []float64
 	for _, l := range slices.Backward(launches) {
 		if l.off != last.off || len(points) == 0 {
@@ -156,7 +170,8 @@ func offRun(launches []launchGap) []float64 {
 		sum, complete := 0.0, true
 		for _, id := range points {
 			gap, ok := l.gaps[id]
-			sum, complete = sum+gap, complete && ok
+			sum += gap
+			complete = complete && ok
 		}
 		if complete {
 			run = append(run, sum/float64(len(points)))
@@ -188,11 +203,15 @@ func weighGaps(gaps map[tuner.PointID]float64, n stat.Noise, tolerance policies.
 	atPoint := max(pointTolerance*l.tolerance, n.UsualSwing([]tuner.PointID{worst}))
 	switch {
 	case max(mean, -mean) > l.tolerance:
-		l.off, l.at = math.Copysign(1, float64(mean)), ids
-		l.fault = fmt.Sprintf("the latest launch is %s, beyond the tolerance of %s", tuner.SignedPercent(mean), tuner.Percent(l.tolerance))
+		l.off = math.Copysign(1, float64(mean))
+		l.at = ids
+		l.fault = fmt.Sprintf("the latest launch is %s, beyond the tolerance of %s",
+			tuner.SignedPercent(mean), tuner.Percent(l.tolerance))
 	case max(single, -single) > atPoint:
-		l.off, l.at = math.Copysign(1, float64(single)), []tuner.PointID{worst}
-		l.fault = fmt.Sprintf("the latest launch is %s at %s, beyond the %s allowed to one point", tuner.SignedPercent(single), worst, tuner.Percent(atPoint))
+		l.off = math.Copysign(1, float64(single))
+		l.at = []tuner.PointID{worst}
+		l.fault = fmt.Sprintf("the latest launch is %s at %s, beyond the %s allowed to one point",
+			tuner.SignedPercent(single), worst, tuner.Percent(atPoint))
 	}
 	return l
 }

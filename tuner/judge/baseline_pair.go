@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"nightjar/internal/list"
 	"nightjar/policies"
 	"nightjar/tuner"
 )
@@ -16,7 +17,7 @@ import (
 // source has completed. It returns the row of each matched point too.
 func lineUp(r tuner.Recipe, o tuner.Official) (Baseline, []tuner.OfficialRow) {
 	b := Baseline{Notes: slices.Clone(o.Notes)}
-	rows := slices.DeleteFunc(slices.Clone(o.Rows), func(row tuner.OfficialRow) bool { _, _, ok := rowThroughput(row); return !ok })
+	rows := list.Filter(o.Rows, func(row tuner.OfficialRow) bool { _, _, ok := rowThroughput(row); return ok })
 	if left := len(o.Rows) - len(rows); left > 0 {
 		b.Notes = append(b.Notes, fmt.Sprintf("Rows of %s left out for stating no throughput: %d.", o.Name(), left))
 	}
@@ -35,7 +36,8 @@ func lineUp(r tuner.Recipe, o tuner.Official) (Baseline, []tuner.OfficialRow) {
 		id := p.ID()
 		if row, ok := chooseRow(r, byPoint[id]); ok {
 			metric, value, _ := rowThroughput(row)
-			b.Matched, used = append(b.Matched, id), append(used, row)
+			b.Matched = append(b.Matched, id)
+			used = append(used, row)
 			b.Rows = append(b.Rows, BaselineRow{Point: p, Metric: metric, Official: value})
 			continue
 		}
@@ -47,9 +49,12 @@ func lineUp(r tuner.Recipe, o tuner.Official) (Baseline, []tuner.OfficialRow) {
 	for _, p := range r.Points {
 		delete(byPoint, p.ID())
 	}
-	b.Retired = slices.SortedFunc(maps.Keys(byPoint), func(x, y tuner.PointID) int { return tuner.ComparePoints(byPoint[x][0].Point, byPoint[y][0].Point) })
+	b.Retired = slices.SortedFunc(maps.Keys(byPoint), func(x, y tuner.PointID) int {
+		return tuner.ComparePoints(byPoint[x][0].Point, byPoint[y][0].Point)
+	})
 	if len(ambiguous) > 0 {
-		b.Notes = append(b.Notes, fmt.Sprintf("The official rows for %s are ambiguous, and are not used.", listPoints(ambiguous)))
+		b.Notes = append(b.Notes, fmt.Sprintf("The official rows for %s are ambiguous, and are not used.",
+			listPoints(ambiguous)))
 	}
 	if o.IsLedger() {
 		b.State = BaselineLinedUp
@@ -63,13 +68,20 @@ func lineUp(r tuner.Recipe, o tuner.Official) (Baseline, []tuner.OfficialRow) {
 	b.Notes = append(b.Notes, provenance(r, used)...)
 	switch {
 	case len(rows) == 0:
-		b.State, b.Why = BaselineNone, "There are no official results for the recipe, so a change is judged against its control alone."
+		b.State = BaselineNone
+		b.Why = "There are no official results for the recipe, so a change is judged against its control alone."
 	case len(used) == 0 && len(ambiguous) > 0:
-		b.State, b.Why = BaselineMismatch, "No point pairs with exactly one official result: the rows repeat a point, or lack the topology that tells points apart."
+		b.State = BaselineMismatch
+		b.Why = "No point pairs with exactly one official result: the rows repeat a point, " +
+			"or lack the topology that tells points apart."
 	case len(used) == 0:
-		b.State, b.Why = BaselineMismatch, fmt.Sprintf("No point of the recipe has an official result; those published are %s.", listPoints(b.Retired))
+		b.State = BaselineMismatch
+		b.Why = fmt.Sprintf("No point of the recipe has an official result; those published are %s.",
+			listPoints(b.Retired))
 	default:
-		b.State, b.Why = BaselineLinedUp, fmt.Sprintf("Points with an official result: %d (%d retired, %d unpublished).", len(used), len(b.Retired), len(b.Unpublished))
+		b.State = BaselineLinedUp
+		b.Why = fmt.Sprintf("Points with an official result: %d (%d retired, %d unpublished).",
+			len(used), len(b.Retired), len(b.Unpublished))
 	}
 	return b, used
 }
@@ -121,8 +133,10 @@ func provenance(r tuner.Recipe, rows []tuner.OfficialRow) []string {
 	}
 	var notes []string
 	if len(images) > 0 {
-		notes = append(notes, fmt.Sprintf("Official rows come from another image (%s) than the recipe's %s, so a gap may be the image's doing.",
-			strings.Join(slices.Sorted(maps.Keys(images)), ", "), r.Image))
+		notes = append(notes,
+			fmt.Sprintf("Official rows come from another image (%s) than the recipe's %s, "+
+				"so a gap may be the image's doing.",
+				strings.Join(slices.Sorted(maps.Keys(images)), ", "), r.Image))
 	}
 	if len(runs) > 1 {
 		note := fmt.Sprintf("The official rows mix %d runs", len(runs))

@@ -162,7 +162,8 @@ func (e *evidence) series(m policies.Metric, points ...*pointEvidence) stat.Seri
 			if complete = ok; !ok {
 				break
 			}
-			control, candidate = control+stat.Axis(m).Of(a), candidate+stat.Axis(m).Of(b)
+			control += stat.Axis(m).Of(a)
+			candidate += stat.Axis(m).Of(b)
 		}
 		if complete {
 			s.Add(control/float64(len(points)), candidate/float64(len(points)))
@@ -217,7 +218,9 @@ func (e *evidence) overall() stat.Contrast {
 	steps := e.steps(e.proof)
 	if !ok {
 		usual := stat.Axis(e.objective).UsualNoise()
-		c = stat.Contrast{Mean: stat.Mean(steps), Rounds: 1, Variance: stat.Variance{Value: usual * usual, DF: stat.AssumedDF}}
+		c = stat.Contrast{
+			Mean: stat.Mean(steps), Rounds: 1, Variance: stat.Variance{Value: usual * usual, DF: stat.AssumedDF},
+		}
 	}
 	c.Variance.Value = max(c.Variance.Value, stat.VarianceOf(steps).Value/2/float64(len(steps)))
 	return c

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"nightjar/internal/list"
 	"nightjar/policies"
 	"nightjar/tuner/stat"
 )
@@ -11,7 +12,7 @@ import (
 // spent reports that no further round will be run.
 func (t Input) spent() bool { return t.Final || len(t.Rounds) >= t.Policy.MaxRounds }
 
-// alpha is the chance of error allowed to one look, on one side. It shrinks with
+// alpha is the one-sided significance level of one look. It shrinks with
 // more looks than planned, and with the square of the trial's number, so that
 // the risks of all retries sum to less than two thirds of the first trial's.
 func (t Input) alpha() float64 {
@@ -20,7 +21,7 @@ func (t Input) alpha() float64 {
 	return lookAlpha * math.Log(PlannedRounds/2) / math.Log(looks/2) / (tries * tries)
 }
 
-// alphaFor is the risk behind a contrast's interval. It is smaller where the
+// alphaFor is the level behind a contrast's interval. It is smaller where the
 // estimate would be claimed as a gain or a loss, and after only two rounds.
 func (e *evidence) alphaFor(c stat.Contrast) float64 {
 	switch {
@@ -41,7 +42,7 @@ func (e *evidence) gains(c stat.Contrast) bool {
 	return c.Replicated() && c.Mean >= e.minGain() && c.Above(0, e.alphaFor(c))
 }
 
-// safe reports an interval that excludes a loss beyond the policy's.
+// safe is the non-inferiority test: an interval that excludes a loss beyond the policy's.
 func (e *evidence) safe(c stat.Contrast) bool {
 	return c.Replicated() && c.Above(e.maxLoss(), e.alphaFor(c))
 }
@@ -52,7 +53,7 @@ func (e *evidence) loses(c stat.Contrast) bool {
 }
 
 // reachable reports whether the rounds that are left could prove something,
-// given some hope. Fewer than MinRounds say too little of the noise to deny it.
+// were the effect futilityZ higher. Fewer than MinRounds say too little of the noise to deny it.
 func (e *evidence) reachable(c stat.Contrast, proven func(stat.Contrast) bool) bool {
 	c.Mean = c.At(futilityZ)
 	return c.Rounds < policies.MinRounds || proven(c.After(max(e.Policy.MaxRounds-len(e.Rounds), 0)))
@@ -80,9 +81,11 @@ func (e *evidence) weigh() findings {
 	}
 	// One bad launch must not end a trial that the other rounds favour before
 	// there are enough of them to set it aside.
-	if d := e.series(e.objective, e.proof...).Differences(); len(d) > 1 && len(d) < stat.TrimRounds && c.Variance.Value > stat.HighNoise*stat.HighNoise {
+	d := e.series(e.objective, e.proof...).Differences()
+	if len(d) > 1 && len(d) < stat.TrimRounds && c.Variance.Value > stat.HighNoise*stat.HighNoise {
 		slices.Sort(d)
-		f.mayGain, f.maySafe = f.mayGain || d[1] >= e.minGain(), f.maySafe || d[1] > e.maxLoss()
+		f.mayGain = f.mayGain || d[1] >= e.minGain()
+		f.maySafe = f.maySafe || d[1] > e.maxLoss()
 	}
 	if c.Mean < e.maxLoss() || e.anyCheck(guardCheck.suspect) {
 		f.partGain, f.partMayGain = e.weighParts()
@@ -91,9 +94,9 @@ func (e *evidence) weigh() findings {
 }
 
 // weighParts looks for a gain among the points whose guards look sound, taken
-// together, and at each point alone. The risk is shared among all these.
+// together, and at each point alone. The level is divided among them (Bonferroni).
 func (e *evidence) weighParts() (gain, mayGain bool) {
-	parts := [][]*pointEvidence{slices.DeleteFunc(slices.Clone(e.proof), func(p *pointEvidence) bool { return p.has(guardCheck.suspect) })}
+	parts := [][]*pointEvidence{list.Filter(e.proof, func(p *pointEvidence) bool { return !p.has(guardCheck.suspect) })}
 	for _, p := range e.proof {
 		parts = append(parts, []*pointEvidence{p})
 	}

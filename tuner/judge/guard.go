@@ -34,14 +34,16 @@ var tailFamilies = [][]policies.Metric{
 const (
 	// tailRequests is the fewest requests whose tail is guarded.
 	tailRequests = 20
-	// Under fullTail requests a p99 is little more than the slowest one, and its
-	// margin is thinTailWidth times as wide.
+	// FullTail is the fewest requests whose p99 is more than the slowest one. With
+	// fewer, its margin is thinTailWidth times as wide.
 	FullTail      = 100
 	thinTailWidth = 4
 )
 
 func typicalFirst(l policies.Latency) []policies.Metric {
-	return []policies.Metric{policies.Median.Of(l), policies.Mean.Of(l), policies.P90.Of(l), policies.P95.Of(l), policies.P99.Of(l)}
+	return []policies.Metric{
+		policies.Median.Of(l), policies.Mean.Of(l), policies.P90.Of(l), policies.P95.Of(l), policies.P99.Of(l),
+	}
 }
 
 // Guards is what the judge checks for harm at every point. Of each family, the
@@ -117,7 +119,7 @@ func (e *evidence) checkGuards() (unchecked []string) {
 		for _, m := range slices.Sorted(maps.Keys(limits)) {
 			if check, ok := e.checkLimit(p, m, limits[m]); ok {
 				p.checks = append(p.checks, check)
-			} else if m != policies.ErrorRate && !slices.ContainsFunc(guardedFamilies, func(f []policies.Metric) bool { return f[0] == m }) {
+			} else if m != policies.ErrorRate && !headsFamily(m) {
 				absent[m]++
 			}
 		}
@@ -130,6 +132,10 @@ func (e *evidence) checkGuards() (unchecked []string) {
 		unchecked = append(unchecked, e.atPoints(name, absent[m]))
 	}
 	return append(unchecked, e.uncheckedWork()...)
+}
+
+func headsFamily(m policies.Metric) bool {
+	return slices.ContainsFunc(guardedFamilies, func(f []policies.Metric) bool { return f[0] == m })
 }
 
 // atPoints adds to a name at how many points it is meant, unless at all.
@@ -162,19 +168,23 @@ func (e *evidence) checkMargin(p *pointEvidence, m policies.Metric, tail bool) g
 		margin *= thinTailWidth
 	}
 	change, _ := e.contrast(m, p)
-	c := guardCheck{Guard: tuner.Guard{Metric: m, Change: change.Estimate(stat.Axis(m), e.alpha())}, change: change, room: change}
+	c := guardCheck{
+		Guard: tuner.Guard{Metric: m, Change: change.Estimate(stat.Axis(m), e.alpha())}, change: change, room: change,
+	}
 	c.tail = tail
 	c.room.Mean -= stat.Axis(m).Step(-margin)
 	// Among many points and metrics some harm is always seen, so it counts as
-	// real only at a risk shared among them.
+	// real only at a level divided among them (Bonferroni).
 	harmed := change.Below(0, e.alpha()/float64(len(e.paired)*len(guardedFamilies)))
 	c.State = e.guardState(p, c, harmed)
 	switch {
 	case c.State == tuner.GuardHeld:
 	case m == policies.ErrorRate:
-		c.Detail = fmt.Sprintf("a further %s of requests fail, against a margin of %s", tuner.Percent(-c.Change.Value), tuner.Percent(margin))
+		c.Detail = fmt.Sprintf("a further %s of requests fail, against a margin of %s",
+			tuner.Percent(-c.Change.Value), tuner.Percent(margin))
 	default:
-		c.Detail = fmt.Sprintf("%s is %s, against a margin of %s", m, betterOrWorse(c.Change.Value), tuner.Percent(margin))
+		c.Detail = fmt.Sprintf("%s is %s, against a margin of %s",
+			m, betterOrWorse(c.Change.Value), tuner.Percent(margin))
 	}
 	return c
 }
@@ -209,7 +219,8 @@ func (e *evidence) checkLimit(p *pointEvidence, m policies.Metric, limit float64
 	case c.State == tuner.GuardHeld:
 		return c, true
 	case m == policies.ErrorRate:
-		c.Detail = fmt.Sprintf("%s of requests fail, against a limit of %s", tuner.Percent(policies.Fraction(-mean)), tuner.Percent(policies.Fraction(limit)))
+		c.Detail = fmt.Sprintf("%s of requests fail, against a limit of %s",
+			tuner.Percent(policies.Fraction(-mean)), tuner.Percent(policies.Fraction(limit)))
 	default:
 		c.Detail = fmt.Sprintf("%s is %s, against a limit of %s", m, roundedTime(math.Exp(-mean)), roundedTime(limit))
 	}
@@ -255,7 +266,8 @@ func (e *evidence) excused(p *pointEvidence, c guardCheck) bool {
 	case c.Limit > 0:
 		return !c.suspect()
 	default:
-		return latency == policies.TTFT && (!c.suspect() || p.rounds >= e.Policy.MaxRounds && c.change.At(continueZ) > 0)
+		return latency == policies.TTFT &&
+			(!c.suspect() || p.rounds >= e.Policy.MaxRounds && c.change.At(continueZ) > 0)
 	}
 }
 

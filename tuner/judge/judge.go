@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sort"
 
+	"nightjar/internal/list"
 	"nightjar/policies"
 	"nightjar/tuner"
 	"nightjar/tuner/stat"
@@ -15,15 +16,17 @@ import (
 
 // These were tuned against BenchmarkVerdicts; docs/statistics.md explains them.
 const (
-	// lookAlpha is the one-sided risk of each look at a trial of plannedRounds.
-	lookAlpha     = 0.015
+	// lookAlpha is the one-sided significance level of each look at a trial of
+	// PlannedRounds. It is the same at every look, as in Pocock's group-sequential test.
+	lookAlpha = 0.015
+	// PlannedRounds is the number of looks for which lookAlpha was set.
 	PlannedRounds = 8
-	// Where a gain or a loss is at stake that risk is divided by claimCaution,
-	// or by recalledCaution if remembered noise bears the rounds out.
+	// Where a gain or a loss is at stake that level is divided by claimDivisor,
+	// or by priorClaimDivisor if the rounds agree with the remembered noise.
 	claimDivisor      = 10
 	priorClaimDivisor = 7.5
-	// futilityZ is how many standard errors are granted to an estimate before what
-	// it would prove is given up.
+	// futilityZ is how many standard errors are added to an estimate before the
+	// trial is stopped for futility.
 	futilityZ = 0.3
 	// continueZ is how many standard errors from zero make an effect worth a round.
 	continueZ = 2.0
@@ -37,7 +40,9 @@ const (
 // It may be called after every round: its error rates allow for that.
 func Decide(t Input) tuner.Judgement {
 	e := gatherEvidence(t)
-	j := tuner.Judgement{Verdict: tuner.Inconclusive, Objective: e.objective, Rounds: len(t.Rounds), Points: []tuner.PointResult{}}
+	j := tuner.Judgement{
+		Verdict: tuner.Inconclusive, Objective: e.objective, Rounds: len(t.Rounds), Points: []tuner.PointResult{},
+	}
 	j.Unchecked = e.checkGuards()
 	var f findings
 	if len(e.proof) > 0 {
@@ -116,7 +121,7 @@ func (e *evidence) pass(v tuner.Verdict, bar float64) ruling {
 	blocked := slices.ContainsFunc(e.paired, func(p *pointEvidence) bool {
 		return p.has(guardCheck.broken) || p.once && !e.Recheck && p.has(guardCheck.doubtful)
 	})
-	doubtful := slices.DeleteFunc(slices.Clone(e.paired), func(p *pointEvidence) bool { return !p.has(guardCheck.doubtful) })
+	doubtful := list.Filter(e.paired, func(p *pointEvidence) bool { return p.has(guardCheck.doubtful) })
 	switch {
 	case blocked:
 		return ruling{verdict: tuner.Inconclusive, ground: groundGuard}
@@ -162,7 +167,8 @@ func (e *evidence) moreRounds(f findings) int {
 		}
 		equivalent := e.safe(later) && (e.Goal == tuner.MustNotHarm || later.Mean < e.minGain())
 		return !e.gains(later) && !equivalent || e.anyCheck(func(c guardCheck) bool {
-			return c.doubtful() && math.Abs(c.room.Mean) < clearanceZ*c.room.After(more).StdErr() && more < e.Policy.MaxRounds
+			return c.doubtful() && math.Abs(c.room.Mean) < clearanceZ*c.room.After(more).StdErr() &&
+				more < e.Policy.MaxRounds
 		})
 	}
 	// The contrast only narrows, so the first count that settles it is found by halving.

@@ -22,7 +22,8 @@ func Narrow(r tuner.Recipe, c tuner.Change, j tuner.Judgement) (tuner.Change, bo
 		gain, kept := 0.0, 0
 		for _, p := range j.Points {
 			if when.Holds(p.Point) {
-				gain, kept = gain+worth(p), kept+1
+				gain += worth(p)
+				kept++
 				if sharesBrokenTail(p, j) {
 					gain = math.Inf(-1)
 				}

@@ -37,7 +37,8 @@ func DescribeNoise(n stat.Noise) string {
 		text += " Standard deviation between launches: " + strings.Join(figures, "; ") + "."
 	}
 	if !enough {
-		return text + fmt.Sprintf(" Verdicts use the memory once it has %d launches of the same recipe.", stat.MinPriorDF+1)
+		return text + fmt.Sprintf(" Verdicts use the memory once it has %d launches of the same recipe.",
+			stat.MinPriorDF+1)
 	}
 	return text + " While new rounds agree with this, a clear change can pass in two rounds."
 }
@@ -50,7 +51,8 @@ func describeMetric(n stat.Noise, m policies.Metric, points []tuner.PointID, pas
 	worst, most := points[0], 0.0
 	for _, id := range points {
 		if sd, _ := n.StdDev(m, id); float64(sd) > most {
-			worst, most = id, float64(sd)
+			worst = id
+			most = float64(sd)
 		}
 	}
 	return fmt.Sprintf("%s over %d points (at most %.2f%%, at %s)", text, len(points), 100*most, worst)

@@ -29,7 +29,8 @@ func compareFrontiers(points []tuner.PointResult) []tuner.Frontier {
 		if !fast || !ok {
 			continue
 		}
-		workload := strings.TrimSuffix(string(tuner.Point{ISL: p.Point.ISL, OSL: p.Point.OSL, Dataset: p.Point.Dataset, Shape: p.Point.Shape}.ID()), "/c0")
+		unloaded := tuner.Point{ISL: p.Point.ISL, OSL: p.Point.OSL, Dataset: p.Point.Dataset, Shape: p.Point.Shape}
+		workload := strings.TrimSuffix(string(unloaded.ID()), "/c0")
 		if control[workload] == nil {
 			order = append(order, workload)
 		}
@@ -55,7 +56,8 @@ func compareCurves(control, candidate []curvePoint) (tuner.Frontier, bool) {
 		if len(xs) < 2 || curves[i].Fit(xs, ys) != nil {
 			return tuner.Frontier{}, false
 		}
-		from, to = max(from, xs[0]), min(to, xs[len(xs)-1])
+		from = max(from, xs[0])
+		to = min(to, xs[len(xs)-1])
 	}
 	if from >= to {
 		return tuner.Frontier{}, false
@@ -66,7 +68,10 @@ func compareCurves(control, candidate []curvePoint) (tuner.Frontier, bool) {
 		steps[i] = curves[1].Predict(x) - curves[0].Predict(x)
 	}
 	gain := stat.Axis(policies.Throughput).Gain
-	return tuner.Frontier{From: math.Exp(from), To: math.Exp(to), Mean: gain(stat.Mean(steps)), Worst: gain(slices.Min(steps)), Best: gain(slices.Max(steps))}, true
+	return tuner.Frontier{
+		From: math.Exp(from), To: math.Exp(to), Mean: gain(stat.Mean(steps)), Worst: gain(slices.Min(steps)),
+		Best: gain(slices.Max(steps)),
+	}, true
 }
 
 // undominated returns the points that no other beats on both axes, by rising interactivity.
@@ -76,7 +81,8 @@ func undominated(points []curvePoint) (xs, ys []float64) {
 	})
 	for _, p := range points {
 		if len(ys) == 0 || p.throughput > ys[len(ys)-1] {
-			xs, ys = append(xs, p.interactivity), append(ys, p.throughput)
+			xs = append(xs, p.interactivity)
+			ys = append(ys, p.throughput)
 		}
 	}
 	slices.Reverse(xs)

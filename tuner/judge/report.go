@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"nightjar/internal/list"
 	"nightjar/policies"
 	"nightjar/tuner"
 	"nightjar/tuner/stat"
@@ -57,7 +58,9 @@ func (e *evidence) typical(id tuner.PointID) (control, candidate tuner.Metrics) 
 		}
 		return medians
 	}
-	return of(func(r tuner.Round) tuner.Metrics { return r.Control[id] }), of(func(r tuner.Round) tuner.Metrics { return r.Candidate[id] })
+	control = of(func(r tuner.Round) tuner.Metrics { return r.Control[id] })
+	candidate = of(func(r tuner.Round) tuner.Metrics { return r.Candidate[id] })
+	return control, candidate
 }
 
 func (e *evidence) explain(j tuner.Judgement, f findings, g ground) string {
@@ -72,7 +75,8 @@ func (e *evidence) explain(j tuner.Judgement, f findings, g ground) string {
 		return fmt.Sprintf("An arm has no usable result at %s, so the change cannot pass.%s",
 			listPoints(j.Missing), e.firstFault())
 	}
-	return fmt.Sprintf("The gain in %s is %s after %s%s.", e.objective, spell(j.Gain), tuner.Counted(f.overall.Rounds+f.overall.Outliers, "round"), e.conclude(j, f, g))
+	return fmt.Sprintf("The gain in %s is %s after %s%s.", e.objective, spell(j.Gain),
+		tuner.Counted(f.overall.Rounds+f.overall.Outliers, "round"), e.conclude(j, f, g))
 }
 
 func (e *evidence) conclude(j tuner.Judgement, f findings, g ground) string {
@@ -84,9 +88,11 @@ func (e *evidence) conclude(j tuner.Judgement, f findings, g ground) string {
 	case j.Verdict == tuner.Improved:
 		return ", and every checked guard holds"
 	case j.Verdict == tuner.Equivalent && j.Gain.Value >= e.Policy.MinGain:
-		return fmt.Sprintf(": a loss beyond %s is ruled out, and the gain is not proven", tuner.Percent(e.Policy.MaxLoss))
+		return fmt.Sprintf(": a loss beyond %s is ruled out, and the gain is not proven",
+			tuner.Percent(e.Policy.MaxLoss))
 	case j.Verdict == tuner.Equivalent:
-		return fmt.Sprintf(": a loss beyond %s is ruled out, and no gain of %s is shown", tuner.Percent(e.Policy.MaxLoss), tuner.Percent(e.Policy.MinGain))
+		return fmt.Sprintf(": a loss beyond %s is ruled out, and no gain of %s is shown",
+			tuner.Percent(e.Policy.MaxLoss), tuner.Percent(e.Policy.MinGain))
 	case j.Verdict == tuner.Mixed && f.gain:
 		return ": there is a real gain, but " + harm
 	case j.Verdict == tuner.Mixed:
@@ -103,15 +109,18 @@ func (e *evidence) conclude(j tuner.Judgement, f findings, g ground) string {
 	case g == groundHopeless && f.overall.Rounds > 1 && f.overall.StdErr() > stat.HighNoise+e.minGain():
 		return ": no gain shows, though noise this large could hide one" + stillNeeded(j)
 	case g == groundHopeless && e.Final:
-		return fmt.Sprintf(": a gain of %s is unlikely, but nothing is proven", tuner.Percent(e.Policy.MinGain)) + stillNeeded(j)
+		return fmt.Sprintf(": a gain of %s is unlikely, but nothing is proven", tuner.Percent(e.Policy.MinGain)) +
+			stillNeeded(j)
 	case g == groundHopeless && f.overall.Rounds == 1:
-		return fmt.Sprintf(": one round proves nothing, but a gain of %s is too unlikely to pay for another", tuner.Percent(e.Policy.MinGain))
+		return fmt.Sprintf(": one round proves nothing, but a gain of %s is too unlikely to pay for another",
+			tuner.Percent(e.Policy.MinGain))
 	case g == groundHopeless:
 		return fmt.Sprintf(": a gain of %s is too unlikely to pay for another round", tuner.Percent(e.Policy.MinGain))
 	case f.overall.Rounds == 1:
 		return ", and one round cannot tell a change from a lucky launch" + stillNeeded(j)
 	case !f.overall.Replicated():
-		return fmt.Sprintf(", and a pass needs %d rounds unless the recipe's noise is known", policies.MinRounds) + stillNeeded(j)
+		return fmt.Sprintf(", and a pass needs %d rounds unless the recipe's noise is known", policies.MinRounds) +
+			stillNeeded(j)
 	case f.loss || e.anyCheck(guardCheck.harmful):
 		return ": " + harm + ", and it is open whether some points gain"
 	default:
@@ -129,9 +138,11 @@ func stillNeeded(j tuner.Judgement) string {
 // worstGuard describes the first chosen guard of the point where that stands
 // furthest on the wrong side. There must be one.
 func (e *evidence) worstGuard(is func(guardCheck) bool) string {
-	points := slices.DeleteFunc(slices.Clone(e.paired), func(p *pointEvidence) bool { return !p.has(is) })
+	points := list.Filter(e.paired, func(p *pointEvidence) bool { return p.has(is) })
 	first := func(p *pointEvidence) guardCheck { return p.checks[slices.IndexFunc(p.checks, is)] }
-	worst := slices.MinFunc(points, func(a, b *pointEvidence) int { return cmp.Compare(first(a).room.Mean, first(b).room.Mean) })
+	worst := slices.MinFunc(points, func(a, b *pointEvidence) int {
+		return cmp.Compare(first(a).room.Mean, first(b).room.Mean)
+	})
 	text := fmt.Sprintf("at %s %s", worst.id, first(worst).Detail)
 	if first(worst).doubtful() {
 		text += ", which is in doubt"
@@ -150,11 +161,11 @@ func (e *evidence) notes(f findings) []string {
 			notes = append(notes, fmt.Sprintf(format, args...))
 		}
 	}
-	var proof, wild, unclear []tuner.PointID
+	var proof, trimmed, unclear []tuner.PointID
 	for _, p := range e.proof {
 		proof = append(proof, p.id)
 		if p.has(func(c guardCheck) bool { return c.change.Outliers > 0 }) {
-			wild = append(wild, p.id)
+			trimmed = append(trimmed, p.id)
 		}
 		if p.has(func(c guardCheck) bool {
 			return c.State == tuner.GuardHeld && !c.clear()
@@ -162,15 +173,24 @@ func (e *evidence) notes(f findings) []string {
 			unclear = append(unclear, p.id)
 		}
 	}
-	note(len(proof) > 0 && len(proof) < len(e.paired), "The gain and its interval are those of %s. Measured once, and checked against the margins only: %s.",
+	note(len(proof) > 0 && len(proof) < len(e.paired),
+		"The gain and its interval are those of %s. Measured once, and checked against the margins only: %s.",
 		listPoints(proof), tuner.Counted(len(e.paired)-len(proof), "other point"))
-	note(e.objective == policies.TotalThroughput && e.Policy.Objective != e.objective, "No result states output throughput, so total throughput is judged.")
-	note(f.overall.Prior == stat.PriorUsed, "The rounds agree with the recipe's remembered noise, which counts toward the interval.")
-	note(f.overall.Prior == stat.PriorRejected, "The rounds do not agree with the recipe's remembered level or noise, so that memory is not used.")
-	note(e.Tries > 0, "The change was tried %s before without a pass, so the interval is wider.", tuner.Counted(e.Tries, "time"))
-	note(f.overall.Outliers > 0, "The overall gain leaves out %s that stood wildly apart from the rest.", tuner.Counted(f.overall.Outliers, "round"))
-	note(len(wild) > 0, "A reading that stood wildly apart from the rest is left out of a guard at %s.", listPoints(wild))
-	note(len(unclear) > 0, "At %s a guard is within its own noise of the margin or limit. It counts as held, but is not proven.", listPoints(unclear))
+	note(e.objective == policies.TotalThroughput && e.Policy.Objective != e.objective,
+		"No result states output throughput, so total throughput is judged.")
+	note(f.overall.Prior == stat.PriorUsed,
+		"The rounds agree with the recipe's remembered noise, which counts toward the interval.")
+	note(f.overall.Prior == stat.PriorRejected,
+		"The rounds do not agree with the recipe's remembered level or noise, so that memory is not used.")
+	note(e.Tries > 0, "The change was tried %s before without a pass, so the interval is wider.",
+		tuner.Counted(e.Tries, "time"))
+	note(f.overall.Outliers > 0, "The overall gain leaves out %s that stood wildly apart from the rest.",
+		tuner.Counted(f.overall.Outliers, "round"))
+	note(len(trimmed) > 0, "A reading that stood wildly apart from the rest is left out of a guard at %s.",
+		listPoints(trimmed))
+	note(len(unclear) > 0,
+		"At %s a guard is within its own noise of the margin or limit. It counts as held, but is not proven.",
+		listPoints(unclear))
 	var few []tuner.PointID
 	for _, p := range e.paired {
 		unguarded := func(family []policies.Metric) bool {
@@ -181,7 +201,8 @@ func (e *evidence) notes(f findings) []string {
 		}
 	}
 	note(len(few) > 0, "The tails are not guarded at %s, for want of %d requests.", listPoints(few), tailRequests)
-	note(e.floored, "Goodput under %s of a point's best counts as that much, which understates the change there.", tuner.Percent(goodputFloor))
+	note(e.floored, "Goodput under %s of a point's best counts as that much, which understates the change there.",
+		tuner.Percent(goodputFloor))
 	return notes
 }
 
@@ -193,11 +214,14 @@ func (e *evidence) standout() []string {
 		return nil
 	}
 	change := func(p *pointEvidence) stat.Contrast { return p.checks[0].change }
-	best := slices.MaxFunc(e.paired, func(a, b *pointEvidence) int { return cmp.Compare(change(a).Mean, change(b).Mean) })
+	best := slices.MaxFunc(e.paired, func(a, b *pointEvidence) int {
+		return cmp.Compare(change(a).Mean, change(b).Mean)
+	})
 	if c := change(best); c.At(-stdErrs) < max(e.minGain(), stat.Median(e.steps(e.paired))) {
 		return nil
 	}
-	return []string{fmt.Sprintf("%s stands out with %s. That is not proven: to test it, limit the change to such points with --when.",
+	return []string{fmt.Sprintf("%s stands out with %s. That is not proven: to test it, "+
+		"limit the change to such points with --when.",
 		best.id, tuner.SignedPercent(stat.Axis(e.objective).Gain(change(best).Mean)))}
 }
 
@@ -205,7 +229,8 @@ func spell(e *tuner.Estimate) string {
 	if !e.Bounded() {
 		return tuner.SignedPercent(e.Value)
 	}
-	return fmt.Sprintf("%s (95%% interval %s to %s)", tuner.SignedPercent(e.Value), tuner.SignedPercent(*e.Low), tuner.SignedPercent(*e.High))
+	return fmt.Sprintf("%s (95%% interval %s to %s)",
+		tuner.SignedPercent(e.Value), tuner.SignedPercent(*e.Low), tuner.SignedPercent(*e.High))
 }
 
 func betterOrWorse(gain policies.Fraction) string {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"nightjar/internal/list"
 	"nightjar/policies"
 	"nightjar/tuner"
 	"nightjar/tuner/stat"
@@ -25,7 +26,7 @@ func (p *pointEvidence) workSeries(m policies.Metric) stat.Series {
 
 // measured returns the rounds that have the point in both arms.
 func (p *pointEvidence) measured() []armPair {
-	return slices.DeleteFunc(slices.Clone(p.pairs), func(pair armPair) bool { return pair.control == nil })
+	return list.Filter(p.pairs, func(pair armPair) bool { return pair.control != nil })
 }
 
 // replayed reports a count that differs between rounds and never between arms,
@@ -100,13 +101,16 @@ func (e *evidence) weighWork(p *pointEvidence, m policies.Metric, s stat.Series,
 	detail := rule.describe(stat.Mean(s.Differences()))
 	// Requests that fail now and then may yet do so in the control too.
 	steady := !rule.ofRequests() || !slices.Contains(s.Differences(), 0)
-	if e.spent() || c.Rounds >= policies.MinRounds && steady && rule.exceeded(c.Mean, stdErr, c.CriticalValue(workAlpha)) {
+	replicated := c.Rounds >= policies.MinRounds && steady
+	if e.spent() || replicated && rule.exceeded(c.Mean, stdErr, c.CriticalValue(workAlpha)) {
 		p.fault = detail
 		p.failing = m == policies.ErrorRate && c.Rounds >= policies.MinRounds
 		return
 	}
 	c.Mean = -math.Abs(c.Mean)
-	p.doubts = append(p.doubts, guardCheck{Guard: tuner.Guard{Metric: m, State: tuner.GuardDoubtful, Detail: detail}, room: c})
+	p.doubts = append(p.doubts, guardCheck{
+		Guard: tuner.Guard{Metric: m, State: tuner.GuardDoubtful, Detail: detail}, room: c,
+	})
 }
 
 // forgiveMishap clears the widest of several gaps in requests, if it is no

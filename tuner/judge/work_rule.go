@@ -67,7 +67,9 @@ func workRuleOf(m policies.Metric, p tuner.Point, control tuner.Metrics) workRul
 		return r
 	}
 	root := math.Sqrt(control.Requests(p))
-	r.slack, r.chance, r.unseen = lengthSlack, randomSpread/root, randomSpread/root
+	r.slack = lengthSlack
+	r.chance = randomSpread / root
+	r.unseen = randomSpread / root
 	if p.Dataset == tuner.Agentic || m == policies.TextTokens {
 		r.slack = looseSlack
 	}

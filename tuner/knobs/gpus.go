@@ -61,9 +61,12 @@ func (s setup) footprint(point int) Footprint {
 		f.visible = cmp.Or(f.visible, len(listed(s.valueAt(point, name))))
 	}
 	if picked := s.pickedDevices(point, sizing); len(picked) > 0 {
-		f.GPUs, f.Reach, f.Stated = len(picked), slices.Max(picked)+1, true
+		f.GPUs = len(picked)
+		f.Reach = slices.Max(picked) + 1
+		f.Stated = true
 	} else if sizing.Spreads {
-		f.GPUs, f.Stated = cmp.Or(f.visible, s.Given, s.Points[point].GPUs(), 1), f.visible > 0
+		f.GPUs = cmp.Or(f.visible, s.Given, s.Points[point].GPUs(), 1)
+		f.Stated = f.visible > 0
 	}
 	// Nodes share the ranks out and add none, but each has at least one.
 	nodes := size(sizing.Nodes)
@@ -221,7 +224,8 @@ func settingsOfRole(s tuner.Settings, role string) tuner.Settings {
 }
 
 func changeOfRole(c tuner.Change, role string) tuner.Change {
-	c.Set, c.Env = lifted(c.Set, role), lifted(c.Env, role)
+	c.Set = lifted(c.Set, role)
+	c.Env = lifted(c.Env, role)
 	c.Unset = slices.Clone(c.Unset)
 	for i, name := range c.Unset {
 		c.Unset[i] = strings.TrimPrefix(name, role+".")

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 
+	"nightjar/internal/list"
 	"nightjar/policies"
 	"nightjar/policies/engines"
 	"nightjar/tuner"
@@ -71,7 +72,8 @@ func Merge(knobs []Knob, knob Knob) []Knob {
 	for _, option := range knob.Options {
 		i := slices.IndexFunc(knobs, func(k Knob) bool { return k.Name == knob.Name })
 		if i < 0 {
-			i, knobs = len(knobs), append(knobs, knob)
+			i = len(knobs)
+			knobs = append(knobs, knob)
 			knobs[i].Options = nil
 		}
 		if !slices.ContainsFunc(knobs[i].Options, func(o Option) bool { return SameValue(o.Value, option.Value) }) {
@@ -84,7 +86,7 @@ func Merge(knobs []Knob, knob Knob) []Knob {
 // entries returns the catalogue's entries for a setting.
 func (s setup) entries(name engines.Setting) []engines.Knob {
 	id := s.identity(name)
-	return slices.DeleteFunc(slices.Clone(s.catalogue().Knobs), func(e engines.Knob) bool { return s.identity(e.Name) != id })
+	return list.Filter(s.catalogue().Knobs, func(e engines.Knob) bool { return s.identity(e.Name) == id })
 }
 
 // current returns a setting's one value, or assumed where no point has it.

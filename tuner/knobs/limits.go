@@ -59,7 +59,8 @@ func (s setup) losses(after setup) []serviceLoss {
 		if maps.Equal(x, y) {
 			continue
 		}
-		names := slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(x)), maps.Keys(y)))))
+		names := slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(x)),
+			maps.Keys(y)))))
 		for _, limit := range limits {
 			for _, l := range s.matching(limit, names) {
 				told := slices.ContainsFunc(found, func(other serviceLoss) bool { return other.limit.Name == l.Name })

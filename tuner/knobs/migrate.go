@@ -57,12 +57,16 @@ func (s setup) migrate(c tuner.Change, r engines.Rename, a Assignment) (next tun
 		aside = " (" + r.Note + ")"
 	}
 	replaced := s.canonical(to) != s.canonical(a.Name)
-	taken := replaced && slices.ContainsFunc(s.inForce(), func(b Assignment) bool { return s.canonical(b.Name) == s.canonical(to) })
+	taken := replaced && slices.ContainsFunc(s.inForce(), func(b Assignment) bool {
+		return s.canonical(b.Name) == s.canonical(to)
+	})
 	if to == "" || taken || a.Value == tuner.Off && r.Value != "" {
-		return s.without(c, a.Name), fmt.Sprintf("dropped %s, which the engine no longer has%s", Spoken(a.Name), aside), true
+		return s.without(c, a.Name), fmt.Sprintf("dropped %s, which the engine no longer has%s",
+			Spoken(a.Name), aside), true
 	}
 	if r.Value == "" && !a.Name.IsVariable() && !to.IsVariable() {
-		return renamed(c, a.Name.Name(), to.Name()), fmt.Sprintf("renamed %s to %s%s", Spoken(a.Name), Spoken(to), aside), true
+		return renamed(c, a.Name.Name(), to.Name()), fmt.Sprintf("renamed %s to %s%s",
+			Spoken(a.Name), Spoken(to), aside), true
 	}
 	value, ok := a.Value, true
 	if r.Value != "" {
@@ -70,20 +74,23 @@ func (s setup) migrate(c tuner.Change, r engines.Rename, a Assignment) (next tun
 	}
 	sameTP := !slices.ContainsFunc(s.Points, func(p tuner.Point) bool { return p.Workers.TP != s.Points[0].Workers.TP })
 	if !ok || len(s.values(a.Name)) > 1 || len(c.When) > 0 || r.Value.Factors() != nil && !sameTP {
-		return c, fmt.Sprintf("%s must become %s, but not alike at every point; edit it by hand", Spoken(a.Name), Spoken(to)), false
+		return c, fmt.Sprintf("%s must become %s, but not alike at every point; edit it by hand",
+			Spoken(a.Name), Spoken(to)), false
 	}
 	if replaced {
 		c = s.without(c, a.Name)
 	} else {
 		to = a.Name
 	}
-	return c.With(Assignment{to, value}.Change()), fmt.Sprintf("replaced %s with %s %s%s", Spoken(a.Name), Spoken(to), value, aside), true
+	return c.With(Assignment{to, value}.Change()), fmt.Sprintf("replaced %s with %s %s%s",
+		Spoken(a.Name), Spoken(to), value, aside), true
 }
 
 // without returns c with the setting gone, whether c or the recipe brought it.
 func (s setup) without(c tuner.Change, name engines.Setting) tuner.Change {
 	c = c.With(Removal(name))
-	if !slices.ContainsFunc(newSetup(s.Recipe, tuner.Change{}, s.known).inForce(), func(a Assignment) bool { return a.Name == name }) {
+	isIt := func(a Assignment) bool { return a.Name == name }
+	if !slices.ContainsFunc(newSetup(s.Recipe, tuner.Change{}, s.known).inForce(), isIt) {
 		c = forgetting(c, name)
 	}
 	return c

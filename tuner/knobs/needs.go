@@ -35,7 +35,9 @@ func (s setup) validity(entry engines.Knob) (tuner.Condition, bool) {
 // recipeMeets takes an image that does not state its release for a recent one.
 func (s setup) recipeMeets(n engines.Need) bool {
 	fits := func(patterns []string, words ...string) bool {
-		return len(patterns) == 0 || slices.ContainsFunc(words, func(w string) bool { return engines.MatchesWord(patterns, w) })
+		return len(patterns) == 0 || slices.ContainsFunc(words, func(w string) bool {
+			return engines.MatchesWord(patterns, w)
+		})
 	}
 	if reached, known := s.release.Reached(n.Since); known && !reached {
 		return false
@@ -47,7 +49,8 @@ func (s setup) recipeMeets(n engines.Need) bool {
 	if n.ConfigFile != nil && *n.ConfigFile != slices.ContainsFunc(s.inForce(), dotted) {
 		return false
 	}
-	return fits(n.Hardware, s.Hardware, s.Image) && fits(n.Models, s.Model, s.Family) && fits(n.Precision, s.Precision) &&
+	return fits(n.Hardware, s.Hardware, s.Image) && fits(n.Models, s.Model, s.Family) &&
+		fits(n.Precision, s.Precision) &&
 		(n.Benchmark == nil || *n.Benchmark == s.Benchmark)
 }
 
@@ -68,8 +71,11 @@ func (s setup) pointMeets(n engines.Need, i int) bool {
 		}
 	}
 	// A native recipe says these in its flags, not in its points.
-	dpAttention := p.Workers.DPAttention || p.Decode.DPAttention || has("enable-dp-attention", "*") || has("enable-attention-dp", "*") ||
+	dpAttention := p.Workers.DPAttention || p.Decode.DPAttention || has("enable-dp-attention", "*") ||
+		has("enable-attention-dp", "*") ||
 		has("attn-dp-size", "*") && !has("attn-dp-size", "1")
-	speculates := p.Speculation != "" || has("speculative-algorithm", "*") || has("speculative-config", "*") || has("spec-tokens", "*")
-	return p.GPUs() >= n.MinGPUs && (dpAttention || !n.DPAttention) && (n.Speculation == nil || *n.Speculation == speculates)
+	speculates := p.Speculation != "" || has("speculative-algorithm", "*") || has("speculative-config", "*") ||
+		has("spec-tokens", "*")
+	return p.GPUs() >= n.MinGPUs && (dpAttention || !n.DPAttention) &&
+		(n.Speculation == nil || *n.Speculation == speculates)
 }

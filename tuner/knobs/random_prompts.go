@@ -46,12 +46,14 @@ func (s setup) randomCautions(after setup) (cautions []string) {
 }
 
 func (s setup) speculates() bool {
-	return slices.ContainsFunc(s.Points, func(p tuner.Point) bool { return p.Speculation != "" }) || s.flags(engines.Speculation)
+	drafts := func(p tuner.Point) bool { return p.Speculation != "" }
+	return slices.ContainsFunc(s.Points, drafts) || s.flags(engines.Speculation)
 }
 
 func (s setup) hasExperts() bool {
 	spread := func(p tuner.Point) bool { return max(p.Workers.EP, p.Decode.EP) > 1 }
-	return s.known.IsMoE(s.Model) || s.known.IsMoE(s.Family) || slices.ContainsFunc(s.Points, spread) || s.flags(engines.Experts)
+	return s.known.IsMoE(s.Model) || s.known.IsMoE(s.Family) || slices.ContainsFunc(s.Points, spread) ||
+		s.flags(engines.Experts)
 }
 
 // flags reports whether a flag of the kind is turned on. Variables do not

@@ -80,7 +80,9 @@ func earliestSignature(signatures []engines.Signature, log string) (sig engines.
 		}
 		line := strings.LastIndexByte(log[:span[0]], '\n') + 1
 		if !found || sig.Warning && !s.Warning || sig.Warning == s.Warning && line < at {
-			sig, at, found = s, line, true
+			sig = s
+			at = line
+			found = true
 		}
 	}
 	return sig, at, found
@@ -126,7 +128,8 @@ func (s setup) mendFlags(d Diagnosis, c tuner.Change, rejected []Assignment) Dia
 	for _, a := range rejected {
 		names = append(names, Spoken(a.Name))
 		if next, note, done := s.respell(repair, a); done {
-			repair, notes = next, append(notes, note)
+			repair = next
+			notes = append(notes, note)
 		}
 	}
 	if len(names) > 0 {
@@ -184,7 +187,8 @@ func (s setup) mendSettings(d Diagnosis, c tuner.Change, steps []engines.Repair)
 // Where points differ, it steps from the value that is furthest along, so that
 // none moves the wrong way.
 func (s setup) stepped(step engines.Repair) (string, bool) {
-	if reached, known := s.release.Reached(step.Since); known && !reached || !s.uses(step.Name) && step.Engine != s.Engine {
+	if reached, known := s.release.Reached(step.Since); known && !reached ||
+		!s.uses(step.Name) && step.Engine != s.Engine {
 		return "", false
 	}
 	if step.Set != "" {
@@ -221,6 +225,8 @@ func (s setup) offer(d Diagnosis, failed, repair tuner.Change, note string) Diag
 	if err != nil || repair.Empty() || repair.String() == failed.String() {
 		return d
 	}
-	d.Cause, d.Repair, d.Remedy = CauseRepairable, repair, note
+	d.Cause = CauseRepairable
+	d.Repair = repair
+	d.Remedy = note
 	return d
 }

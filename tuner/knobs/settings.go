@@ -41,6 +41,7 @@ func Edits(c tuner.Change) []Assignment {
 	return all
 }
 
+// Change returns the change that makes the assignment.
 func (a Assignment) Change() tuner.Change {
 	if a.Name.IsVariable() {
 		return tuner.Change{Env: map[string]string{a.Name.Name(): a.Value}}
@@ -48,6 +49,7 @@ func (a Assignment) Change() tuner.Change {
 	return tuner.Change{Set: map[string]string{a.Name.Name(): a.Value}}
 }
 
+// Removal returns the change that takes a setting away.
 func Removal(name engines.Setting) tuner.Change {
 	if name.IsVariable() {
 		return tuner.Change{UnsetEnv: []string{name.Name()}}
@@ -70,6 +72,7 @@ func SameValue(a, b string) bool {
 	return strings.EqualFold(a, b) || xok && yok && x == y
 }
 
+// Numeric reads a value that is a finite number.
 func Numeric(value string) (float64, bool) {
 	v, err := strconv.ParseFloat(value, 64)
 	return v, err == nil && !math.IsNaN(v) && !math.IsInf(v, 0)
@@ -194,7 +197,9 @@ func (s setup) valueAt(point int, name engines.Setting) string {
 
 // isSwitch reports whether the catalogue knows a setting to take no value.
 func (s setup) isSwitch(name engines.Setting) bool {
-	return slices.ContainsFunc(s.entries(name), func(e engines.Knob) bool { return slices.Contains(e.Values, tuner.On) })
+	return slices.ContainsFunc(s.entries(name), func(e engines.Knob) bool {
+		return slices.Contains(e.Values, tuner.On)
+	})
 }
 
 // uses reports whether any point has the setting turned on.
@@ -245,7 +250,8 @@ func (s setup) evaluate(f engines.Formula, current, proposed string) (string, bo
 	quantities[engines.Proposed], _ = Numeric(proposed)
 	for _, p := range s.Points {
 		for q, v := range map[engines.Quantity]int{
-			engines.Concurrency: p.Conc, engines.InputLength: p.ISL, engines.Sequence: p.ISL + p.OSL, engines.TensorSize: p.Workers.TP,
+			engines.Concurrency: p.Conc, engines.InputLength: p.ISL, engines.Sequence: p.ISL + p.OSL,
+			engines.TensorSize: p.Workers.TP,
 		} {
 			quantities[q] = max(quantities[q], float64(v))
 		}

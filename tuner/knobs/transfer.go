@@ -31,12 +31,15 @@ func Hints(r tuner.Recipe, others []tuner.Recipe, wins []Win, k engines.Knowledg
 		if len(hints) == maxHints {
 			return
 		}
-		if c := s.borrow(settings); !c.Empty() && !slices.ContainsFunc(hints, func(h tuner.Change) bool { return h.String() == c.String() }) {
+		if c := s.borrow(settings); !c.Empty() && !slices.ContainsFunc(hints, func(h tuner.Change) bool {
+			return h.String() == c.String()
+		}) {
 			hints = append(hints, c)
 		}
 	}
 	promise := func(w Win) float64 { return kinship(r, w.Recipe) * float64(w.Gain) }
-	for _, win := range slices.SortedStableFunc(slices.Values(wins), func(a, b Win) int { return cmp.Compare(promise(b), promise(a)) }) {
+	bestFirst := func(a, b Win) int { return cmp.Compare(promise(b), promise(a)) }
+	for _, win := range slices.SortedStableFunc(slices.Values(wins), bestFirst) {
 		if promise(win) > 0 {
 			take(Edits(win.Change)...)
 		}
@@ -64,7 +67,8 @@ func (s setup) habits(others []tuner.Recipe) []Assignment {
 	}
 	// A flag that is no known knob may be something only that model needs.
 	maps.DeleteFunc(weights, func(a Assignment, _ float64) bool {
-		return len(s.Tune) == 0 && !listed[s.identity(a.Name)] && (!byTwin[a] || s.uses(a.Name)) || s.holds(a.Name, a.Value, "")
+		return len(s.Tune) == 0 && !listed[s.identity(a.Name)] && (!byTwin[a] || s.uses(a.Name)) ||
+			s.holds(a.Name, a.Value, "")
 	})
 	return slices.SortedFunc(maps.Keys(weights), func(a, b Assignment) int {
 		return cmp.Or(cmp.Compare(weights[b], weights[a]), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Value, b.Value))

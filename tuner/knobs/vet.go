@@ -51,7 +51,9 @@ func (s setup) cautions(a Assignment, when tuner.Condition, after setup) []strin
 	if len(entries) > 0 && entries[0].Caution != "" {
 		note(": %s", entries[0].Caution)
 	}
-	tuned := slices.ContainsFunc(s.Tune, func(c tuner.Choice) bool { return s.identity(engines.Setting(c.Name)) == s.identity(a.Name) })
+	tuned := slices.ContainsFunc(s.Tune, func(c tuner.Choice) bool {
+		return s.identity(engines.Setting(c.Name)) == s.identity(a.Name)
+	})
 	switch {
 	case tuned || lossy:
 	case len(entries) == 0:
@@ -66,7 +68,9 @@ func (s setup) cautions(a Assignment, when tuner.Condition, after setup) []strin
 func (s setup) suits(entries []engines.Knob, when tuner.Condition) bool {
 	return slices.ContainsFunc(entries, func(entry engines.Knob) bool {
 		where, valid := s.validity(entry)
-		return valid && !slices.ContainsFunc(s.Points, func(p tuner.Point) bool { return when.Holds(p) && !where.Holds(p) })
+		return valid && !slices.ContainsFunc(s.Points, func(p tuner.Point) bool {
+			return when.Holds(p) && !where.Holds(p)
+		})
 	})
 }
 
@@ -99,7 +103,8 @@ func Admit(r tuner.Recipe, c tuner.Change, k engines.Knowledge) error {
 			return err
 		}
 		// One part of a change may be what makes another valid.
-		if entries := s.entries(a.Name); len(entries) > 0 && a.Value != tuner.Off && !s.suits(entries, c.When) && !after.suits(entries, c.When) {
+		if entries := s.entries(a.Name); len(entries) > 0 && a.Value != tuner.Off && !s.suits(entries, c.When) &&
+			!after.suits(entries, c.When) {
 			return input.Errorf("%s is not valid on this recipe", Spoken(a.Name))
 		}
 		changes = changes || !slices.Equal(s.values(a.Name), after.values(a.Name)) && !s.holds(a.Name, a.Value, "")
@@ -135,9 +140,12 @@ func forbidden(a Assignment, why string) error {
 // keepsCache refuses to turn a prefix cache off on the evidence of random
 // prompts, which never hit it, unless the benchmark is all the recipe is for.
 func (s setup) keepsCache(a Assignment) error {
-	random := slices.ContainsFunc(s.Points, func(p tuner.Point) bool { return p.Dataset == "" && !strings.Contains(p.Shape, "prefix") })
+	random := slices.ContainsFunc(s.Points, func(p tuner.Point) bool {
+		return p.Dataset == "" && !strings.Contains(p.Shape, "prefix")
+	})
 	if why, off := s.marks(engines.CacheOff, a); off && random && !s.Benchmark {
-		return input.Errorf("%s: %s, which random prompts cannot justify; give every workload a dataset or a shared prefix", Spoken(a.Name), why)
+		return input.Errorf("%s: %s, which random prompts cannot justify; "+
+			"give every workload a dataset or a shared prefix", Spoken(a.Name), why)
 	}
 	return nil
 }

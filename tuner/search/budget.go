@@ -15,9 +15,9 @@ const (
 	// mostSearch bounds a search's measurements, and with them the time that
 	// choosing one takes.
 	mostSearch = 500
-	// usefulSweeps is a search that is worth ending in one night, however many
-	// values there are to try.
-	usefulSweeps = 20
+	// usefulPerPoint is the measurements per point at which a search is worth ending
+	// in one night, however many values there are to try.
+	usefulPerPoint = 20
 )
 
 // Budget returns how many measurements a search may spend, given those
@@ -38,7 +38,7 @@ func Budget(r tuner.Recipe, knobs []knobs.Knob, tonight, limit int) int {
 	plenty := min(int(12*float64(options)*math.Sqrt(float64(len(knobs))))+2*len(r.Points), mostSearch)
 	// Below useful, most of the gain is missed; below least, nearly all.
 	least := min(options, len(knobs)+3, mostListedKnobs) + 3
-	useful := max(min(3*needed/2+3, usefulSweeps*len(r.Points)), least)
+	useful := max(min(3*needed/2+3, usefulPerPoint*len(r.Points)), least)
 	beside := func(total, wanted int) int {
 		return max(total-proofSize(r, cost.UsualRounds), min(total-proofSize(r, cost.FewestRounds), wanted))
 	}

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"nightjar/internal/list"
 	"nightjar/tuner"
 	"nightjar/tuner/search/bayes"
 )
@@ -101,7 +102,7 @@ func (b *posterior) exposed(c choice) []int {
 	if c.scope == 0 || b.recipe.Benchmark {
 		return b.scopes[c.scope].points
 	}
-	return slices.DeleteFunc(slices.Clone(b.scopes[0].points), func(p int) bool { return !b.allows(c.x, p) })
+	return list.Filter(b.scopes[0].points, func(p int) bool { return b.allows(c.x, p) })
 }
 
 // merit is a choice's gain less the cost of the guards that it breaks. It is
@@ -158,7 +159,8 @@ func (b *posterior) climb(c choice, st stance, far bool) (choice, float64) {
 		from := c.x
 		for y := range b.neighbours(from, reach) {
 			if m := b.merit(choice{y, c.scope}, st, merit+1e-12); m > merit {
-				c.x, merit = slices.Clone(y), m
+				c.x = slices.Clone(y)
+				merit = m
 			}
 		}
 		stuck := slices.Equal(from, c.x)
@@ -234,9 +236,9 @@ func (b *posterior) prune(c choice, st stance) choice {
 }
 
 // asked returns how many standard deviations of gain a part must show, given its
-// share of the whole gain. Little is asked where the odds that its knob does
-// something are worth the price of being wrong: the smaller the share, the
-// better they must be.
+// share of the whole gain. The bar is lower where the log odds that its knob has an
+// effect exceed the cost of keeping an idle knob over that share (a Bayes decision
+// rule), so the smaller the share, the better the odds must be.
 func (b *posterior) asked(knob int, share float64) float64 {
 	switch evidence := b.evidence[knob]; {
 	case evidence > beyondDoubt:

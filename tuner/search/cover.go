@@ -20,7 +20,8 @@ func (b *posterior) blindSpots(leader choice, most int) []combo {
 	}
 	for _, r := range b.readings {
 		same := func(x combo) bool { return slices.Equal(x, r.x) }
-		if once := !slices.ContainsFunc(ran[slices.IndexFunc(ran, same)+1:], same); once && len(spots) < most && b.gains.surprise(r, b.objective) > surprise {
+		if once := !slices.ContainsFunc(ran[slices.IndexFunc(ran, same)+1:], same); once && len(spots) < most &&
+			b.gains.surprise(r, b.objective) > surprise {
 			spots = append(spots, r.x)
 		}
 	}
@@ -34,14 +35,16 @@ func (b *posterior) blindSpots(leader choice, most int) []combo {
 				continue
 			}
 			y := x.with(p.knob, p.level).with(q.knob, q.level)
-			if c := (choice{y, leader.scope}); b.allows(y, b.scopes[c.scope].points...) && b.hazards.risk(y, b.exposed(c)...) <= steady.risk {
+			if c := (choice{y, leader.scope}); b.allows(y, b.scopes[c.scope].points...) &&
+				b.hazards.risk(y, b.exposed(c)...) <= steady.risk {
 				x, taken[p.knob], taken[q.knob] = y, true, true
 			}
 		}
 		if !slices.Contains(taken, true) {
 			break
 		}
-		spots, open = append(spots, x), slices.DeleteFunc(open, x.holds)
+		spots = append(spots, x)
+		open = slices.DeleteFunc(open, x.holds)
 	}
 	return spots
 }
@@ -57,7 +60,9 @@ func (sp *space) untried(ran []combo) [][2]levelOf {
 		for j, b := range sp.knobs[:k] {
 			for cell := range len(a.Options) * len(b.Options) {
 				pair := [2]levelOf{{k, uint8(1 + cell/len(b.Options))}, {j, uint8(1 + cell%len(b.Options))}}
-				if int(a.levels())*int(b.levels()) <= mostCells && !slices.ContainsFunc(ran, func(x combo) bool { return x.holds(pair) }) {
+				if int(a.levels())*int(b.levels()) <= mostCells && !slices.ContainsFunc(ran, func(x combo) bool {
+					return x.holds(pair)
+				}) {
 					open = append(open, pair)
 				}
 			}

@@ -16,13 +16,13 @@ const (
 	// They overlap those that differ in one, and count for farWeight as much.
 	mostFarRivals = 16
 	farWeight     = 0.15
-	// humility widens every doubt, since the model is never quite right.
-	humility = 1.25
-	// suspicion is how many standard deviations are taken off the gain of a part
+	// sdInflation multiplies every posterior standard deviation, since the model is never quite right.
+	sdInflation = 1.25
+	// idlePenaltyZ is how many standard deviations are taken off the gain of a part
 	// whose knob may be idle, so that it is measured until that is clear.
-	suspicion = 1.5
-	// thrift is the power of a point's cost by which its worth is divided.
-	thrift = 0.3
+	idlePenaltyZ = 1.5
+	// costExponent is the power of a point's cost by which its worth is divided.
+	costExponent = 0.3
 )
 
 // rival is a choice that may yet prove better than the leader.
@@ -33,9 +33,9 @@ type rival struct {
 	weight float64
 	far    bool
 	knob   int // in which it differs, or -1
-	// upside is the gain that is expected from learning the truth about it.
-	upside float64
-	sd     float64
+	// improvement is its expected improvement over the leader (Jones et al., 1998).
+	improvement float64
+	sd          float64
 }
 
 func (b *posterior) rival(c, leader choice, weight float64) (rival, bool) {
@@ -43,10 +43,14 @@ func (b *posterior) rival(c, leader choice, weight float64) (rival, bool) {
 	if math.IsInf(merit, -1) {
 		return rival{}, false
 	}
-	r := rival{choice: choice{slices.Clone(c.x), c.scope}, terms: b.over(c, leader), knob: -1, weight: weight * b.hazards.hope(c.x, b.exposed(c)...)}
-	r.gap, r.sd = b.gain(leader)-merit, humility*b.gains.StdDev(r.terms)
+	r := rival{
+		choice: choice{slices.Clone(c.x), c.scope}, terms: b.over(c, leader), knob: -1,
+		weight: weight * b.hazards.successChance(c.x, b.exposed(c)...),
+	}
+	r.gap = b.gain(leader) - merit
+	r.sd = sdInflation * b.gains.StdDev(r.terms)
 	z := r.gap / r.sd
-	r.upside = r.weight * (r.sd*distuv.UnitNormal.Prob(z) - r.gap*distuv.UnitNormal.Survival(z))
+	r.improvement = r.weight * (r.sd*distuv.UnitNormal.Prob(z) - r.gap*distuv.UnitNormal.Survival(z))
 	return r, len(r.terms) > 0 && r.weight > 0
 }
 
@@ -59,7 +63,8 @@ func (b *posterior) rivals(leader, otherwise choice) []rival {
 			for r.knob = 0; y[r.knob] == leader.x[r.knob]; {
 				r.knob++
 			}
-			near, widest = append(near, r), max(widest, r.sd)
+			near = append(near, r)
+			widest = max(widest, r.sd)
 		}
 	}
 	lead := b.gain(leader)
@@ -71,7 +76,7 @@ func (b *posterior) rivals(leader, otherwise choice) []rival {
 			}
 		}
 	}
-	slices.SortStableFunc(far, func(a, b rival) int { return cmp.Compare(b.upside, a.upside) })
+	slices.SortStableFunc(far, func(a, b rival) int { return cmp.Compare(b.improvement, a.improvement) })
 	if r, ok := b.rival(otherwise, leader, 1); ok && !otherwise.x.control() {
 		near = append(near, r)
 	}
@@ -82,11 +87,11 @@ func (b *posterior) rivals(leader, otherwise choice) []rival {
 func regret(rivals []rival) float64 {
 	byKnob := make([]float64, mostKnobs+1)
 	for _, r := range rivals {
-		byKnob[r.knob+1] = max(byKnob[r.knob+1], r.upside)
+		byKnob[r.knob+1] = max(byKnob[r.knob+1], r.improvement)
 	}
 	sum := 0.0
-	for _, upside := range byKnob {
-		sum += upside
+	for _, improvement := range byKnob {
+		sum += improvement
 	}
 	return sum
 }
@@ -104,7 +109,9 @@ type designer struct {
 }
 
 func (b *posterior) designer(leader choice, rivals []rival, costs []float64, rng *rand.Rand) *designer {
-	d := &designer{posterior: b, rng: rng, leader: leader, rivals: rivals, costs: costs, stakes: make([]float64, len(rivals))}
+	d := &designer{
+		posterior: b, rng: rng, leader: leader, rivals: rivals, costs: costs, stakes: make([]float64, len(rivals)),
+	}
 	for _, r := range rivals {
 		d.covariances = append(d.covariances, b.gains.Covariances(r.terms))
 	}
@@ -112,13 +119,13 @@ func (b *posterior) designer(leader choice, rivals []rival, costs []float64, rng
 	return d
 }
 
-// weigh sets each stake to the slope of the rival's upside in its variance.
+// weigh sets each stake to the slope of the rival's improvement in its variance.
 func (d *designer) weigh() {
 	for i, r := range d.rivals {
 		// The gaps are not known any better until the wave has run.
 		z := r.gap / r.sd
 		if r.knob >= 0 && r.x[r.knob] == 0 && d.evidence[r.knob] < beyondDoubt {
-			z = max(z-suspicion, 0)
+			z = max(z-idlePenaltyZ, 0)
 		}
 		sd := math.Sqrt(max(r.terms.Dot(d.covariances[i]), 1e-14))
 		d.stakes[i] = r.weight * (math.Exp(-z*z/2) + 1e-6) / sd
@@ -137,7 +144,8 @@ func (d *designer) worth(s site) float64 {
 		sum += d.stakes[i] * c * c
 	}
 	works := 1 - d.hazards.risk(s.x, s.point)
-	return works * works * sum / (d.gains.Variance(v) + d.gains.Noise[s.point]) / math.Pow(d.costs[s.point], thrift)
+	return works * works * sum / (d.gains.Variance(v) + d.gains.Noise[s.point]) / math.Pow(d.costs[s.point],
+		costExponent)
 }
 
 // next climbs to a good measurement, one coordinate at a time, from the best

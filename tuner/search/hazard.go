@@ -5,6 +5,8 @@ import (
 	"math"
 	"math/bits"
 	"slices"
+
+	"nightjar/internal/list"
 )
 
 // Why launches fail is learned as regions: up to three bounds that hold
@@ -16,7 +18,7 @@ import (
 const (
 	boundOdds    = 0.12 // of a region with one more bound
 	jointOdds    = 0.02 // of a bound on two knobs
-	homelyOdds   = 0.4  // of a bound that the recipe itself lies within
+	controlOdds  = 0.4  // of a bound that the recipe itself lies within
 	explainsOdds = 6.0  // of a region that explains one more failure
 	mostRegions  = 48   // kept for each failure
 )
@@ -62,7 +64,7 @@ type hazards struct {
 
 func learnHazards(sp *space, worked, failed []site) *hazards {
 	// What has also worked failed by accident.
-	failed = slices.DeleteFunc(slices.Clone(failed), func(f site) bool { return ranAt(worked, f.x, f.point) })
+	failed = list.Filter(failed, func(f site) bool { return !ranAt(worked, f.x, f.point) })
 	h := &hazards{space: sp, worked: worked, failed: failed}
 	for _, f := range failed {
 		if h.inRegion(f.x, f.point) < 0.9 {
@@ -73,7 +75,9 @@ func learnHazards(sp *space, worked, failed []site) *hazards {
 }
 
 func ranAt(sites []site, x combo, points ...int) bool {
-	return slices.ContainsFunc(sites, func(s site) bool { return slices.Equal(s.x, x) && slices.Contains(points, s.point) })
+	return slices.ContainsFunc(sites, func(s site) bool {
+		return slices.Equal(s.x, x) && slices.Contains(points, s.point)
+	})
 }
 
 // risk returns the chance that a combination fails at any of the points.
@@ -84,9 +88,9 @@ func (h *hazards) risk(x combo, points ...int) float64 {
 	return h.inRegion(x, points...)
 }
 
-// hope returns the chance that a combination works, allowing for causes that no
+// successChance returns the chance that a combination works, allowing for causes that no
 // region describes: only failures of much the same combination put it near zero.
-func (h *hazards) hope(x combo, points ...int) float64 {
+func (h *hazards) successChance(x combo, points ...int) float64 {
 	risk := h.risk(x, points...)
 	if risk == 1 {
 		return 0
@@ -107,7 +111,8 @@ func (h *hazards) hope(x combo, points ...int) float64 {
 func (h *hazards) inRegion(x combo, points ...int) float64 {
 	load, length, risk := -1.0, -1.0, 0.0
 	for _, p := range points {
-		load, length = max(load, h.load[p]), max(length, h.length[p])
+		load = max(load, h.load[p])
+		length = max(length, h.length[p])
 	}
 	for _, regions := range h.causes {
 		chance := 0.0
@@ -142,7 +147,7 @@ func (h *hazards) boundsAround(f site) []bound {
 		for _, levels := range slices.Compact([]uint16{above | only, only, below | only}) {
 			b := bound{knob: k, levels: levels, odds: boundOdds}
 			if levels&1 == 1 {
-				b.odds *= homelyOdds
+				b.odds *= controlOdds
 			}
 			if bits.OnesCount16(levels) < len(d.place) {
 				all = append(all, b)
@@ -170,7 +175,9 @@ func (h *hazards) jointBounds(f site) []bound {
 			}
 			for i, w := range [][2]float64{{1, 1}, {2, 1}, {1, 2}, {1, -1}, {-1, 1}} {
 				sum := func(la, lb uint8) float64 { return w[0]*a.rank(la) + w[1]*b.rank(lb) }
-				joint := bound{knob: k, other: j, joint: make([]uint16, b.levels()), odds: jointOdds / float64(1+2*min(i, 1))}
+				joint := bound{
+					knob: k, other: j, joint: make([]uint16, b.levels()), odds: jointOdds / float64(1+2*min(i, 1)),
+				}
 				for lb := range b.levels() {
 					for la := range a.levels() {
 						if sum(la, lb) > sum(f.x[k], f.x[j])-1e-9 {
@@ -221,7 +228,8 @@ func (h *hazards) explain(f site) []region {
 	bounds := h.boundsAround(f)
 	var worked, failed []siteSet
 	for _, b := range bounds {
-		worked, failed = append(worked, h.within(b, h.worked)), append(failed, h.within(b, h.failed))
+		worked = append(worked, h.within(b, h.worked))
+		failed = append(failed, h.within(b, h.failed))
 	}
 	var regions []region
 	total := boundOdds * boundOdds * boundOdds // that it is none of these
@@ -232,7 +240,8 @@ func (h *hazards) explain(f site) []region {
 			for _, i := range chosen {
 				r.bounds = append(r.bounds, bounds[i])
 			}
-			regions, total = append(regions, r), total+r.chance
+			regions = append(regions, r)
+			total += r.chance
 		}
 		for i, b := range bounds {
 			if n := len(chosen); n == 0 || n < 3 && i > chosen[n-1] && b.goesWith(bounds[chosen[n-1]]) {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"nightjar/internal/list"
 	"nightjar/policies"
 	"nightjar/tuner"
 	"nightjar/tuner/search/bayes"
@@ -13,14 +14,14 @@ import (
 
 // The families of a surface's terms.
 const (
-	ofPoints  = iota // each point's own level
-	ofLevels         // what a value does everywhere
-	ofTrends         // what more of a numeric knob does
-	ofSlopes         // how a value's effect moves with load and prompt length
-	ofQuirks         // what a value does at one point only
-	ofPairs          // what two values do together
-	ofTwists         // what more of one knob does to more of another
-	ofMoments        // what a wave, a launch or the passing of time adds
+	pointLevels       = iota // each point's own level
+	mainEffects              // what a value does everywhere
+	trendEffects             // what more of a numeric knob does
+	slopeEffects             // how a value's effect moves with load and prompt length
+	pointEffects             // what a value does at one point only
+	pairInteractions         // what two values do together
+	trendInteractions        // what more of one knob does to more of another
+	blockEffects             // what a wave, a launch or the passing of time adds
 )
 
 // Bounds on the terms of one surface, which keep a fit within milliseconds.
@@ -40,7 +41,7 @@ type reading struct {
 }
 
 // surface is a Bayesian linear model of one metric on its axis, over knobs and
-// points. The objective's has every term; a guard's leaves out pairs and quirks.
+// points. The objective's has every term; a guard's leaves out pairs and atPoints.
 type surface struct {
 	*space
 	*bayes.Posterior
@@ -62,10 +63,10 @@ type surface struct {
 	home    []float64     // by point: the control's mean, less the point's own level
 }
 
-type knobTerms struct{ group, levels, trends, slopes, quirks int }
+type knobTerms struct{ group, levels, trends, slopes, atPoints int }
 
 type pairTerms struct {
-	a, b, cells, twist int
+	a, b, cells, trendPair int
 	// By the levels of a and b: the cell that they fall in, and the terms' mean.
 	cell [mostOptions + 1][mostOptions + 1]uint8
 	mean [mostOptions + 1][mostOptions + 1]float64
@@ -75,9 +76,9 @@ type pairTerms struct {
 const pointBasis = 3
 
 func fitSurface(sp *space, readings []reading, m policies.Metric, full bool, past stat.Noise) *surface {
-	readings = slices.DeleteFunc(slices.Clone(readings), func(r reading) bool {
+	readings = list.Filter(readings, func(r reading) bool {
 		_, ok := r.metrics.Reading(m)
-		return !ok
+		return ok
 	})
 	s := &surface{space: sp}
 	ys := s.centred(readings, m)
@@ -135,7 +136,8 @@ func (s *surface) guessVariances(readings []reading, ys []float64, m policies.Me
 	seen, atPoint := map[spot][]float64{}, make([][]float64, len(s.points))
 	for i, r := range readings {
 		at := spot{string(r.x), r.point}
-		seen[at], atPoint[r.point] = append(seen[at], ys[i]), append(atPoint[r.point], ys[i])
+		seen[at] = append(seen[at], ys[i])
+		atPoint[r.point] = append(atPoint[r.point], ys[i])
 	}
 	for _, r := range readings {
 		at := spot{string(r.x), r.point}
@@ -155,16 +157,18 @@ func (s *surface) guessVariances(readings []reading, ys []float64, m policies.Me
 		noise = 0 // a simulator, or a cost model
 	}
 	each := max(spread.Pool(stat.Variance{Value: 0.03 * 0.03, DF: 2}).Value, 0.01*0.01) / float64(len(s.knobs))
-	s.model.Classes, s.model.Noise, s.model.NoiseWeight = len(s.points), noise, 2
+	s.model.Classes = len(s.points)
+	s.model.Noise = noise
+	s.model.NoiseWeight = 2
 	s.model.Families = []bayes.Family{
-		ofPoints:  {Variance: 1, Fixed: true},
-		ofLevels:  {Variance: 0.4 * each},
-		ofTrends:  {Variance: 0.8 * each},
-		ofSlopes:  {Variance: 0.07 * each},
-		ofQuirks:  {Variance: 0.005 * each},
-		ofPairs:   {Variance: 0.03 * each},
-		ofTwists:  {Variance: 0.03 * each},
-		ofMoments: {Variance: max(0.05*noise, 1e-9)},
+		pointLevels:       {Variance: 1, Fixed: true},
+		mainEffects:       {Variance: 0.4 * each},
+		trendEffects:      {Variance: 0.8 * each},
+		slopeEffects:      {Variance: 0.07 * each},
+		pointEffects:      {Variance: 0.005 * each},
+		pairInteractions:  {Variance: 0.03 * each},
+		trendInteractions: {Variance: 0.03 * each},
+		blockEffects:      {Variance: max(0.05*noise, 1e-9)},
 	}
 }
 
@@ -176,7 +180,7 @@ func (s *surface) block(family, size int, parents ...int) int {
 }
 
 func (s *surface) layOut(full bool) {
-	s.intercepts = s.block(ofPoints, len(s.points))
+	s.intercepts = s.block(pointLevels, len(s.points))
 	if full && len(s.points) > pointBasis {
 		s.buckets = min(len(s.points), mostQuirkTerms/s.options())
 		s.bucket = make([]int, len(s.points))
@@ -186,18 +190,18 @@ func (s *surface) layOut(full bool) {
 	}
 	for _, d := range s.knobs {
 		b := knobTerms{group: len(s.model.Groups)}
-		b.levels = s.block(ofLevels, int(d.levels()))
-		b.trends = s.block(ofTrends, 2, b.group)
-		b.slopes = s.block(ofSlopes, pointBasis*len(d.Options)*min(len(s.points)-1, 1), b.group)
-		b.quirks = s.block(ofQuirks, s.buckets*len(d.Options), len(s.model.Groups)-1)
+		b.levels = s.block(mainEffects, int(d.levels()))
+		b.trends = s.block(trendEffects, 2, b.group)
+		b.slopes = s.block(slopeEffects, pointBasis*len(d.Options)*min(len(s.points)-1, 1), b.group)
+		b.atPoints = s.block(pointEffects, s.buckets*len(d.Options), len(s.model.Groups)-1)
 		s.blocks = append(s.blocks, b)
 	}
 	if full {
 		s.layOutPairs()
 	}
-	s.waves = s.block(ofMoments, s.nextAt+1)
-	s.drift = s.block(ofMoments, 1)
-	s.block(ofMoments, 0) // for launches, as they turn up
+	s.waves = s.block(blockEffects, s.nextAt+1)
+	s.drift = s.block(blockEffects, 1)
+	s.block(blockEffects, 0) // for launches, as they turn up
 }
 
 func (s *surface) layOutPairs() {
@@ -216,7 +220,10 @@ func (s *surface) layOutPairs() {
 	for a := range paired {
 		for b := range a {
 			parents := []int{s.blocks[a].group, s.blocks[b].group}
-			p := &pairTerms{a: a, b: b, cells: s.block(ofPairs, s.classes(a)*s.classes(b), parents...), twist: s.block(ofTwists, 1, parents...)}
+			p := &pairTerms{
+				a: a, b: b, cells: s.block(pairInteractions, s.classes(a)*s.classes(b), parents...),
+				trendPair: s.block(trendInteractions, 1, parents...),
+			}
 			for la := range s.knobs[a].levels() {
 				for lb := range s.knobs[b].levels() {
 					p.cell[la][lb] = uint8(s.class(a, la)*s.classes(b) + s.class(b, lb))
@@ -271,7 +278,7 @@ func (s *surface) knobTerms(v bayes.Vector, knob int, level uint8, point int) ba
 		v = appendTerm(v, b.slopes+option*pointBasis+i, value)
 	}
 	if s.buckets > 0 {
-		v = appendTerm(v, b.quirks+option*s.buckets+s.bucket[point], 1)
+		v = appendTerm(v, b.atPoints+option*s.buckets+s.bucket[point], 1)
 	}
 	return v
 }
@@ -279,7 +286,7 @@ func (s *surface) knobTerms(v bayes.Vector, knob int, level uint8, point int) ba
 func (s *surface) pairTerms(v bayes.Vector, x combo) bayes.Vector {
 	for _, p := range s.pairs {
 		v = appendTerm(v, p.cells+int(p.cell[x[p.a]][x[p.b]]), 1)
-		v = appendTerm(v, p.twist, s.knobs[p.a].place[x[p.a]]*s.knobs[p.b].place[x[p.b]])
+		v = appendTerm(v, p.trendPair, s.knobs[p.a].place[x[p.a]]*s.knobs[p.b].place[x[p.b]])
 	}
 	return v
 }
@@ -289,7 +296,7 @@ func (s *surface) tabulate() {
 	for _, p := range s.pairs {
 		for la, ua := range s.knobs[p.a].place {
 			for lb, ub := range s.knobs[p.b].place {
-				p.mean[la][lb] = s.Mean[p.cells+int(p.cell[la][lb])] + appendTerm(v[:0], p.twist, ua*ub).Dot(s.Mean)
+				p.mean[la][lb] = s.Mean[p.cells+int(p.cell[la][lb])] + appendTerm(v[:0], p.trendPair, ua*ub).Dot(s.Mean)
 			}
 		}
 	}
@@ -333,7 +340,8 @@ func (s *surface) surprise(r reading, m policies.Metric) float64 {
 	if !ok {
 		return 0
 	}
-	return (stat.Axis(m).Of(value) - s.centre[r.point] - s.terms(r.x, r.point, r.wave).Dot(s.Mean)) / max(math.Sqrt(s.Noise[r.point]), 0.002)
+	return (stat.Axis(m).Of(value) - s.centre[r.point] - s.terms(r.x, r.point,
+		r.wave).Dot(s.Mean)) / max(math.Sqrt(s.Noise[r.point]), 0.002)
 }
 
 // evidence says, as the logarithm of a ratio of likelihoods, whether a knob
@@ -345,10 +353,10 @@ func (s *surface) evidence(knob int) float64 {
 			features = append(features, from)
 		}
 	}
-	span(s.blocks[knob].levels, s.blocks[knob].quirks+s.buckets*len(s.knobs[knob].Options))
+	span(s.blocks[knob].levels, s.blocks[knob].atPoints+s.buckets*len(s.knobs[knob].Options))
 	for _, p := range s.pairs {
 		if p.a == knob || p.b == knob {
-			span(p.cells, p.twist+1)
+			span(p.cells, p.trendPair+1)
 		}
 	}
 	return s.Evidence(features)

@@ -108,7 +108,8 @@ func (s Search) Next() Step {
 		d.commit(doubt)
 	}
 	w.explore(d, spots, size)
-	return w.step("The best change so far, at about %s, is being tested against %s.", tuner.SignedPercent(b.expected(leader)), tuner.Counted(len(rivals), "rival"))
+	return w.step("The best change so far, at about %s, is being tested against %s.",
+		tuner.SignedPercent(b.expected(leader)), tuner.Counted(len(rivals), "rival"))
 }
 
 // expected is a choice's gain at the points that it touches.
@@ -148,7 +149,8 @@ func (b *posterior) settled(leader choice, rivals []rival) bool {
 		gain = b.gain(kept)
 	}
 	// A part too small to keep is no reason to go on.
-	return regret(rivals)+max(b.gain(leader)-(1+2*leastShare)*gain, 0) < max(enoughOfGain*gain, enoughOfMinimum*b.minGain)
+	return regret(rivals)+max(b.gain(leader)-(1+2*leastShare)*gain, 0) < max(enoughOfGain*gain,
+		enoughOfMinimum*b.minGain)
 }
 
 // doubts returns the measurements that show whether the leader and its most
@@ -162,12 +164,13 @@ func (b *posterior) doubts(leader choice, rivals []rival, most int) []site {
 	for i, r := range rivals {
 		// A risky rival that is two knobs away is reached through no nearer one.
 		if r.far && b.hazards.risk(r.x, b.exposed(r.choice)...) > steady.risk {
-			rivals[i].upside /= farWeight
+			rivals[i].improvement /= farWeight
 		}
 	}
-	slices.SortStableFunc(rivals, func(a, b rival) int { return cmp.Compare(b.upside, a.upside) })
+	slices.SortStableFunc(rivals, func(a, b rival) int { return cmp.Compare(b.improvement, a.improvement) })
 	for _, r := range rivals {
-		if len(sites) >= most || r.upside < max(0.3*rivals[0].upside, enoughOfGain*b.gain(leader), enoughOfMinimum*b.minGain) {
+		if len(sites) >= most ||
+			r.improvement < max(0.3*rivals[0].improvement, enoughOfGain*b.gain(leader), enoughOfMinimum*b.minGain) {
 			break
 		}
 		// The design itself reaches those that are likely to run.
@@ -226,7 +229,8 @@ func (w *wave) finish(b *posterior) Step {
 	return Step{
 		Winner: change,
 		Why: fmt.Sprintf("A search of %s in %s expects %s.%s",
-			tuner.Counted(len(b.knobs), "knob"), tuner.Counted(len(b.readings)+len(b.hazards.failed), "measurement"), tuner.SignedPercent(b.expected(winner)), b.leftAlone(winner)),
+			tuner.Counted(len(b.knobs), "knob"), tuner.Counted(len(b.readings)+len(b.hazards.failed), "measurement"),
+			tuner.SignedPercent(b.expected(winner)), b.leftAlone(winner)),
 	}
 }
 
@@ -249,12 +253,14 @@ func (b *posterior) whyNone(best choice, p policies.Verdict) string {
 	sure, sd := b.lead(free, choice{b.control, 0})
 	switch {
 	case b.gain(best) < b.needed(best) && b.gain(free) > max(b.minGain, 0) && sure > 2*sd:
-		return fmt.Sprintf("The best change, %s, gains about %s but is expected to break a guard of the verdict policy.",
+		return fmt.Sprintf("The best change, %s, "+
+			"gains about %s but is expected to break a guard of the verdict policy.",
 			b.change(free.x), tuner.SignedPercent(b.expected(free)))
 	case b.merit(best, careful, -1) < b.gain(best)-1e-12:
 		return "No change is expected to keep within the guards and limits of the verdict policy."
 	default:
 		return fmt.Sprintf("In %s of %s, no change clearly reached the minimum gain of %s.",
-			tuner.Counted(len(b.readings)+len(b.hazards.failed), "measurement"), tuner.Counted(len(b.knobs), "knob"), tuner.Percent(p.MinGain))
+			tuner.Counted(len(b.readings)+len(b.hazards.failed), "measurement"), tuner.Counted(len(b.knobs), "knob"),
+			tuner.Percent(p.MinGain))
 	}
 }

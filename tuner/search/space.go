@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"nightjar/internal/list"
 	"nightjar/policies/engines"
 	"nightjar/tuner"
 	"nightjar/tuner/knobs"
@@ -73,17 +74,23 @@ func (s Search) space() *space {
 	sp := &space{points: s.Recipe.Points, ids: tuner.IDs(s.Recipe.Points)}
 	var loads, lengths []float64
 	for _, p := range sp.points {
-		loads, lengths = append(loads, cmp.Or(float64(p.Conc), p.Rate)), append(lengths, float64(p.ISL))
+		loads = append(loads, cmp.Or(float64(p.Conc), p.Rate))
+		lengths = append(lengths, float64(p.ISL))
 	}
-	sp.load, sp.length = placed(loads), placed(lengths)
+	sp.load = placed(loads)
+	sp.length = placed(lengths)
 	for _, knob := range s.searchedKnobs() {
-		if d := newDimension(knob, sp.points); slices.Contains(d.valid, true) && (len(d.When) == 0 || !s.Recipe.Uniform) {
+		if d := newDimension(knob, sp.points); slices.Contains(d.valid, true) &&
+			(len(d.When) == 0 || !s.Recipe.Uniform) {
 			sp.knobs = append(sp.knobs, d)
 		}
 	}
 	for _, when := range tuner.Conditions(sp.points) {
-		needed := slices.ContainsFunc(sp.knobs, func(d dimension) bool { return slices.Equal(d.valid, tuner.Picked(when, sp.points)) })
-		if len(when) > 0 && s.Recipe.Uniform || len(when) > 1 && !needed && !slices.Contains(when, tuner.Clause{Field: tuner.FieldDPAttention}) {
+		needed := slices.ContainsFunc(sp.knobs, func(d dimension) bool {
+			return slices.Equal(d.valid, tuner.Picked(when, sp.points))
+		})
+		if len(when) > 0 && s.Recipe.Uniform ||
+			len(when) > 1 && !needed && !slices.Contains(when, tuner.Clause{Field: tuner.FieldDPAttention}) {
 			continue
 		}
 		sc := scope{when: when}
@@ -101,17 +108,21 @@ func (s Search) space() *space {
 // searchedKnobs adds the hints' settings to the knobs, and keeps as many of a
 // catalogue's as the budget can tell apart.
 func (s Search) searchedKnobs() []knobs.Knob {
-	tunable := slices.DeleteFunc(slices.Clone(s.Knobs), func(k knobs.Knob) bool { return len(k.Options) == 0 })
+	tunable := list.Filter(s.Knobs, func(k knobs.Knob) bool { return len(k.Options) != 0 })
 	hinted := map[engines.Setting]bool{}
 	for _, hint := range s.Hints {
 		for _, a := range knobs.Edits(hint) {
 			own := a.Change()
-			if slices.Contains(hint.Unset, string(a.Name)) || a.Name.IsVariable() && slices.Contains(hint.UnsetEnv, a.Name.Name()) {
+			if slices.Contains(hint.Unset, string(a.Name)) ||
+				a.Name.IsVariable() && slices.Contains(hint.UnsetEnv, a.Name.Name()) {
 				own = knobs.Removal(a.Name)
 			}
 			if !companionOf(tunable, hint, a) {
 				hinted[a.Name] = true
-				tunable = knobs.Merge(tunable, knobs.Knob{Name: a.Name, Options: []knobs.Option{{Value: a.Value, Change: own}}, When: hint.When, Current: s.Recipe.Settings.Args[string(a.Name)]})
+				tunable = knobs.Merge(tunable, knobs.Knob{
+					Name: a.Name, Options: []knobs.Option{{Value: a.Value, Change: own}}, When: hint.When,
+					Current: s.Recipe.Settings.Args[string(a.Name)],
+				})
 			}
 		}
 	}
@@ -120,10 +131,12 @@ func (s Search) searchedKnobs() []knobs.Knob {
 		// The budget may have shrunk since a knob was first varied.
 		varied := slices.ContainsFunc(s.Probes, func(p Probe) bool { return levelIn(k, p.Change) > 0 })
 		optional := k.Promise > 0 && !hinted[k.Name] && !varied
-		if kept == mostKnobs || optional && kept >= fewestListedKnobs && (kept >= mostListedKnobs || 2*(options+len(k.Options)) > s.Budget) {
+		if kept == mostKnobs || optional && kept >= fewestListedKnobs &&
+			(kept >= mostListedKnobs || 2*(options+len(k.Options)) > s.Budget) {
 			return true
 		}
-		kept, options = kept+1, options+len(k.Options)
+		kept++
+		options += len(k.Options)
 		return false
 	})
 	return tunable
@@ -201,7 +214,8 @@ func (sp *space) findClashes() {
 			for la, option := range a.Options {
 				needs := levelIn(b.Knob, option.Change)
 				for lb := range b.levels() {
-					conflict := lb > 0 && slices.Contains(a.Conflicts, b.Name) && option.Value != tuner.Off && b.Options[lb-1].Value != tuner.Off
+					conflict := lb > 0 && slices.Contains(a.Conflicts, b.Name) && option.Value != tuner.Off &&
+						b.Options[lb-1].Value != tuner.Off
 					if i != j && (conflict || needs > 0 && lb != needs) {
 						sp.clashes = append(sp.clashes, [2]levelOf{{i, uint8(la + 1)}, {j, lb}})
 					}
@@ -227,7 +241,9 @@ func (sp *space) change(x combo) tuner.Change {
 	// Companions go first, so that a knob's own value has the last word.
 	for k, level := range x {
 		if level > 0 {
-			c = c.With(sp.knobs[k].Options[level-1].Change).With(tuner.Change{When: tuner.Tightened(c.When, sp.knobs[k].When)})
+			c = c.With(sp.knobs[k].Options[level-1].Change).With(tuner.Change{
+				When: tuner.Tightened(c.When, sp.knobs[k].When),
+			})
 		}
 	}
 	for k, level := range x {

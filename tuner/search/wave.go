@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"nightjar/internal/list"
 	"nightjar/tuner"
 	"nightjar/tuner/cost"
 )
@@ -31,7 +32,8 @@ func (w *wave) add(x combo, points ...int) {
 	for _, p := range points {
 		probe.Points = append(probe.Points, w.space.ids[p])
 	}
-	w.probes, w.taken = append(w.probes, probe), w.taken+len(points)
+	w.probes = append(w.probes, probe)
+	w.taken += len(points)
 }
 
 func (w *wave) step(format string, args ...any) Step {
@@ -65,7 +67,8 @@ func (w *wave) costs() []float64 {
 	}
 	var costs []float64
 	for _, p := range w.space.points {
-		costs = append(costs, max(float64(cost.Model{Recipe: w.Recipe, Timing: timing}.Launch([]tuner.Point{p}, false).GPUHours), 1e-9))
+		costs = append(costs,
+			max(float64(cost.Model{Recipe: w.Recipe, Timing: timing}.Launch([]tuner.Point{p}, false).GPUHours), 1e-9))
 	}
 	return costs
 }
@@ -79,17 +82,22 @@ func (w *wave) screen() {
 	known := spread(sp.heaviestFirst(sp.scopes[0].points), max(w.Budget/5, 1))
 	if len(known) < len(sp.points) {
 		cheap = cheap[:min(len(cheap), len(known))]
-		known = append(slices.Clone(cheap), slices.DeleteFunc(known, func(p int) bool { return slices.Contains(cheap, p) })...)[:len(known)]
+		known = append(slices.Clone(cheap), slices.DeleteFunc(known, func(p int) bool {
+			return slices.Contains(cheap, p)
+		})...)[:len(known)]
 	}
 	if w.Wide {
-		cheap, size = known, (w.Budget-len(known))/wideWaves
+		cheap = known
+		size = (w.Budget - len(known)) / wideWaves
 	}
 	w.add(control, known...)
 	turn := 0
 	launch := func(x combo) {
-		points := slices.DeleteFunc(slices.Concat(cheap[turn%len(cheap):], cheap[:turn%len(cheap)]), func(p int) bool { return !sp.allows(x, p) })
+		points := slices.DeleteFunc(slices.Concat(cheap[turn%len(cheap):], cheap[:turn%len(cheap)]), func(p int) bool {
+			return !sp.allows(x, p)
+		})
 		if len(points) == 0 {
-			points = slices.DeleteFunc(slices.Clone(sp.scopes[0].points), func(p int) bool { return !sp.allows(x, p) })
+			points = list.Filter(sp.scopes[0].points, func(p int) bool { return sp.allows(x, p) })
 		}
 		w.add(x, points[:min(len(points), perLaunch(w.StartUp))]...)
 		turn++
@@ -107,7 +115,8 @@ func (w *wave) screen() {
 			if len(decks[k]) == 0 {
 				decks[k] = w.rng.Perm(int(d.levels()))
 			}
-			x[k], decks[k] = uint8(decks[k][0]), decks[k][1:]
+			x[k] = uint8(decks[k][0])
+			decks[k] = decks[k][1:]
 		}
 		if !x.control() {
 			launch(x)
@@ -121,14 +130,14 @@ func (w *wave) screen() {
 func (w *wave) cheapPoints() []int {
 	costs, all := w.costs(), w.space.scopes[0].points
 	median := slices.SortedFunc(slices.Values(costs), cmp.Compare)[(len(costs)-1)/2]
-	return spread(w.space.heaviestFirst(slices.DeleteFunc(slices.Clone(all), func(p int) bool { return costs[p] > 1.5*median })), 3)
+	return spread(w.space.heaviestFirst(list.Filter(all, func(p int) bool { return costs[p] <= 1.5*median })), 3)
 }
 
 // explore fills the wave with the spots and the measurements that teach most, in
 // random order, so that drift within it favours no knob.
 func (w *wave) explore(d *designer, spots []combo, size int) {
 	all := w.space.scopes[0].points
-	points := slices.DeleteFunc(slices.Clone(all), func(p int) bool { return !d.gains.measured(p) })
+	points := list.Filter(all, func(p int) bool { return d.gains.measured(p) })
 	for w.taken < size {
 		var s site
 		found := false
@@ -142,7 +151,7 @@ func (w *wave) explore(d *designer, spots []combo, size int) {
 		d.commit(s)
 		chosen := []int{s.point}
 		for len(chosen) < min(perLaunch(w.StartUp), size-w.taken) {
-			p, ok := d.alongside(s.x, slices.DeleteFunc(slices.Clone(points), func(p int) bool { return slices.Contains(chosen, p) }))
+			p, ok := d.alongside(s.x, list.Filter(points, func(p int) bool { return !slices.Contains(chosen, p) }))
 			if !ok {
 				break
 			}

@@ -10,6 +10,7 @@ import (
 // more is better. The error rate, which is often zero, is only turned.
 type Axis policies.Metric
 
+// Of returns the place of a reading on the axis.
 func (a Axis) Of(value float64) float64 {
 	switch m := policies.Metric(a); {
 	case m == policies.ErrorRate:
@@ -34,7 +35,7 @@ func (a Axis) Step(gain policies.Fraction) float64 {
 	}
 }
 
-// Gain undoes step. The result is finite, so that it can be stored as JSON.
+// Gain undoes Step. The result is finite, so that it can be stored as JSON.
 func (a Axis) Gain(step float64) policies.Fraction {
 	step = min(max(step, -50), 50)
 	switch m := policies.Metric(a); {

@@ -12,20 +12,19 @@ import (
 
 const (
 	// AssumedDF is the degrees of freedom that assumed noise counts for,
-	// and recalledWeight the most that remembered noise does.
+	// and maxPriorDF the most that remembered noise does.
 	AssumedDF  = 3
 	maxPriorDF = 10
-	// rejectLevel is how unlikely the rounds must be under assumed or
-	// remembered noise for that noise to be dropped. It is generous, since
-	// keeping a calm that has passed is what makes false claims.
+	// rejectLevel is the level of the F test that rejects an assumed or remembered
+	// variance. It is high because a prior that is too small narrows the interval
+	// and gives false claims, while rejecting a true one only costs a round.
 	rejectLevel = 0.2
-	// StrictLevel is how unlikely they must be under the plain model for a
-	// round to be called wild, or the arms to be said to drift together.
+	// StrictLevel is the level of the F tests for an outlier, for a shift, and for
+	// arms that drift together.
 	StrictLevel = 0.002
-	// capLevel is how unlikely the rounds' calm must be under assumed noise
-	// for the assumption to be lowered.
+	// capLevel is the risk of the chi-squared upper bound that caps an assumed variance.
 	capLevel = 0.01
-	// TrimRounds is the fewest rounds of which one can be set aside as wild.
+	// TrimRounds is the fewest rounds of which one can be an outlier.
 	TrimRounds = 5
 	// minVariance keeps identical readings from proving more than 0.05% could.
 	minVariance = 0.0005 * 0.0005
@@ -34,10 +33,13 @@ const (
 // Series is one figure of both arms, on its axis, round by round.
 type Series struct{ Control, Candidate []float64 }
 
+// Add appends one round.
 func (s *Series) Add(control, candidate float64) {
-	s.Control, s.Candidate = append(s.Control, control), append(s.Candidate, candidate)
+	s.Control = append(s.Control, control)
+	s.Candidate = append(s.Candidate, candidate)
 }
 
+// Differences returns the candidate's figure less the control's, round by round.
 func (s Series) Differences() []float64 {
 	d := make([]float64, len(s.Control))
 	for i := range d {
@@ -60,10 +62,10 @@ func (s Series) Variance() Variance {
 	return arms
 }
 
-// TrimOutliers sets aside rounds that are wildly unlike the rest: one from five rounds
-// on, and one more in every further ten. More than that is no accident. The
-// rest count as having a variance of at least leastNoise.
-func (s Series) TrimOutliers(leastNoise float64) Series {
+// TrimOutliers drops the rounds that fail an outlier test (the externally studentised
+// residual, with Bonferroni's correction): one from five rounds on, and one more in
+// every further ten. The rest count as having a variance of at least floor.
+func (s Series) TrimOutliers(floor float64) Series {
 	for range (len(s.Control) + TrimRounds) / (2 * TrimRounds) {
 		d := s.Differences()
 		mean, worst := Mean(d), 0
@@ -72,9 +74,12 @@ func (s Series) TrimOutliers(leastNoise float64) Series {
 				worst = i
 			}
 		}
-		rest := Series{slices.Delete(slices.Clone(s.Control), worst, worst+1), slices.Delete(slices.Clone(s.Candidate), worst, worst+1)}
+		rest := Series{
+			slices.Delete(slices.Clone(s.Control), worst, worst+1),
+			slices.Delete(slices.Clone(s.Candidate), worst, worst+1),
+		}
 		others := rest.Variance()
-		others.Value = max(others.Value, leastNoise)
+		others.Value = max(others.Value, floor)
 		n, gap := float64(len(d)), d[worst]-mean
 		if !(Variance{gap * gap * n / (n - 1) / 2, 1}).Exceeds(others, StrictLevel/n) {
 			break
@@ -89,15 +94,17 @@ type Contrast struct {
 	Mean     float64
 	Rounds   int
 	Variance Variance
-	Outliers int        // rounds set aside
+	Outliers int        // rounds dropped
 	Prior    PriorState // what became of the remembered noise
 }
 
-// Contrast weighs the rounds' own noise together with remembered noise, if the
-// rounds agree with it, or else with assumed noise, unless they exceed that too.
+// Contrast compares the arms by a moderated t statistic (Smyth, 2004): the rounds' variance is
+// pooled with the remembered one if they agree, or else with the assumed one, unless they exceed it.
 func (s Series) Contrast(assumed Variance, past Prior) Contrast {
 	kept := s.TrimOutliers(assumed.Value)
-	c := Contrast{Mean: Mean(kept.Differences()), Rounds: len(kept.Control), Variance: kept.Variance(), Prior: past.check(kept)}
+	c := Contrast{
+		Mean: Mean(kept.Differences()), Rounds: len(kept.Control), Variance: kept.Variance(), Prior: past.check(kept),
+	}
 	c.Outliers = len(s.Control) - c.Rounds
 	switch {
 	case c.Prior == PriorUsed:
@@ -108,6 +115,7 @@ func (s Series) Contrast(assumed Variance, past Prior) Contrast {
 	return c
 }
 
+// StdErr returns the standard error of the mean.
 func (c Contrast) StdErr() float64 {
 	return math.Sqrt(2 * max(c.Variance.Value, minVariance) / float64(c.Rounds))
 }
@@ -115,8 +123,7 @@ func (c Contrast) StdErr() float64 {
 // At returns the mean moved by some standard errors.
 func (c Contrast) At(stdErrs float64) float64 { return c.Mean + stdErrs*c.StdErr() }
 
-// CriticalValue is how many standard errors the true step may lie from the mean on one
-// side, at a risk of being wrong.
+// CriticalValue is the one-sided quantile of Student's t at a risk of being wrong.
 func (c Contrast) CriticalValue(risk float64) float64 {
 	return memoised(&criticalValues, [2]float64{c.Variance.DF, risk}, func() float64 {
 		return -distuv.StudentsT{Sigma: 1, Nu: c.Variance.DF}.Quantile(risk)
@@ -129,7 +136,7 @@ func (c Contrast) Above(x, risk float64) bool {
 	return c.Rounds > 1 && c.At(-c.CriticalValue(risk)) > x
 }
 
-// Below is above's mirror image.
+// Below is Above's mirror image.
 func (c Contrast) Below(x, risk float64) bool {
 	c.Mean = -c.Mean
 	return c.Above(-x, risk)
@@ -142,12 +149,13 @@ func (c Contrast) After(more int) Contrast {
 	return c
 }
 
-// Estimate states the contrast with the bounds that above and below test.
+// Estimate states the contrast with the bounds that Above and Below test.
 func (c Contrast) Estimate(a Axis, risk float64) *tuner.Estimate {
 	e := &tuner.Estimate{Value: a.Gain(c.Mean)}
 	if c.Rounds > 1 {
 		t := c.CriticalValue(risk)
-		e.Low, e.High = new(a.Gain(c.At(-t))), new(a.Gain(c.At(t)))
+		e.Low = new(a.Gain(c.At(-t)))
+		e.High = new(a.Gain(c.At(t)))
 	}
 	return e
 }

@@ -91,7 +91,8 @@ func (n Noise) runs(m policies.Metric, points []tuner.PointID) [][]float64 {
 		sum, complete := 0.0, len(points) > 0
 		for _, id := range points {
 			value, ok := l.Points[id].Reading(m)
-			sum, complete = sum+Axis(m).Of(value), complete && ok
+			sum += Axis(m).Of(value)
+			complete = complete && ok
 		}
 		if complete {
 			groups[l.Fingerprint] = append(groups[l.Fingerprint], sum/float64(len(points)))
@@ -105,24 +106,26 @@ func (n Noise) runs(m policies.Metric, points []tuner.PointID) [][]float64 {
 	return runs
 }
 
-// Prior is what is remembered of one figure.
+// Prior is what past launches say of one figure: its pooled variance and its level.
 type Prior struct {
 	Variance Variance
 	latest   []float64 // the figure in the launches since the recipe or the cluster last changed
 }
 
+// Prior returns what is remembered of a metric's mean over some points.
 func (n Noise) Prior(m policies.Metric, points []tuner.PointID) Prior {
 	var r Prior
 	for _, run := range n.runs(m, points) {
 		for _, level := range segments(run) {
-			r.Variance, r.latest = r.Variance.Pool(VarianceOf(level)), level
+			r.Variance = r.Variance.Pool(VarianceOf(level))
+			r.latest = level
 		}
 	}
 	r.Variance.DF = min(r.Variance.DF, maxPriorDF)
 	return r
 }
 
-// segments cuts a run of launches where the cluster moved for good. Both arms of
+// segments finds lasting shifts of the cluster by binary segmentation. Both arms of
 // a round share such a shift, so as noise it would only hide real gains. A
 // launch that strays and returns is no shift, and stays in.
 func segments(run []float64) [][]float64 {
@@ -143,16 +146,18 @@ func segments(run []float64) [][]float64 {
 	return append(segments(run[:cut]), segments(run[cut:])...)
 }
 
+// PriorState is what a contrast made of the remembered noise.
 type PriorState int
 
+// The states.
 const (
 	PriorAbsent PriorState = iota
 	PriorUsed
 	PriorRejected
 )
 
-// check trusts a memory only while the present agrees with it: the arms scatter
-// no more than they used to, and the control stands where it stood. A memory
+// check tests for a conflict of prior and data. It trusts a memory only while the present agrees
+// with it: the arms scatter no more than they used to, and the control stands where it stood. A memory
 // far noisier than the present, as after an incident, is no guide either.
 func (r Prior) check(s Series) PriorState {
 	if r.Variance.DF < MinPriorDF {

@@ -11,6 +11,7 @@ import (
 // behind it.
 type Variance struct{ Value, DF float64 }
 
+// VarianceOf returns the sample variance. Fewer than two values give no degrees of freedom.
 func VarianceOf(xs []float64) Variance {
 	if len(xs) < 2 {
 		return Variance{}
@@ -18,6 +19,7 @@ func VarianceOf(xs []float64) Variance {
 	return Variance{stat.Variance(xs, nil), float64(len(xs) - 1)}
 }
 
+// Pool averages two variances, weighted by their degrees of freedom.
 func (v Variance) Pool(w Variance) Variance {
 	if w.DF == 0 {
 		return v
@@ -31,8 +33,8 @@ func (v Variance) Exceeds(w Variance, level float64) bool {
 	return v.DF > 0 && w.DF > 0 && ratio > 1 && distuv.F{D1: v.DF, D2: w.DF}.Survival(ratio) < level
 }
 
-// WithAssumed pools v with assumed noise, which never counts as more than v
-// leaves plausible. Otherwise a steady harness would pay for the TTFT of others.
+// WithAssumed pools v with assumed noise, capped at the chi-squared upper bound
+// of v. Otherwise a steady harness would pay for the TTFT of others.
 func (v Variance) WithAssumed(assumed Variance) Variance {
 	if v.DF > 0 {
 		lowest := memoised(&chiSquares, v.DF, func() float64 { return distuv.ChiSquared{K: v.DF}.Quantile(capLevel) })

@@ -42,7 +42,7 @@ runner: {kind: local}     # this machine's GPUs; or slurm, actions
 official: {kind: ledger}  # what each merged recipe last measured; or inferencex, file
 `
 	inferenceXSettings = `forge: {kind: github, token_env: GITHUB_TOKEN}
-runner: {kind: actions}   # sweeps run in the repository's own workflow
+runner: {kind: actions}   # launches run in the repository's own workflow
 official: {kind: inferencex}
 `
 	settings = `# Nightjar's settings. Every key is optional; "nightjar schema" lists them all.

@@ -58,7 +58,7 @@ func (w *worker) launch(ctx context.Context, index int) (failed bool, err error)
 	err = l.save()
 	for i := 0; i < len(stages) && outcome == nil && err == nil; i++ {
 		outcome = l.runStage(ctx, stages[i])
-		err = w.sweep()
+		err = w.endAll()
 	}
 	if logErr := l.log.close(); logErr != nil {
 		l.warn("the log is incomplete: " + logErr.Error())

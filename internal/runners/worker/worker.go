@@ -124,7 +124,7 @@ func (w *worker) run(ctx context.Context) error {
 		err = w.launchAll(ctx)
 	}
 	// If something will not end, the job is left open for the runner to clear up.
-	if err := w.sweep(); err != nil {
+	if err := w.endAll(); err != nil {
 		return err
 	}
 	cause := tuner.Failure{Kind: tuner.Skipped, Detail: "an earlier launch of the job failed"}
@@ -216,8 +216,8 @@ func (w *worker) launchAll(ctx context.Context) error {
 	return nil
 }
 
-// sweep ends every process and container of the job.
-func (w *worker) sweep() error {
+// endAll ends every process and container of the job.
+func (w *worker) endAll() error {
 	if w.engine.Engine == policies.Pyxis {
 		return errors.Join(w.family.End(w.Timeouts.Stop), container.AwaitSteps(context.Background()))
 	}

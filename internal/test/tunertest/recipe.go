@@ -9,6 +9,7 @@ import (
 	"nightjar/tuner"
 )
 
+// Publish returns a launch's measurements as official results.
 func Publish(launch []tuner.Measurement) tuner.Official {
 	var o tuner.Official
 	for _, m := range launch {
@@ -17,6 +18,7 @@ func Publish(launch []tuner.Measurement) tuner.Official {
 	return o
 }
 
+// OnGPUs sets the tensor parallelism of the points.
 func OnGPUs(gpus int, points []tuner.Point) []tuner.Point {
 	for i := range points {
 		points[i].Workers.TP = gpus
@@ -44,6 +46,7 @@ func Served(engine engines.Engine, image, model string, flags ...string) tuner.R
 	return r
 }
 
+// DeepSeek returns an SGLang recipe for a mixture of experts.
 func DeepSeek(flags ...string) tuner.Recipe {
 	return Served(engines.SGLang, "lmsysorg/sglang:v0.5.9", "deepseek-ai/DeepSeek-R1", flags...)
 }

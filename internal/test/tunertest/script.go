@@ -10,6 +10,7 @@ import (
 	"nightjar/tuner/stat"
 )
 
+// The latencies that tests name most.
 var (
 	MedianTPOT = policies.Median.Of(policies.TPOT)
 	MedianTTFT = policies.Median.Of(policies.TTFT)
@@ -25,7 +26,10 @@ type Script func(round, point int) tuner.Metrics
 func Speeds(factors ...float64) Script {
 	return func(_, point int) tuner.Metrics {
 		f, load := factors[min(point, len(factors)-1)], float64(point+1)
-		return tuner.Metrics{policies.Throughput: 100 * load * f, MedianTPOT: 0.01 * load / f, MedianTTFT: 0.5 / f, policies.ErrorRate: 0}
+		return tuner.Metrics{
+			policies.Throughput: 100 * load * f, MedianTPOT: 0.01 * load / f, MedianTTFT: 0.5 / f,
+			policies.ErrorRate: 0,
+		}
 	}
 }
 
@@ -63,6 +67,7 @@ func (s Script) Jitter(sd float64, seed uint64) Script {
 // Cheat changes the candidate's measurement of a point.
 type Cheat func(point int, ms tuner.Metrics)
 
+// Scale multiplies those of the metrics that are stated.
 func Scale(ms tuner.Metrics, factor float64, metrics ...policies.Metric) {
 	for _, m := range metrics {
 		if _, ok := ms[m]; ok {
@@ -87,8 +92,10 @@ func (s Script) Scattered(factors []float64, metrics ...policies.Metric) Script 
 	}
 }
 
+// Night returns a time in the nth night.
 func Night(n int) time.Time { return time.Date(2026, 1, 1+n, 2, 0, 0, 0, time.UTC) }
 
+// Launch measures a Ladder of some points in one round.
 func (s Script) Launch(round, points int) []tuner.Measurement {
 	var launch []tuner.Measurement
 	for i, p := range Ladder(points) {
@@ -97,6 +104,7 @@ func (s Script) Launch(round, points int) []tuner.Measurement {
 	return launch
 }
 
+// Remember returns the noise that nightly launches of a control leave.
 func Remember(points, launches int, control Script) stat.Noise {
 	var n stat.Noise
 	for i := range launches {

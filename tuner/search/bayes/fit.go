@@ -40,7 +40,8 @@ func Fit(m Model) *Posterior {
 	}
 	some, rounds := all, passes
 	if len(all) > mostLearned {
-		some, rounds = make([]int, mostLearned), passesOfMany
+		some = make([]int, mostLearned)
+		rounds = passesOfMany
 		for i := range some {
 			some[i] = i * len(all) / mostLearned
 		}
@@ -84,7 +85,9 @@ func (f *fitter) solve(rows []int, withCov bool) solution {
 	sys := system{priors: f.priors(), withCov: withCov}
 	for _, i := range rows {
 		o := f.Observations[i]
-		sys.x, sys.y, sys.noise = append(sys.x, o.X), append(sys.y, o.Y), append(sys.noise, f.class[o.Class]/f.trust[i])
+		sys.x = append(sys.x, o.X)
+		sys.y = append(sys.y, o.Y)
+		sys.noise = append(sys.noise, f.class[o.Class]/f.trust[i])
 	}
 	return sys.solve()
 }
@@ -121,7 +124,8 @@ func (f *fitter) learnGroups(s solution) {
 	}
 	for i, g := range f.Groups {
 		if !f.Families[g.Family].Fixed {
-			f.group[i] = max((squares[i]+groupTie*f.family[g.Family]*f.inherited(g))/(learned[i]+groupTie), leastVariance)
+			f.group[i] = max((squares[i]+groupTie*f.family[g.Family]*f.inherited(g))/(learned[i]+groupTie),
+				leastVariance)
 		}
 	}
 }
@@ -143,7 +147,8 @@ func (f *fitter) learnNoise(s solution, rows []int) {
 		square := f.trust[i] * e * e / trusted
 		squares[o.Class] += square
 		free[o.Class] += share[i]
-		allSquares, allFree = allSquares+square, allFree+share[i]
+		allSquares += square
+		allFree += share[i]
 		f.trust[i] = min((tails+1)/(tails+e*e/f.class[o.Class]+(1-share[i])/f.trust[i]), 1)
 	}
 	for c := range f.class {

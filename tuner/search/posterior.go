@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"nightjar/internal/list"
 	"nightjar/policies"
 	"nightjar/tuner"
 	"nightjar/tuner/judge"
@@ -74,7 +75,8 @@ func (b *posterior) read(s Search) (worked, failed []site) {
 			i := slices.IndexFunc(probe.Measurements, func(m tuner.Measurement) bool { return m.Point.ID() == id })
 			if point < 0 || i < 0 {
 				if blame && point >= 0 && !x.control() {
-					failed, blame = append(failed, site{x, point}), false
+					failed = append(failed, site{x, point})
+					blame = false
 				}
 				continue
 			}
@@ -133,8 +135,8 @@ func (b *posterior) fitGuards(s Search) {
 			guard(family[i], -stat.Axis(family[i]).Step(-s.Policy.Margin(family[i])), math.Inf(-1))
 		}
 	}
-	long := slices.DeleteFunc(slices.Clone(b.readings), func(r reading) bool {
-		return r.metrics.Requests(b.points[r.point]) < judge.FullTail
+	long := list.Filter(b.readings, func(r reading) bool {
+		return r.metrics.Requests(b.points[r.point]) >= judge.FullTail
 	})
 	for _, family := range guards.Tails {
 		i := slices.IndexFunc(family, func(m policies.Metric) bool {
