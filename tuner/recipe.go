@@ -13,8 +13,8 @@ package tuner
 
 import (
 	"maps"
-	"strings"
 
+	"nightjar/internal/imageref"
 	"nightjar/policies/engines"
 )
 
@@ -102,14 +102,9 @@ func (r Recipe) At(id PointID) Settings {
 // SameImage compares image names, ignoring the spellings of one image: enroot's # for a slash, Docker
 // Hub's host, and a digest on only one side.
 func SameImage(a, b string) bool {
-	split := func(image string) (name, digest string) {
-		name, digest, _ = strings.Cut(strings.TrimPrefix(strings.ReplaceAll(image, "#", "/"), "docker.io/"), "@")
-		return name, digest
+	x, y := imageref.Parse(imageref.Short(a)), imageref.Parse(imageref.Short(b))
+	if x.Digest != "" && y.Digest != "" {
+		return x.Digest == y.Digest
 	}
-	nameA, digestA := split(a)
-	nameB, digestB := split(b)
-	if digestA != "" && digestB != "" {
-		return digestA == digestB
-	}
-	return nameA == nameB
+	return x.Repository == y.Repository && x.Tag == y.Tag
 }
