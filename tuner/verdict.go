@@ -58,7 +58,7 @@ type Judgement struct {
 	Verdict   Verdict         `json:"verdict"`
 	Why       string          `json:"why"` // the verdict in one sentence
 	Objective policies.Metric `json:"objective"`
-	Gain      *Estimate       `json:"gain"` // geometric mean over all points, or those of Trial.Proof; nil if nothing pairs
+	Gain      *Estimate       `json:"gain"` // geometric mean over the points of the proof; nil if nothing pairs
 	Rounds    int             `json:"rounds"`
 	Points    []PointResult   `json:"points"`
 	Missing   []PointID       `json:"missing,omitempty"`   // absent or failed in an arm, or not the same work
@@ -82,7 +82,7 @@ type PointResult struct {
 	Control   Metrics   `json:"control"` // typical values over the rounds
 	Candidate Metrics   `json:"candidate"`
 	Gain      *Estimate `json:"gain"`            // in the objective
-	Proof     bool      `json:"proof,omitempty"` // one of Trial.Proof
+	Proof     bool      `json:"proof,omitempty"` // one of the few that are repeated
 	Fault     string    `json:"fault,omitempty"` // why the point counts as failed, though both arms have results
 	Guards    []Guard   `json:"guards,omitempty"`
 }

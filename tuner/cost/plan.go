@@ -8,7 +8,7 @@ import (
 	"nightjar/tuner"
 )
 
-// A win needs fewestRounds without history, and most have it by usualRounds.
+// A win needs FewestRounds without history, and most have it by UsualRounds.
 const (
 	FewestRounds = policies.MinRounds
 	UsualRounds  = 4
