@@ -23,9 +23,41 @@ const (
 	ActionsRunner RunnerKind = "actions"
 )
 
+// runnerTerms are the settings that a kind of runner takes.
+type runnerTerms struct {
+	kind RunnerKind
+	// ownsMachine says that it chooses its GPUs, and takes them from their day job with hooks.
+	ownsMachine bool
+	needsGitHub bool
+	refuses     map[ContainerEngine]string // the reason and the remedy, after the engine's name
+}
+
+const outsideAllocation = "would run outside Slurm's allocation; use pyxis or apptainer"
+
+var runners = []runnerTerms{
+	{kind: LocalRunner, ownsMachine: true, refuses: map[ContainerEngine]string{
+		Pyxis: "needs the slurm runner; use docker, podman or apptainer",
+	}},
+	{kind: SlurmRunner, refuses: map[ContainerEngine]string{Docker: outsideAllocation, Podman: outsideAllocation}},
+	{kind: ActionsRunner, needsGitHub: true},
+}
+
+func (k RunnerKind) terms() runnerTerms {
+	for _, terms := range runners {
+		if terms.kind == k {
+			return terms
+		}
+	}
+	return runnerTerms{}
+}
+
 // UnmarshalText accepts the constants' names.
 func (k *RunnerKind) UnmarshalText(text []byte) error {
-	return Choose(k, text, LocalRunner, SlurmRunner, ActionsRunner)
+	var kinds []RunnerKind
+	for _, terms := range runners {
+		kinds = append(kinds, terms.kind)
+	}
+	return Choose(k, text, kinds...)
 }
 
 // Runner configures where and how benchmarks run.
@@ -59,20 +91,16 @@ func defaultRunner() Runner {
 
 // Validate refuses settings that the chosen runner would ignore.
 func (r Runner) Validate() error {
-	engine := r.Containers.Engine
-	switch {
+	switch terms, engine := r.Kind.terms(), r.Containers.Engine; {
 	case r.ReadyPath != "" && !strings.HasPrefix(r.ReadyPath, "/"):
 		return input.FieldErrorf("ready_path", "%q is not a path; write one such as /health", r.ReadyPath)
-	case r.Kind != LocalRunner && r.Hooks.Any():
+	case !terms.ownsMachine && r.Hooks.Any():
 		return input.FieldErrorf("hooks", "the %s runner runs no hooks; remove them, or use the local runner", r.Kind)
-	case r.Kind != LocalRunner && len(r.GPUs.Devices) > 0:
+	case !terms.ownsMachine && len(r.GPUs.Devices) > 0:
 		return input.FieldErrorf("gpus", "the %s runner is given its devices; remove the list, or use the local runner",
 			r.Kind)
-	case r.Kind == LocalRunner && engine == Pyxis:
-		return input.FieldErrorf("containers", "pyxis needs the slurm runner; use docker, podman or apptainer")
-	case r.Kind == SlurmRunner && (engine == Docker || engine == Podman):
-		return input.FieldErrorf("containers", "%s would run outside Slurm's allocation; use pyxis or apptainer",
-			engine)
+	case terms.refuses[engine] != "":
+		return input.FieldErrorf("containers", "%s %s", engine, terms.refuses[engine])
 	}
 	return nil
 }

@@ -15,8 +15,8 @@ func (c Config) Validate() error {
 	switch {
 	case notABranch.MatchString(c.Branch):
 		return input.FieldErrorf("branch", "%q is not a branch's name; write one such as main", c.Branch)
-	case c.Runner.Kind == ActionsRunner && c.Forge.Kind != GitHubForge:
-		return input.FieldErrorf("runner.kind", "the actions runner needs GitHub; add forge: {kind: github}")
+	case c.Runner.Kind.terms().needsGitHub && c.Forge.Kind != GitHubForge:
+		return input.FieldErrorf("runner.kind", "the %s runner needs GitHub; add forge: {kind: github}", c.Runner.Kind)
 	}
 	return nil
 }

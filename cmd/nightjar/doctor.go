@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"nightjar/agent"
+	"nightjar/internal/checklist"
 	"nightjar/internal/doctor"
 )
 
@@ -36,7 +37,7 @@ It runs no hook, starts no job and pushes no branch, and works while serve runs.
 				},
 				Wire: func(ctx context.Context, dir string) (agent.Parts, error) { return wire(ctx, cfg, stateDir(dir)) },
 			}
-			report := doctor.Run(cmd.Context(), setup, func(c doctor.Check) {
+			report := doctor.Run(cmd.Context(), setup, func(c checklist.Check) {
 				if !a.json && cmd.Context().Err() == nil {
 					printCheck(a.stdout, c)
 				}
@@ -52,9 +53,9 @@ It runs no hook, starts no job and pushes no branch, and works while serve runs.
 	}
 }
 
-func printCheck(w io.Writer, c doctor.Check) {
+func printCheck(w io.Writer, c checklist.Check) {
 	status := string(c.Status)
-	if c.Status == doctor.Failed {
+	if c.Status == checklist.Failed {
 		status = "FAILED"
 	}
 	fmt.Fprintf(w, "%-8s %s: %s\n", status, printable(c.Name), printable(c.Detail))
@@ -64,11 +65,11 @@ func printCheck(w io.Writer, c doctor.Check) {
 }
 
 func printTally(w io.Writer, r doctor.Report) {
-	n := map[doctor.Status]int{}
+	n := map[checklist.Status]int{}
 	for _, c := range r.Checks {
 		n[c.Status]++
 	}
-	fmt.Fprintf(w, "\nPassed: %d. Warnings: %d. Failed: %d.\n", n[doctor.OK], n[doctor.Warning], n[doctor.Failed])
+	fmt.Fprintf(w, "\nPassed: %d. Warnings: %d. Failed: %d.\n", n[checklist.OK], n[checklist.Warning], n[checklist.Failed])
 	if r.OK {
 		fmt.Fprintln(w, "Nights can run. See what the next would try with nightjar plan.")
 	}

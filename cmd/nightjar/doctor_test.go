@@ -21,6 +21,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/random"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 
+	"nightjar/internal/checklist"
 	"nightjar/internal/doctor"
 	"nightjar/internal/test/fakegithub"
 	"nightjar/internal/test/slurmtest"
@@ -54,18 +55,18 @@ func (p patient) expect(settings string, want ...string) {
 	if err := json.Unmarshal(stdout.Bytes(), &report); err != nil {
 		p.t.Fatalf("status %d: %s", status, &stderr)
 	}
-	matches := func(c doctor.Check, want string) bool {
+	matches := func(c checklist.Check, want string) bool {
 		text, ok := strings.CutPrefix(want, c.Name+"|"+string(c.Status)+"|")
 		return ok && strings.Contains(c.Detail+" → "+c.Remedy, text)
 	}
 	for _, w := range want {
-		if !slices.ContainsFunc(report.Checks, func(c doctor.Check) bool { return matches(c, w) }) {
+		if !slices.ContainsFunc(report.Checks, func(c checklist.Check) bool { return matches(c, w) }) {
 			p.t.Errorf("no check is %q:\n%s", w, &stdout)
 		}
 	}
 	wantStatus := 0
 	for _, c := range report.Checks {
-		if c.Status != doctor.Failed {
+		if c.Status != checklist.Failed {
 			continue
 		}
 		if wantStatus = 1; c.Remedy == "" || !slices.ContainsFunc(want, func(w string) bool { return matches(c, w) }) {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"nightjar/policies"
+	"nightjar/policies/engines"
 )
 
 const releasedFile = "testdata/released.txt"
@@ -29,7 +30,11 @@ func surface() (lines []string) {
 			}
 		})
 	}
-	return append(lines, settings(policies.FileName+" ", reflect.TypeFor[policies.Config]())...)
+	return slices.Concat(lines,
+		settings(policies.FileName+" ", reflect.TypeFor[policies.Config]()),
+		settings("knowledge knobs.", reflect.TypeFor[engines.Knob]()),
+		settings("knowledge renames.", reflect.TypeFor[engines.Rename]()),
+		settings("knowledge signatures.", reflect.TypeFor[engines.Signature]()))
 }
 
 // settings lists the keys under a type, in lists and maps too, by their dotted paths.

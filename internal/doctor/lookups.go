@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"nightjar/agent/seam"
+	"nightjar/internal/checklist"
 	"nightjar/internal/imageref"
 	"nightjar/internal/registry"
 	"nightjar/internal/report"
@@ -43,30 +44,31 @@ func sample(recipes []tuner.Recipe) []tuner.Recipe {
 
 func (e *exam) registries(ctx context.Context, images seam.Registry, recipes []tuner.Recipe) {
 	recipes = sample(recipes)
-	checks := make([]Check, len(recipes))
+	checks := make([]checklist.Check, len(recipes))
 	var group errgroup.Group
 	group.SetLimit(4)
 	for i, r := range recipes {
 		group.Go(func() error {
-			checks[i] = within(ctx, func(ctx context.Context) Check { return e.image(ctx, images, r) })
+			look := func(ctx context.Context) checklist.Check { return e.image(ctx, images, r) }
+			checks[i] = checklist.Within(ctx, look)
 			return nil
 		})
 	}
 	_ = group.Wait() // none fails
 	for _, c := range checks {
-		e.add(c)
+		e.Add(c)
 	}
 }
 
-func (e *exam) image(ctx context.Context, images seam.Registry, r tuner.Recipe) Check {
+func (e *exam) image(ctx context.Context, images seam.Registry, r tuner.Recipe) checklist.Check {
 	const name = "registry"
 	if !registry.Holds(r.Image) {
-		return Check{Name: name, Status: OK, Detail: r.Image + " is a file, so no registry was asked"}
+		return checklist.Check{Name: name, Status: checklist.OK, Detail: r.Image + " is a file, so no registry was asked"}
 	}
 	detail := r.Image + " is there"
 	err := images.Check(ctx, r.Image, r.Arch)
 	if errors.Is(err, seam.ErrNoImage) {
-		return Check{name, Failed, err.Error(), "correct the image of " + string(r.Key) + "; if it is private, run docker login"}
+		return checklist.Refusal(name, err.Error(), "correct the image of "+string(r.Key)+"; if it is private, run docker login")
 	}
 	if err == nil && e.Config.Images.Bump {
 		var next seam.Bump
@@ -77,13 +79,13 @@ func (e *exam) image(ctx context.Context, images seam.Registry, r tuner.Recipe) 
 		}
 	}
 	if err != nil {
-		c := worded(name, r.Image+": "+err.Error(), "check the network and any proxy, run docker login, or set images.mirrors")
+		c := checklist.Worded(name, r.Image+": "+err.Error(), "check the network and any proxy, run docker login, or set images.mirrors")
 		if !e.Config.Images.Bump {
-			c.Status = Warning // only a bump asks the registry
+			c.Status = checklist.Warning // only a bump asks the registry
 		}
 		return c
 	}
-	return Check{Name: name, Status: OK, Detail: detail}
+	return checklist.Check{Name: name, Status: checklist.OK, Detail: detail}
 }
 
 // maxAsked bounds the recipes whose official results are asked for. Each model
@@ -94,7 +96,7 @@ func (e *exam) official(ctx context.Context, source seam.Officials, recipes []tu
 	const name = "official results"
 	cfg := e.Config.Official
 	if source == nil {
-		e.pass(name, "none are set; controls are checked against Nightjar's own ledger")
+		e.Pass(name, "none are set; controls are checked against Nightjar's own ledger")
 		return
 	}
 	where, remedy := cfg.URL, "check official.url, the network and any proxy"
@@ -108,26 +110,26 @@ func (e *exam) official(ctx context.Context, source seam.Officials, recipes []tu
 	var note string
 	for i, r := range append(slices.Clone(recipes), tuner.Recipe{Key: "any", Family: "dsr1"}) {
 		var got tuner.Official
-		err := within(ctx, func(ctx context.Context) (err error) {
+		err := checklist.Within(ctx, func(ctx context.Context) (err error) {
 			got, err = source.Results(ctx, r)
 			return err
 		})
 		switch {
 		case err != nil:
-			e.fail(name, err, remedy)
+			e.Fail(name, err, remedy)
 			return
 		case i < len(recipes) && len(got.Rows) > 0:
-			e.pass(name, "%s has %s for %s", where, report.Count(len(got.Rows), "row"), r.Key)
+			e.Pass(name, "%s has %s for %s", where, report.Count(len(got.Rows), "row"), r.Key)
 			return
 		case note == "" && i < len(recipes):
 			note = strings.Join(got.Notes, " ")
 		}
 	}
 	if len(recipes) == 0 {
-		e.pass(name, "%s answers", where)
+		e.Pass(name, "%s answers", where)
 		return
 	}
-	e.warn(name, fmt.Sprintf("%s has nothing for %s. %s", where, some(keys(recipes)), cmp.Or(note, "No row matches.")),
+	e.Warn(name, fmt.Sprintf("%s has nothing for %s. %s", where, checklist.Some(keys(recipes)), cmp.Or(note, "No row matches.")),
 		"see what lines up with nightjar baseline "+string(recipes[0].Key))
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"nightjar/internal/advisor"
+	"nightjar/internal/checklist"
 	"nightjar/internal/input"
 	"nightjar/internal/web"
 )
@@ -16,39 +17,42 @@ import (
 // services checks what a night can do without.
 func (e *exam) services(ctx context.Context) {
 	if e.Config.Advisor.Model != "" {
-		e.add(within(ctx, e.advisor))
+		e.Add(checklist.Within(ctx, e.advisor))
 	}
 	if settings, err := web.NewSettings(e.Config, true); err != nil {
-		e.fail("dashboard", err, "correct dashboard in the settings")
+		e.Fail("dashboard", err, "correct dashboard in the settings")
 	} else if settings.Token != "" {
-		e.pass("dashboard", "it has a token")
+		e.Pass("dashboard", "it has a token")
 	}
 	if hook, err := e.Config.Digest.Webhook(); err != nil {
-		e.fail("digest", err, "correct digest in the settings")
+		e.Fail("digest", err, "correct digest in the settings")
 	} else if hook != "" {
-		e.pass("digest", "it has a webhook; nothing was posted to it")
+		e.Pass("digest", "it has a webhook; nothing was posted to it")
 	}
 }
 
-func (e *exam) advisor(ctx context.Context) Check {
+func (e *exam) advisor(ctx context.Context) checklist.Check {
 	const name = "advisor"
 	cfg := e.Config.Advisor
 	key := strings.TrimSpace(os.Getenv(cfg.APIKeyEnv))
 	if cfg.APIKeyEnv != "" && key == "" {
-		return Check{name, Failed, "$" + cfg.APIKeyEnv + " holds no key", "export it, or remove advisor.api_key_env if the server needs none"}
+		return checklist.Refusal(name, "$"+cfg.APIKeyEnv+" holds no key",
+			"export it, or remove advisor.api_key_env if the server needs none")
 	}
 	client := advisor.New(cfg)
 	models, err := client.Models(ctx, key)
 	// A refusal may quote part of the key, so only its status is shown.
 	switch status := advisor.Status(err); {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return Check{name, Failed, fmt.Sprintf("%s answers %d", client.BaseURL(), status), "put a key that it accepts in the variable that advisor.api_key_env names"}
+		return checklist.Refusal(name, fmt.Sprintf("%s answers %d", client.BaseURL(), status),
+			"put a key that it accepts in the variable that advisor.api_key_env names")
 	case status == http.StatusNotFound:
-		return Check{name, Warning, client.BaseURL() + " lists no models", "check that advisor.base_url is the API's root, which usually ends in /v1"}
+		return checklist.Doubt(name, client.BaseURL()+" lists no models",
+			"check that advisor.base_url is the API's root, which usually ends in /v1")
 	case err != nil:
-		return failure(name, err, "start the server, or correct advisor.base_url")
+		return checklist.Failure(name, err, "start the server, or correct advisor.base_url")
 	case len(models) > 0 && !slices.Contains(models, cfg.Model):
-		return Check{name, Warning, client.BaseURL() + " does not list " + cfg.Model, "unless it takes any name, set advisor.model to one that it lists, such as " + input.Nearest(cfg.Model, models)}
+		return checklist.Doubt(name, client.BaseURL()+" does not list "+cfg.Model, "unless it takes any name, set advisor.model to one that it lists, such as "+input.Nearest(cfg.Model, models))
 	}
-	return Check{Name: name, Status: OK, Detail: client.BaseURL() + " serves " + cfg.Model}
+	return checklist.Check{Name: name, Status: checklist.OK, Detail: client.BaseURL() + " serves " + cfg.Model}
 }

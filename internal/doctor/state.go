@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"nightjar/internal/checklist"
 	"nightjar/internal/control"
-	"nightjar/policies"
 	"nightjar/store"
 )
 
@@ -26,13 +26,14 @@ func (e *exam) state(dir string) bool {
 	if err == nil {
 		// Whatever another user left here, root above all, the daemon could not replace.
 		if stat, ok := info.Sys().(*syscall.Stat_t); ok && int(stat.Uid) != os.Geteuid() && info.Mode().Perm()&0o022 == 0 {
-			e.refuse(name, fmt.Sprintf("%s belongs to user %d", dir, stat.Uid), "run nightjar as that user, or name another folder with --state")
+			e.Refuse(name, fmt.Sprintf("%s belongs to user %d", dir, stat.Uid),
+				"run nightjar as that user, or name another folder with --state")
 			return false
 		}
 		err = errors.Join(writable(dir), unix.Statfs(dir, &disk))
 	}
 	if err != nil {
-		e.fail(name, err, "free some space, or name a folder that this user can write with --state")
+		e.Fail(name, err, "free some space, or name a folder that this user can write with --state")
 		return false
 	}
 	e.disk(name, dir, &disk)
@@ -44,15 +45,13 @@ func (e *exam) disk(name, dir string, disk *unix.Statfs_t) {
 	detail := fmt.Sprintf("%s, with %.1f GiB free", dir, free/(1<<30))
 	switch {
 	case free < minFree:
-		e.warn(name, detail, "free some space, or name a folder on a larger disk with --state")
+		e.Warn(name, detail, "free some space, or name a folder on a larger disk with --state")
 	case isNetworked(disk):
-		remedy := "name a folder on a local disk with --state"
-		if e.Config.Runner.Kind == policies.SlurmRunner {
-			remedy += ", and make its jobs folder a link to one that the nodes see"
-		}
-		e.warn(name, detail+", is on a network file system, where the store's lock is unsafe", remedy)
+		const remedy = "name a folder on a local disk with --state; " +
+			"if jobs run on other nodes, make its jobs folder a link to one that the nodes see"
+		e.Warn(name, detail+", is on a network file system, where the store's lock is unsafe", remedy)
 	default:
-		e.pass(name, "%s", detail)
+		e.Pass(name, "%s", detail)
 	}
 }
 
@@ -70,16 +69,16 @@ func (e *exam) store(dir string) {
 	const name = "store"
 	if holder, running := control.Dial(dir); running {
 		if _, err := holder.Attempts(store.Query{Limit: 1}); err != nil {
-			e.fail(name, err, "restart the nightjar that holds it")
+			e.Fail(name, err, "restart the nightjar that holds it")
 		} else {
-			e.pass(name, "held by a running nightjar, which answers")
+			e.Pass(name, "held by a running nightjar, which answers")
 		}
 		return
 	}
 	file := filepath.Join(dir, "nightjar.db")
 	_, lost := os.Stat(file)
 	if _, noCopy := os.Stat(file + ".bak"); errors.Is(lost, fs.ErrNotExist) && noCopy != nil {
-		e.pass(name, "none yet; the first night makes it")
+		e.Pass(name, "none yet; the first night makes it")
 		return
 	}
 	s, err := store.Open(file)
@@ -88,10 +87,11 @@ func (e *exam) store(dir string) {
 	}
 	switch {
 	case errors.Is(err, store.ErrLocked):
-		e.refuse(name, "another process holds it, and does not answer", "wait for that process or stop it, or name another folder with --state")
+		e.Refuse(name, "another process holds it, and does not answer",
+			"wait for that process or stop it, or name another folder with --state")
 	case err != nil:
-		e.add(worded(name, err.Error(), "put a copy made by nightjar backup in its place"))
+		e.Add(checklist.Worded(name, err.Error(), "put a copy made by nightjar backup in its place"))
 	default:
-		e.pass(name, "%s opens", file)
+		e.Pass(name, "%s opens", file)
 	}
 }

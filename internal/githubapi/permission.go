@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+
+	"nightjar/internal/checklist"
 )
 
 // Check is the outcome of one test of the set-up.
@@ -11,6 +13,19 @@ type Check struct {
 	Name   string
 	Detail string // what was found, if all is well
 	Err    error  // what is wrong and what to do about it
+}
+
+// Record adds checks to a list, and reports whether the first passed, on which the others rest.
+func Record(list checklist.List, checks []Check) bool {
+	const remedy = "check forge.api_url, the network and any proxy, and try again"
+	for _, c := range checks {
+		if c.Err != nil {
+			list.Add(checklist.Worded(c.Name, c.Err.Error(), remedy))
+		} else {
+			list.Pass(c.Name, "%s", c.Detail)
+		}
+	}
+	return len(checks) > 0 && checks[0].Err == nil
 }
 
 // MayWrite tests a write permission without using it. It posts an empty

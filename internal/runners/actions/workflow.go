@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-github/v62/github"
 
+	"nightjar/internal/checklist"
 	"nightjar/internal/githubapi"
 	"nightjar/internal/input"
 	"nightjar/internal/yamlfile"
@@ -116,6 +117,15 @@ func (w workflow) check(file string, declared *yamlfile.Node, title string) erro
 		return fault("pass $NAME in runner.actions.inputs, and put that input in run-name", "a run could not be found by its title")
 	}
 	return nil
+}
+
+// Examine gives doctor what Diagnose finds.
+func (r *Runner) Examine(ctx context.Context, list checklist.List, base checklist.Base) {
+	if base.Tree == nil {
+		list.Skip("Actions workflow", "it is read from the repository")
+		return
+	}
+	githubapi.Record(list, checklist.Within(ctx, r.Diagnose))
 }
 
 // Diagnose tests the workflow and the permission to dispatch it. It starts no run.

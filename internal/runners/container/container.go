@@ -29,21 +29,29 @@ type Engine struct {
 	Job process.Mark
 }
 
-// Choose resolves AnyContainers by what this machine has installed.
-func Choose(engine policies.ContainerEngine, runner policies.RunnerKind) (policies.ContainerEngine, error) {
-	switch {
-	case engine != policies.AnyContainers:
+// The engines that suit a place, the preferred one first.
+var (
+	OnHost = []policies.ContainerEngine{policies.Docker, policies.Podman, policies.Apptainer}
+	// InAllocation are those whose containers stay inside what a scheduler has given the job.
+	InAllocation = []policies.ContainerEngine{policies.Pyxis, policies.Apptainer}
+)
+
+// Choose resolves AnyContainers to the first suitable engine that this machine has installed.
+func Choose(engine policies.ContainerEngine, suitable []policies.ContainerEngine) (policies.ContainerEngine, error) {
+	if engine != policies.AnyContainers {
 		return engine, nil
-	case runner == policies.SlurmRunner && process.Installed("enroot"):
-		return policies.Pyxis, nil
-	case runner == policies.LocalRunner && process.Installed("docker"):
-		return policies.Docker, nil
-	case runner == policies.LocalRunner && process.Installed("podman"):
-		return policies.Podman, nil
-	case process.Installed("apptainer"):
-		return policies.Apptainer, nil
 	}
-	return "", errors.New("the recipe names an image, but no container engine is installed; install one, or set runner.containers.engine to none to run serve on the host")
+	for _, engine := range suitable {
+		program := string(engine)
+		if engine == policies.Pyxis {
+			program = "enroot" // Pyxis itself is a plug-in of srun
+		}
+		if process.Installed(program) {
+			return engine, nil
+		}
+	}
+	return "", errors.New("the recipe names an image, but no container engine is installed; " +
+		"install one, or set runner.containers.engine to none to run serve on the host")
 }
 
 // Managed reports whether the engine keeps containers that outlive its client.

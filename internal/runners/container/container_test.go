@@ -54,7 +54,7 @@ func TestCommand(t *testing.T) {
 
 func TestWithoutAnEngineTheErrorNamesTheWayOut(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
-	if _, err := container.Choose(policies.AnyContainers, policies.LocalRunner); err == nil || !strings.Contains(err.Error(), "runner.containers.engine") {
+	if _, err := container.Choose(policies.AnyContainers, container.OnHost); err == nil || !strings.Contains(err.Error(), "runner.containers.engine") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -29,6 +29,7 @@ import (
 	"nightjar/internal/atomicfile"
 	"nightjar/internal/bug"
 	"nightjar/internal/git"
+	"nightjar/internal/runners/container"
 	"nightjar/internal/runners/process"
 	"nightjar/policies"
 	"nightjar/policies/engines"
@@ -55,11 +56,20 @@ func (d Dir) Path(name string) string { return filepath.Join(string(d), name) }
 // Jobs returns the folder that holds this job and its siblings.
 func (d Dir) Jobs() string { return filepath.Dir(string(d)) }
 
+// Host is what a runner tells its worker about the place where it runs.
+type Host struct {
+	// Allocated says that a scheduler has given the job its GPUs, and knows whether
+	// it lives. Otherwise the worker claims the GPUs, and holds the folder's lock.
+	Allocated bool
+	// Engines are the container engines to look for if the settings name none.
+	Engines []policies.ContainerEngine
+}
+
 // Spec is a job, with the settings that were in force when it started.
 type Spec struct {
 	Job        tuner.Job
 	Mark       process.Mark
-	Runner     policies.RunnerKind
+	Host       Host
 	Count      int // the GPUs that it asks for
 	Timeouts   policies.Timeouts
 	ReadyPath  string
@@ -71,7 +81,7 @@ type Spec struct {
 }
 
 // NewSpec returns the spec of a job that is about to start.
-func NewSpec(kind policies.RunnerKind, config policies.Config, job tuner.Job) Spec {
+func NewSpec(host Host, config policies.Config, job tuner.Job) Spec {
 	known, err := engines.Load(config.Tuning)
 	if err != nil { // the files have broken since they were checked at the start
 		known = engines.Builtin()
@@ -88,14 +98,26 @@ func NewSpec(kind policies.RunnerKind, config policies.Config, job tuner.Job) Sp
 		}
 	}
 	return Spec{
-		Job: job, Mark: process.NewMark(), Runner: kind, Count: count,
+		Job: job, Mark: process.NewMark(), Host: host, Count: count,
 		Timeouts: cfg.Timeouts, ReadyPath: cfg.ReadyPath, GPUs: cfg.GPUs, Hooks: cfg.Hooks, Containers: cfg.Containers,
 		Compilations: known.Compilations,
 	}
 }
 
 // Spec reads the job's spec.
-func (d Dir) Spec() (Spec, error) { return Read[Spec](d.Path("job.json")) }
+func (d Dir) Spec() (Spec, error) {
+	saved, err := Read[struct {
+		Spec
+		Runner string // in place of Host, in a job that was queued before an upgrade
+	}](d.Path("job.json"))
+	switch saved.Runner {
+	case "local":
+		saved.Host = Host{Engines: container.OnHost}
+	case "slurm":
+		saved.Host = Host{Allocated: true, Engines: container.InAllocation}
+	}
+	return saved.Spec, err
+}
 
 // Checkout returns where a launch's files are. Arms never share them, even at
 // one commit, so that neither profits from what the other left there.

@@ -16,6 +16,7 @@ import (
 
 	"nightjar/agent/seam"
 	"nightjar/internal/git"
+	"nightjar/internal/runners/container"
 	"nightjar/internal/runners/jobdir"
 	"nightjar/internal/runners/neighbour"
 	"nightjar/internal/runners/process"
@@ -68,7 +69,7 @@ func (r *Runner) Start(ctx context.Context, job tuner.Job) error {
 	if dir.Has(jobdir.Submitted) {
 		return nil
 	}
-	spec := jobdir.NewSpec(policies.LocalRunner, r.cfg, job)
+	spec := jobdir.NewSpec(jobdir.Host{Engines: container.OnHost}, r.cfg, job)
 	if err := dir.Prepare(ctx, r.clone, spec); err != nil {
 		return err
 	}

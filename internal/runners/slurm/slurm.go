@@ -19,6 +19,7 @@ import (
 	"nightjar/agent/seam"
 	"nightjar/internal/git"
 	"nightjar/internal/keylock"
+	"nightjar/internal/runners/container"
 	"nightjar/internal/runners/jobdir"
 	"nightjar/internal/shellword"
 	"nightjar/policies"
@@ -78,20 +79,8 @@ func (r *Runner) Start(ctx context.Context, job tuner.Job) error {
 	})
 }
 
-// Rehearse asks Slurm whether it would take a round of a recipe, with the
-// partition, account and resources of the settings. It submits nothing.
-func (r *Runner) Rehearse(ctx context.Context, recipe tuner.Recipe) error {
-	p, err := r.partition(ctx)
-	if err != nil {
-		return err
-	}
-	spec := r.spec(tuner.Job{Key: "rehearsal", Recipe: recipe, Launches: make([]tuner.Launch, 2)})
-	_, err = r.slurm(ctx, "sbatch", append(request(r.cfg.Runner.Slurm, jobdir.Dir(os.TempDir()), spec, p), "--test-only", "--wrap=true")...)
-	return err
-}
-
 func (r *Runner) spec(job tuner.Job) jobdir.Spec {
-	spec := jobdir.NewSpec(policies.SlurmRunner, r.cfg, job)
+	spec := jobdir.NewSpec(jobdir.Host{Allocated: true, Engines: container.InAllocation}, r.cfg, job)
 	spec.Count = max(spec.Count, r.cfg.Runner.Slurm.GPUs)
 	return spec
 }

@@ -13,7 +13,6 @@ import (
 	"nightjar/internal/runners/jobdir"
 	"nightjar/internal/runners/process"
 	"nightjar/internal/runners/secrets"
-	"nightjar/policies"
 	"nightjar/tuner"
 )
 
@@ -227,7 +226,7 @@ func (l *launch) variables(s native.Setup, port int) []string {
 // recipe must not name others in the variable.
 func (w *worker) givenDevices(variable string) bool {
 	_, allocated := os.LookupEnv(variable)
-	return len(w.gpus.Devices) > 0 || allocated && w.Runner == policies.SlurmRunner
+	return len(w.gpus.Devices) > 0 || allocated && w.Host.Allocated
 }
 
 func entries(env map[string]string) []string {

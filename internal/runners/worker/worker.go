@@ -69,9 +69,9 @@ func Run(ctx context.Context, dir jobdir.Dir, withheld io.Reader) error {
 	} else if err != nil {
 		return err
 	}
-	// Slurm knows for itself whether a job lives, and its shared disk may have no locks.
+	// A scheduler knows for itself whether a job lives, and its shared disk may have no locks.
 	lock, err := process.Inherit(dir.LockFile())
-	if err != nil && spec.Runner == policies.LocalRunner {
+	if err != nil && !spec.Host.Allocated {
 		return fmt.Errorf("job %s has a worker already: %w", spec.Job.Key, err)
 	}
 	defer lock.Release()
@@ -170,7 +170,7 @@ func (w *worker) prepare(ctx context.Context) error {
 	}
 	var err error
 	engine := container.Engine{Containers: w.Containers, Job: w.Mark}
-	if engine.Engine, err = container.Choose(engine.Engine, w.Runner); err != nil {
+	if engine.Engine, err = container.Choose(engine.Engine, w.Host.Engines); err != nil {
 		return err
 	}
 	if engine.Managed() {
@@ -188,8 +188,9 @@ func (w *worker) prepare(ctx context.Context) error {
 // acquire waits for the job's GPUs. Its first result is never nil.
 func (w *worker) acquire(ctx context.Context) (release func(), err error) {
 	held := jobdir.Holding{Count: w.Count}
-	if w.Runner == policies.SlurmRunner {
-		release, w.gpus.Vendor = func() {}, gpu.Detect(w.GPUs.Vendor)
+	if w.Host.Allocated {
+		release = func() {}
+		w.gpus.Vendor = gpu.Detect(w.GPUs.Vendor)
 	} else {
 		claim := neighbour.NewClaim(w.dir, w.Spec)
 		if release, err = claim.Release, claim.Acquire(ctx); err != nil {

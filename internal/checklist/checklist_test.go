@@ -1,4 +1,4 @@
-package doctor
+package checklist
 
 import "testing"
 
@@ -8,7 +8,7 @@ func TestWordedTellsARemedyFromASecondError(t *testing.T) {
 		"it is shut; open it": {"it is shut", "open it"},
 		twoErrors:             {twoErrors, "the usual"},
 	} {
-		if c := worded("name", message, "the usual"); [2]string{c.Detail, c.Remedy} != want {
+		if c := Worded("name", message, "the usual"); [2]string{c.Detail, c.Remedy} != want {
 			t.Errorf("%s gives %+v", message, c)
 		}
 	}
