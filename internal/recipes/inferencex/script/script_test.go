@@ -35,6 +35,7 @@ var idioms = []string{
 	`A="--size 1"; [[ $CONC -ge 32 && $TP == 8 ]] && A="--size 2"; ` + serve + ` $A`,
 	`A=(); if [ "$CONC" -lt 8 -o "$TP" = 4 ]; then A+=(--size 1); elif (( CONC == 64 )); then A+=(--size "2 3"); fi; ` + serve + ` "${A[@]}"`,
 	`case "$TP:$CONC" in 4:*) S=1;; 8:4|8:8) S=2;; *) S=3;; esac; ` + serve + ` --size ${S}`,
+	`B=; case "$B" in "") S=1;; *) S=2;; esac; [[ "a b" == "a b" && ax != "a*" ]] || S=3; ` + serve + ` --size $S`,
 	`declare -A M=([8:4]=1 [8:64]=2); ` + serve + ` --size "${M[${TP}:$CONC]:-3}"`,
 	`declare -A M=(["8"]=1); K=$TP; ` + serve + ` --size "${M[$K]}"`,
 	`S=1; while (( S < CONC )); do S=$((S * 3)); done; ` + serve + ` --size $S`,

@@ -8,8 +8,6 @@ import (
 
 	"mvdan.cc/sh/v3/pattern"
 	"mvdan.cc/sh/v3/syntax"
-
-	"nightjar/internal/shellword"
 )
 
 // test answers [[ … ]].
@@ -63,7 +61,7 @@ func (t *tracer) quoteMeta(w *syntax.Word, quote func(string) string) (string, b
 	pieces := t.pieces(w)
 	for i, p := range pieces {
 		if escaped := p.at.valid() && !p.literal && !p.expanded; p.quote != bare || escaped {
-			pieces[i].text = shellword.Quote(p.text)
+			pieces[i].text = quote(p.text)
 		}
 	}
 	return joinPieces(pieces)
