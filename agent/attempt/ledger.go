@@ -18,7 +18,7 @@ func rowsOf(t *store.Trial, arm tuner.Arm) []tuner.OfficialRow {
 		if arm == tuner.Candidate {
 			row.Metrics = p.Candidate
 		}
-		if len(row.Metrics) > 0 {
+		if len(row.Metrics) > 0 && !row.Metrics.Failed() {
 			rows = append(rows, row)
 		}
 	}

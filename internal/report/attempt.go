@@ -35,7 +35,7 @@ func Status(e store.Evidence, notice string) string {
 		p.verdict()
 		if p.Kind == store.KindCheck {
 			// The body of someone else's pull request is not Nightjar's to write.
-			p.paragraph("Checked", fmt.Sprintf("%s against its base %.8s.", p.Pull.Head, p.Base))
+			p.paragraph("Checked", fmt.Sprintf("%s against its base %.8s.", p.Head, p.Base))
 			p.results()
 			p.baselines()
 		} else if c := p.Latest(); c != nil && c.Decisive() != nil {

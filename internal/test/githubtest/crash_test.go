@@ -140,7 +140,7 @@ func TestStoriesResumeFromVersionOneAtEveryState(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t, files())
-			states := map[store.State]bool{}
+			states, migrated := map[store.State]bool{}, map[string]bool{}
 			w.Strike = func(write githubtest.Write) githubtest.Fault {
 				if write.Target != githubtest.Commit {
 					return githubtest.Unharmed
@@ -148,9 +148,18 @@ func TestStoriesResumeFromVersionOneAtEveryState(t *testing.T) {
 				return githubtest.CrashAfter
 			}
 			w.AfterCrash = func() {
-				storetest.Downgrade(t, filepath.Join(w.State, "nightjar.db"))
-				if a := w.Attempt(1); a != nil {
-					states[a.State] = true
+				var stands []string
+				w.View(func(tx *store.Tx) {
+					for _, a := range tx.LiveAttempts() {
+						states[a.State] = true
+						stands = append(stands, standing(a))
+					}
+				})
+				// Version 1 has fewer states, so one migration at each lets the story go on.
+				if key := fmt.Sprint(stands); !migrated[key] {
+					migrated[key] = true
+					w.Restart()
+					storetest.Downgrade(t, filepath.Join(w.State, "nightjar.db"))
 				}
 			}
 			story(w)
@@ -162,4 +171,19 @@ func TestStoriesResumeFromVersionOneAtEveryState(t *testing.T) {
 			}
 		})
 	}
+}
+
+// standing spells every state that an attempt, its ending, its pull request and its sweep are in.
+func standing(a *store.Attempt) string {
+	text := fmt.Sprint(a.ID, a.State, a.Measurements)
+	if a.Ending != nil {
+		text += string(a.Ending.Stage)
+	}
+	if p := a.Pull; p != nil {
+		text += fmt.Sprint(p.Stage, p.Asked, p.Number, p.Head == p.Pushed)
+		if s := p.Sweep; s != nil {
+			text += fmt.Sprint(s.State, s.Labelling, s.Reuse)
+		}
+	}
+	return text
 }

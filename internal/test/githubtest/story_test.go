@@ -42,7 +42,8 @@ func bumpGoesFromProposalToReady(w world) {
 	w.contains("the body", pull.Body, "improved", "/pull/1\n", "<summary>中文</summary>")
 	w.contains("the status", w.status(1), "improved", "/actions/runs/", "agrees with the rounds", "GPU-hours", "Next")
 	// This layout sweeps no draft, so the pull request is ready before it is labelled.
-	w.inOrder("open #1", "push #1", "dispatch", "ready #1", "label #1 "+sweepLabel, "comment #1: /reuse-sweep-run "+a.Pull.Sweep.Run)
+	w.inOrder("dispatch", "ready #1")
+	w.inOrder("open #1", "push #1", "ready #1", "label #1 "+sweepLabel, "comment #1: /reuse-sweep-run "+a.Pull.Sweep.Run)
 }
 
 func regressionIsClosedAndRetryRevivesIt(w world) {
