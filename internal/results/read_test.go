@@ -270,6 +270,7 @@ func TestScores(t *testing.T) {
 		"arc": {"acc": 0, "acc_stderr": "N/A", "acc_norm": 0.5}, "wikitext": {"word_perplexity,none": 12.5, "bits_per_byte,none": NaN}}}`))
 	if want := []tuner.Score{
 		{Task: "arc", Metric: "acc"},
+		{Task: "arc", Metric: "acc_norm", Value: 0.5},
 		{Task: "gsm8k", Metric: "exact_match,flexible-extract", Value: 0.96, StdErr: 0.005},
 		{Task: "gsm8k", Metric: "exact_match,strict-match", Value: 0.95, StdErr: 0.006},
 	}; err != nil || !slices.Equal(got, want) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"nightjar/internal/input"
+	"nightjar/internal/list"
 	"nightjar/tuner"
 )
 
@@ -64,9 +65,9 @@ func EvalRows(data []byte) ([]EvalRow, error) {
 }
 
 // accuracies are the harness's usual metrics that are shares and rise with
-// quality, the preferred first. Perplexity and BLEU are not among them.
+// quality. Perplexity and BLEU are not among them.
 var accuracies = []string{"exact_match", "acc", "acc_norm", "accuracy", "pass@1", "pass_at_1", "math_verify", "em", "f1",
-	"prompt_level_strict_acc", "resolved", "score"}
+	"prompt_level_strict_acc", "inst_level_strict_acc", "resolved", "score"}
 
 // ownAccuracy matches the names that tasks give to shares of their own:
 // RULER's context lengths, LongBench's qa_f1_score, pass@10.
@@ -80,7 +81,7 @@ type harnessResult struct {
 }
 
 // Scores reads an lm-evaluation-harness result, and returns a score for each
-// filter of each task.
+// metric and filter of each task.
 func Scores(data []byte) ([]tuner.Score, error) {
 	at := origin{file: "evaluation"}
 	const remedy = "write the results file of lm-evaluation-harness"
@@ -135,7 +136,7 @@ func (f harnessResult) scores(task string) []tuner.Score {
 }
 
 // accuracyKeys picks among keys of the form METRIC or METRIC,FILTER: for each
-// filter the preferred usual metric or, without one, all the task's own.
+// filter all the usual metrics or, without one, all the task's own. One may collapse while another holds.
 func (f harnessResult) accuracyKeys(task string, keys []string) []string {
 	metrics := map[string][]string{} // by filter, with its comma
 	for _, key := range keys {
@@ -147,9 +148,9 @@ func (f harnessResult) accuracyKeys(task string, keys []string) []string {
 	}
 	var picked []string
 	for filter, names := range metrics {
-		usual := slices.IndexFunc(accuracies, func(name string) bool { return slices.Contains(names, name) })
+		usual := list.Overlap(names, accuracies)
 		for _, name := range names {
-			if usual >= 0 && name == accuracies[usual] || usual < 0 && ownAccuracy.MatchString(name) {
+			if slices.Contains(accuracies, name) || !usual && ownAccuracy.MatchString(name) {
 				picked = append(picked, name+filter)
 			}
 		}
