@@ -109,6 +109,18 @@ func (r Row) detail() int {
 	return detail
 }
 
+// markSoleRows marks the rows that have their load to themselves.
+func (s *sheet) markSoleRows() {
+	load := func(r Row) [2]float64 { return [2]float64{float64(r.Point.Conc), r.Point.Rate} }
+	rows := map[[2]float64]int{}
+	for _, row := range s.rows {
+		rows[load(row)]++
+	}
+	for i, row := range s.rows {
+		s.rows[i].sole = rows[load(row)] == 1
+	}
+}
+
 // identify groups the rows of all sheets by point. The fullest rows go first,
 // so that a vaguer one sees every point that it could be.
 func identify(sheets []*sheet) ([]*subject, error) {
@@ -119,6 +131,7 @@ func identify(sheets []*sheet) ([]*subject, error) {
 	}
 	var entries []entry
 	for _, s := range sheets {
+		s.markSoleRows()
 		for i := range s.rows {
 			entries = append(entries, entry{&s.rows[i], s, s.rows[i].detail()})
 		}

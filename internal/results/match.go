@@ -55,6 +55,10 @@ const (
 	longestAverage  = 1.12
 )
 
+// widestScatter is how far apart the average lengths of two launches may be where there is no
+// other workload to tell them from. The judge then weighs the gap against their own scatter.
+const widestScatter = 2.0
+
 // lengthGap says how far apart two rows' lengths are; +Inf if they are not the
 // same workload.
 func lengthGap(a, b *Row) float64 {
@@ -64,6 +68,9 @@ func lengthGap(a, b *Row) float64 {
 	low, high := 1.0, 1.0
 	if b.stated.has(facetAverage) {
 		low, high = 1/longestAverage, longestAverage
+		if a.sole && b.sole {
+			low, high = 1/widestScatter, widestScatter
+		}
 	} else if a.stated.has(facetAverage) {
 		low, high = shortestAverage, longestAverage
 	}

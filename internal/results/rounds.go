@@ -104,6 +104,9 @@ func (p *paired) measure(sheets []*sheet, subjects []*subject) ([]launch, error)
 				continue
 			}
 			for r := range rows {
+				if s.stated.has(facetAverage) { // the point's lengths are only some launch's
+					rows[r].meanShare = 1 / widestScatter
+				}
 				rows[r] = rows[r].at(s.Point).Checked()
 				if why := rows[r].Contradiction; why != "" {
 					p.note("%s counts as failed: its %s.", rows[r].where(), why)

@@ -35,6 +35,7 @@ type Row struct {
 
 	origin
 	sglang    bool    // of benchKind, and from SGLang's client, which alone names its dataset
+	sole      bool    // no other row of its launch has its load
 	meanShare float64 // the mean length to expect, as a share of the nominal one
 	kind      kind
 	stated    facet

@@ -35,6 +35,10 @@ func (r *record) readWork(row *Row) {
 	if counted && sent > 0 {
 		row.Metrics[policies.ErrorRate] = max(sent-completed, 0) / sent
 	}
+	if reported && !counted { // there is no total, so the usual number stands in for the rest
+		rest := tuner.RequestsPerSlot * float64(max(r.count(colConc), 1))
+		row.Metrics[policies.ErrorRate] = failed / (failed + rest)
+	}
 	if rate, ok := r.number(colErrorRate); ok {
 		if rate > 1 {
 			r.fail(colErrorRate, r.text(colErrorRate)+" is more than all requests; write a share such as 0.02 or 2%")

@@ -55,6 +55,7 @@ func TestCompareNeedsTheSameWork(t *testing.T) {
 		{"agentic", agentic(500, 800), agentic(556, 790), ""},
 		{"agentic, cut", agentic(500, 800), agentic(700, 400), "50% shorter"},
 		{"aggregate", aggregate(120), aggregate(119), "requests fail"},
+		{"only failures", "conc,output_throughput,failed\n16,%v,0", "conc,output_throughput,failed\n16,%v,3", "requests fail"},
 		{"table", table + "0.1,40", table + "0.1,39", "fewer requests"},
 		{"table with a zero", table + "0.1,40", table + "0,40", "median_ttft is absent"},
 		{"table with no rate", table + "0.1,40", "conc,tp,output_throughput,total_token_throughput\n4,1,inf,%v", "no usable result"},
@@ -106,5 +107,23 @@ func TestPublishedResultsDidTheSameWork(t *testing.T) {
 	j := judge.Decide(judge.Input{Points: []tuner.Point{p}, Rounds: []tuner.Round{round, round, round}, Policy: policies.Default().Verdict})
 	if j.Verdict != tuner.Improved || len(j.Unchecked) > 0 {
 		t.Errorf("%s, unchecked %v: %s", j.Verdict, j.Unchecked, j.Why)
+	}
+}
+
+func TestCompareWeighsAverageLengthsAgainstTheirScatter(t *testing.T) {
+	const result = `{"max_concurrency": 4, "num_prompts": 40, "completed": 40, "total_input_tokens": 8800,
+		"total_output_tokens": %d, "output_throughput": %v}`
+	for want, answers := range map[tuner.Verdict][3][2]int{
+		tuner.Improved:     {{260, 215}, {205, 250}, {235, 180}},
+		tuner.Inconclusive: {{260, 150}, {245, 160}, {255, 145}},
+	} {
+		var files []string
+		for i, noise := range []float64{0, 2.25, -1.75} {
+			files = append(files, file(t, "a.json", fmt.Sprintf(result, 40*answers[i][0], 1000.01+noise)),
+				file(t, "b.json", fmt.Sprintf(result, 40*answers[i][1], 1100.01-noise)))
+		}
+		if c, err := compare(files...); err != nil || c.Verdict != want {
+			t.Errorf("answers of %v: %s, want %s: %s (%v)", answers, c.Verdict, want, c.Why, err)
+		}
 	}
 }
