@@ -41,6 +41,7 @@ type Result struct {
 	Completed, Failed int
 	InputTokens       int
 	OutputTokens      int
+	BlankTokens       int // output tokens of the answers that had no text
 	CachedTokens      int // input tokens that the server says it had cached
 	Latency           map[policies.Latency]Summary
 
@@ -77,6 +78,7 @@ func (r Result) Metrics(gpus int) tuner.Metrics {
 	m[policies.RequestsCompleted] = float64(r.Completed)
 	m[policies.InputTokens] = float64(r.InputTokens)
 	m[policies.OutputTokens] = float64(r.OutputTokens)
+	m[policies.TextTokens] = float64(r.OutputTokens - r.BlankTokens)
 	if r.Limited {
 		m[policies.Goodput] = perGPU(r.Good)
 	}

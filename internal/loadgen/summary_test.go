@@ -149,3 +149,12 @@ func TestProgressGoesByTokens(t *testing.T) {
 		t.Errorf("a quarter of the tokens in a minute gave %q", got)
 	}
 }
+
+func TestAnAnswerWithoutTextAddsNoTextTokens(t *testing.T) {
+	blank := twoTokens(ms, 2*ms, 2*ms)
+	blank.blank = true
+	m := measured(nil, []int{1, 1, 1}, twoTokens(ms, 2*ms, 2*ms), twoTokens(ms, 2*ms, 2*ms), blank).Metrics(1)
+	if m[policies.OutputTokens] != 6 || m[policies.TextTokens] != 4 {
+		t.Errorf("got %v", m)
+	}
+}

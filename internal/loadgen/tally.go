@@ -60,6 +60,7 @@ type tally struct {
 	short, long         int // completed requests with fewer tokens than asked, and with many more
 	uncounted           int // and with no count
 	blank               int // and with no text
+	unseen              int // the output tokens of those
 	offLength           int // input tokens by which prompts missed their lengths
 }
 
@@ -112,6 +113,7 @@ func (t *tally) complete(o order, s *stream, start instant) {
 	}
 	if s.blank {
 		t.blank++
+		t.unseen += done.output
 		done.untimed = done.chunks == 1
 	}
 	t.offLength += max(done.input-o.isl, o.isl-done.input)
