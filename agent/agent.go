@@ -90,6 +90,7 @@ func newKit(p Parts) *kit {
 	k.preflight = &preflight.Preflight{
 		Repo: k.repo, Rivals: rivals, Store: p.Store, Knowledge: p.Knowledge,
 		Baselines: baselines, Registry: p.Registry, Sweeps: p.Sweeps != nil,
+		Containers: p.Config.Runner.UsesContainers(),
 	}
 	k.planner = &plan.Planner{
 		Repo: k.repo, Store: p.Store, Config: p.Config, Knowledge: p.Knowledge,

@@ -191,6 +191,9 @@ func (h Hooks) Any() bool { return h.Drain != "" || h.Restore != "" }
 // Validate checks that the hooks have some time.
 func (h Hooks) Validate() error { return needsTime("timeout", h.Timeout) }
 
+// UsesContainers reports whether serve is started in its recipe's image.
+func (r Runner) UsesContainers() bool { return r.Containers.Engine != NoContainers }
+
 // ContainerEngine is the program that runs a recipe's image.
 type ContainerEngine string
 

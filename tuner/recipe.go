@@ -40,6 +40,9 @@ type Recipe struct {
 	Points   []Point              `json:"points"`
 	Settings Settings             `json:"settings"`           // in force at every point
 	ByPoint  map[PointID]Settings `json:"by_point,omitempty"` // in force at some, on top of Settings
+	// Indirect are the flags that bound GPUs or requests and come from a
+	// configuration file or a variable, on top of both. They are never edited.
+	Indirect map[PointID]map[string]string `json:"indirect,omitempty"`
 
 	Tune []Choice `json:"tune,omitempty"` // replaces the engine's catalogue
 	Eval bool     `json:"eval,omitempty"` // whether it has an accuracy evaluation
@@ -58,6 +61,8 @@ type Recipe struct {
 
 	// ImageOnly is set where the image can be edited but the flags cannot.
 	ImageOnly bool `json:"image_only,omitempty"`
+	// ImageUse says what would notice another image.
+	ImageUse ImageUse `json:"image_use,omitempty"`
 	// ImageLine is the line of the defining file that names the image, or 0.
 	ImageLine int `json:"image_line,omitempty"`
 
@@ -87,6 +92,21 @@ const (
 type Choice struct {
 	Name   string   `json:"name"`
 	Values []string `json:"values"`
+}
+
+// Effective returns the recipe with its indirect flags among its settings.
+func (r Recipe) Effective() Recipe {
+	if len(r.Indirect) == 0 {
+		return r
+	}
+	byPoint := map[PointID]Settings{}
+	for _, p := range r.Points {
+		s := r.At(p.ID())
+		maps.Copy(s.Args, r.Indirect[p.ID()])
+		byPoint[p.ID()] = s
+	}
+	r.ByPoint = byPoint
+	return r
 }
 
 // At returns the settings in force at one point.

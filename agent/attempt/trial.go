@@ -19,8 +19,12 @@ const measuring = "Measuring the change against its control"
 // longestPause is more than any pause between jobs, unless the clock has been set back.
 const longestPause = 30 * time.Minute
 
-// compareServers refuses a candidate that takes other GPUs than its base, and notes what it takes from requests.
+// compareServers refuses a candidate that takes other GPUs than its base, or whose
+// new image nothing would start, and notes what it takes from requests.
 func (a *Attempt) compareServers(c *store.Candidate, before, after tuner.Recipe) error {
+	if err := after.ImageUse.Check(a.World.Config.Runner.UsesContainers()); err != nil && after.Image != before.Image {
+		return err
+	}
 	c.Losses = list.AppendNew(c.Losses, knobs.ServiceLosses(before, after, a.World.Knowledge)...)
 	return knobs.SameGPUs(before, after, a.World.Knowledge)
 }

@@ -53,6 +53,10 @@ func (p *pass) bump(ctx context.Context, r tuner.Recipe) bool {
 	if r.Image == "" || p.Registry == nil || !p.Config.Images.Bump {
 		return false
 	}
+	if err := r.ImageUse.Check(p.Config.Runner.UsesContainers()); err != nil {
+		p.skip(r, "no bump: %v", err)
+		return false
+	}
 	bump, err := p.Registry.Next(ctx, r.Image, r.Arch)
 	if err != nil {
 		p.skip(r, "whether it has a newer image is unknown: %v", err)

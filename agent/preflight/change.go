@@ -27,6 +27,9 @@ type Applied struct {
 func (f *Preflight) Apply(base *repo.Snapshot, recipes []tuner.Recipe, change tuner.Change) (a Applied, err error) {
 	a.Change = change
 	for _, r := range recipes {
+		if err := r.ImageUse.Check(f.Containers); err != nil && change.Image != "" && change.Image != r.Image {
+			return a, err
+		}
 		var notes []string
 		if a.Change.Image != "" {
 			a.Change, notes = knobs.Migrate(r, a.Change, f.Knowledge)

@@ -21,13 +21,14 @@ import (
 
 // Preflight answers attempt.Prepare and attempt.Probe. It is safe for concurrent use.
 type Preflight struct {
-	Repo      *repo.Repo
-	Rivals    *repo.Rivals
-	Store     store.Reader
-	Knowledge engines.Knowledge
-	Baselines repo.Baselines
-	Registry  seam.Registry // may be nil
-	Sweeps    bool          // whether the runner can follow a repository's own sweep
+	Repo       *repo.Repo
+	Rivals     *repo.Rivals
+	Store      store.Reader
+	Knowledge  engines.Knowledge
+	Baselines  repo.Baselines
+	Registry   seam.Registry // may be nil
+	Containers bool          // whether the runner starts serve in its image
+	Sweeps     bool          // whether the runner can follow a repository's own sweep
 }
 
 // Prepare does as ordered. Unless it is the last try, official results that cannot be had are an error.

@@ -17,6 +17,8 @@ type Sizing struct {
 	Shared map[Setting]Setting `yaml:"shared"`
 	Nodes  Setting             `yaml:"nodes"`  // the machines that those GPUs are spread over
 	Remote Setting             `yaml:"remote"` // a list of further machines
+	First  Setting             `yaml:"first"`  // the position of the first rank's device
+	Step   Setting             `yaml:"step"`   // how far apart the ranks' devices are
 
 	// Spreads is set where the server takes every device that it sees, unless
 	// the settings below pick some.
@@ -81,6 +83,24 @@ func (k Knowledge) Limits(engine Engine) []Limit {
 	return slices.Concat(own, slices.DeleteFunc(slices.Clone(k.limits), func(general Limit) bool {
 		return slices.ContainsFunc(own, func(l Limit) bool { return l.Name.plain() == general.Name.plain() })
 	}))
+}
+
+// Bounds reports whether a flag, or a key of its JSON, has a say in a server's GPUs or in what a request may be.
+func (k Knowledge) Bounds(engine Engine, flag Setting) bool {
+	sizing := k.Sizing(engine)
+	names := slices.Concat(sizing.Factors, slices.Collect(maps.Values(sizing.Shared)),
+		slices.Collect(maps.Keys(sizing.Single)), []Setting{sizing.Nodes, sizing.Remote, sizing.First, sizing.Step,
+			sizing.Devices, sizing.Shares, sizing.Main, sizing.Draft})
+	for _, l := range k.Limits(engine) {
+		names = append(names, l.Name, l.DividedBy, l.Unless)
+	}
+	head := func(s Setting) string {
+		name, _, _ := strings.Cut(string(k.Canonical(engine, s)), ".")
+		return name
+	}
+	return slices.ContainsFunc(names, func(name Setting) bool {
+		return name != "" && MatchesWord([]string{head(name)}, head(flag))
+	})
 }
 
 // shortestAbbreviation keeps abbreviations apart from short flags, such as -pp.

@@ -7,12 +7,15 @@ import (
 
 // negatable lists the switches that are on, or left to the engine, unless their
 // no- form is given. Other switches are off when left out, and many have no such
-// form. SGLang names its own disable-NAME, and TensorRT-LLM's are keys with values.
+// form. SGLang names most of its own disable-NAME, and most of TensorRT-LLM's are keys with values.
 var negatable = map[Engine][]string{
-	VLLM: strings.Fields(`async-scheduling disable-cascade-attn disable-hybrid-kv-cache-manager
+	VLLM: strings.Fields(`async-scheduling dcp-q-replicate disable-cascade-attn disable-hybrid-kv-cache-manager
 		disable-nccl-for-dp-synchronization enable-batch-sharded-sampling enable-chunked-prefill
-		enable-flashinfer-autotune enable-log-deltas enable-prefix-caching scheduler-reserve-full-isl use-tqdm-on-load`),
-	ATOM: {"enable_prefix_caching"},
+		enable-extensible-kv-cache enable-flashinfer-autotune enable-log-deltas enable-prefix-caching
+		mm-device-do-normalize scheduler-reserve-full-isl use-tqdm-on-load`),
+	SGLang:      {"dcp-replicate-q-proj", "enable-tp-lm-head-all-to-all"},
+	TensorRTLLM: {"telemetry"},
+	ATOM:        {"enable_prefix_caching"},
 	LlamaCpp: strings.Fields(`cache-idle-slots cache-prompt cont-batching escape jinja kv-offload kv-unified mmap
 		mmproj-auto mmproj-offload models-autoload op-offload prefill-assistant repack slots ui warmup webui`),
 }

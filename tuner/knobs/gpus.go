@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,6 +26,7 @@ type Footprint struct {
 
 	visible int    // the devices that a variable lists, or else GPUs
 	unread  string // the sizes that are no numbers
+	hints   string // the variables that by their names give a script or a launcher a size
 }
 
 // mostGPUs stops a product of absurd sizes from overflowing.
@@ -72,10 +74,36 @@ func (s setup) footprint(point int) Footprint {
 	nodes := size(sizing.Nodes)
 	f.Nodes = nodes + len(listed(s.valueAt(point, sizing.Remote)))
 	f.GPUs = max(f.GPUs, nodes)
-	f.Reach = max(f.Reach, f.GPUs)
+	first, _ := strconv.Atoi(s.valueAt(point, sizing.First))
+	f.Reach = max(f.Reach, min(max(first, 0), mostGPUs)+min((f.GPUs-1)*size(sizing.Step), mostGPUs)+1)
+	f.hints = s.sizeVariables(point, sizing)
 	f.visible = cmp.Or(f.visible, f.GPUs)
 	f.Stated = f.Stated && f.unread == ""
 	return f
+}
+
+// gpuCount matches the names that scripts give to a number of GPUs or servers.
+var gpuCount = regexp.MustCompile(
+	`^\$((\w+_)?(N_?|NUM_)GPUS?|GPUS|GPU_COUNT|GPUS_PER_NODE|NPROC_PER_NODE|WORLD_SIZE|(NUM_)?REPLICAS)$`)
+
+// sizeVariables lists the variables at a point that are named like a size, such as $TP.
+// Only the script that reads one knows what it means, so it is compared and not counted.
+func (s setup) sizeVariables(point int, sizing engines.Sizing) string {
+	anyEngine := s.known.Sizing(engines.Other)
+	sizes := slices.Concat(sizing.Factors, anyEngine.Factors, []engines.Setting{anyEngine.Nodes})
+	var found []string
+	for name, a := range s.at[point] {
+		isFlag := func(size engines.Setting) bool { return s.identity(size) == s.flagLike(name) }
+		switch {
+		case !name.IsVariable() || slices.Contains(deviceVariables, name):
+		case strings.HasSuffix(string(name), "_VISIBLE_DEVICES"):
+			found = append(found, fmt.Sprintf(" %s with %d", name.Name(), len(listed(a.Value))))
+		case gpuCount.MatchString(string(name)) || slices.ContainsFunc(sizes, isFlag):
+			found = append(found, " "+name.Name()+"="+a.Value)
+		}
+	}
+	slices.Sort(found)
+	return strings.Join(found, "")
 }
 
 // pickedDevices returns the positions of the devices that the settings pick, if they pick.
@@ -139,6 +167,8 @@ func (f Footprint) differs(to Footprint) string {
 		return fmt.Sprintf("changes the server's nodes from %d to %d", f.Nodes, to.Nodes)
 	case f.visible != to.visible:
 		return fmt.Sprintf("changes the GPUs that the server sees from %d to %d", f.visible, to.visible)
+	case f.hints != to.hints:
+		return "may change the server's GPUs, through" + cmp.Or(to.hints, f.hints)
 	default:
 		return ""
 	}
@@ -157,7 +187,7 @@ func keepsGPUs(r tuner.Recipe, c tuner.Change, k engines.Knowledge) error {
 		if role != "" && !slices.ContainsFunc(r.Points, tuner.Point.Disaggregated) {
 			break
 		}
-		own := recipeOfRole(r, role)
+		own := recipeOfRole(r.Effective(), role)
 		before, after := newSetup(own, tuner.Change{}, k), newSetup(own, changeOfRole(c, role), k)
 		for i := range before.Points {
 			if how := before.footprint(i).differs(after.footprint(i)); how != "" {
@@ -171,6 +201,7 @@ func keepsGPUs(r tuner.Recipe, c tuner.Change, k engines.Knowledge) error {
 // SameGPUs compares two versions of a recipe. It returns an input error if the
 // later one serves some point's traffic on other hardware.
 func SameGPUs(before, after tuner.Recipe, k engines.Knowledge) error {
+	before, after = before.Effective(), after.Effective()
 	for _, p := range before.Points {
 		q, kept := counterpart(p, before, after)
 		if !kept {

@@ -19,6 +19,7 @@ import (
 // requests all that they had, on the same GPUs. It returns an input error if
 // none can. What was already asked for may keep its losses; it can be empty.
 func Keep(r tuner.Recipe, asked, c tuner.Change, k engines.Knowledge) (tuner.Change, error) {
+	r = r.Effective()
 	if !r.Benchmark && len(newSetup(r, tuner.Change{}, k).losses(newSetup(r, c, k))) > 0 {
 		floor := newSetup(r, asked, k)
 		for _, l := range floor.losses(newSetup(r, c, k)) {
@@ -33,6 +34,7 @@ func Keep(r tuner.Recipe, asked, c tuner.Change, k engines.Knowledge) (tuner.Cha
 
 // ServiceLosses says, a sentence each, what requests may no longer be in a later version of a recipe.
 func ServiceLosses(before, after tuner.Recipe, k engines.Knowledge) []string {
+	before, after = before.Effective(), after.Effective()
 	before.Points = tuner.Pick(before.Points, tuner.IDs(after.Points))
 	if after.Points = before.Points; len(after.Points) == 0 {
 		return nil
@@ -112,6 +114,11 @@ func (s setup) flat(point int) flatSettings {
 			add(name, value)
 		}
 	}
+	for name, a := range s.at[point] {
+		if flag := s.flagLike(name); flag != "" && all[flag] == "" && !math.IsNaN(amount(cmp.Or(a.Value, tuner.Off))) {
+			all[flag] = a.Value
+		}
+	}
 	return all
 }
 
@@ -153,8 +160,9 @@ func (s setup) ceiling(l engines.Limit, settings flatSettings) ceiling {
 	return b
 }
 
-// amount reads a count as vLLM does, for which 32k is 32,000 and 32K is 32,768.
+// amount reads a count as vLLM does, for which 32k is 32,000 and 32K is 32,768. SGLang writes that as 32Ki.
 func amount(text string) float64 {
+	text = strings.NewReplacer("Ki", "K", "Mi", "M").Replace(text)
 	units := map[byte]float64{'k': 1e3, 'K': 1 << 10, 'm': 1e6, 'M': 1 << 20}
 	unit, scaled := units[text[len(text)-1]]
 	if scaled {

@@ -141,6 +141,14 @@ func (s setup) identity(name engines.Setting) engines.Setting {
 	return name
 }
 
+// flagLike returns the flag that a variable is named after, as $MAX_MODEL_LEN is, or "".
+func (s setup) flagLike(variable engines.Setting) engines.Setting {
+	if !variable.IsVariable() || len(variable.Name()) < 2 {
+		return ""
+	}
+	return s.identity(engines.Setting(strings.ToLower(variable.Name())))
+}
+
 // spelling returns the name under which to edit a setting: the recipe's own if
 // it has one, or else the one that its image knows.
 func (s setup) spelling(name engines.Setting) engines.Setting {

@@ -13,17 +13,11 @@ import (
 // countGPUs gives a point the GPUs that its flags ask for. The gpus key stands
 // where they are silent, and is the least where they may not tell all, as with
 // a script that starts several servers.
-func (r *recipe) countGPUs(p tuner.Point, layers []layer) tuner.Point {
+func (r *recipe) countGPUs(rd *reader, p tuner.Point, layers []layer) tuner.Point {
 	started, _ := r.serve().Program()
 	settings := tuner.Settings{Args: map[string]string{}, Env: map[string]string{}}
 	names := map[string]string{}
-	for _, l := range layers {
-		if !l.when.Holds(p) {
-			continue
-		}
-		own := r.settingsOf(l, names)
-		maps.Copy(settings.Args, own.Args)
-		maps.Copy(settings.Env, own.Env)
+	count := func() {
 		f := knobs.FootprintOf(r.summary.Engine, settings, r.GPUs, engines.Builtin())
 		hidden := slices.ContainsFunc(launcher.ConfigFlags, func(name string) bool { return names[name] != "" })
 		p.Workers.TP = max(f.GPUs, r.GPUs)
@@ -36,6 +30,22 @@ func (r *recipe) countGPUs(p tuner.Point, layers []layer) tuner.Point {
 		if f.Reach > p.Workers.TP {
 			r.summary.Devices = max(r.summary.Devices, f.Reach)
 		}
+	}
+	for _, l := range layers {
+		if l.when.Holds(p) {
+			own := r.settingsOf(l, names)
+			maps.Copy(settings.Args, own.Args)
+			maps.Copy(settings.Env, own.Env)
+			count()
+		}
+	}
+	if indirect := r.indirectFlags(rd, settings, names); len(indirect) > 0 {
+		maps.Copy(settings.Args, indirect)
+		count()
+		if r.summary.Indirect == nil {
+			r.summary.Indirect = map[tuner.PointID]map[string]string{}
+		}
+		r.summary.Indirect[p.ID()] = indirect
 	}
 	return p
 }

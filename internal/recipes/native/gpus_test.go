@@ -4,7 +4,9 @@ import (
 	"slices"
 	"testing"
 
+	"nightjar/policies/engines"
 	"nightjar/tuner"
+	"nightjar/tuner/knobs"
 )
 
 func TestGPUsFollowFromTheFlags(t *testing.T) {
@@ -30,5 +32,47 @@ func TestGPUsFollowFromTheFlags(t *testing.T) {
 	after, err := edited(files{recipeFile: vllm + "\nargs: {tp: 2}\n"}, set("tensor-parallel-size", "4"))
 	if err != nil || read(t, after).Points[0].GPUs() != 4 {
 		t.Errorf("an edit gave %v (%v)", after, err)
+	}
+}
+
+func TestGPUsAndLimitsFromAFileOrAVariable(t *testing.T) {
+	const loads = "model: m\nworkloads: [{isl: 8, osl: 8, concurrency: [1]}]\n"
+	const (
+		filed    = "vllm serve $MODEL\nargs: {config: wide.yaml}"
+		variable = "vllm serve $MODEL -tp $WAYS --max-model-len ${LEN:-8192}\nenv: {WAYS: 2}"
+		trt      = "trtllm-serve $MODEL --tp_size 2"
+	)
+	env := func(name, value string) tuner.Change { return tuner.Change{Env: map[string]string{name: value}} }
+	for name, c := range map[string]struct {
+		serve       string
+		change      tuner.Change
+		gpus, loses bool
+	}{
+		"a file's GPUs":        {filed, set("config", "wider.yaml"), true, false},
+		"a file's context":     {filed, set("config", "short.yaml"), false, true},
+		"a flag over a file":   {filed, set("max-model-len", "16384"), false, false},
+		"a variable's GPUs":    {variable, env("WAYS", "4"), true, false},
+		"a variable's context": {variable, env("LEN", "1024"), false, true},
+		"another variable":     {variable, env("LEVEL", "3"), false, false},
+		"an override":          {trt, set("set", "tensor_parallel_size=4"), true, false},
+	} {
+		all := files{
+			recipeFile:   loads + "serve: " + c.serve + "\n",
+			"wide.yaml":  "tensor_parallel_size: 2\nmax-model-len: 8192\napi-key: k\n",
+			"wider.yaml": "tensor_parallel_size: 4\nmax-model-len: 8192\n",
+			"short.yaml": "tensor_parallel_size: 2\nmax-model-len: 1024\n",
+		}
+		changed, err := edited(all, c.change)
+		if err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+		before, after, k := read(t, all), read(t, changed), engines.Builtin()
+		if p := before.Points[0]; p.GPUs() != 2 || before.Indirect[p.ID()]["api-key"] != "" {
+			t.Errorf("%s: %d GPUs, from %v", name, p.GPUs(), before.Indirect)
+		}
+		err, losses := knobs.SameGPUs(before, after, k), knobs.ServiceLosses(before, after, k)
+		if (err != nil) != c.gpus || (len(losses) > 0) != c.loses {
+			t.Errorf("%s: %v, and the losses %q", name, err, losses)
+		}
 	}
 }

@@ -23,8 +23,7 @@ type Recipe struct {
 	// These are shell command lines, to be run from the top of the checkout.
 	// Either Serve or Script is empty. Quoted flags can be appended to Serve.
 	Serve, Script, Eval string
-	// ReadsImage is whether Serve or Script itself makes use of the image.
-	ReadsImage bool
+	ImageUse            tuner.ImageUse
 
 	read *recipe
 }
@@ -47,7 +46,7 @@ func Load(tree fs.FS, key tuner.Key) (Recipe, error) {
 	return Recipe{
 		Key: key, Engine: r.summary.Engine, Image: r.summary.Image, Model: r.summary.Model, GPUs: r.mostGPUs(),
 		Serve: r.serveLine(), Script: strings.TrimSpace(r.Script), Eval: strings.TrimSpace(r.Eval), read: r,
-		ReadsImage: r.readsImage(rd),
+		ImageUse: r.summary.ImageUse,
 	}, nil
 }
 

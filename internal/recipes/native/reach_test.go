@@ -45,6 +45,7 @@ func TestAChangeReachesTheCommandLine(t *testing.T) {
 		"off deployed":    {compose("--seed 1 --" + cache), set(cache, "false"), "--seed 1 --no-" + cache},
 		"llama.cpp":       {served("llama-server -m $MODEL"), set("cb", "false"), "--no-cont-batching"},
 		"llama.cpp value": {served("llama-server -m $MODEL"), set("flash-attn", "false"), "--flash-attn off"},
+		"SGLang":          {served("sglang serve"), set("dcp-replicate-q-proj", "false"), "--no-dcp-replicate-q-proj"},
 		"underscores":     {served("trtllm-serve $MODEL"), set("max-batch-size", "64"), "--max_batch_size 64"},
 		"key, no JSON":    {own(""), set("a.b", "false"), "--a.b=false"},
 		"key deployed":    {compose("--seed 1"), set("a.b", "true"), "--seed 1 --a.b=true"},
@@ -78,13 +79,15 @@ func TestTheFingerprintCoversWhatIsRead(t *testing.T) {
 		recipeFile: workloads + "model: m\nscript: ./bench/run.sh\neval: python3 -m checks.gsm --include_path tasks\n" +
 			"args: {config: conf/server.yaml}\nenv: {TABLE: conf/table.bin}\n",
 		"bench/run.sh": "#!/bin/sh\n# see README.md\n. \"$(dirname \"$0\")/lib.sh\"\n. \"./engine.env\"\n" +
-			"cat \"conf/c$CONC.ini\" \"${EXTRA:-extra.cfg}\" > results/out.json\necho \"see NOTES.md\"\nls recipes/\ncd tools && ./load\n",
+			"cat \"conf/c$CONC.ini\" \"${EXTRA:-extra.cfg}\" > results/out.json\necho \"see NOTES.md\"\nls recipes/\ncd tools && ./load\n" +
+			"make serve; . \"./my conf.env\"; . \"$PROFILE/site.env\"\n",
 		"bench/lib.sh": ". \"$HERE\"/deep.sh\n", "conf/server.yaml": "chat-template: conf/chat.jinja\n",
-		"checks/gsm.py": "import json, score\n",
+		"checks/gsm.py": "import json, score\nopen(os.path.join(\"data\", \"shots.json\"))\n",
 	}
 	counts := map[string]bool{
 		"bench/deep.sh": true, "engine.env": true, "conf/c4.ini": true, "extra.cfg": true, "tools/load": true, "conf/chat.jinja": true,
 		"conf/table.bin": true, "checks/score.py": true, "tasks/gsm.yaml": true,
+		"Makefile": true, "my conf.env": true, "prod/site.env": true, "data/shots.json": true, "data/unread.json": false,
 		"README.md": false, "NOTES.md": false, "results/out.json": false, "recipes/z.yaml": false, "bench/other.sh": false, "tools/other": false,
 	}
 	for name := range counts {
@@ -113,8 +116,8 @@ func TestWhetherAScriptReadsTheImage(t *testing.T) {
 		"# $IMAGE\nrun": false, "echo \"running $IMAGE\"\nrun": false, "run $IMAGE_DIR": false,
 	} {
 		all := files{recipeFile: workloads + "model: m\nimage: a:1\nscript: ./bench.sh\n", "bench.sh": script + "\n", "lib.sh": "run ${IMAGE}\n"}
-		if r, err := native.Load(treeOf(all), "r"); err != nil || r.ReadsImage != want {
-			t.Errorf("%q: got %v, %v", script, r.ReadsImage, err)
+		if r, err := native.Load(treeOf(all), "r"); err != nil || (r.ImageUse == "") != want {
+			t.Errorf("%q: got %v, %v", script, r.ImageUse, err)
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"nightjar/internal/list"
 	"nightjar/policies"
+	"nightjar/tuner"
 )
 
 // This file finds the files of the repository that a command reads, without
@@ -19,8 +20,9 @@ import (
 
 var (
 	// A word is a path, perhaps with variables and stars, or a redirection.
-	pathWord  = regexp.MustCompile(`>|(\$\{[^{}\s]*\}|[\pL\pN_./*$@+~-])+`)
-	expansion = regexp.MustCompile(`\$\{[^{}]*\}|\$\w+`)
+	pathWord   = regexp.MustCompile(`>|(\$\{[^{}\s]*\}|[\pL\pN_./*$@+~-])+`)
+	spacedPath = regexp.MustCompile(`["']([\pL\pN_./+-]+(?: [\pL\pN_./+-]+)+)["']`)
+	expansion  = regexp.MustCompile(`\$\{[^{}]*\}|\$\w+`)
 	// inert lines are comments, and messages that go nowhere but the log.
 	inert      = regexp.MustCompile("(?m)^\\s*(#.*|(echo|printf) [\"']?\\w+:? [^|<>(`;&\n]*(>&2)?)$")
 	pythonFrom = regexp.MustCompile(`(?m)^\s*from\s+\.*([\w.]*)\s+import\s+\(?([\w, ]*)`)
@@ -77,29 +79,66 @@ func (rd *reader) named(text, folder string) []string {
 	previous := ""
 	// Quotes join the parts of a path, as in "$HERE"/lib.sh.
 	joined := strings.NewReplacer(`"/`, "/", `/"`, "/", `".`, ".", `"*`, "*").Replace(strings.ReplaceAll(text, `"./`, ` ./`))
-	for _, word := range slices.Concat(pathWord.FindAllString(joined, -1), defaults(text), modules(text)) {
+	words := pathWord.FindAllString(joined, -1)
+	for _, word := range slices.Concat(words, defaults(text), modules(text), spaced(text), implied(words)) {
 		pattern := patternOf(word)
+		written := slices.Contains([]string{">", "mkdir", "-p", "tee"}, previous)
+		entered := slices.Contains([]string{"cd", "pushd", "-C"}, previous)
+		// A bare word stands for a folder's files only as the value of a flag or a variable.
+		wide := strings.Contains(word, "/") || strings.HasPrefix(previous, "--") || strings.HasSuffix(previous, "PATH")
+		previous = word
+		if written {
+			continue
+		}
+		read := !entered && strings.Trim(pattern, "*./") != ""
+		before := len(files)
 		for _, from := range folders {
 			name := path.Join(from, pattern)
-			switch previous {
-			case ">", "mkdir", "-p", "tee":
-			case "cd", "pushd", "-C":
-				if info, err := fs.Stat(rd.tree, name); err == nil && info.IsDir() {
-					folders = list.AppendNew(folders, name)
-				}
-			default:
-				// A bare word is a folder only as the value of a flag or a variable.
-				wide := strings.Contains(word, "/") || strings.HasPrefix(previous, "--") || strings.HasSuffix(previous, "PATH")
-				if strings.Trim(pattern, "*./") != "" {
-					files = append(files, rd.matches(name, wide)...)
-				}
+			if read {
+				files = append(files, rd.matches(name, wide)...)
+			}
+			// Later words may lie in it, as after cd or in join("conf", "a.json").
+			if (entered || !wide) && rd.isFolder(name) {
+				folders = list.AppendNew(folders, name)
 			}
 		}
-		previous = word
+		if read && len(files) == before && strings.HasPrefix(word, "$") { // the variable may be set elsewhere
+			files = append(files, rd.matches(path.Join("*", pattern), false)...)
+		}
 	}
 	slices.Sort(files)
 	rd.mentions[key] = slices.Compact(files)
 	return rd.mentions[key]
+}
+
+func (rd *reader) isFolder(name string) bool {
+	info, err := fs.Stat(rd.tree, name)
+	return err == nil && info.IsDir()
+}
+
+// spaced returns the quoted paths that have a space in them.
+func spaced(text string) []string {
+	var words []string
+	for _, m := range spacedPath.FindAllStringSubmatch(text, -1) {
+		words = append(words, "", m[1])
+	}
+	return words
+}
+
+// ownFiles are what some programs read without being told.
+var ownFiles = map[string][]string{
+	"make":    {"GNUmakefile", "makefile", "Makefile"},
+	"just":    {"justfile", "Justfile"},
+	"compose": {"compose.y*ml", "docker-compose.y*ml", ".env"},
+}
+
+// implied returns the own files of the programs among some words.
+func implied(words []string) []string {
+	files := []string{""}
+	for _, word := range words {
+		files = append(files, ownFiles[strings.TrimPrefix(word, "docker-")]...)
+	}
+	return files
 }
 
 // patternOf turns a word into a relative path with a star for each variable. A
@@ -174,6 +213,18 @@ func (rd *reader) matches(pattern string, wide bool) []string {
 func isOwn(name string) bool {
 	ext := strings.ToLower(path.Ext(name))
 	return name == policies.FileName || strings.HasPrefix(name, Folder+"/") && (ext == ".yaml" || ext == ".yml")
+}
+
+// imageUse says what would notice another image.
+func (r *recipe) imageUse(rd *reader) tuner.ImageUse {
+	switch {
+	case r.Serve == "" && r.Script == "", r.readsImage(rd):
+		return ""
+	case r.Serve != "":
+		return tuner.ImageAsContainer
+	default:
+		return tuner.ImageUnused
+	}
 }
 
 // readsImage reports whether serve or script, run on the host, would notice

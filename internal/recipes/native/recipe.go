@@ -92,6 +92,7 @@ func (r *recipe) read(rd *reader, name string) error {
 	if err := errors.Join(r.findSettings(), r.findTune()); err != nil {
 		return err
 	}
+	r.summary.ImageUse = r.imageUse(rd)
 	r.summary.Fingerprint, err = r.fingerprint(rd)
 	return err
 }
@@ -163,7 +164,7 @@ func (r *recipe) findPoints(rd *reader) error {
 		}
 		for _, load := range w.loads() {
 			point.Conc, point.Rate = load.Concurrency, load.Rate
-			point := r.countGPUs(point, layers)
+			point := r.countGPUs(rd, point, layers)
 			earlier, twice := r.workloads[point.ID()]
 			switch {
 			case twice && earlier != w.Workload:

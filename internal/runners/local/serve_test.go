@@ -164,5 +164,5 @@ func TestAnImageThatWouldNotRunIsNotMeasured(t *testing.T) {
 	})
 	status := r.run(control, used, ignored)
 	r.Expect(status, "", "", tuner.Infrastructure)
-	r.Contains(status.Launches[2].Failure.Detail, "both would run the same server")
+	r.Contains(status.Launches[2].Failure.Detail, "both arms would run the same server")
 }

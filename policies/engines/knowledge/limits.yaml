@@ -20,6 +20,9 @@ limits:
   - {name: image-max-tokens, what: *detail}
   - {name: max-logprobs, default: 20, unbounded: [-1], what: the log-probabilities that a request may ask for}
   - {name: max-beam-width, default: 1, what: the beams that a request may ask for}
+  - {name: max-queued-requests, what: &waiting the requests that may wait}
+  - {name: max-num-queued-reqs, what: *waiting}
+  - {name: max-num-queued-tokens, what: the prompt tokens that may wait}
   - {name: max-lora-rank, default: 16, what: the rank of an adapter}
 
   - {name: language-model-only, kind: removes, what: &media "images, audio and video"}
@@ -30,8 +33,10 @@ limits:
   - {name: enable-multimodal, kind: provides, what: *media}
   - {name: skip-tokenizer-init, kind: removes, what: text}
   - {name: allow-auto-truncate, kind: removes, what: a long prompt whole}
+  - {name: disable-sliding-window, kind: removes, what: a context beyond the sliding window}
   - {name: enable-auto-tool-choice, kind: provides, what: &tools tools}
   - {name: tool-call-parser, kind: provides, what: *tools}
+  - {name: tool-parser, kind: provides, what: *tools}
   - {name: no-jinja, kind: removes, what: *tools}
   - {name: enable-lora, kind: provides, what: adapters}
   - {name: enable-prompt-embeds, kind: provides, what: embeddings as a prompt}

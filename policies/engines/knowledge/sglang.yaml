@@ -16,6 +16,8 @@ gpus:
   factors: [tp-size, pp-size, dp-size]
   shared: {dp-size: enable-dp-attention}
   nodes: nnodes
+  first: base-gpu-id
+  step: gpu-id-step
 
 knobs:
   - name: enable-two-batch-overlap
