@@ -67,7 +67,8 @@ func EvalRows(data []byte) ([]EvalRow, error) {
 // accuracies are the harness's usual metrics that are shares and rise with
 // quality. Perplexity and BLEU are not among them.
 var accuracies = []string{"exact_match", "acc", "acc_norm", "accuracy", "pass@1", "pass_at_1", "math_verify", "em", "f1",
-	"prompt_level_strict_acc", "inst_level_strict_acc", "resolved", "score"}
+	"prompt_level_strict_acc", "prompt_level_loose_acc", "inst_level_strict_acc", "inst_level_loose_acc",
+	"resolved", "score"}
 
 // ownAccuracy matches the names that tasks give to shares of their own:
 // RULER's context lengths, LongBench's qa_f1_score, pass@10.
