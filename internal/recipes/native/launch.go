@@ -24,6 +24,8 @@ type Recipe struct {
 	// Either Serve or Script is empty. Quoted flags can be appended to Serve.
 	Serve, Script, Eval string
 	ImageUse            tuner.ImageUse
+	// Pod is nil for a recipe that deploys none.
+	Pod *Pod
 
 	read *recipe
 }
