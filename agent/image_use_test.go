@@ -22,7 +22,8 @@ func TestABumpThatNothingStartsGetsNoJob(t *testing.T) {
 		{"serve: server", "", ""},
 	} {
 		recipe := strings.Replace(agenttest.Recipe, "serve: server", c.command, 1) + "image: " + old + "\n"
-		r := planningRig(t, c.settings, map[string]string{"recipes/a.yaml": recipe}, bumps{old: {Image: next, Behind: 1}})
+		files := map[string]string{"recipes/a.yaml": recipe}
+		r := planningRig(t, c.settings, files, bumps{old: {Image: next, Behind: 1}})
 		plan := planOf(t, r)
 		proposed := len(plan.Proposals) > 0 && plan.Proposals[0].Change.Image == next
 		if proposed != (c.why == "") || !strings.Contains(fmt.Sprint(plan.Skipped), c.why) {

@@ -60,3 +60,24 @@ func TestMoreGPUsAreNotMeasured(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestANightSeesTheContextInAConfigurationFile(t *testing.T) {
+	t.Parallel()
+	for _, more := range []string{"", ", slots: [1, 2, 3]"} { // one change, and a search
+		r := agenttest.New(t, "", map[string]string{
+			"long.yaml":  "max-model-len: 32768\n",
+			"short.yaml": "max-model-len: 4096\n",
+			"recipes/a.yaml": "model: toy\nserve: vllm serve $MODEL\nargs: {config: long.yaml}\n" +
+				"workloads: [{isl: 16, osl: 32, concurrency: [8]}]\ntune: {config: [short.yaml]" + more + "}\n",
+		})
+		r.Cluster.Speed = func(s agenttest.Server) float64 {
+			if s.Args["config"] != "long.yaml" {
+				t.Errorf("measured %v", s.Args)
+			}
+			return 1
+		}
+		if attempts := r.Night(); len(attempts) != 1 {
+			t.Errorf("%d attempts", len(attempts))
+		}
+	}
+}

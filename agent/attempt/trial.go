@@ -20,10 +20,15 @@ const measuring = "Measuring the change against its control"
 const longestPause = 30 * time.Minute
 
 // compareServers refuses a candidate that takes other GPUs than its base, or whose
-// new image nothing would start, and notes what it takes from requests.
+// new image nothing would start, and notes what it takes from requests. A night's may take nothing.
 func (a *Attempt) compareServers(c *store.Candidate, before, after tuner.Recipe) error {
 	if err := after.ImageUse.Check(a.World.Config.Runner.UsesContainers()); err != nil && after.Image != before.Image {
 		return err
+	}
+	if proposed := len(a.Why) > 0; proposed {
+		if err := knobs.SameService(before, after, a.World.Knowledge); err != nil {
+			return err
+		}
 	}
 	c.Losses = list.AppendNew(c.Losses, knobs.ServiceLosses(before, after, a.World.Knowledge)...)
 	return knobs.SameGPUs(before, after, a.World.Knowledge)

@@ -1,6 +1,7 @@
 package preflight
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -128,5 +129,20 @@ func (f *Preflight) commitProbe(ctx context.Context, base *repo.Snapshot, order 
 	if err != nil {
 		return "", err
 	}
-	return f.commit(ctx, order.Workspace, edit, "Probe "+change.String())
+	commit, err := f.commit(ctx, order.Workspace, edit, "Probe "+change.String())
+	before := order.Search.Recipe
+	if err != nil || before.Benchmark {
+		return commit, err
+	}
+	// What a configuration file or a variable does shows only when the recipe is read back.
+	head, err := f.Repo.At(ctx, commit)
+	if err != nil {
+		return "", err
+	}
+	after, _ := head.Recipe(before.Key)
+	err = cmp.Or(knobs.SameGPUs(before, after, f.Knowledge), knobs.SameService(before, after, f.Knowledge))
+	if err != nil {
+		return "", err
+	}
+	return commit, nil
 }

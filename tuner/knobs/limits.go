@@ -46,6 +46,14 @@ func ServiceLosses(before, after tuner.Recipe, k engines.Knowledge) []string {
 	return sentences
 }
 
+// SameService returns an input error if a later version of a recipe, unless it is a benchmark, takes from requests.
+func SameService(before, after tuner.Recipe, k engines.Knowledge) error {
+	if losses := ServiceLosses(before, after, k); len(losses) > 0 && !before.Benchmark {
+		return input.Errorf("only a benchmark or a person may ask for less service. %s", losses[0])
+	}
+	return nil
+}
+
 // serviceLoss is one way in which a request may be less than it could.
 type serviceLoss struct {
 	limit engines.Limit
