@@ -25,7 +25,7 @@ type Verdict struct {
 	MaxRounds int      `yaml:"max_rounds" doc:"The most rounds that one candidate gets."`
 
 	MaxPointLoss Fraction                 `yaml:"max_point_loss" doc:"How far throughput or the objective may fall at one point."`
-	MaxTPOTLoss  Fraction                 `yaml:"max_tpot_loss" doc:"How far TPOT may rise at one point. Unset, it is max_point_loss."`
+	MaxTPOTLoss  Fraction                 `yaml:"max_tpot_loss" doc:"How far TPOT may rise at one point. Unset, it is max_point_loss, and none where a queue is let go."`
 	MaxTTFTLoss  Fraction                 `yaml:"max_ttft_loss" doc:"How far TTFT may rise at one point. Unset, it is 25%, or max_point_loss if that is more."`
 	MaxErrorRise Fraction                 `yaml:"max_error_rise" doc:"How many more requests may fail at one point by chance, as a share of all."`
 	MaxErrorRate Fraction                 `yaml:"max_error_rate" doc:"The share of the candidate's requests that may fail at one point; 0 for no limit."`

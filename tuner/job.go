@@ -57,6 +57,11 @@ type Launch struct {
 	Commit Commit  `json:"commit"`
 	Image  string  `json:"image,omitempty"` // the recipe's at that commit
 	Points []Point `json:"points"`
+	// Requests shortens some points to a number of requests. It is for those that the
+	// recipe Shortens, on a runner with that trait. The rest run at full length.
+	Requests map[PointID]int `json:"requests,omitempty"`
+	// Brief shortens the agentic points, on a runner that Screens.
+	Brief bool `json:"brief,omitempty"`
 	// Smoke asks for Outputs, which only a serve recipe can give.
 	Smoke bool `json:"smoke,omitempty"`
 	// Eval asks for those, and for the recipe's accuracy evaluation too.

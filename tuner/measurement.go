@@ -32,6 +32,7 @@ type Measurement struct {
 	Point   Point         `json:"point"`
 	Metrics Metrics       `json:"metrics"`
 	Took    time.Duration `json:"took,omitempty"` // how long the point held its GPUs
+	Length  Length        `json:"length,omitempty"`
 }
 
 // Score is the result of an accuracy evaluation.

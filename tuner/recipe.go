@@ -50,6 +50,9 @@ type Recipe struct {
 	// Traces are those of the points' datasets that give lengths in place of text.
 	Traces []string `json:"traces,omitempty"`
 
+	// StatedRequests lists the points for which the recipe states how many requests to send.
+	StatedRequests []PointID `json:"stated_requests,omitempty"`
+
 	// Benchmark is set where the recipe exists to be benchmarked on its
 	// points, so that settings which suit only those points are fair.
 	Benchmark bool `json:"benchmark,omitempty"`

@@ -104,7 +104,8 @@ type Guard struct {
 	State  GuardState      `json:"state"`
 	Change *Estimate       `json:"change"`           // for the error rate, a difference of shares
 	Limit  float64         `json:"limit,omitempty"`  // set for an absolute limit, in the metric's unit
-	Detail string          `json:"detail,omitempty"` // a phrase, where it is not held
+	Detail string          `json:"detail,omitempty"` // a phrase, where it is not held or is traded
+	Traded bool            `json:"traded,omitempty"` // its margin is waived, since a queue was let go
 }
 
 // Frontier compares the arms' curves of throughput against interactivity on one

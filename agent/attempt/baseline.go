@@ -13,7 +13,7 @@ import (
 // mostRechecks bounds the launches that settle a baseline in doubt. Two are enough for any control that gives a throughput.
 const mostRechecks = 3
 
-// controls lists what the attempt has measured of a recipe at its base.
+// controls lists what the attempt has measured of a recipe at its base, at full length.
 func (a *Attempt) controls(s *store.Subject) [][]tuner.Measurement {
 	var launches [][]tuner.Measurement
 	for _, j := range a.Jobs {
@@ -21,8 +21,9 @@ func (a *Attempt) controls(s *store.Subject) [][]tuner.Measurement {
 			continue
 		}
 		for i, l := range j.Launches {
-			if r := j.Status.Launches[i]; l.Commit == a.Base && r.Failure == nil {
-				launches = append(launches, r.Measurements)
+			r := j.Status.Launches[i]
+			if full := tuner.AtFullLength(r.Measurements); l.Commit == a.Base && r.Failure == nil && len(full) > 0 {
+				launches = append(launches, full)
 			}
 		}
 	}

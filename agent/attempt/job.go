@@ -95,10 +95,14 @@ func (a *Attempt) Settle(j *store.Job, status tuner.JobStatus) {
 }
 
 // failIncomplete holds a runner to its word: a launch that lacks a point has failed.
+// It notes the length of each measurement too.
 func failIncomplete(j *store.Job, status tuner.JobStatus) tuner.JobStatus {
 	results := make([]tuner.LaunchResult, len(j.Launches))
 	copy(results, status.Launches)
 	for i, l := range j.Launches {
+		for k, m := range results[i].Measurements {
+			results[i].Measurements[k].Length = l.Ran(m)
+		}
 		got := byPoint(results[i].Measurements)
 		for _, id := range tuner.IDs(l.Points) {
 			if _, ok := got[id]; !ok && results[i].Failure == nil {

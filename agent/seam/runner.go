@@ -37,6 +37,8 @@ type Traits struct {
 	Parallel int
 	// Queues says that every job waits long, so that few wide jobs beat many narrow ones.
 	Queues bool
+	// Shortens says that a launch's Requests are heeded, and Screens that its Brief is.
+	Shortens, Screens bool
 	// EndsWithNight says that the GPUs are lent for the night, so a job must fit into it.
 	EndsWithNight bool
 	// Attended says that jobs must not outlive a daemon that is asked to stop.

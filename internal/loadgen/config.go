@@ -114,9 +114,9 @@ func latencyOf(m policies.Metric) (policies.Latency, bool) {
 	return latency, slices.Contains(latencies, latency)
 }
 
-// requests returns how many requests are measured: by default ten for each
+// Requests returns how many requests are measured: by default ten for each
 // stream, as in InferenceX, or a minute's worth at the rate.
-func (c Config) requests() int {
+func (c Config) Requests() int {
 	switch {
 	case c.Workload.Requests > 0:
 		return c.Workload.Requests

@@ -46,14 +46,14 @@ func Run(ctx context.Context, cfg Config) (Result, error) {
 		err = warmUp(ctx, cfg, s, requests)
 	}
 	if err != nil {
-		result.Failed = cfg.requests()
+		result.Failed = cfg.Requests()
 		return result, err
 	}
 	if cfg.Warmed != nil {
 		cfg.Warmed()
 	}
 	d := diceFor(cfg, measuring)
-	l := newLoad(cfg, s, measuring, cfg.requests(), requests(d, cfg.requests()))
+	l := newLoad(cfg, s, measuring, cfg.Requests(), requests(d, cfg.Requests()))
 	if cfg.Rate > 0 {
 		l.due = arrivals(d.roll("arrivals", 0), l.total, cfg.Rate)
 	}

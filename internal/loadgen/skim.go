@@ -39,7 +39,7 @@ func (l *load) weight(index int, r request) int {
 
 // maySkim reports whether the load could ever be heavy enough.
 func (c Config) maySkim() bool {
-	streams := c.requests()
+	streams := c.Requests()
 	if c.Concurrency > 0 {
 		streams = min(streams, c.Concurrency)
 	}

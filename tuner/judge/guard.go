@@ -52,6 +52,7 @@ type Guards struct {
 	Families [][]policies.Metric         // held to the policy's margin; the objective comes first
 	Tails    [][]policies.Metric         // held to the policy's margin for tails
 	Limits   map[policies.Metric]float64 // absolute limits, in the metric's unit
+	trade    bool                        // whether a queue may be let go; see Trades
 }
 
 // GuardsOf returns the guards of a policy. Goodput already charges for every
@@ -62,6 +63,7 @@ func GuardsOf(policy policies.Verdict, objective policies.Metric) Guards {
 		Families: append([][]policies.Metric{{objective}}, guardedFamilies...),
 		Tails:    slices.Clone(tailFamilies),
 		Limits:   map[policies.Metric]float64{},
+		trade:    policy.MaxTPOTLoss == 0,
 	}
 	if policy.MaxErrorRate > 0 {
 		g.Limits[policies.ErrorRate] = float64(policy.MaxErrorRate)
@@ -115,6 +117,7 @@ func (e *evidence) checkGuards() (unchecked []string) {
 				p.checks = append(p.checks, e.checkMargin(p, family[i], true))
 			}
 		}
+		e.letQueueGo(p, guards)
 		p.checks = append(p.checks, p.doubts...)
 		for _, m := range slices.Sorted(maps.Keys(limits)) {
 			if check, ok := e.checkLimit(p, m, limits[m]); ok {

@@ -30,7 +30,7 @@ func (e *evidence) report(j *tuner.Judgement, f findings, g ground) {
 			j.Missing = append(j.Missing, p.id)
 		}
 	}
-	j.Why = e.explain(*j, f, g)
+	j.Why = e.explain(*j, f, g) + e.trade()
 	j.Notes = e.notes(f)
 	if e.Goal == tuner.MustGain && !f.gain && !f.partGain && len(j.Next) == 0 {
 		j.Notes = append(j.Notes, e.standout()...)
@@ -168,7 +168,7 @@ func (e *evidence) notes(f findings) []string {
 			trimmed = append(trimmed, p.id)
 		}
 		if p.has(func(c guardCheck) bool {
-			return c.State == tuner.GuardHeld && !c.clear()
+			return c.State == tuner.GuardHeld && !c.clear() && !c.Traded
 		}) {
 			unclear = append(unclear, p.id)
 		}

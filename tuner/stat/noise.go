@@ -32,10 +32,11 @@ type PastLaunch struct {
 
 // Learn returns the memory with one more launch of the control. Launches are
 // compared only with those of the same fingerprint, so a change to the recipe
-// is not taken for noise. Learning a launch twice changes nothing.
+// is not taken for noise. Nor is a short point, which reads lower and is left out.
+// Learning a launch twice changes nothing.
 func (n Noise) Learn(fingerprint string, at time.Time, launch []tuner.Measurement) Noise {
 	learnt := PastLaunch{Fingerprint: fingerprint, At: at, Points: map[tuner.PointID]tuner.Metrics{}}
-	for _, m := range launch {
+	for _, m := range tuner.AtFullLength(launch) {
 		kept := maps.Clone(m.Metrics)
 		maps.DeleteFunc(kept, func(metric policies.Metric, _ float64) bool {
 			_, ok := m.Metrics.Reading(metric)

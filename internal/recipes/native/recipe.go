@@ -173,6 +173,9 @@ func (r *recipe) findPoints(rd *reader) error {
 				return workloads.Errorf("there are more than %d points; split the recipe", maxPoints)
 			case !twice:
 				r.workloads[point.ID()] = w.Workload
+				if w.Requests > 0 {
+					r.summary.StatedRequests = append(r.summary.StatedRequests, point.ID())
+				}
 				r.summary.Points = append(r.summary.Points, point)
 			}
 		}

@@ -177,6 +177,6 @@ func (*Runner) Tidy(context.Context) error { return nil }
 func (*Runner) Traits() seam.Traits {
 	return seam.Traits{
 		Poll: 20 * time.Millisecond, SlowestPoll: 2 * time.Second, Retry: 200 * time.Millisecond,
-		Parallel: 1, EndsWithNight: true, Attended: true,
+		Parallel: 1, EndsWithNight: true, Attended: true, Shortens: true,
 	}
 }

@@ -238,5 +238,5 @@ func (*Runner) Tidy(context.Context) error { return nil }
 
 // Traits spares the controller frequent questions.
 func (*Runner) Traits() seam.Traits {
-	return seam.Traits{Poll: time.Second, SlowestPoll: 30 * time.Second, Retry: 5 * time.Second, Parallel: 4}
+	return seam.Traits{Poll: time.Second, SlowestPoll: 30 * time.Second, Retry: 5 * time.Second, Parallel: 4, Shortens: true}
 }

@@ -115,6 +115,9 @@ func (l *launch) plan() (stages []stage, err error) {
 		if err != nil {
 			return nil, at(p, faultf(tuner.NoStart, "the recipe cannot run this point at commit %.12s: %v", l.Commit, err))
 		}
+		if setup.Workload.Requests == 0 {
+			setup.Workload.Requests = l.Requests[p.ID()]
+		}
 		i := slices.IndexFunc(stages, func(s stage) bool { return s.SameServer(setup) })
 		if i < 0 {
 			i, stages = len(stages), append(stages, stage{Setup: setup})

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"nightjar/internal/loadgen"
 	"nightjar/internal/results"
 	"nightjar/internal/runners/process"
 	"nightjar/internal/shellword"
@@ -116,6 +117,10 @@ func (s script) run(ctx context.Context, what, command string, st step, resultFi
 	p := st.point
 	env := append(s.variables(st.setup, s.port), "ARGS="+shellword.Quote(st.setup.Args...), "RESULT_FILE="+resultFile,
 		fmt.Sprint("ISL=", p.ISL), fmt.Sprint("OSL=", p.OSL), fmt.Sprint("CONC=", p.Conc))
+	if _, own := st.setup.Env["REQUESTS"]; !own {
+		load := loadgen.Config{Workload: st.setup.Workload, Concurrency: p.Conc, Rate: p.Rate}
+		env = append(env, fmt.Sprint("REQUESTS=", load.Requests()))
+	}
 	if p.Dataset != "" {
 		env = append(env, "DATASET="+s.datasetPath(st))
 	}

@@ -80,5 +80,5 @@ rules:
     names: [$*PATH, $*_DIR, $*HOME, $*PLUGIN*, $LD_*, $DYLD_*, $PYTHON*, $BASH*, $ENV, $IFS, $SHELL*, $PS4, $NODE_*, $PERL*, $GIT_*, $PIP_*, $UV_*]
     why: it can change the code that runs
   - kind: fixed
-    names: [$ARGS, $IMAGE, $MODEL, $ISL, $OSL, $CONC, $PORT, $TP, $EP_SIZE, $RESULT_*, $LAUNCH_ID, $RANDOM_RANGE_RATIO, $NUM_PROMPTS, $MAX_MODEL_LEN]
+    names: [$ARGS, $IMAGE, $MODEL, $ISL, $OSL, $CONC, $PORT, $TP, $EP_SIZE, $RESULT_*, $LAUNCH_ID, $RANDOM_RANGE_RATIO, $NUM_PROMPTS, $REQUESTS, $MAX_MODEL_LEN]
     why: it belongs to the benchmark, not to the server
