@@ -97,6 +97,7 @@ type LaunchResult struct {
 	Warnings     []string      `json:"warnings,omitempty"`
 
 	Node     string    `json:"node,omitempty"`
+	Hardware Hardware  `json:"hardware,omitzero"`
 	Started  time.Time `json:"started,omitzero"`
 	Finished time.Time `json:"finished,omitzero"`
 	Log      string    `json:"log,omitempty"`   // the file that keeps the launch's log

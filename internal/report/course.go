@@ -120,6 +120,9 @@ func jobState(j *store.Job) string {
 	case j.Complete() || j.Purpose == tuner.ForSearch:
 		var nodes []string
 		for _, r := range j.Status.Launches {
+			if gpus := r.Hardware; gpus.Model != "" {
+				r.Node = strings.TrimSpace(fmt.Sprintf("%s (%s, driver %s)", r.Node, gpus.Model, gpus.Driver))
+			}
 			if r.Node != "" {
 				nodes = list.AppendNew(nodes, r.Node)
 			}

@@ -12,14 +12,16 @@ import (
 
 	"nightjar/internal/runners/process"
 	"nightjar/policies"
+	"nightjar/tuner"
 )
 
 // GPU is one device, as its vendor's tool sees it.
 type GPU struct {
-	Index   int
-	UUID    string // empty for AMD
-	UsedMiB int
-	Users   []string // its compute processes, where the tool names them
+	Index          int
+	UUID           string // empty for AMD
+	UsedMiB        int
+	Users          []string // its compute processes, where the tool names them
+	tuner.Hardware          // only when it is described
 }
 
 // Is reports whether name is the GPU's index or the start of its UUID.
@@ -158,6 +160,17 @@ func decode[T any](out string) (value T, err error) {
 	return value, err
 }
 
+// decodeAMD reads amd-smi's list of GPUs, which newer releases wrap.
+func decodeAMD[T any](out string) ([]T, error) {
+	if entries, err := decode[[]T](out); err == nil {
+		return entries, nil
+	}
+	wrapped, err := decode[struct {
+		Entries []T `json:"gpu_data"`
+	}](out)
+	return wrapped.Entries, err
+}
+
 func parseAMD(out string) ([]GPU, error) {
 	type entry struct {
 		GPU    int `json:"gpu"`
@@ -167,14 +180,9 @@ func parseAMD(out string) ([]GPU, error) {
 			} `json:"used_vram"`
 		} `json:"mem_usage"`
 	}
-	entries, err := decode[[]entry](out)
-	if err != nil { // newer releases wrap the list
-		wrapped, err := decode[struct {
-			Entries []entry `json:"gpu_data"`
-		}](out)
-		if entries = wrapped.Entries; err != nil {
-			return nil, err
-		}
+	entries, err := decodeAMD[entry](out)
+	if err != nil {
+		return nil, err
 	}
 	var gpus []GPU
 	for _, e := range entries {

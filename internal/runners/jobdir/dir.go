@@ -63,6 +63,8 @@ type Host struct {
 	Allocated bool
 	// Engines are the container engines to look for if the settings name none.
 	Engines []policies.ContainerEngine
+	// InImage says that the worker itself runs in its launch's image.
+	InImage bool
 }
 
 // Spec is a job, with the settings that were in force when it started.
@@ -78,6 +80,7 @@ type Spec struct {
 	Containers policies.Containers
 
 	Compilations engines.Compilations // log lines that spoil a measurement
+	Recipes      map[string]Recipe    // by Side; the worker reads any other from its checkout
 }
 
 // NewSpec returns the spec of a job that is about to start.
@@ -122,7 +125,7 @@ func (d Dir) Spec() (Spec, error) {
 // Checkout returns where a launch's files are. Arms never share them, even at
 // one commit, so that neither profits from what the other left there.
 func (d Dir) Checkout(l tuner.Launch) string {
-	return filepath.Join(d.Path("checkouts"), string(l.Arm)+"-"+string(l.Commit))
+	return filepath.Join(d.Path("checkouts"), Side(l))
 }
 
 // Prepare writes what a worker needs, and may be repeated. The checkouts are

@@ -5,7 +5,7 @@ package worker
 func (l *launch) checkImageRuns() error {
 	control, err := l.worker.recipe(l.control())
 	same := err != nil || control.Image == l.recipe.Image // a control that cannot be read fails its own launch
-	if same {
+	if same || l.Host.InImage {
 		return nil
 	}
 	return l.recipe.ImageUse.Check(l.contained(l.recipe))

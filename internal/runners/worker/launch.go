@@ -21,7 +21,7 @@ type launch struct {
 	*worker
 	tuner.Launch
 	index  int
-	recipe native.Recipe
+	recipe jobdir.Recipe
 	log    *launchLog
 	result tuner.LaunchResult
 
@@ -53,6 +53,9 @@ func (w *worker) launch(ctx context.Context, index int) (failed bool, err error)
 	redactor := secrets.Redactor(known)
 	if l.log, err = openLog(l.result.Log, func(text string) string { return w.censor.Clean(redactor.Replace(text)) }); err != nil {
 		return true, err
+	}
+	if outcome == nil {
+		outcome = l.noteHardware(ctx)
 	}
 	err = l.save()
 	for i := 0; i < len(stages) && outcome == nil && err == nil; i++ {

@@ -36,8 +36,7 @@ type worker struct {
 	censor   loadgen.Censor
 	node     string
 	gpus     gpu.Set
-	engine   container.Engine // chosen once a launch needs one
-	recipes  map[string]native.Recipe
+	engine   container.Engine   // chosen once a launch needs one
 	datasets map[string]dataset // by path
 }
 
@@ -78,7 +77,7 @@ func Run(ctx context.Context, dir jobdir.Dir, withheld io.Reader) error {
 	if first, err := dir.Raise(jobdir.Claimed); err != nil || !first {
 		return err
 	}
-	w := &worker{Spec: spec, dir: dir, family: process.Found(spec.Mark), recipes: map[string]native.Recipe{}}
+	w := &worker{Spec: spec, dir: dir, family: process.Found(spec.Mark)}
 	_ = json.NewDecoder(withheld).Decode(&w.secrets) // there is none under Slurm, or if the daemon died just now
 	w.secrets = append(w.secrets, secrets.In(os.Environ())...)
 	w.node, _ = os.Hostname()
@@ -139,20 +138,23 @@ func (w *worker) run(ctx context.Context) error {
 }
 
 // recipe returns the recipe as a launch's commit has it.
-func (w *worker) recipe(l tuner.Launch) (native.Recipe, error) {
-	checkout := w.dir.Checkout(l)
-	if r, ok := w.recipes[checkout]; ok {
+func (w *worker) recipe(l tuner.Launch) (jobdir.Recipe, error) {
+	if r, ok := w.Recipes[jobdir.Side(l)]; ok {
 		return r, nil
 	}
-	r, err := native.Load(os.DirFS(checkout), w.Job.Recipe.Key)
-	if err == nil {
-		w.recipes[checkout] = r
+	r, err := native.Load(os.DirFS(w.dir.Checkout(l)), w.Job.Recipe.Key)
+	if err != nil {
+		return jobdir.Recipe{}, err
 	}
-	return r, err
+	if w.Recipes == nil {
+		w.Recipes = map[string]jobdir.Recipe{}
+	}
+	w.Recipes[jobdir.Side(l)] = jobdir.Recipe{Recipe: r}
+	return w.Recipes[jobdir.Side(l)], nil
 }
 
-func (w *worker) contained(r native.Recipe) bool {
-	return r.Serve != "" && r.Image != "" && w.Containers.Engine != policies.NoContainers
+func (w *worker) contained(r jobdir.Recipe) bool {
+	return !w.Host.InImage && r.Serve != "" && r.Image != "" && w.Containers.Engine != policies.NoContainers
 }
 
 // prepare reads the recipes and datasets and pulls the images, before any GPU is held.
@@ -208,6 +210,9 @@ func (w *worker) launchAll(ctx context.Context) error {
 	for i := range w.Job.Launches {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
+		}
+		if w.dir.Done(i) { // it is another worker's
+			continue
 		}
 		failed, err := w.launch(ctx, i)
 		if err != nil || failed && w.Job.Purpose != tuner.ForSearch {
