@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/netip"
 	"net/url"
 	"os"
 	"strconv"
@@ -17,9 +16,9 @@ import (
 
 // Dashboard configures the daemon's pages, JSON API, metrics and health checks.
 type Dashboard struct {
-	Listen    Address `yaml:"listen" doc:"HOST:PORT, or off. Default: 127.0.0.1:7453, or a free port if that one is busy. Any address but loopback needs a token."`
-	URL       string  `yaml:"url" doc:"The address at which people reach the dashboard, for links in the digest. Any host but loopback needs a token."`
-	TokenEnv  string  `yaml:"token_env" doc:"The environment variable that holds the token. With a token, every request must present it."`
+	Listen    Address `yaml:"listen" doc:"HOST:PORT, or off. Default: 127.0.0.1:7453, or a free port if that one is busy."`
+	URL       string  `yaml:"url" doc:"The address at which people reach the dashboard, for links in the digest."`
+	TokenEnv  string  `yaml:"token_env" doc:"The environment variable that holds the token. With no token configured, serve keeps one in the state folder."`
 	TokenFile string  `yaml:"token_file" path:"true" doc:"A file that holds the token. It wins over token_env."`
 }
 
@@ -100,16 +99,6 @@ func (a *Address) UnmarshalText(text []byte) error {
 	}
 	*a = Address(spec)
 	return nil
-}
-
-// IsLoopback reports whether a host, with or without a port, can only ever
-// mean this machine. It asks no resolver, whose answer a stranger could choose.
-func IsLoopback(host string) bool {
-	if bare, _, err := net.SplitHostPort(host); err == nil {
-		host = bare
-	}
-	ip, err := netip.ParseAddr(strings.Trim(host, "[]"))
-	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
 // Digest configures the message that sums up each night. It is off without a webhook.

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
+	"net"
 	"os"
 	"time"
 
@@ -27,6 +29,8 @@ type daemon struct {
 	level   slog.LevelVar
 	web     *web.Server
 	setup   setup
+
+	listening net.Addr // the dashboard's
 }
 
 // setup is all that the settings decide. It is built whole before any of it is used.
@@ -38,7 +42,7 @@ type setup struct {
 
 func (d *daemon) prepare(ctx context.Context, cfg policies.Config) (s setup, err error) {
 	cfg.Dashboard.Listen = cmp.Or(d.address, cfg.Dashboard.Listen)
-	if s.web, err = web.NewSettings(cfg, d.scheduled); err != nil {
+	if s.web, err = web.NewSettings(cfg, string(d.session.dir), d.scheduled); err != nil {
 		return s, err
 	}
 	if s.digest.Webhook, err = cfg.Digest.Webhook(); err != nil {
@@ -67,11 +71,7 @@ func (d *daemon) run(ctx context.Context, hangups <-chan os.Signal) (err error) 
 	if s.agent == nil {
 		return fmt.Errorf("another Nightjar is already running on %s; stop it first, or name another --state", s.dir)
 	}
-	options := &slog.HandlerOptions{Level: &d.level}
-	d.log = slog.New(slog.NewTextHandler(d.stderr, options))
-	if d.json || s.config.Log.Format == policies.JSONLog {
-		d.log = slog.New(slog.NewJSONHandler(d.stderr, options))
-	}
+	d.log = d.logTo(d.stderr, &d.level)
 	first, err := d.prepare(ctx, s.config)
 	if err != nil {
 		return err
@@ -85,6 +85,7 @@ func (d *daemon) run(ctx context.Context, hangups <-chan os.Signal) (err error) 
 			return err
 		}
 		defer d.web.Serve(listener)()
+		d.listening = listener.Addr()
 		facts = append(facts, "dashboard", "http://"+listener.Addr().String())
 	}
 	if err := s.listen(); err != nil {
@@ -98,9 +99,27 @@ func (d *daemon) run(ctx context.Context, hangups <-chan os.Signal) (err error) 
 	}
 	s.loop(ctx)
 	d.log.Info("Serving", facts...)
+	d.showLink()
 	d.watch(ctx, hangups)
 	d.log.Info("Stopping")
 	return nil
+}
+
+func (d *daemon) logTo(w io.Writer, level slog.Leveler) *slog.Logger {
+	options := &slog.HandlerOptions{Level: level}
+	if d.json || d.session.config.Log.Format == policies.JSONLog {
+		return slog.New(slog.NewJSONHandler(w, options))
+	}
+	return slog.New(slog.NewTextHandler(w, options))
+}
+
+// showLink prints the link that signs the owner in, whatever the log's level.
+// A token that the settings name is known to its owner, and is never printed.
+func (d *daemon) showLink() {
+	if settings := d.setup.web; settings.Kept {
+		d.logTo(d.stderr, slog.LevelInfo).Info("Sign in to the dashboard",
+			"link", settings.Link(d.listening), "token_file", d.session.dir.path(web.TokenFile))
+	}
 }
 
 const (
@@ -176,8 +195,12 @@ func (d *daemon) reload(ctx context.Context) {
 		return
 	}
 	d.web.Reloaded(next.web) // first, since the agent may take a while and a token may have leaked
+	renewed := next.web.Token != d.setup.web.Token
 	d.apply(next)
 	d.log.Info("The settings are reloaded")
+	if renewed {
+		d.showLink()
+	}
 }
 
 func (d *daemon) reread(ctx context.Context) (setup, error) {

@@ -72,7 +72,7 @@ func BenchmarkTenThousandAttempts(b *testing.B) {
 		}
 	}
 	status("")
-	d := startDaemon(b, program, append(where, "--listen", "0")...)
+	d := startDaemon(b, program, append(where, "--listen", "0")...).signIn()
 	memory := func(name string) {
 		b.Run(name, func(b *testing.B) {
 			var kib float64
@@ -91,7 +91,7 @@ func BenchmarkTenThousandAttempts(b *testing.B) {
 		"/", "/attempts", "/attempts?state=in-review", "/attempts/5000", "/nights", "/nights/100", "/recipes",
 		fmt.Sprint("/recipes/", storetest.Nth(1, time.Time{}).Key), "/api/v1/status", "/api/v1/attempts", "/metrics",
 	} {
-		measure("GET "+path, func(b *testing.B) { (&served{t: b, url: d.url}).expect("GET "+path, "", http.StatusOK, "") })
+		measure("GET "+path, func(b *testing.B) { (&served{t: b, url: d.url}).expect("GET "+path, d.token, http.StatusOK, "") })
 	}
 	memory("idle after all that")
 	d.stop()

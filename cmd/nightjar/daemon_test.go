@@ -23,9 +23,10 @@ type served struct {
 	cmd     *exec.Cmd
 	records chan logRecord
 	url     string
+	token   string // the state folder's, once signIn has read it
 }
 
-type logRecord struct{ Msg, Error, Dashboard, line string }
+type logRecord struct{ Msg, Error, Dashboard, Link, line string }
 
 // startDaemon returns once the daemon says that it is serving. It inherits no token and no webhook.
 func startDaemon(t testing.TB, program string, args ...string) *served {
@@ -69,6 +70,13 @@ func (d *served) await(message string) logRecord {
 	}
 }
 
+// signIn takes the token from the link that the daemon prints.
+func (d *served) signIn() *served {
+	d.t.Helper()
+	d.token = strings.TrimPrefix(d.await("Sign in").Link, d.url+"/?token=")
+	return d
+}
+
 func (d *served) signal(s syscall.Signal) {
 	d.t.Helper()
 	if err := d.cmd.Process.Signal(s); err != nil {
@@ -107,10 +115,13 @@ var untunable = map[string]string{"recipes/a.yaml": "engine: other\nmodel: toy\n
 func TestDaemon_TwoShareAMachine(t *testing.T) {
 	t.Parallel()
 	repo := testenv.Repo(t, untunable)
-	first := startDaemon(t, "nightjar", "--repo", repo, "--state", t.TempDir())
-	second := startDaemon(t, "nightjar", "--repo", repo, "--state", t.TempDir(), "--no-schedule")
-	first.expect("GET /api/v1/status", "", http.StatusOK, `"next_night":"`)
-	second.expect("GET /api/v1/status", "", http.StatusOK, `"next_night":null`)
+	first := startDaemon(t, "nightjar", "--repo", repo, "--state", t.TempDir()).signIn()
+	second := startDaemon(t, "nightjar", "--repo", repo, "--state", t.TempDir(), "--no-schedule").signIn()
+	first.expect("POST /api/v1/pause", "", http.StatusUnauthorized, "token")
+	first.expect("GET /metrics", second.token, http.StatusUnauthorized, "token")
+	first.expect("GET /healthz", "", http.StatusOK, "ok")
+	first.expect("GET /api/v1/status", first.token, http.StatusOK, `"next_night":"`)
+	second.expect("GET /api/v1/status", second.token, http.StatusOK, `"next_night":null`)
 	first.stop()
 	second.stop()
 }
@@ -134,7 +145,7 @@ func TestDaemon_ReloadsAndSendsOneDigest(t *testing.T) {
 	write("webhook", webhook.URL+"/secret\n")
 	write("nightjar.yaml", "budget: {gpu_hours: 11}\n")
 	args := []string{"--config", filepath.Join(dir, "nightjar.yaml"), "--repo", repo, "--state", filepath.Join(dir, "state"), "--listen", "0", "--no-schedule"}
-	d := startDaemon(t, "nightjar", args...)
+	d := startDaemon(t, "nightjar", args...).signIn()
 
 	for text, why := range map[string]string{
 		"budget: {gpu_huors: 22}":                                 "gpu_hours",
@@ -147,16 +158,16 @@ func TestDaemon_ReloadsAndSendsOneDigest(t *testing.T) {
 			t.Errorf("%q is refused for %q", text, got)
 		}
 	}
-	d.expect("GET /", "", http.StatusOK, "old ones stay in force")
-	d.expect("GET /metrics", "", http.StatusOK, "nightjar_config_last_reload_successful 0")
-	d.expect("POST /api/v1/run", "", http.StatusOK, `"night":1`)
+	d.expect("GET /", d.token, http.StatusOK, "old ones stay in force")
+	d.expect("GET /metrics", d.token, http.StatusOK, "nightjar_config_last_reload_successful 0")
+	d.expect("POST /api/v1/run", d.token, http.StatusOK, `"night":1`)
 	d.await("The night is over")
-	d.expect("GET /api/v1/nights/1", "", http.StatusOK, `"budget":{"gpu_hours":11,`)
+	d.expect("GET /api/v1/nights/1", d.token, http.StatusOK, `"budget":{"gpu_hours":11,`)
 
 	write("nightjar.yaml", "budget: {gpu_hours: 22}\ndigest: {webhook_file: webhook}\ndashboard: {token_file: token}\n")
 	d.signal(syscall.SIGHUP)
 	d.await("reloaded")
-	d.expect("GET /", "", http.StatusUnauthorized, "Sign in")
+	d.expect("GET /", d.token, http.StatusUnauthorized, "Sign in")
 	d.expect("GET /readyz", "", http.StatusOK, "ok")
 	d.await("The digest is sent")
 	d.expect("POST /api/v1/run", token, http.StatusOK, `"night":2`)

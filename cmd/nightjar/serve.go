@@ -16,6 +16,7 @@ func newServeCommand(a *app) *cobra.Command {
 		Use:   "serve",
 		Short: "Run the daemon: nights on the schedule, the upkeep of pull requests, and the dashboard",
 		Long: "Run the daemon: nights on the schedule, the upkeep of pull requests, and the dashboard.\n" +
+			"The dashboard needs a token. With none configured, serve keeps one and prints a link that signs you in.\n" +
 			"SIGHUP reads the settings again, and keeps the old ones if the new are bad. SIGTERM stops it.",
 		Example: "  nightjar serve --config /etc/nightjar/nightjar.yaml\n  nightjar serve --no-schedule",
 		Args:    cobra.NoArgs,

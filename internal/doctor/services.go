@@ -11,7 +11,7 @@ import (
 	"nightjar/internal/advisor"
 	"nightjar/internal/checklist"
 	"nightjar/internal/input"
-	"nightjar/internal/web"
+	"nightjar/policies"
 )
 
 // services checks what a night can do without.
@@ -19,9 +19,9 @@ func (e *exam) services(ctx context.Context) {
 	if e.Config.Advisor.Model != "" {
 		e.Add(checklist.Within(ctx, e.advisor))
 	}
-	if settings, err := web.NewSettings(e.Config, true); err != nil {
+	if token, err := e.Config.Dashboard.Token(); err != nil && e.Config.Dashboard.Listen != policies.NoAddress {
 		e.Fail("dashboard", err, "correct dashboard in the settings")
-	} else if settings.Token != "" {
+	} else if token != "" {
 		e.Pass("dashboard", "it has a token")
 	}
 	if hook, err := e.Config.Digest.Webhook(); err != nil {

@@ -40,7 +40,7 @@ func TestTheManualsRequests(t *testing.T) {
 	t.Parallel()
 	r := agenttest.New(t, "", map[string]string{"recipes/qwen.yaml": agenttest.Recipe})
 	r.Expect(r.Try(agenttest.Set("slots", "9"), "qwen").Attempt.ID, store.Closed, store.ReasonNoGain)
-	s := &site{New(r.Agent, Settings{Config: r.Parts.Config}, quiet), t, r.Store}
+	s := &site{New(r.Agent, Settings{Config: r.Parts.Config, Token: token}, quiet), t, r.Store}
 	rows := regexp.MustCompile("(?m)^\\| `(GET|POST) (\\S+)` \\| (?:`\\{(.+?)\\}`)?").FindAllStringSubmatch(manual(t), -1)
 	if len(rows) < 14 {
 		t.Fatalf("the manual has %d requests", len(rows))

@@ -95,8 +95,7 @@ func TestBrowser_OpensAnAttemptSeesItsChartsAndRetriesIt(t *testing.T) {
 	r := agenttest.New(t, "", map[string]string{"recipes/toy.yaml": agenttest.Recipe})
 	r.Cluster.Speed = func(s agenttest.Server) float64 { return map[string]float64{"8": 1, "4": 0.8}[s.Args["slots"]] }
 	first := r.Try(agenttest.Set("slots", "4"), "toy")
-	const token = "correct-horse-battery"
-	url := listen(t, New(r.Agent, Settings{Config: r.Parts.Config, Token: token}, quiet))
+	url := listen(t, New(r.Agent, Settings{Config: r.Parts.Config, State: t.TempDir(), Token: token}, quiet))
 
 	run(b, chromedp.Navigate(url))
 	run(b, chromedp.SendKeys(chromedp.CSS("#token"), token+kb.Enter))
@@ -132,6 +131,8 @@ func TestBrowser_OpensAnAttemptSeesItsChartsAndRetriesIt(t *testing.T) {
 	before := run(b, chromedp.Evaluate[string]("getComputedStyle(document.body).backgroundColor"))
 	b.press("theme")
 	b.until(fmt.Sprintf("getComputedStyle(document.body).backgroundColor != %q", before))
+	b.press("signout")
+	b.sees("The dashboard's token")
 
 	var page strings.Builder
 	file := filepath.Join(t.TempDir(), "attempt.html")
@@ -167,7 +168,7 @@ func TestBrowser_EveryStateFitsItsWindow(t *testing.T) {
 	} {
 		url := listen(t, state.site(t).Server)
 		for _, path := range state.paths {
-			run(b, chromedp.Navigate(url+path))
+			run(b, chromedp.Navigate(url+path+"?token="+token))
 			for _, width := range widths {
 				run(b, chromedp.EmulateViewport(width, 720))
 				if over := run(b, chromedp.Evaluate[int]("document.documentElement.scrollWidth - innerWidth")); over > 0 {

@@ -4,10 +4,11 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
-	"nightjar/internal/input"
 	"nightjar/policies"
 )
 
@@ -20,21 +21,62 @@ func (s *site) setToken(token string) *site {
 	return s
 }
 
-func TestAnyAddressButLoopbackNeedsAToken(t *testing.T) {
-	for dashboard, open := range map[policies.Dashboard]bool{
-		{}: false, {Listen: "localhost:1"}: false, {Listen: "[::1]:1"}: false, {Listen: "off", URL: "https://example.com"}: false,
-		{Listen: ":1"}: true, {Listen: "0.0.0.0:1"}: true, {Listen: "[::]:1"}: true, {Listen: "192.0.2.7:1"}: true,
-		{Listen: "localhost.example.com:1"}: true, {URL: "https://example.com"}: true,
-	} {
-		cfg := policies.Config{Dashboard: dashboard}
-		cfg.Dashboard.TokenEnv = policies.Default().Dashboard.TokenEnv
-		for _, value := range []string{"", token} {
-			t.Setenv(cfg.Dashboard.TokenEnv, value)
-			if _, err := NewSettings(cfg, true); input.IsError(err) != (open && value == "") {
-				t.Errorf("%+v with the token %q: %v", dashboard, value, err)
-			}
+func TestTheStateFolderKeepsAToken(t *testing.T) {
+	cfg, state := policies.Default(), t.TempDir()
+	file := filepath.Join(state, TokenFile)
+	t.Setenv(cfg.Dashboard.TokenEnv, "")
+	read := func() Settings {
+		s, err := NewSettings(cfg, state, true)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return s
+	}
+	first := read()
+	if info, err := os.Stat(file); err != nil || info.Mode().Perm() != 0o600 || !first.Kept || read().Token != first.Token {
+		t.Fatalf("want one token, kept for the owner alone: %v, %v", info, err)
+	}
+	if err := os.Chmod(file, 0o644); err != nil || read().Token == first.Token {
+		t.Errorf("a token that anyone could read stays in force: %v", err)
+	}
+	t.Setenv(cfg.Dashboard.TokenEnv, token)
+	if s := read(); s.Token != token || s.Kept {
+		t.Error("the configured token does not win")
+	}
+}
+
+func TestNoTokenLetsNobodyIn(t *testing.T) {
+	s := newSite(t).setToken("")
+	for _, path := range []string{"/", "/?token=", "/api/v1/status"} {
+		if w := s.do(http.MethodGet, path, "", "Authorization", "Bearer "); w.Code != http.StatusUnauthorized {
+			t.Errorf("%s: status %d", path, w.Code)
 		}
 	}
+}
+
+func TestALinkSignsInAndSigningOutEndsThatSession(t *testing.T) {
+	s := newSite(t)
+	follow := func() string {
+		w := s.do(http.MethodGet, "/attempts?state=merged&token="+token, "", "Authorization", "")
+		if to := w.Header().Get("Location"); to != "/attempts?state=merged" {
+			t.Fatalf("the link leads to %q", to)
+		}
+		cookie, _, _ := strings.Cut(w.Header().Get("Set-Cookie"), ";")
+		return cookie
+	}
+	mine, other := follow(), follow()
+	if !s.admits(mine) {
+		t.Fatal("the link does not sign in")
+	}
+	s.do(http.MethodPost, "/logout", "", "Authorization", "", "Cookie", mine)
+	s.Server = New(s.agent, *s.settings.Load(), quiet) // a restart
+	if s.at(morning); s.admits(mine) || !s.admits(other) {
+		t.Error("want one session ended, and the other not")
+	}
+}
+
+func (s *site) admits(cookie string) bool {
+	return s.do(http.MethodGet, "/", "", "Authorization", "", "Cookie", cookie).Code == http.StatusOK
 }
 
 func TestOnlyTheDefaultPortGivesWay(t *testing.T) {
@@ -69,8 +111,6 @@ func TestOtherSitesAreRefused(t *testing.T) {
 		{[]string{"Sec-Fetch-Site", "same-site"}, false}, // another port of this machine
 		{[]string{"Origin", "http://127.0.0.1:8000"}, false},
 		{[]string{"Origin", "null"}, false},
-		{[]string{"Sec-Fetch-Site", "same-origin", "Host", "rebound.example.com:7453"}, false},
-		{[]string{"Sec-Fetch-Site", "same-origin", "Host", "127.0.0.1.example.com"}, false},
 	} {
 		for _, path := range []string{"/pause", "/api/v1/pause"} {
 			status := s.do(http.MethodPost, path, "", c.headers...).Code
@@ -84,7 +124,6 @@ func TestOtherSitesAreRefused(t *testing.T) {
 		path, header, value string
 		status              int
 	}{
-		{"/", "Host", "rebound.example.com", http.StatusForbidden},
 		{"/", "Sec-Fetch-Site", "cross-site", http.StatusOK}, // a link in a chat
 		{"/api/v1/plan", "Sec-Fetch-Site", "cross-site", http.StatusForbidden},
 		{"/pause", "Sec-Fetch-Site", "cross-site", http.StatusNotFound},
@@ -131,7 +170,7 @@ func TestSigningIn(t *testing.T) {
 		t.Errorf("the cookie is %s", cookie)
 	}
 	cookie, _, _ = strings.Cut(cookie, ";")
-	admitted := func(cookie string) bool { return s.do(http.MethodGet, "/", "", "Cookie", cookie).Code == http.StatusOK }
+	admitted := s.admits
 	if !admitted(cookie) || admitted(strings.Replace(cookie, "=1", "=2", 1)) {
 		t.Error("want the cookie admitted, and not with a later expiry")
 	}

@@ -229,7 +229,7 @@ func TestHealth(t *testing.T) {
 	}
 	s.store.Close()
 	wantAll(t, s.do(http.MethodGet, "/healthz", "").Body.String(), "the store cannot be read")
-	if w := s.setToken(token).do(http.MethodGet, "/healthz", ""); w.Code != http.StatusServiceUnavailable || w.Body.String() != "not ok\n" {
+	if w := s.do(http.MethodGet, "/healthz", "", "Authorization", ""); w.Code != http.StatusServiceUnavailable || w.Body.String() != "not ok\n" {
 		t.Errorf("a stranger is told %d %q", w.Code, w.Body)
 	}
 }

@@ -13,43 +13,14 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"net/url"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"nightjar/agent"
 	"nightjar/internal/bug"
-	"nightjar/internal/input"
 	"nightjar/policies"
 )
-
-// Settings are what a reload may change.
-type Settings struct {
-	Config    policies.Config
-	Token     string // a secret; empty lets in whoever can reach loopback
-	Scheduled bool   // whether the schedule begins nights
-}
-
-// NewSettings reads the token, and refuses to go without one where other machines can come.
-func NewSettings(cfg policies.Config, scheduled bool) (Settings, error) {
-	d, s := cfg.Dashboard, Settings{Config: cfg, Scheduled: scheduled}
-	if d.Listen == policies.NoAddress {
-		return s, nil
-	}
-	var err error
-	if s.Token, err = d.Token(); err != nil || s.Token != "" {
-		return s, err
-	}
-	const remedy = "so it needs a token; make one with 'openssl rand -hex 24' and put it in $NIGHTJAR_DASHBOARD_TOKEN, or in a file that dashboard.token_file names"
-	if d.Listen != "" && !policies.IsLoopback(string(d.Listen)) {
-		return s, input.Errorf("the dashboard on %s would be open to other machines, %s", d.Listen, remedy)
-	}
-	if u, err := url.Parse(d.URL); err == nil && d.URL != "" && !policies.IsLoopback(u.Host) {
-		return s, input.Errorf("the dashboard at %s would be open to other machines, %s", d.URL, remedy)
-	}
-	return s, nil
-}
 
 const usualAddress = "127.0.0.1:7453"
 
@@ -103,6 +74,7 @@ func New(a *agent.Agent, settings Settings, log *slog.Logger) *Server {
 	public.HandleFunc("GET /healthz", s.probe(false))
 	public.HandleFunc("GET /readyz", s.probe(true))
 	public.HandleFunc("POST /login", s.login)
+	public.HandleFunc("POST /logout", s.logout)
 	s.handler = s.metrics.count(s.guard(s.reportBugs(public)))
 	return s
 }

@@ -32,7 +32,7 @@ var (
 func newSite(t testing.TB) *site {
 	db, cfg := storetest.Open(t, t.TempDir()), policies.Default()
 	cfg.Repo = "https://github.example.com/lab/recipes.git"
-	s := &site{New(agent.New(agent.Parts{Store: db, Config: cfg}), Settings{Config: cfg, Scheduled: true}, quiet), t, db}
+	s := &site{New(agent.New(agent.Parts{Store: db, Config: cfg}), Settings{Config: cfg, State: t.TempDir(), Token: token, Scheduled: true}, quiet), t, db}
 	return s.at(morning)
 }
 
@@ -50,10 +50,11 @@ func (s *site) night(started time.Time, stories ...storetest.Story) *site {
 	return s
 }
 
-// do makes a request as a program on the same machine would. Headers are names and values in turn.
+// do makes a request as a program with the token would. Headers are names and values in turn.
 func (s *site) do(method, path, body string, headers ...string) *httptest.ResponseRecorder {
 	r := httptest.NewRequest(method, "http://127.0.0.1:7453"+path, strings.NewReader(body))
 	r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	r.Header.Set("Authorization", "Bearer "+token)
 	for i := 0; i < len(headers); i += 2 {
 		if r.Header.Set(headers[i], headers[i+1]); headers[i] == "Host" {
 			r.Host = headers[i+1]
