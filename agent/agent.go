@@ -137,6 +137,12 @@ func (a *Agent) Plan(ctx context.Context, keys []tuner.Key) (p plan.Plan, err er
 	return p, err
 }
 
+// Strays lists Nightjar's own branches and jobs that belong to no attempt in the store.
+func (a *Agent) Strays(ctx context.Context) ([]string, error) {
+	k := a.kit()
+	return k.repo.Strays(ctx, k.Runner)
+}
+
 func (a *Agent) kit() *kit {
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -3,10 +3,13 @@ package agent
 import (
 	"context"
 	"fmt"
+	"math"
 	"time"
 
 	"nightjar/agent/attempt"
 	"nightjar/agent/seam"
+	"nightjar/internal/list"
+	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"
 )
@@ -106,8 +109,19 @@ func (l *loop) pollJob(t *task, j *store.Job, n *lane) {
 	patient := l.Scheduled && t.Measurements > 0 && age < attempt.LongestQueue
 	lastTry := n.failures >= patience-1 && !patient
 	runner, job, seq, stopping := l.Runner, j.Job, j.Seq, j.Stopping
+	limiter, adjustable := runner.(seam.Limiter)
+	moved := false
+	if adjustable && !stopping {
+		if limit := l.limitOf(t, j); limit > 0 && math.Abs(float64(limit-j.Limit)) > limitSlack*float64(limit) {
+			job.Limit = limit
+			moved = true
+		}
+	}
 	l.sendFor(t, n, func(ctx context.Context) (func(), error) {
 		status, err := poll(ctx, runner, job.Key, stopping)
+		if err == nil && moved && (status.State == tuner.Queued || status.State == tuner.Running) {
+			err = limiter.Limit(ctx, job.Key, job.Limit)
+		}
 		var unstarted error
 		if err == nil && status.State == tuner.Absent && !stopping {
 			unstarted = runner.Start(ctx, job)
@@ -120,6 +134,10 @@ func (l *loop) pollJob(t *task, j *store.Job, n *lane) {
 		}
 		return func() {
 			n.reset()
+			if j := t.Jobs[seq-1]; moved && status.State != tuner.Ended {
+				j.Limit = job.Limit
+				t.ChangeJob(j)
+			}
 			if unstarted != nil {
 				// Whether it arrived is unknown, so it is cancelled like any other.
 				t.Close(store.ReasonInfrastructure, "The runner would not start a job: %v", unstarted)
@@ -127,6 +145,30 @@ func (l *loop) pollJob(t *task, j *store.Job, n *lane) {
 			l.polled(t, t.Jobs[seq-1], status, stopping)
 		}, nil
 	})
+}
+
+// limitSlack is the change in a job's limit that is not worth telling the runner.
+const limitSlack = 0.01
+
+// limitOf returns a job's reservation, and an equal share of what its night and its attempt have
+// to spare. So the limits of all jobs keep within the budgets, should the daemon die at any instant.
+func (l *loop) limitOf(t *task, j *store.Job) policies.GPUHours {
+	night, _ := store.Read(l.Store, func(tx *store.Tx) *store.Night { return tx.Night(j.Night) })
+	if night == nil {
+		return j.Limit
+	}
+	var ofNight, ofAttempt policies.GPUHours
+	for _, other := range l.tasks {
+		for _, open := range list.Filter(other.Jobs, (*store.Job).Open) {
+			if open.Night == j.Night {
+				ofNight++
+			}
+			if other == t {
+				ofAttempt++
+			}
+		}
+	}
+	return j.Reserved + min(night.Left().GPUHours/ofNight, t.Allowance()/ofAttempt)
 }
 
 func poll(ctx context.Context, runner seam.Runner, key tuner.JobKey, cancel bool) (tuner.JobStatus, error) {

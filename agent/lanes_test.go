@@ -36,6 +36,8 @@ func (f *downForge) OpenPulls(context.Context, string) ([]seam.Pull, error) {
 	return nil, nil
 }
 
+func (*downForge) Queued(context.Context, int) (bool, error) { return false, nil }
+
 func (*downForge) Commands(context.Context, time.Time) ([]seam.Command, error) { return nil, nil }
 
 func TestAForgeOutageDelaysOnlyThePullRequest(t *testing.T) {

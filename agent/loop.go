@@ -30,6 +30,7 @@ type loop struct {
 	agenda    *agenda
 	inbox     inbox
 	restore   restorer
+	strays    strayFinder
 	retention lane
 	backup    lane
 }
@@ -67,7 +68,7 @@ func (l *loop) upkeep() error {
 	if unread != nil {
 		return errors.Join(err, unread)
 	}
-	quiet := night == nil && !slices.ContainsFunc(l.tasks, (*task).Running)
+	quiet := (night == nil || control.Paused) && !slices.ContainsFunc(l.tasks, (*task).Running)
 	l.restore.step(l, quiet)
 	l.retain(quiet && control.Night == 0)
 	return err

@@ -18,7 +18,7 @@ func (k *kit) tonight() (control store.Control, night *store.Night, err error) {
 	return control, night, err
 }
 
-func (l *loop) openNight(tx *store.Tx, trigger store.Trigger) *store.Night {
+func (l *loop) openNight(tx *store.Tx, trigger store.Trigger, shared bool) *store.Night {
 	now := l.now()
 	night := &store.Night{
 		Trigger:  trigger,
@@ -26,6 +26,14 @@ func (l *loop) openNight(tx *store.Tx, trigger store.Trigger) *store.Night {
 		Deadline: now.Add(l.Config.Budget.Wall),
 		Budget:   store.NightlyBudget(l.Config.Budget),
 		Proposes: trigger == store.BySchedule,
+		Shared:   shared,
+	}
+	if shared {
+		var since time.Time
+		if !l.Scheduled {
+			since = now.Add(-24 * time.Hour) // a day stands in for the schedule
+		}
+		night.Budget = night.Budget.Minus(tx.SharedSince(since))
 	}
 	tx.PutNight(night)
 	control := tx.Control()
@@ -44,9 +52,8 @@ func (l *loop) closeNight(tx *store.Tx) {
 	tx.PutControl(control)
 }
 
-// beginNight ends a night whose time is up, and begins one if the schedule or
-// a person's request calls for it. However many firings were missed, one night
-// makes up for them.
+// beginNight ends a night whose time is up, and begins one if the schedule
+// calls for it. However many firings were missed, one night makes up for them.
 func (l *loop) beginNight() error {
 	control, night, err := l.tonight()
 	if err != nil {
@@ -73,16 +80,11 @@ func (l *loop) beginNight() error {
 			l.wakeAt(next)
 		}
 	}
-	switch {
-	case control.Paused:
+	if !due {
 		return nil
-	case due:
-		l.Log.Info("A scheduled night begins")
-		return l.update(func(tx *store.Tx) { l.openNight(tx, store.BySchedule) })
-	case slices.ContainsFunc(l.tasks, (*task).Urgent):
-		return l.update(func(tx *store.Tx) { l.openNight(tx, store.ByRequest) })
 	}
-	return nil
+	l.Log.Info("A scheduled night begins")
+	return l.update(func(tx *store.Tx) { l.openNight(tx, store.BySchedule, false) })
 }
 
 func (l *loop) endNight(night *store.Night) error {
@@ -109,21 +111,29 @@ const forgePatience = time.Minute
 // keepNight adds an attempt to the night if there is room, and ends the night when nothing can use it.
 func (l *loop) keepNight() error {
 	control, night, err := l.tonight()
-	if err != nil || night == nil {
+	switch {
+	case err != nil:
 		return err
+	case control.Paused:
+		return nil // the night waits for resume, until its deadline
+	case night == nil && slices.ContainsFunc(l.tasks, func(t *task) bool { return t.WantsNight }):
+		return l.update(func(tx *store.Tx) { l.openNight(tx, store.ByRequest, true) })
+	case night == nil:
+		return nil
 	}
+	searching := l.strays.step(l, night)
 	// A pull request that has been merged frees its recipe, and one that is being written is not done.
 	for _, t := range l.tasks {
 		if e := t.forge.away; e != nil && t.forge.failures == 0 && l.now().Sub(e.left) < forgePatience {
 			return nil
 		}
 	}
-	if night.Proposes && !control.Paused {
+	if night.Proposes {
 		if pending, err := l.propose(control, night); pending || err != nil {
 			return err
 		}
 	}
-	if slices.ContainsFunc(l.tasks, func(t *task) bool { return t.needs(night) }) {
+	if searching || slices.ContainsFunc(l.tasks, func(t *task) bool { return t.needs(night) }) {
 		return nil
 	}
 	return l.endNight(night)
@@ -149,7 +159,7 @@ func (t *task) needs(night *store.Night) bool {
 // admit lets a proposed attempt begin once its recipes are free and there is room.
 func (l *loop) admit(t *task) {
 	switch {
-	case !t.Funded(), t.Blocked():
+	case t.Blocked(), !t.Funded():
 	case l.working() >= l.traits.Parallel:
 		t.Wait("Waiting for another attempt to finish")
 	default:
@@ -166,4 +176,27 @@ func (l *loop) working() int {
 		}
 	}
 	return n
+}
+
+// strayFinder tells each night's reader of Nightjar's own branches and jobs that the store does not know.
+type strayFinder struct {
+	lane
+	night store.NightID // the latest that it has looked for
+}
+
+// step reports whether the night should wait for it.
+func (f *strayFinder) step(l *loop, night *store.Night) bool {
+	if k := l.kit; f.night != night.ID && f.away == nil {
+		f.night = night.ID
+		find := func(ctx context.Context) ([]string, error) { return k.repo.Strays(ctx, k.Runner) }
+		send(l, &f.lane, find, func(strays []string, err error) error {
+			l.wakeAt(l.now())
+			l.warn("Nightjar's own branches and jobs could not be listed", err)
+			for _, stray := range strays {
+				l.Log.Warn(stray)
+			}
+			return l.note(night.ID, strays[:min(len(strays), 20)]...)
+		})
+	}
+	return f.away != nil && l.now().Sub(f.away.left) < forgePatience
 }

@@ -110,12 +110,14 @@ func (l *loop) joinNight(tx *store.Tx, r store.Request) *store.Night {
 		night = nil
 	}
 	if night == nil {
-		night = l.openNight(tx, store.ByRun)
+		night = l.openNight(tx, store.ByRun, r.Remote)
 	}
 	if night.Trigger == store.ByRequest {
 		night.Trigger = store.ByRun
 	}
-	night.Budget = store.NightlyBudget(l.Config.Budget)
+	if !r.Remote {
+		night.Budget = store.NightlyBudget(l.Config.Budget)
+	}
 	if r.Change.Empty() && !r.Calibrate {
 		if everything := len(r.Keys) == 0 || night.Proposes && len(night.Keys) == 0; everything {
 			night.Keys = nil

@@ -38,6 +38,7 @@ func (l *loop) stepWork(t *task) error {
 	var errand workErrand
 	err := l.turn(t, func() {
 		t.Idle = false
+		t.WantsNight = false
 		t.verdict = nil
 		if errand = l.perform(t, t.Decide()); errand == nil {
 			t.work.reset()

@@ -237,5 +237,9 @@ func (l *loop) fail(t *task, n *lane, cause error) error {
 		if n == &t.work && n.stalled() && t.State == store.Preflight {
 			t.Close(store.ReasonInfrastructure, "Preflight could not finish: %v", cause)
 		}
+		// A forge that will not close the pull request does not keep a cancelled attempt alive; it is asked on.
+		if n == &t.forge && n.stalled() && t.State == store.Cleanup && t.Ending.Reason == store.ReasonCancelled && !t.Running() {
+			t.CleanedUp()
+		}
 	})
 }

@@ -1,7 +1,9 @@
 package store
 
 import (
+	"regexp"
 	"strconv"
+	"strings"
 	"time"
 
 	"nightjar/policies"
@@ -54,7 +56,12 @@ type Attempt struct {
 	Fallbacks  []string     `json:"fallbacks,omitempty"` // older images to try if the newest fails
 	Pull       *Pull        `json:"pull,omitempty"`
 
-	Swept bool `json:"swept,omitempty"` // the repository's own sweep must be paid for too
+	// Owed says that a person asked for it, and a pause or another attempt has held it up.
+	Owed bool `json:"owed,omitempty"`
+	// RetiredPulls counts the pull requests that it has given up before this one.
+	RetiredPulls int  `json:"retired_pulls,omitempty"`
+	NoDrafts     bool `json:"no_drafts,omitempty"` // the forge has refused a draft
+	Swept        bool `json:"swept,omitempty"`     // the repository's own sweep must be paid for too
 	// RivalsUnknown says that the forge could not be asked whether another pull request is open on the recipes.
 	RivalsUnknown bool `json:"rivals_unknown,omitempty"`
 
@@ -208,3 +215,21 @@ func (a *Attempt) Live() bool { return a.Ending == nil || a.Ending.Stage != Stag
 
 // Proposing reports whether the attempt is unfinished and leads to a pull request. It then holds its recipes.
 func (a *Attempt) Proposing() bool { return a.Kind.Proposes() && !a.State.Finished() }
+
+var notInBranch = regexp.MustCompile(`[^A-Za-z0-9.]+|\.{2,}`)
+
+// BranchName returns the branch that its pull request has, or will have.
+func (a *Attempt) BranchName() string {
+	switch {
+	case a.Pull != nil:
+		return a.Pull.Branch
+	case len(a.Keys) == 0:
+		return ""
+	}
+	name := strings.Trim(notInBranch.ReplaceAllString(string(a.Keys[0]), "-"), "-.")
+	name = "nightjar/" + name[:min(len(name), 80)] + "-" + a.Token
+	if a.RetiredPulls > 0 {
+		name += "-" + strconv.Itoa(a.RetiredPulls+1)
+	}
+	return name
+}

@@ -1,14 +1,11 @@
 package store
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 
 	"nightjar/internal/atomicfile"
-
-	bolt "go.etcd.io/bbolt"
 )
 
 const copySuffix = ".bak"
@@ -43,20 +40,9 @@ func keptCopy(path string) string {
 // copyTo reads every record first, so that a damaged store never replaces a good copy.
 func (s *Store) copyTo(path string) error {
 	return s.View(func(tx *Tx) error {
-		if err := tx.verify(); err != nil {
-			return damaged(s.db.Path(), err)
+		if _, err := tx.verify(); err != nil {
+			return err
 		}
 		return atomicfile.WriteFrom(path, tx.bolt)
-	})
-}
-
-func (tx *Tx) verify() error {
-	return tx.bolt.ForEach(func(name []byte, b *bolt.Bucket) error {
-		return b.ForEach(func(_, record []byte) error {
-			if !json.Valid(record) {
-				return fmt.Errorf("a record of %s is not JSON", name)
-			}
-			return nil
-		})
 	})
 }

@@ -33,7 +33,7 @@ func (tx *Tx) Find(f Filter) iter.Seq[Summary] {
 			if !bytes.Contains(data, state) || f.Reason != "" && !bytes.Contains(data, reason) {
 				continue
 			}
-			s, ok := decode[Summary](tx, summaryBucket, data)
+			s, ok := decode[Summary](tx, summaryBucket, key, data)
 			passes := (f.State == "" || s.State == f.State) && (f.Reason == "" || s.Reason == f.Reason)
 			if !ok || passes && !yield(s) {
 				return

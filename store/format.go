@@ -43,8 +43,11 @@ func (tx *Tx) initialise(version int) error {
 			return err
 		}
 	}
-	put(tx, metaBucket, versionKey, version)
-	return nil
+	return tx.setVersion(version)
+}
+
+func (tx *Tx) setVersion(version int) error {
+	return tx.bucket(metaBucket).Put(versionKey, []byte(strconv.Itoa(version)))
 }
 
 // version returns 0 for a file that is not Nightjar's.
@@ -73,7 +76,6 @@ func (s *Store) migrate(steps []migration) error {
 				return fmt.Errorf("migrating %s from format version %d: %w", s.db.Path(), from+i, err)
 			}
 		}
-		put(tx, metaBucket, versionKey, len(steps)+1)
-		return nil
+		return tx.setVersion(len(steps) + 1)
 	})
 }

@@ -36,6 +36,9 @@ type Night struct {
 	Proposed []string    `json:"proposed,omitempty"` // so that nothing is proposed twice in one night
 	Notes    []string    `json:"notes,omitempty"`    // what it left out, and why
 
+	// Shared marks a night that a retry, a check, the dashboard or the API began.
+	// All such between two scheduled nights have one night's budget among them.
+	Shared   bool  `json:"shared,omitempty"`
 	Budget   Spend `json:"budget"`
 	Spent    Spend `json:"spent"`
 	Reserved Spend `json:"reserved"` // for jobs that have not ended
@@ -81,6 +84,19 @@ func (tx *Tx) Night(id NightID) *Night {
 // Nights walks every night, newest first.
 func (tx *Tx) Nights() iter.Seq[*Night] {
 	return values[*Night](tx, nightsBucket, nil, descending, 0)
+}
+
+// SharedSince returns what shared nights have taken since the last scheduled one, or since a time if that is later.
+func (tx *Tx) SharedSince(t time.Time) (taken Spend) {
+	for n := range tx.Nights() {
+		if n.Trigger == BySchedule || n.Started.Before(t) {
+			break
+		}
+		if n.Shared {
+			taken = taken.Plus(n.Spent).Plus(n.Reserved)
+		}
+	}
+	return taken
 }
 
 // PutNight saves a night, and gives a new one its ID.

@@ -15,7 +15,8 @@ const (
 	PullDrafted  PullStage = "drafted"  // the change is unproven, or waits for a person
 	PullSweeping PullStage = "sweeping" // the repository's sweep must bear the verdict out
 	PullReady    PullStage = "ready"
-	PullWatched  PullStage = "watched" // someone else's, on which Nightjar only comments
+	PullRetiring PullStage = "retiring" // it is being closed, for another to take its place
+	PullWatched  PullStage = "watched"  // someone else's, on which Nightjar only comments
 )
 
 // Pull is an attempt's pull request and branch. It is saved before either exists.
@@ -35,6 +36,8 @@ type Pull struct {
 
 	Asked tuner.PullState `json:"asked,omitempty"` // the state last asked for
 	Sent  string          `json:"sent,omitempty"`  // a digest of the text that the forge has
+
+	Retired string `json:"retired,omitempty"` // why it is retiring
 
 	Style Style  `json:"style,omitzero"`
 	Sweep *Sweep `json:"sweep,omitempty"`

@@ -36,6 +36,8 @@ type Request struct {
 	Change    tuner.Change `json:"change,omitzero"`
 	Calibrate bool         `json:"calibrate,omitempty"`
 
+	// Remote marks one that came over HTTP.
+	Remote bool `json:"remote,omitempty"`
 	// Pull is the pull request in whose comments it was made and is answered.
 	Pull   int     `json:"pull,omitempty"`
 	Answer *Answer `json:"answer,omitempty"`
@@ -77,7 +79,7 @@ func (tx *Tx) HasRequest(id string) bool {
 // AnsweredBefore lists the comment commands that were given before a time, and have been answered.
 func (tx *Tx) AnsweredBefore(t time.Time) (ids []string) {
 	tx.fail(tx.bucket(answeredBucket).ForEach(func(id, data []byte) error {
-		if at, ok := decode[time.Time](tx, answeredBucket, data); ok && at.Before(t) {
+		if at, ok := decode[time.Time](tx, answeredBucket, id, data); ok && at.Before(t) {
 			ids = append(ids, string(id))
 		}
 		return nil

@@ -43,14 +43,18 @@ func put[T any](tx *Tx, b bucket, key []byte, value T) {
 		tx.fail(fmt.Errorf("saving a record of %s: %w", b, err))
 		return
 	}
-	tx.fail(tx.bucket(b).Put(key, data))
+	tx.fail(tx.bucket(b).Put(key, seal(key, data)))
 }
 
-func decode[T any](tx *Tx, b bucket, data []byte) (value T, ok bool) {
-	if data == nil {
+func decode[T any](tx *Tx, b bucket, key, record []byte) (value T, ok bool) {
+	if record == nil {
 		return value, false
 	}
-	if err := json.Unmarshal(data, &value); err != nil {
+	text, err := unseal(key, record)
+	if err == nil {
+		err = json.Unmarshal(text, &value)
+	}
+	if err != nil {
 		tx.fail(damaged(tx.bolt.DB().Path(), fmt.Errorf("a record of %s: %w", b, err)))
 		return value, false
 	}
@@ -58,7 +62,7 @@ func decode[T any](tx *Tx, b bucket, data []byte) (value T, ok bool) {
 }
 
 func get[T any](tx *Tx, b bucket, key []byte) (T, bool) {
-	return decode[T](tx, b, tx.bucket(b).Get(key))
+	return decode[T](tx, b, key, tx.bucket(b).Get(key))
 }
 
 // order is the direction of a walk.
@@ -100,8 +104,8 @@ func (tx *Tx) walk(b bucket, prefix []byte, o order, past int) iter.Seq2[[]byte,
 // values decodes a walk. It ends at a record that cannot be read.
 func values[T any](tx *Tx, b bucket, prefix []byte, o order, past int) iter.Seq[T] {
 	return func(yield func(T) bool) {
-		for _, data := range tx.walk(b, prefix, o, past) {
-			if v, ok := decode[T](tx, b, data); !ok || !yield(v) {
+		for rest, data := range tx.walk(b, prefix, o, past) {
+			if v, ok := decode[T](tx, b, slices.Concat(prefix, rest), data); !ok || !yield(v) {
 				return
 			}
 		}

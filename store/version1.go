@@ -1,7 +1,10 @@
 package store
 
 import (
+	"bytes"
 	"slices"
+
+	bolt "go.etcd.io/bbolt"
 
 	"nightjar/tuner"
 )
@@ -43,8 +46,25 @@ type sweepV1 struct {
 	Passed   bool           `json:"passed"`
 }
 
-// fromVersion1 gives each trial its two sides, and each pull request and sweep its states.
+// sealAll gives every record its checksum. A bucket cannot be written while it is walked.
+func sealAll(tx *Tx) error {
+	var writes []func() error
+	err := tx.eachRecord(func(b *bolt.Bucket, key, text []byte) error {
+		key, record := bytes.Clone(key), seal(key, text)
+		writes = append(writes, func() error { return b.Put(key, record) })
+		return nil
+	})
+	for i := 0; i < len(writes) && err == nil; i++ {
+		err = writes[i]()
+	}
+	return err
+}
+
+// fromVersion1 gives each record a checksum, each trial its two sides, and each pull request and sweep its states.
 func fromVersion1(tx *Tx) error {
+	if err := sealAll(tx); err != nil {
+		return err
+	}
 	var ids []ID
 	for s := range tx.Summaries() {
 		ids = append(ids, s.ID)

@@ -47,6 +47,8 @@ type Job struct {
 	Limits map[policies.Metric]time.Duration `json:"limits,omitempty"`
 	// Estimate is how long the job should run once it has its GPUs.
 	Estimate time.Duration `json:"estimate,omitempty"`
+	// Limit, if set, is the most GPU time that the job may have, even if nobody is left to cancel it.
+	Limit policies.GPUHours `json:"limit,omitempty"`
 	// Deadline, if set, is when the job must stop even if nobody cancels it.
 	Deadline time.Time `json:"deadline,omitzero"`
 }

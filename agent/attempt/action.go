@@ -69,9 +69,8 @@ type Prepare struct {
 	Branch string
 	Link   seam.PullLink
 
-	// Claim asks whether another pull request is open on the recipes, beside those of these branches.
-	Claim       bool
-	OwnBranches []string
+	// Claim asks whether another pull request is open on the recipes.
+	Claim bool
 	// Survey asks for every recipe of the base, and for what has won on them.
 	Survey bool
 }

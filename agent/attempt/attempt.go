@@ -32,6 +32,8 @@ type Attempt struct {
 	Journal Journal
 	// Idle says that it can do nothing more with tonight's means.
 	Idle bool
+	// WantsNight says that it would go on at once if a night were begun for it.
+	WantsNight bool
 }
 
 // World is all that a decision may know beyond its own attempt. The loop renews it before each.

@@ -23,15 +23,20 @@ func costsOf(s *store.Subject) cost.Model {
 	return cost.Model{Recipe: s.Recipe, Official: s.Official, Timing: s.Timing}
 }
 
-// Urgent reports whether a person asked for the attempt and no night has taken it on.
-func (a *Attempt) Urgent() bool { return a.By != "" && a.Night == 0 && a.State == store.Proposed }
+// Urgent reports whether a person asked for the attempt, and it need not wait for the schedule.
+func (a *Attempt) Urgent() bool { return a.By != "" && a.Night == 0 || a.Owed }
 
 // Funded reports whether the attempt may draw on the night under way, and enrols it there. If not, it waits.
 func (a *Attempt) Funded() bool {
 	night := a.World.Night
 	switch {
 	case a.World.Paused:
+		a.Owed = a.By != "" && !a.Starved
 		a.Wait("Waiting: Nightjar is paused")
+		return false
+	case night == nil && a.Urgent():
+		a.WantsNight = true
+		a.Idle = true
 		return false
 	case night == nil, night.Trigger == store.ByRequest && a.Night != night.ID && !a.Urgent():
 		if a.Idle = true; !a.Starved {
@@ -39,6 +44,7 @@ func (a *Attempt) Funded() bool {
 		}
 		return false
 	}
+	a.Owed = false
 	if a.Night != night.ID {
 		a.Night = night.ID
 		a.changeNight(night.ID, func(n *store.Night) { n.Attempts = append(n.Attempts, a.ID) })
@@ -149,7 +155,7 @@ func (a *Attempt) Affords(need store.Spend) bool {
 		what = "the next job needs about " + report.GPUHours(need.GPUHours)
 	}
 	switch {
-	case night.Budget.Covers(need):
+	case store.NightlyBudget(a.World.Config.Budget).Covers(need):
 		a.Starve("%s, so it goes on next night", what)
 	case a.Overdue():
 		a.Close(store.ReasonBudgetExhausted, "No night could pay: %s.", what)

@@ -14,10 +14,9 @@ import (
 // start, and again when a recipe has changed underneath the attempt.
 func (a *Attempt) order() Prepare {
 	p := Prepare{
-		Workspace:   a.workspace(),
-		Repin:       len(a.Subjects) == 0 || a.Next != nil && a.Next.Origin == store.FromNewBase,
-		Claim:       a.Kind.Proposes() && len(a.Candidates) == 0 && a.Search == nil,
-		OwnBranches: a.OwnBranches(),
+		Workspace: a.workspace(),
+		Repin:     len(a.Subjects) == 0 || a.Next != nil && a.Next.Origin == store.FromNewBase,
+		Claim:     a.Kind.Proposes() && len(a.Candidates) == 0 && a.Search == nil,
 	}
 	for _, s := range a.Subjects {
 		p.Enrolled = append(p.Enrolled, s.Recipe.Key)

@@ -19,7 +19,8 @@ const LongestQueue = 48 * time.Hour
 func (a *Attempt) Submit(run Run) {
 	j, night := run.Job, a.World.Night
 	j.Estimate = a.Price(run).Time
-	j.Reserved = min(a.reservation(run).GPUHours, night.Left().GPUHours, a.Allowance())
+	j.Limit = min(night.Left().GPUHours, a.Allowance())
+	j.Reserved = min(a.reservation(run).GPUHours, j.Limit)
 	j.Seq = len(a.Jobs) + 1
 	j.Candidate = len(a.Candidates)
 	j.Night = night.ID
@@ -79,6 +80,10 @@ func countLinks(j *store.Job) int {
 func (a *Attempt) Settle(j *store.Job, status tuner.JobStatus) {
 	j.Status = failIncomplete(j, status)
 	j.Ended = a.World.Now
+	if j.Limit > 0 && status.Cost >= j.Limit && j.Failed() >= 0 && !j.Stopping {
+		j.Stopping = true
+		a.Log("Job %d stopped itself at its limit of %s", j.Seq, report.GPUHours(j.Limit))
+	}
 	a.ChangeJob(j)
 	a.Progress()
 	a.Charge(j.Night,

@@ -21,20 +21,10 @@ func (a *Attempt) Blocked() bool {
 		case len(a.Subjects) > 0 && len(other.Subjects) > 0 && a.ID < other.ID && other.State == store.Preflight:
 			continue // each reached the other's recipe through a shared file; the older goes first
 		default:
+			a.Owed = a.By != ""
 			a.Wait("Waiting for attempt %s, which holds the recipe", other.ID)
 		}
 		return true
 	}
 	return false
-}
-
-// OwnBranches lists the branches of the pull requests that unfinished attempts are at work on.
-func (a *Attempt) OwnBranches() []string {
-	var branches []string
-	for _, other := range a.World.Live {
-		if other.Pull != nil && other.Proposing() {
-			branches = append(branches, other.Pull.Branch)
-		}
-	}
-	return branches
 }

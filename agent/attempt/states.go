@@ -19,8 +19,10 @@ var Moves = map[store.State][]store.State{
 	store.Searching: {store.Preflight, store.Cleanup},
 	store.Measuring: {store.Judged, store.Preflight, store.Cleanup},
 	store.Judged:    {store.InReview, store.Preflight, store.Cleanup},
-	store.InReview:  {store.Preflight, store.Cleanup},
+	store.InReview:  {store.Preflight, store.Judged, store.Cleanup},
 	store.Cleanup:   {store.Merged, store.Checked, store.Closed},
+	// Someone may merge the pull request of a cancelled attempt while the forge refuses to close it.
+	store.Closed: {store.Merged},
 }
 
 // enter is the one place where a state changes. A move that is not in the table is a bug.

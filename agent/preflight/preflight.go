@@ -167,9 +167,13 @@ func (p *preparation) claim(ctx context.Context) error {
 	}
 	limited, cancel := context.WithTimeout(ctx, claimPatience)
 	defer cancel()
-	rival, err := p.Rivals.Find(limited, repo.Claim{Branch: p.Branch, Base: p.Base, Keys: p.keys, Own: p.order.OwnBranches})
-	if p.RivalsUnknown = err != nil; rival > 0 {
-		p.obstruct(store.ReasonDuplicate, "Pull request #%d is open on the same recipe.", rival)
+	claim := repo.Claim{Branch: p.Branch, Base: p.Base}
+	for _, s := range p.Subjects {
+		claim.Recipes = append(claim.Recipes, s.Recipe)
+	}
+	rival, err := p.Rivals.Find(limited, claim)
+	if p.RivalsUnknown = err != nil; rival != "" {
+		p.obstruct(store.ReasonDuplicate, "%s", rival)
 	}
 	return ctx.Err()
 }

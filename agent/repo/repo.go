@@ -4,6 +4,7 @@ package repo
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"strings"
@@ -52,13 +53,16 @@ func (r *Repo) Base(ctx context.Context, maxAge time.Duration) (*Base, error) {
 	if last := r.base.Load(); last != nil && now.Sub(last.fetched).Abs() < maxAge {
 		return last, nil
 	}
-	branch, err := r.baseBranch(ctx)
+	branch, commit, err := r.fetchBase(ctx)
+	// The repository's own may have been renamed since it was last fetched.
+	if errors.Is(err, git.ErrNoRef) && r.branch == "" && r.base.Swap(nil) != nil {
+		branch, commit, err = r.fetchBase(ctx)
+	}
+	if errors.Is(err, git.ErrNoRef) {
+		return nil, fmt.Errorf("%w; if it was renamed, set branch in nightjar.yaml", err)
+	}
 	if err != nil {
 		return nil, err
-	}
-	commit, err := r.Fetch(ctx, "refs/heads/"+branch)
-	if err != nil {
-		return nil, fmt.Errorf("fetching branch %s: %w", branch, err)
 	}
 	snapshot, err := r.At(ctx, commit)
 	if err != nil {
@@ -67,6 +71,16 @@ func (r *Repo) Base(ctx context.Context, maxAge time.Duration) (*Base, error) {
 	base := &Base{Snapshot: snapshot, Branch: branch, fetched: now}
 	r.base.Store(base)
 	return base, nil
+}
+
+func (r *Repo) fetchBase(ctx context.Context) (branch string, commit tuner.Commit, err error) {
+	if branch, err = r.baseBranch(ctx); err != nil {
+		return "", "", err
+	}
+	if commit, err = r.Fetch(ctx, "refs/heads/"+branch); err != nil {
+		err = fmt.Errorf("fetching branch %s: %w", branch, err)
+	}
+	return branch, commit, err
 }
 
 // baseBranch returns the branch that the settings name, or else the repository's own. A checkout may

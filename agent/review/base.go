@@ -86,6 +86,7 @@ func remeasure(a *attempt.Attempt, base *repo.Base) {
 type baseFollower struct {
 	proof
 	branch     string
+	ready      int // the pull request's number, if it could be in a merge queue
 	base, head tuner.Commit
 	mayMerge   bool
 	mergeDue   bool // even if the base has moved only in other files
@@ -94,6 +95,9 @@ type baseFollower struct {
 func followerOf(a *attempt.Attempt) baseFollower {
 	p := a.Pull
 	f := baseFollower{proof: proofOf(a), branch: a.BaseBranch, base: p.Base, head: p.Head, mayMerge: true}
+	if p.State == tuner.PullOpen {
+		f.ready = p.Number
+	}
 	if s := p.Sweep; s == nil {
 		f.mergeDue = p.Head == "" || a.World.Now.Sub(p.Synced) >= mergeEvery
 	} else {
@@ -105,9 +109,19 @@ func followerOf(a *attempt.Attempt) baseFollower {
 }
 
 // follow returns what a base means for the attempt, or nil if nothing.
-func (f baseFollower) follow(ctx context.Context, r *repo.Repo, base *repo.Base) (Apply, error) {
-	if base.Commit == f.base || base.Branch != f.branch {
-		return nil, nil
+func (f baseFollower) follow(ctx context.Context, s *Services, base *repo.Base) (Apply, error) {
+	r := s.Repo
+	if base.Branch != f.branch {
+		return f.renamed(ctx, r, base.Branch)
+	}
+	if base.Commit == f.base {
+		return f.lapse(base)
+	}
+	// The branch holds what the base has dropped, such as a leaked key, and a merge would bring that back.
+	if grew, err := r.IsAncestor(ctx, f.base, base.Commit); !grew {
+		return func(a *attempt.Attempt) {
+			retire(a, "The base branch was rewritten, so the change is made afresh on a new branch.")
+		}, err
 	}
 	if lapse, err := f.lapse(base); lapse != nil || err != nil || !f.mayMerge {
 		return lapse, err
@@ -122,9 +136,25 @@ func (f baseFollower) follow(ctx context.Context, r *repo.Repo, base *repo.Base)
 			return nil, err
 		}
 	}
+	if f.ready > 0 && s.Community != nil {
+		if queued, err := s.Community.Queued(ctx, f.ready); queued || err != nil {
+			return nil, err
+		}
+	}
 	return func(a *attempt.Attempt) {
 		a.Pull.Base = base.Commit
 		a.Pull.Synced = a.World.Now
 		a.Log("%s moved to %.8s without touching the recipe, so it is merged in and the evidence stands", base.Branch, base.Commit)
+	}, nil
+}
+
+// renamed moves the attempt to the base branch that nights now work on, if its own is gone.
+func (f baseFollower) renamed(ctx context.Context, r *repo.Repo, branch string) (Apply, error) {
+	if head, err := r.Head(ctx, f.branch); head != "" || err != nil {
+		return nil, err
+	}
+	return func(a *attempt.Attempt) {
+		a.BaseBranch = branch
+		a.Log("Branch %s is gone, so %s is the base now", f.branch, branch)
 	}, nil
 }

@@ -113,7 +113,7 @@ func (t turn) push() Errand {
 		case remote == "" && p.Pushed != "":
 			return nil, fmt.Errorf("branch %s has been deleted", p.Branch)
 		case remote != p.Pushed:
-			return func(a *attempt.Attempt) { yield(a, remote) }, nil
+			return t.moved(ctx, p.Branch)
 		}
 		if sweeps, err := t.pushWouldSweep(ctx, p, reuseCommand); sweeps || err != nil {
 			return func(a *attempt.Attempt) { takeLabelOff(a.Pull.Sweep) }, err
@@ -135,13 +135,12 @@ func (t turn) pushWouldSweep(ctx context.Context, p store.Pull, reuseCommand str
 	return !reused, err
 }
 
-// deleteBranch lets go of the branch, unless someone else has pushed to it, and of the attempt's commits.
-func (t turn) deleteBranch() Errand {
+// removeBranch deletes the branch, unless someone else has pushed to it.
+func (t turn) removeBranch() Errand {
 	var p store.Pull
 	if t.a.Pull != nil && t.a.Pull.Stage != store.PullWatched {
 		p = t.a.Pull.Copy()
 	}
-	owner := t.a.Token
 	return func(ctx context.Context) (Apply, error) {
 		var err error
 		if p.Head != "" {
@@ -158,7 +157,6 @@ func (t turn) deleteBranch() Errand {
 			if moved {
 				a.Log("Branch %s stays, since someone else pushed to it", p.Branch)
 			}
-			a.Ending.Stage = store.StageDone
-		}, t.Repo.Release(ctx, owner)
+		}, nil
 	}
 }

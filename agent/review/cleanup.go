@@ -36,7 +36,7 @@ func (t turn) cleanUp() Errand {
 	}
 	if e.Stage == store.StageStopRuns {
 		if sweep != nil && t.Sweeps != nil && e.State != store.Merged {
-			return t.cancelSweeps()
+			return t.cancelSweeps(func(a *attempt.Attempt) { a.Ending.Stage = store.StageAwaitRuns })
 		}
 		e.Stage = store.StageAwaitRuns
 	}
@@ -60,13 +60,13 @@ func (t turn) cleanUp() Errand {
 		enterStage(a, store.StageDeleteBranch)
 	}
 	if e.Stage == store.StageDeleteBranch {
-		return t.deleteBranch()
+		return t.release()
 	}
 	return nil
 }
 
 func enterStage(a *attempt.Attempt, stage store.CleanupStage) {
-	if a.Ending.Stage = stage; stage == store.StageDeleteBranch {
+	if a.Ending.Stage = stage; stage == store.StageDeleteBranch && a.State != a.Ending.State {
 		a.CleanedUp()
 	}
 }
@@ -95,7 +95,8 @@ func (t turn) updateThen(wish seam.Desired, next store.CleanupStage) Errand {
 	}
 }
 
-func (t turn) cancelSweeps() Errand {
+// cancelSweeps asks the branch's sweeps to end, and applies then once they have.
+func (t turn) cancelSweeps(then Apply) Errand {
 	if !t.due(t.polled, t.a.World.Runner.Poll) {
 		return nil
 	}
@@ -104,8 +105,23 @@ func (t turn) cancelSweeps() Errand {
 		ended, err := t.Sweeps.CancelSweeps(ctx, branch)
 		return func(a *attempt.Attempt) {
 			if t.polled = a.World.Now; ended {
-				a.Ending.Stage = store.StageAwaitRuns
+				then(a)
 			}
 		}, err
+	}
+}
+
+// release lets go of the branch and of the attempt's commits.
+func (t turn) release() Errand {
+	remove, owner := t.removeBranch(), t.a.Token
+	return func(ctx context.Context) (Apply, error) {
+		removed, err := remove(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return func(a *attempt.Attempt) {
+			removed(a)
+			a.Ending.Stage = store.StageDone
+		}, t.Repo.Release(ctx, owner)
 	}
 }

@@ -35,8 +35,8 @@ func (t turn) observe() Errand {
 			}
 		}
 		var follow Apply
-		if follows && (known.Number == 0 || seen.pull.State.Live()) {
-			if follow, err = follower.follow(ctx, t.Repo, base); err != nil {
+		if follows && seen.moved == nil && (known.Number == 0 || seen.pull.State.Live()) {
+			if follow, err = follower.follow(ctx, t.Services, base); err != nil {
 				return nil, err
 			}
 		}
@@ -49,15 +49,19 @@ func (t turn) observe() Errand {
 			if follow != nil && a.Pull.Ours() && follower.current(a) {
 				follow(a)
 			}
+			if a.BaseBranch != follower.branch {
+				t.observed = time.Time{} // to see how it stands against the new one
+				t.textOf = 0
+			}
 		}, nil
 	}
 }
 
 // sighting is a pull request as the forge and git have it.
 type sighting struct {
-	pull    seam.Pull
-	gone    bool
-	foreign tuner.Commit // someone else's commit on the branch
+	pull  seam.Pull
+	gone  bool
+	moved Apply // set if the branch is not where Nightjar left it
 }
 
 func (t turn) look(ctx context.Context, known store.Pull, base *repo.Base, many bool, now time.Time) (seen sighting, err error) {
@@ -79,10 +83,37 @@ func (t turn) look(ctx context.Context, known store.Pull, base *repo.Base, many 
 	}
 	// A forge can lag behind a push, so git has the last word.
 	head, err := t.Repo.Head(ctx, known.Branch)
-	if !known.Made(head) {
-		seen.foreign = head
+	if err == nil && head != "" && !known.Made(head) {
+		seen.moved, err = t.moved(ctx, known.Branch)
 	}
 	return seen, err
+}
+
+// moved takes in a branch that is not where Nightjar left it. If Nightjar itself has moved
+// it, the store is an older one that was restored, and the branch is adopted as it is.
+func (t turn) moved(ctx context.Context, branch string) (Apply, error) {
+	head, err := t.Repo.Fetch(ctx, "refs/heads/"+branch)
+	if err != nil {
+		return nil, err
+	}
+	base, err := t.Repo.Base(ctx, 0)
+	if err != nil {
+		return nil, err
+	}
+	own, err := t.Repo.MadeByNightjar(ctx, base.Commit, head)
+	if err != nil || !own {
+		return func(a *attempt.Attempt) { yield(a, head) }, err
+	}
+	fork, err := t.Repo.MergeBase(ctx, base.Commit, head)
+	return func(a *attempt.Attempt) {
+		p := a.Pull
+		p.Base = fork
+		p.Head = head
+		p.Pushed = head
+		p.Built = ""
+		t.sought = false
+		a.Log("Branch %s holds Nightjar's own later work, which is taken up at %.8s", branch, head)
+	}, err
 }
 
 func refOf(p *store.Pull) seam.PullRef { return seam.PullRef{Number: p.Number, Branch: p.Branch} }
@@ -96,8 +127,8 @@ func (s sighting) apply(a *attempt.Attempt) {
 		return
 	}
 	noteLabel(a, s.pull)
-	if s.foreign != "" {
-		yield(a, s.foreign)
+	if s.moved != nil {
+		s.moved(a)
 	}
 }
 
@@ -111,7 +142,7 @@ func notePull(a *attempt.Attempt, pull seam.Pull) {
 	p.URL = pull.URL
 	p.State = pull.State
 	switch e := a.Ending; {
-	case pull.State.Live():
+	case pull.State.Live(), p.Stage == store.PullRetiring && pull.State == tuner.PullClosed:
 	case p.Stage == store.PullWatched:
 		a.Close(store.ReasonCancelled, "Pull request #%d was %s before its check ended.", p.Number, pull.State)
 	case pull.State == tuner.PullMerged && e != nil && e.State != store.Merged:

@@ -2,20 +2,16 @@ package review
 
 import (
 	"context"
-	"regexp"
-	"strings"
 
 	"nightjar/agent/attempt"
 	"nightjar/agent/repo"
-	"nightjar/internal/git"
 	"nightjar/store"
 )
 
 // open saves the intent to have a pull request, if the evidence holds on the newest base.
 func (t turn) open() Errand {
 	proof := proofOf(t.a)
-	claim := repo.Claim{Branch: t.a.BaseBranch, Base: t.a.Base, Keys: t.a.Recipes(), Own: t.a.OwnBranches()}
-	askAgain := t.a.RivalsUnknown
+	claim := repo.Claim{Branch: t.a.BaseBranch, Base: t.a.Base, Recipes: proof.recipes, Strays: !t.a.RivalsUnknown}
 	return func(ctx context.Context) (Apply, error) {
 		base, err := t.Repo.Base(ctx, 0)
 		if err != nil {
@@ -25,20 +21,21 @@ func (t turn) open() Errand {
 		if err != nil {
 			return nil, err
 		}
-		rival := 0
-		if askAgain {
-			if rival, err = t.Rivals.Find(ctx, claim); err != nil {
-				return nil, err
-			}
+		// Another state folder may have been at work on the recipe all the while.
+		claim.Branch = base.Branch
+		rival, err := t.Rivals.Find(ctx, claim)
+		if err != nil {
+			return nil, err
 		}
 		return func(a *attempt.Attempt) {
 			switch {
 			case !proof.current(a), crowded(a):
 			case lapse != nil:
 				lapse(a)
-			case rival > 0:
-				a.Close(store.ReasonDuplicate, "Pull request #%d is open on the same recipe.", rival)
+			case rival != "":
+				a.Close(store.ReasonDuplicate, "%s", rival)
 			default:
+				a.BaseBranch = base.Branch
 				a.Pull = newPull(a, base)
 				a.RivalsUnknown = false
 				t.conventions = base.Conventions
@@ -48,13 +45,10 @@ func (t turn) open() Errand {
 	}
 }
 
-var notInBranch = regexp.MustCompile(`[^A-Za-z0-9.]+|\.{2,}`)
-
 func newPull(a *attempt.Attempt, base *repo.Base) *store.Pull {
-	name := strings.Trim(notInBranch.ReplaceAllString(string(a.Keys[0]), "-"), "-.")
 	p := &store.Pull{
 		Stage:  store.PullDrafted,
-		Branch: git.BranchPrefix + name[:min(len(name), 80)] + "-" + a.Token,
+		Branch: a.BranchName(),
 		Base:   base.Commit,
 		Style:  store.Style{Chinese: base.Conventions.Chinese, Disclosure: base.Conventions.Disclosure},
 	}

@@ -58,7 +58,7 @@ func (t turn) seek() Errand {
 func (t turn) wish(caughtUp bool) (d seam.Desired) {
 	p, settings := t.a.Pull, t.a.World.Config.PullRequest
 	state := tuner.PullOpen
-	if p.Stage == store.PullDrafted || p.Stage == store.PullSweeping && t.conventions.DraftsSweep {
+	if p.Stage == store.PullDrafted || p.Stage == store.PullSweeping && t.conventions.DraftsSweep && !t.a.NoDrafts {
 		state = tuner.PullDraft
 	}
 	if p.Stage != store.PullWatched && state != p.Asked && (state == tuner.PullDraft || caughtUp && p.Ours()) {
@@ -112,13 +112,21 @@ func (t turn) update(wish seam.Desired) Errand {
 		d.Title = report.Title(a.Attempt)
 		d.Body = report.Body(evidence, notice)
 	}
-	text := store.Digest(d.Title, d.Body, status.Body)
+	text := store.Digest(d.Base, d.Title, d.Body, status.Body)
 	if text == p.Sent && !asksMore(wish) {
 		t.textOf = t.revision
 		return nil
 	}
 	return func(ctx context.Context) (Apply, error) {
 		pull, err := t.Forge.Ensure(ctx, d)
+		if errors.Is(err, seam.ErrNoDrafts) {
+			return func(a *attempt.Attempt) {
+				a.NoDrafts = true
+				if a.Ending == nil && a.Pull.Stage == store.PullDrafted {
+					retire(a, "The repository takes no drafts, so the change has no pull request while it is unproven.")
+				}
+			}, nil
+		}
 		return func(a *attempt.Attempt) {
 			a.Pull.Sent = text
 			granted(a.Pull, wish)
@@ -139,7 +147,7 @@ func granted(p *store.Pull, wish seam.Desired) {
 	case s.Labelling == store.LabelRemoving && len(wish.RemoveLabels) > 0:
 		s.Labelling = store.LabelOff
 	}
-	if len(wish.Comments) > 0 {
+	if len(wish.Comments) > 0 && p.Stage != store.PullRetiring {
 		if s.Reuse = ""; s.State == store.SweepPassed {
 			s.Reuse = wish.Comments[0].Body
 		}

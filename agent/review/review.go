@@ -44,6 +44,7 @@ type Review struct {
 	observed    time.Time
 	polled      time.Time // the sweep
 	sought      bool      // the pull request, where its number is unknown
+	sweepsEnded bool      // of a pull request that is retiring
 	pushFirst   bool      // the forge has heard of the trouble, so the branch is next
 	textOf      Revision  // the latest whose text the forge is known to have
 
@@ -79,6 +80,8 @@ func (r *Review) Next(s *Services, a *attempt.Attempt, verdict *attempt.Review, 
 		return t.cleanUp()
 	case a.Pull == nil:
 		return t.openIfWanted(verdict)
+	case a.Pull.Stage == store.PullRetiring:
+		return t.retiring()
 	case t.due(r.observed, observeEvery):
 		return t.observe()
 	}
@@ -154,7 +157,11 @@ func (t turn) openIfWanted(verdict *attempt.Review) Errand {
 		opening = settings.Images
 	}
 	measuring := a.Latest() != nil && (a.State == store.Baseline || a.State == store.Measuring)
-	if verdict == nil && (opening != policies.DraftFirst || !measuring || !a.Proposing()) {
+	if verdict == nil && (opening != policies.DraftFirst || !measuring || !a.Proposing() || a.NoDrafts) {
+		return nil
+	}
+	if verdict != nil && verdict.Hold != "" && a.NoDrafts {
+		a.Wait("%s. The repository takes no drafts, so it has no pull request until then", verdict.Hold)
 		return nil
 	}
 	if !crowded(a) {
@@ -168,7 +175,8 @@ func (t turn) openIfWanted(verdict *attempt.Review) Errand {
 
 // crowded reports whether one more pull request would be beyond the limit.
 func crowded(a *attempt.Attempt) bool {
-	return len(a.OwnBranches()) >= a.World.Config.PullRequest.MaxOpen
+	open := list.Filter(a.World.Live, func(other *attempt.Attempt) bool { return other.Pull != nil && other.Proposing() })
+	return len(open) >= a.World.Config.PullRequest.MaxOpen
 }
 
 // watched counts the pull requests that are observed.

@@ -14,6 +14,8 @@ type Clone interface {
 	DefaultBranch(context.Context) (string, error)
 	Fetch(ctx context.Context, ref string) (tuner.Commit, error)
 	Head(ctx context.Context, branch string) (tuner.Commit, error)
+	OwnBranches(context.Context) (map[string]tuner.Commit, error)
+	MadeByNightjar(ctx context.Context, base, head tuner.Commit) (bool, error)
 	Push(ctx context.Context, commit tuner.Commit, branch string) error
 	DeleteBranch(ctx context.Context, branch string, expected tuner.Commit) error
 	Tree(context.Context, tuner.Commit) (fs.FS, error)

@@ -24,6 +24,9 @@ type Forge interface {
 // ErrNoPull means that the forge has no such pull request.
 var ErrNoPull = errors.New("no such pull request")
 
+// ErrNoDrafts means that the forge cannot make a pull request a draft. Ensure then opens none.
+var ErrNoDrafts = errors.New("the repository takes no drafts")
+
 // PullRef finds a pull request by its number or, without one, by its branch.
 type PullRef struct {
 	Number int
@@ -70,6 +73,8 @@ type Comment struct {
 type Community interface {
 	// OpenPulls lists open pull requests that target a branch.
 	OpenPulls(ctx context.Context, base string) ([]Pull, error)
+	// Queued reports whether a pull request is in a merge queue, where its branch takes no push.
+	Queued(ctx context.Context, pull int) (bool, error)
 	// Commands lists the commands in comments written since a time, oldest
 	// first, on open and closed pull requests alike. It leaves out quoted
 	// commands and Nightjar's own. One may be listed again by a later call.

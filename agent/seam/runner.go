@@ -8,6 +8,7 @@ import (
 	"context"
 	"time"
 
+	"nightjar/policies"
 	"nightjar/tuner"
 )
 
@@ -25,6 +26,17 @@ type Runner interface {
 	Forget(context.Context, tuner.JobKey) error
 	// Tidy removes what ended jobs have left that could not be removed at the time.
 	Tidy(context.Context) error
+}
+
+// JobLister is a Runner that can find jobs without their keys. Those of any other are found by their branches.
+type JobLister interface {
+	// Jobs lists those of Nightjar's jobs that have not ended, whichever store they are for.
+	Jobs(context.Context) ([]tuner.JobKey, error)
+}
+
+// Limiter is a Runner that can change the Limit of a job under way.
+type Limiter interface {
+	Limit(context.Context, tuner.JobKey, policies.GPUHours) error
 }
 
 // Traits are all that the agent knows of where jobs run.

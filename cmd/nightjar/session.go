@@ -43,6 +43,8 @@ type holder struct {
 
 func (h holder) Backup(path string) error { return h.store.Backup(path) }
 
+func (h holder) Verify() (int, error) { return h.store.Verify() }
+
 func (a *app) connect(ctx context.Context, n need) (*session, error) {
 	cfg, err := a.config()
 	if err != nil {

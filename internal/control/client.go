@@ -82,3 +82,11 @@ func (c client) Backup(path string) error {
 	_, err := call[struct{}](context.Background(), c, "backup", path)
 	return err
 }
+
+func (c client) Verify() (int, error) {
+	return call[int](context.Background(), c, "verify", struct{}{})
+}
+
+func (c client) Strays(ctx context.Context) ([]string, error) {
+	return call[[]string](ctx, c, "strays", struct{}{})
+}

@@ -27,6 +27,8 @@ type Service interface {
 	Plan(ctx context.Context, keys []tuner.Key) (plan.Plan, error)
 	Submit(context.Context, store.Request) (store.Answer, error)
 	Backup(path string) error
+	Verify() (records int, err error)
+	Strays(context.Context) ([]string, error)
 }
 
 type nightQuery struct {
@@ -56,6 +58,8 @@ func Serve(stateDir string, s Service) (stop func(), err error) {
 	handle(mux, "plan", s.Plan)
 	handle(mux, "submit", s.Submit)
 	handle(mux, "backup", func(_ context.Context, path string) (struct{}, error) { return struct{}{}, s.Backup(path) })
+	handle(mux, "verify", func(context.Context, struct{}) (int, error) { return s.Verify() })
+	handle(mux, "strays", func(ctx context.Context, _ struct{}) ([]string, error) { return s.Strays(ctx) })
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
 	go func() { _ = server.Serve(listener) }() // it ends with Shutdown
 	return func() {

@@ -37,6 +37,7 @@ type Setup struct {
 type exam struct {
 	Setup
 	checklist.List
+	dir string // the state folder, once it is known
 }
 
 // Run makes the checks, and hands each one to each as soon as it is known.
@@ -44,7 +45,7 @@ func Run(ctx context.Context, s Setup, each func(checklist.Check)) Report {
 	_, withheld := secrets.Withhold(os.Environ(), s.Config.SecretVariables())
 	redactor := secrets.Redactor(append(withheld, secrets.In(os.Environ())...))
 	report := Report{OK: true}
-	e := &exam{s, func(c checklist.Check) {
+	e := &exam{Setup: s, List: func(c checklist.Check) {
 		c.Detail = redactor.Replace(c.Detail)
 		c.Remedy = redactor.Replace(c.Remedy)
 		report.OK = report.OK && c.Status != checklist.Failed
@@ -56,6 +57,7 @@ func Run(ctx context.Context, s Setup, each func(checklist.Check)) Report {
 	if parts, ok := e.foundations(ctx); ok {
 		base := e.base(ctx, parts)
 		e.runner(ctx, parts.Runner, base)
+		e.strays(ctx, parts)
 		e.registries(ctx, parts.Registry, base.Recipes)
 		e.official(ctx, parts.Officials, base.Recipes)
 	} else {
@@ -79,6 +81,7 @@ func (e *exam) foundations(ctx context.Context) (parts agent.Parts, ok bool) {
 	if !e.state(state) {
 		return parts, false
 	}
+	e.dir = state
 	e.store(state)
 	if parts, err = e.Wire(ctx, state); err != nil {
 		e.Fail("set-up", err, "correct repo, forge and tuning.knowledge in the settings")

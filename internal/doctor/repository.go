@@ -94,6 +94,7 @@ func (e *exam) base(ctx context.Context, parts agent.Parts) checklist.Base {
 	}
 	sound := e.recipes(ctx, repository.Recipes)
 	e.unmerged(ctx, parts, repository.Recipes)
+	e.submodules(tree, sound)
 	return checklist.Base{tree, sound}
 }
 

@@ -1,17 +1,21 @@
 package doctor
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"nightjar/agent"
 	"nightjar/internal/checklist"
 	"nightjar/internal/control"
+	"nightjar/internal/report"
 	"nightjar/store"
 )
 
@@ -68,10 +72,11 @@ func writable(dir string) error {
 func (e *exam) store(dir string) {
 	const name = "store"
 	if holder, running := control.Dial(dir); running {
-		if _, err := holder.Attempts(store.Query{Limit: 1}); err != nil {
-			e.Fail(name, err, "restart the nightjar that holds it")
+		records, err := holder.Verify()
+		if err != nil {
+			e.Fail(name, err, "stop the nightjar that holds it, and run doctor again")
 		} else {
-			e.Pass(name, "held by a running nightjar, which answers")
+			e.Pass(name, "held by a running nightjar, which answers; %s verified", report.Count(records, "record"))
 		}
 		return
 	}
@@ -82,8 +87,10 @@ func (e *exam) store(dir string) {
 		return
 	}
 	s, err := store.Open(file)
+	records := 0
 	if err == nil {
-		err = s.Close()
+		records, err = s.Verify()
+		err = errors.Join(err, s.Close())
 	}
 	switch {
 	case errors.Is(err, store.ErrLocked):
@@ -92,6 +99,50 @@ func (e *exam) store(dir string) {
 	case err != nil:
 		e.Add(checklist.Worded(name, err.Error(), "put a copy made by nightjar backup in its place"))
 	default:
-		e.Pass(name, "%s opens", file)
+		e.Pass(name, "%s opens; %s verified", file, report.Count(records, "record"))
 	}
+}
+
+// strays looks for Nightjar's own branches and jobs that the store does not know.
+func (e *exam) strays(ctx context.Context, parts agent.Parts) {
+	const name = "own branches and jobs"
+	find, err := e.strayFinder(parts)
+	var strays []string
+	if err == nil {
+		err = checklist.Within(ctx, func(ctx context.Context) (err error) {
+			strays, err = find(ctx)
+			return err
+		})
+	}
+	for _, stray := range strays {
+		found, remedy, _ := strings.Cut(strings.TrimSuffix(stray, "."), "; ")
+		e.Warn(name, found, remedy)
+	}
+	if err != nil {
+		e.Skip(name, "they cannot be listed until the above is mended")
+	} else if len(strays) == 0 {
+		e.Pass(name, "each belongs to an attempt")
+	}
+}
+
+// strayFinder asks the holder of the store, or else holds it for a moment.
+func (e *exam) strayFinder(parts agent.Parts) (func(context.Context) ([]string, error), error) {
+	if holder, running := control.Dial(e.dir); running {
+		return holder.Strays, nil
+	}
+	file := filepath.Join(e.dir, "nightjar.db")
+	scratch, err := os.MkdirTemp("", "nightjar-doctor-")
+	if _, lost := os.Stat(file); errors.Is(lost, fs.ErrNotExist) {
+		file = filepath.Join(scratch, "empty.db") // the first night makes the real one
+	}
+	return func(ctx context.Context) ([]string, error) {
+		defer os.RemoveAll(scratch)
+		s, err := store.Open(file)
+		if err != nil {
+			return nil, err
+		}
+		defer s.Close()
+		parts.Store = s
+		return agent.New(parts).Strays(ctx)
+	}, err
 }

@@ -45,10 +45,12 @@ func (c *Clone) Commit(ctx context.Context, d Draft) (tuner.Commit, error) {
 	return tuner.Commit(out), c.Keep(ctx, d.Owner, tuner.Commit(out))
 }
 
+const ownEmail = "nightjar@localhost"
+
 func identity(at time.Time) []string {
 	var env []string
 	for _, role := range []string{"GIT_AUTHOR_", "GIT_COMMITTER_"} {
-		env = append(env, role+"NAME=Nightjar", role+"EMAIL=nightjar@localhost", fmt.Sprintf("%sDATE=@%d +0000", role, at.Unix()))
+		env = append(env, role+"NAME=Nightjar", role+"EMAIL="+ownEmail, fmt.Sprintf("%sDATE=@%d +0000", role, at.Unix()))
 	}
 	return env
 }

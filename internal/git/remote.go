@@ -20,6 +20,9 @@ const BranchPrefix = "nightjar/"
 // ErrMoved means that a branch holds a commit that Nightjar did not expect.
 var ErrMoved = errors.New("someone else pushed to the branch")
 
+// ErrNoRef means that the remote has no such branch.
+var ErrNoRef = errors.New("the repository has no such branch")
+
 // reach runs a command that talks to the remote. It keeps the user's settings,
 // which hold proxies, certificates and logins, but for those that are meant for
 // the user's own commits. The credential travels in the environment, so that it
@@ -99,6 +102,9 @@ func (c *Clone) Fetch(ctx context.Context, ref string) (tuner.Commit, error) {
 	defer unlock()
 	_, err = c.reach(ctx, "fetch", "--quiet", "--no-tags", "--no-auto-gc", "--no-write-fetch-head", "--update-shallow",
 		"--", c.remote, "+"+ref+":"+local)
+	if err != nil && strings.Contains(err.Error(), "couldn't find remote ref") {
+		return "", fmt.Errorf("%w: %s", ErrNoRef, strings.TrimPrefix(ref, "refs/heads/"))
+	}
 	if err != nil {
 		return "", err
 	}

@@ -150,10 +150,13 @@ func (c *Client) GraphQL(ctx context.Context, query string, variables map[string
 		return err
 	}
 	if len(reply.Errors) > 0 { // GraphQL fails with status 200
-		return errors.New("GitHub's GraphQL API: " + reply.Errors[0].Message)
+		return fmt.Errorf("%w: %s", ErrGraphQL, reply.Errors[0].Message)
 	}
 	return nil
 }
+
+// ErrGraphQL means that GitHub took a query, and refused it.
+var ErrGraphQL = errors.New("GitHub's GraphQL API")
 
 // Status returns the HTTP status with which GitHub refused a request, or 0 if
 // err is anything else, a rate limit included.

@@ -182,5 +182,6 @@ func (s *Server) submit(r *http.Request, request store.Request) (store.Answer, e
 		request.Target = e.Attempt.ID.String()
 	}
 	s.log.Info("A command came over HTTP", "action", request.Action, "target", request.Target, "from", r.RemoteAddr)
+	request.Remote = true
 	return s.agent.Submit(r.Context(), request)
 }

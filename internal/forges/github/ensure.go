@@ -3,6 +3,7 @@ package github
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 
@@ -47,7 +48,7 @@ func (f *Forge) open(ctx context.Context, want seam.Desired) (*gh.PullRequest, e
 	})
 	// Opened as ready instead, it would ask for a review of what is unproven.
 	if githubapi.Status(err) == http.StatusUnprocessableEntity && strings.Contains(err.Error(), "Draft pull requests are not supported") {
-		return nil, errors.New("the repository takes no drafts; set pull_request.images and pull_request.flags to on-proof")
+		return nil, seam.ErrNoDrafts
 	}
 	return pr, err
 }
@@ -86,7 +87,12 @@ func (f *Forge) setDraft(ctx context.Context, pr *gh.PullRequest, want seam.Desi
 		mutation = "convertPullRequestToDraft"
 	}
 	query := "mutation($id: ID!) { " + mutation + "(input: {pullRequestId: $id}) { pullRequest { isDraft } } }"
-	if err := f.api.GraphQL(ctx, query, map[string]string{"id": pr.GetNodeID()}, nil); err != nil {
+	err := f.api.GraphQL(ctx, query, map[string]string{"id": pr.GetNodeID()}, nil)
+	// Whatever the reason for refusing, it must not stay ready.
+	if errors.Is(err, githubapi.ErrGraphQL) && want.State == tuner.PullDraft {
+		return fmt.Errorf("%w (%w)", seam.ErrNoDrafts, err)
+	}
+	if err != nil {
 		return err
 	}
 	pr.Draft = new(want.State == tuner.PullDraft)

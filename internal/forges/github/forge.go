@@ -7,6 +7,7 @@ package github
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -18,7 +19,7 @@ import (
 	"nightjar/tuner"
 )
 
-// Forge is an seam.Forge and an seam.Community.
+// Forge is a seam.Forge and a seam.Community.
 type Forge struct{ api *githubapi.Client }
 
 // New returns the forge of the repository that a client reaches.
@@ -44,6 +45,20 @@ func (f *Forge) OpenPulls(ctx context.Context, base string) ([]seam.Pull, error)
 		pulls[i] = describe(pr)
 	}
 	return pulls, nil
+}
+
+// Queued asks GraphQL, since REST does not show merge queues. A server that does not know the field has none.
+func (f *Forge) Queued(ctx context.Context, pull int) (bool, error) {
+	query := fmt.Sprintf("query($owner: String!, $name: String!) "+
+		"{ repository(owner: $owner, name: $name) { pullRequest(number: %d) { isInMergeQueue } } }", pull)
+	var data struct {
+		Repository struct{ PullRequest struct{ IsInMergeQueue bool } }
+	}
+	err := f.api.GraphQL(ctx, query, map[string]string{"owner": f.api.Owner, "name": f.api.Name}, &data)
+	if errors.Is(err, githubapi.ErrGraphQL) {
+		return false, nil
+	}
+	return data.Repository.PullRequest.IsInMergeQueue, err
 }
 
 // list returns pull requests, the newest first.

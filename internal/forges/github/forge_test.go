@@ -259,7 +259,7 @@ func TestPullRequestOfATransferredRepositoryIsFoundByItsBranch(t *testing.T) {
 func TestRefusalThatOnlyAPersonCanMendNamesItsRemedy(t *testing.T) {
 	h := newHub(t, false)
 	h.NoDrafts = true
-	if _, err := h.try(seam.Desired{Title: "Bump", State: tuner.PullDraft}); !strings.Contains(fmt.Sprint(err), "on-proof") || len(h.Pulls()) > 0 {
+	if _, err := h.try(seam.Desired{Title: "Bump", State: tuner.PullDraft}); !errors.Is(err, seam.ErrNoDrafts) || len(h.Pulls()) > 0 {
 		t.Errorf("a refused draft gave %v", err)
 	}
 	h.Deny(fakegithub.WriteIssues)

@@ -55,6 +55,9 @@ func (f *Forge) Ensure(ctx context.Context, d seam.Desired) (seam.Pull, error) {
 	if err != nil {
 		return seam.Pull{}, err
 	}
+	if r.State.Live() {
+		r.Base = cmp.Or(d.Base, r.Base) // it follows a base that has been renamed
+	}
 	if err := f.refresh(ctx, r); err != nil {
 		return seam.Pull{}, err
 	}
@@ -114,6 +117,10 @@ func (f *Forge) refresh(ctx context.Context, r *record) error {
 	}
 	// The base is read after the branch, since people merge first and delete second.
 	base, err := f.clone.Fetch(ctx, "refs/heads/"+r.Base)
+	if errors.Is(err, git.ErrNoRef) {
+		// Without its base there is no telling a merge from a refusal, until Ensure names another.
+		return nil
+	}
 	if err != nil {
 		return err
 	}

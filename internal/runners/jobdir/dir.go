@@ -9,6 +9,7 @@
 //	held.json       which GPUs the job has, and since when
 //	launch-N.json   a launch's results so far
 //	launch-N.log    its output
+//	limit.json      the GPU time that it may have, if that has changed
 //	cancel          asks the worker to stop
 //	end.json        the final status
 package jobdir

@@ -120,10 +120,24 @@ func (d Dir) Stopped(job tuner.Job, now time.Time) *tuner.Failure {
 	switch {
 	case d.Has(Cancelled):
 		return &tuner.Failure{Kind: tuner.Interrupted, Detail: "the job was cancelled"}
+	case d.overLimit(job, now):
+		return &tuner.Failure{Kind: tuner.Interrupted, Detail: "the job was stopped at the limit of its budget"}
 	case !job.Deadline.IsZero() && !now.Before(job.Deadline):
 		return &tuner.Failure{Kind: tuner.Interrupted, Detail: "the job was stopped at its deadline, " + job.Deadline.Format(time.RFC3339)}
 	}
 	return nil
+}
+
+// SetLimit replaces the job's own limit.
+func (d Dir) SetLimit(limit policies.GPUHours) error { return Write(d.Path("limit.json"), limit) }
+
+func (d Dir) overLimit(job tuner.Job, now time.Time) bool {
+	limit, err := Read[policies.GPUHours](d.Path("limit.json"))
+	if err != nil {
+		limit = job.Limit
+	}
+	held, ok := d.Holding()
+	return ok && limit > 0 && held.cost(now) >= limit
 }
 
 // Cancel asks the job's worker to stop. An absent job is no error.

@@ -180,3 +180,28 @@ func (*Runner) Traits() seam.Traits {
 		Parallel: 1, EndsWithNight: true, Attended: true, Shortens: true,
 	}
 }
+
+// Limit tells the job's worker how much GPU time it may have.
+func (r *Runner) Limit(_ context.Context, key tuner.JobKey, limit policies.GPUHours) error {
+	dir, err := jobdir.Of(r.jobsDir, key)
+	if err != nil {
+		return err
+	}
+	return dir.SetLimit(limit)
+}
+
+// Jobs lists the jobs in the runner's folder that have been started and have not ended.
+func (r *Runner) Jobs(ctx context.Context) (keys []tuner.JobKey, err error) {
+	entries, _ := os.ReadDir(r.jobsDir) // there is none before the first job
+	for _, entry := range entries {
+		key := tuner.JobKey(entry.Name())
+		dir, err := jobdir.Of(r.jobsDir, key)
+		if err != nil || !dir.Has(jobdir.Submitted) || dir.Has("end.json") {
+			continue
+		}
+		if status, err := dir.Settle(ctx); err == nil && status.State != tuner.Ended {
+			keys = append(keys, key)
+		}
+	}
+	return keys, ctx.Err()
+}

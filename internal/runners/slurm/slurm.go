@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -239,4 +240,21 @@ func (*Runner) Tidy(context.Context) error { return nil }
 // Traits spares the controller frequent questions.
 func (*Runner) Traits() seam.Traits {
 	return seam.Traits{Poll: time.Second, SlowestPoll: 30 * time.Second, Retry: 5 * time.Second, Parallel: 4, Shortens: true}
+}
+
+// Limit tells the job's worker how much GPU time it may have.
+func (r *Runner) Limit(ctx context.Context, key tuner.JobKey, limit policies.GPUHours) error {
+	return r.with(ctx, key, func(dir jobdir.Dir) error { return dir.SetLimit(limit) })
+}
+
+// Jobs lists this user's jobs in the queue that bear Nightjar's name.
+func (r *Runner) Jobs(ctx context.Context) (keys []tuner.JobKey, err error) {
+	queue, err := r.queue(ctx, r.cfg.Runner.Slurm.Poll)
+	for _, name := range slices.Sorted(maps.Keys(queue)) {
+		key, ours := strings.CutPrefix(name, jobName(""))
+		if ours && slices.ContainsFunc(queue[name], func(a allocation) bool { return !a.state.over() }) {
+			keys = append(keys, tuner.JobKey(key))
+		}
+	}
+	return keys, err
 }

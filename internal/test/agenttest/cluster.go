@@ -227,3 +227,11 @@ func (*Cluster) Forget(context.Context, tuner.JobKey) error { return nil }
 
 // Tidy has nothing to do.
 func (*Cluster) Tidy(context.Context) error { return nil }
+
+// Limit notes a job's new limit.
+func (c *Cluster) Limit(_ context.Context, key tuner.JobKey, limit policies.GPUHours) error {
+	if run := c.find(key); c.Down == nil && run != nil {
+		run.Limit = limit
+	}
+	return c.Down
+}

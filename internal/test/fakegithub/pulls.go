@@ -34,6 +34,7 @@ type pull struct {
 	opened, ended time.Time
 	events        []event
 	locked        bool
+	queued        bool
 }
 
 // Pulls returns every pull request, the oldest first.

@@ -19,6 +19,7 @@ func (w *world) check() {
 	w.t.Helper()
 	w.Audit()
 	w.checkPeoplesWork()
+	w.checkPurges()
 	w.View(func(tx *store.Tx) {
 		w.checkAttempts(tx)
 		w.checkBudgets(tx)
@@ -126,6 +127,11 @@ func (w *world) checkCost(tx *store.Tx) {
 			} else {
 				w.charged[j.Key] = j.Status.Cost
 			}
+		}
+	}
+	for key := range w.forgotten {
+		if _, paid := w.charged[key]; !paid {
+			open = append(open, string(key)+"-")
 		}
 	}
 	var charged policies.GPUHours

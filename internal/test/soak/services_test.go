@@ -75,6 +75,7 @@ func (w *world) serve(service http.Handler) (url string) {
 	server := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 		w.mu.Lock()
 		down := w.during(outage)
+		w.dawdle()
 		w.mu.Unlock()
 		if down {
 			rw.Header().Set("Retry-After", "600")

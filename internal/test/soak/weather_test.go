@@ -9,6 +9,7 @@ import (
 
 	"nightjar/internal/test/fakegithub"
 	"nightjar/internal/test/githubtest"
+	"nightjar/store"
 )
 
 // trouble is a kind of fault.
@@ -26,9 +27,16 @@ const (
 	downtime     trouble = "downtime"
 	clockJump    trouble = "clock jump"
 	reloads      trouble = "reloads"
+	pause        trouble = "pause"
+	restore      trouble = "restored store"
+	rewrite      trouble = "rewritten base"
+	slowness     trouble = "slow services"
 )
 
-var troubles = []trouble{crashes, lostWrites, serverErrors, outage, rateLimit, expiry, stuckQueue, fullDisk, downtime, clockJump, reloads}
+var troubles = []trouble{
+	crashes, lostWrites, serverErrors, outage, rateLimit, expiry, stuckQueue, fullDisk, downtime, clockJump, reloads,
+	pause, restore, rewrite, slowness,
+}
 
 // weather is what goes wrong for now.
 type weather struct {
@@ -73,6 +81,13 @@ func (w *world) brew() trouble {
 	case clockJump:
 		w.Skew = time.Duration(w.pick(61)-30) * time.Hour
 		defer func() { w.Skew = 0 }()
+	case pause:
+		w.Submit(store.Request{Action: store.ActionPause})
+		defer w.Submit(store.Request{Action: store.ActionResume})
+	case restore:
+		w.restoreAfter(until)
+	case rewrite:
+		w.purgeAfter(until)
 	case reloads:
 		for w.GitHub.Clock.Now().Before(until) {
 			w.Reload()
@@ -105,8 +120,16 @@ func (w *world) strike(write githubtest.Write) githubtest.Fault {
 func (w *world) intercept(*http.Request) fakegithub.Fault {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.dawdle()
 	if w.during(serverErrors) && w.random.IntN(2) == 0 {
 		return fakegithub.Fault{Status: http.StatusBadGateway, Message: "Server Error"}
 	}
 	return fakegithub.Fault{}
+}
+
+// dawdle has a request to a slow service take most of its timeout.
+func (w *world) dawdle() {
+	if w.during(slowness) {
+		w.GitHub.Clock.Advance(25 * time.Second)
+	}
 }

@@ -81,6 +81,7 @@ type world struct {
 	newest  int                                // release
 	charged map[tuner.JobKey]policies.GPUHours // for each ended job, deleted ones too
 	people
+	upsets
 	services
 
 	mu     sync.Mutex // the fake's handlers read what follows
@@ -92,7 +93,7 @@ func newWorld(t *testing.T, recipes int, seed uint64) *world {
 	w := &world{
 		Rig: githubtest.NewAt(t, repository(recipes), stateDir(t)), t: t, seed: seed, recipes: recipes,
 		random: rand.New(rand.NewPCG(seed, 0)), newest: firstRelease, weather: weather{shift: 1},
-		charged: map[tuner.JobKey]policies.GPUHours{},
+		charged: map[tuner.JobKey]policies.GPUHours{}, upsets: upsets{forgotten: map[tuner.JobKey]bool{}},
 	}
 	w.Stride = 23 * time.Minute
 	w.Config.Tuning.Search, w.Config.PullRequest.Reuse, w.Config.PullRequest.MaxOpen = true, true, 8

@@ -1,7 +1,9 @@
 package storetest
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 	"testing"
 
 	bolt "go.etcd.io/bbolt"
@@ -102,20 +104,22 @@ func Downgrade(t testing.TB, path string) {
 	}
 	defer db.Close()
 	err = db.Update(func(tx *bolt.Tx) error {
-		attempts := tx.Bucket([]byte("attempts"))
-		old := map[string][]byte{}
-		err := attempts.ForEach(func(key, data []byte) (err error) {
-			var a store.Attempt
-			if err = json.Unmarshal(data, &a); err == nil {
-				old[string(key)], err = json.Marshal(AsVersion1(t, &a))
+		err := tx.ForEach(func(name []byte, b *bolt.Bucket) error {
+			old := map[string][]byte{}
+			err := b.ForEach(func(key, record []byte) (err error) {
+				text, _, _ := bytes.Cut(record, []byte("\n"))
+				old[string(key)] = bytes.Clone(text)
+				var a store.Attempt
+				if string(name) == "attempts" && json.Unmarshal(text, &a) == nil {
+					old[string(key)], err = json.Marshal(AsVersion1(t, &a))
+				}
+				return err
+			})
+			for key, text := range old {
+				err = errors.Join(err, b.Put([]byte(key), text))
 			}
 			return err
 		})
-		for key, data := range old {
-			if err == nil {
-				err = attempts.Put([]byte(key), data)
-			}
-		}
 		if err != nil {
 			return err
 		}
