@@ -14,9 +14,9 @@ import (
 const day = 24 * time.Hour
 
 var (
-	nights  = flag.Int("nights", 3, "how many nights the soak runs")
+	nights  = flag.Int("nights", 5, "how many nights the soak runs")
 	faults  = flag.Int("faults", 3, "how many kinds of fault strike each night, at most 3")
-	recipes = flag.Int("recipes", 10, "how many recipes its repository has")
+	recipes = flag.Int("recipes", 6, "how many recipes its repository has")
 	disk    = flag.String("disk", "", "a small file system for the state, which is then really filled; without one, only the store's writes fail")
 	seed    = flag.Uint64("seed", 1, "what picks its truths, faults and people's whims")
 )
