@@ -110,7 +110,7 @@ func (a *Attempt) Price(run Run) cost.Estimate {
 	costs := costsOf(run.Subject)
 	var price cost.Estimate
 	for _, l := range run.Job.Launches {
-		price = price.Plus(costs.Launch(l.Points, l.Eval))
+		price = price.Plus(costs.Of(l))
 	}
 	if !costs.Known() {
 		price = cost.Estimate{Measurements: price.Measurements}
@@ -130,7 +130,7 @@ func (a *Attempt) Price(run Run) cost.Estimate {
 // reservation is a job's price with its headroom.
 func (a *Attempt) reservation(run Run) store.Spend {
 	spend := store.SpendOf(a.Price(run))
-	if len(run.Subject.Timing.Points) == 0 {
+	if !run.Subject.Timing.Timed() {
 		spend.GPUHours *= firstHeadroom
 	} else {
 		spend.GPUHours *= Headroom

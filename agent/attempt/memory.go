@@ -20,7 +20,7 @@ func (a *Attempt) learn(s *store.Subject, j *store.Job) {
 	}
 	for i, l := range j.Launches {
 		if result := j.Status.Launches[i]; result.Failure == nil {
-			s.Timing = s.Timing.Learn(l, result)
+			s.Timing = costsOf(s).Learn(l, result)
 		}
 	}
 	hardware, timing, base := s.Recipe.Hardware, s.Timing, a.Base

@@ -4,7 +4,6 @@ package cost
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -22,48 +21,6 @@ const (
 	guessedOSL       = 256
 	warmupPerSlot    = 1 // requests to warm up, at full length, beside tuner.RequestsPerSlot
 )
-
-// Timing is how long a recipe's launches have taken.
-type Timing struct {
-	Points      map[tuner.PointID]time.Duration `json:"points,omitempty"`
-	Startup     time.Duration                   `json:"startup,omitempty"`      // all that is not a point
-	EvalStartup time.Duration                   `json:"eval_startup,omitempty"` // the same, with an evaluation
-	Queue       time.Duration                   `json:"queue,omitempty"`
-}
-
-// Learn takes in a launch that gave all its results.
-func (t Timing) Learn(l tuner.Launch, r tuner.LaunchResult) Timing {
-	t.Points = maps.Clone(t.Points)
-	if t.Points == nil {
-		t.Points = map[tuner.PointID]time.Duration{}
-	}
-	rest := max(r.Finished.Sub(r.Started), 0)
-	for _, m := range r.Measurements {
-		took := cmp.Or(m.Took, r.Finished.Sub(r.Started)/time.Duration(len(r.Measurements)))
-		t.Points[m.Point.ID()] = Blend(t.Points[m.Point.ID()], max(took, time.Millisecond))
-		rest = max(rest-took, 0)
-	}
-	if l.Eval {
-		t.EvalStartup = Blend(t.EvalStartup, rest)
-	} else {
-		t.Startup = Blend(t.Startup, rest)
-	}
-	return t
-}
-
-// Waited takes in how long a job stood in a queue.
-func (t Timing) Waited(d time.Duration) Timing {
-	t.Queue = Blend(t.Queue, max(d, 0))
-	return t
-}
-
-// Blend is an exponential moving average that gives the latest time half the weight.
-func Blend(old, latest time.Duration) time.Duration {
-	if old == 0 {
-		return latest
-	}
-	return (old + latest) / 2
-}
 
 // Model estimates what launches of a recipe take: from history where there is
 // any, else from official latencies, else from typical ones.
@@ -93,17 +50,22 @@ func (c Estimate) Times(n int) Estimate {
 // Known reports whether estimates rest on more than a guess. Nothing is
 // refused on a guess.
 func (c Model) Known() bool {
-	return len(c.Timing.Points) > 0 || len(c.Official.Rows) > 0 || c.Recipe.Benchmark
+	return c.Timing.Timed() || len(c.Official.Rows) > 0 || c.Recipe.Benchmark
 }
 
-// Launch estimates one launch.
+// Launch estimates one launch at full length.
 func (c Model) Launch(points []tuner.Point, eval bool) Estimate {
-	cost := Estimate{Measurements: len(points)}
-	most, scale := 0, c.scale()
-	for _, p := range points {
-		took, ok := c.Timing.Points[p.ID()]
+	return c.Of(tuner.Launch{Points: points, Eval: eval})
+}
+
+// Of estimates one launch, with each point as long as it asks.
+func (c Model) Of(l tuner.Launch) Estimate {
+	cost := Estimate{Measurements: len(l.Points)}
+	most, scale, scriptStartup := 0, c.scale(), c.scriptStartup()
+	for _, p := range l.Points {
+		took, ok := c.timed(p, l.Length(p), scriptStartup)
 		if !ok {
-			took = time.Duration(float64(c.prior(p)) * scale)
+			took = time.Duration(float64(c.prior(p, l.Length(p))) * scale)
 		}
 		cost.Time += took
 		cost.GPUHours += gpuHours(c.allocated(p), took)
@@ -112,7 +74,7 @@ func (c Model) Launch(points []tuner.Point, eval bool) Estimate {
 	if !c.Recipe.LaunchPerPoint {
 		cost.GPUHours = gpuHours(most, cost.Time)
 	}
-	startup := c.startup(eval)
+	startup := c.startup(l.Eval) + scriptStartup
 	return cost.Plus(Estimate{GPUHours: gpuHours(most, startup), Time: startup})
 }
 
@@ -146,10 +108,10 @@ func (c Model) startup(eval bool) time.Duration {
 }
 
 // prior is a point's time before any run of it.
-func (c Model) prior(p tuner.Point) time.Duration {
-	took := agenticTime
+func (c Model) prior(p tuner.Point, length tuner.Length) time.Duration {
+	took := time.Duration(float64(agenticTime) * length.Share())
 	if p.Dataset != tuner.Agentic {
-		took = time.Duration(c.waves() * c.requestSeconds(p) * float64(time.Second))
+		took = time.Duration(c.waves(length) * c.requestSeconds(p) * float64(time.Second))
 	}
 	if c.Recipe.LaunchPerPoint && c.Recipe.Benchmark {
 		took += benchmarkStartup
@@ -159,11 +121,11 @@ func (c Model) prior(p tuner.Point) time.Duration {
 
 // waves counts the requests that a point sends one after another. A benchmark's
 // own harness warms up within benchmarkStartup.
-func (c Model) waves() float64 {
+func (c Model) waves(length tuner.Length) float64 {
 	if c.Recipe.LaunchPerPoint && c.Recipe.Benchmark {
-		return tuner.RequestsPerSlot
+		return tuner.RequestsPerSlot * length.Share()
 	}
-	return tuner.RequestsPerSlot + warmupPerSlot
+	return tuner.RequestsPerSlot*length.Share() + warmupPerSlot
 }
 
 func (c Model) requestSeconds(p tuner.Point) float64 {
@@ -187,10 +149,11 @@ func (c Model) requestSeconds(p tuner.Point) float64 {
 // scale is how the points that have run compare with their priors.
 func (c Model) scale() float64 {
 	var seen, expected time.Duration
+	scriptStartup := c.scriptStartup()
 	for _, p := range c.Recipe.Points {
-		if took, ok := c.Timing.Points[p.ID()]; ok {
+		if took, ok := c.timed(p, 0, scriptStartup); ok {
 			seen += took
-			expected += c.prior(p)
+			expected += c.prior(p, 0)
 		}
 	}
 	if expected == 0 {

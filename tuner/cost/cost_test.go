@@ -64,25 +64,25 @@ func TestCosts_RefuseNothingOnAGuess(t *testing.T) {
 func TestCosts_FromHistory(t *testing.T) {
 	points := tunertest.OnGPUs(2, tunertest.Ladder(3))
 	c := cost.Model{Recipe: tuner.Recipe{Points: points, Eval: true}}
-	c.Timing = c.Timing.Learn(tuner.Launch{}, timed(points[:1], 15*time.Minute, 5*time.Minute))
+	c.Timing = c.Learn(tuner.Launch{}, timed(points[:1], 15*time.Minute, 5*time.Minute))
 	wantCost(t, c.Launch(points, false), 1, 30*time.Minute) // one point speaks for its like
 	if got := c.StartUp(); !c.Known() || math.Abs(got-3) > 1e-6 || c.Affords(10.1) != 30 {
 		t.Errorf("a start costs %g measurements, and ten hours afford %d", got, c.Affords(10.1))
 	}
 
 	before := c
-	c.Timing = c.Timing.Learn(tuner.Launch{Eval: true}, timed(points, 45*time.Minute, 15*time.Minute))
+	c.Timing = c.Learn(tuner.Launch{Eval: true}, timed(points, 45*time.Minute, 15*time.Minute))
 	wantCost(t, c.Launch(points, false), 2*55.0/60, 55*time.Minute)
 	wantCost(t, c.Launch(points, true), 2*85.0/60, 85*time.Minute)
 	wantCost(t, before.Launch(points, false), 1, 30*time.Minute)
 
 	untimed := timed(points, time.Hour, 0)
-	wantCost(t, cost.Model{Recipe: c.Recipe, Timing: cost.Timing{}.Learn(tuner.Launch{}, untimed)}.Launch(points[:1], false), 2.0/3, 20*time.Minute)
+	wantCost(t, cost.Model{Recipe: c.Recipe, Timing: cost.Model{}.Learn(tuner.Launch{}, untimed)}.Launch(points[:1], false), 2.0/3, 20*time.Minute)
 }
 
 func TestCosts_ChargeAllocatedGPUs(t *testing.T) {
 	points := append(tunertest.OnGPUs(8, tunertest.Ladder(1)), tunertest.OnGPUs(2, tunertest.Ladder(1))...)
-	c := cost.Model{Recipe: tuner.Recipe{Points: points}, Timing: cost.Timing{}.Learn(tuner.Launch{}, timed(points, 0, time.Hour))}
+	c := cost.Model{Recipe: tuner.Recipe{Points: points}, Timing: cost.Model{}.Learn(tuner.Launch{}, timed(points, 0, time.Hour))}
 	wantCost(t, c.Launch(points, false), 16, 2*time.Hour)
 	c.Recipe.LaunchPerPoint = true
 	wantCost(t, c.Launch(points, false), 10, 2*time.Hour)
@@ -124,4 +124,34 @@ func TestCosts_PlanProof(t *testing.T) {
 	if plan := c.PlanProof(points[:1], false, 55); plan.Fits || plan.Cost.GPUHours != 56 {
 		t.Errorf("one point: %+v", plan)
 	}
+}
+
+func TestCosts_TellAScriptsStartUpFromItsFirstPoint(t *testing.T) {
+	points := tunertest.OnGPUs(1, tunertest.Ladder(3))
+	backward := slices.Clone(points)
+	slices.Reverse(backward)
+	for _, startup := range []time.Duration{0, 10 * time.Minute} {
+		c := cost.Model{Recipe: tuner.Recipe{Points: points, LaunchPerPoint: true}}
+		for _, order := range [][]tuner.Point{points, backward} {
+			r := timed(order, 0, 2*time.Minute)
+			r.Measurements[0].Took += startup
+			c.Timing = c.Learn(tuner.Launch{}, r)
+			wantCost(t, c.Launch(points, false), (startup + 6*time.Minute).Hours(), startup+6*time.Minute)
+		}
+		wantCost(t, c.Launch(points[1:2], false), (startup + 2*time.Minute).Hours(), startup+2*time.Minute)
+	}
+}
+
+func TestCosts_OfShortPoints(t *testing.T) {
+	points := tunertest.OnGPUs(1, tunertest.Ladder(1))
+	short := tuner.Launch{Points: points, Requests: map[tuner.PointID]int{points[0].ID(): 3 * points[0].Conc}}
+	c := cost.Model{Recipe: tuner.Recipe{Points: points}}
+	c.Timing = c.Learn(tuner.Launch{}, timed(points, 0, 11*time.Minute))
+	wantCost(t, c.Of(short), 4.0/60, 4*time.Minute) // three waves and a warm-up
+
+	r := timed(points, 0, 6*time.Minute)
+	r.Measurements[0].Length = short.Length(points[0])
+	c.Timing = c.Learn(short, r)
+	wantCost(t, c.Of(short), 0.1, 6*time.Minute)
+	wantCost(t, c.Launch(points, false), 11.0/60, 11*time.Minute)
 }
