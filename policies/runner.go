@@ -81,7 +81,10 @@ func defaultRunner() Runner {
 		Timeouts: Timeouts{
 			Start: time.Hour, Measure: time.Hour, Stall: 2 * time.Minute, Eval: 2 * time.Hour, Stop: 10 * time.Second,
 		},
-		GPUs:       GPUs{Vendor: AnyVendor, IdleMiB: 1024, Settle: 30 * time.Second, LockDir: "/var/tmp/nightjar"},
+		GPUs: GPUs{
+			Vendor: AnyVendor, IdleMiB: 1024, Settle: 30 * time.Second, Reclaim: 15 * time.Minute,
+			LockDir: "/var/tmp/nightjar",
+		},
 		Hooks:      Hooks{Dir: ".", Linger: time.Minute, Timeout: 10 * time.Minute},
 		Containers: Containers{Engine: AnyContainers, Env: []string{"HF_TOKEN", "HF_ENDPOINT", "HF_HUB_OFFLINE"}},
 		Slurm:      Slurm{Poll: 5 * time.Second},
@@ -154,6 +157,7 @@ type GPUs struct {
 	Devices []string      `yaml:"devices" doc:"The indexes or UUIDs that jobs may use; empty for the whole machine."`
 	IdleMiB int           `yaml:"idle_mib" doc:"The most memory in use on a GPU that counts as free."`
 	Settle  time.Duration `yaml:"settle" doc:"How long a busy GPU is given to become free."`
+	Reclaim time.Duration `yaml:"reclaim" doc:"How long a launch waits for the memory of an earlier server to be freed."`
 	LockDir string        `yaml:"lock_dir" path:"true" doc:"Where the Nightjar processes of this machine keep their locks."`
 }
 

@@ -148,6 +148,8 @@ func withEnv(r Run) []string { return slices.Concat([]string{"env"}, r.Env, r.Co
 func (e Engine) pyxis(r Run, mounts []string) []string {
 	return slices.Concat([]string{
 		"srun", "--nodes=1", "--ntasks=1", "--overlap", "--unbuffered", "--export=ALL",
+		// A site may bind a step to one core, and Enroot's root is read-only by default, caches and all.
+		"--cpu-bind=none", "--container-writable",
 		"--container-image=" + enrootName(r.Image), "--container-mounts=" + strings.Join(mounts, ","), "--container-workdir=" + workDir,
 	}, e.Options, withEnv(r))
 }

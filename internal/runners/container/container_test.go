@@ -16,7 +16,7 @@ func TestCommand(t *testing.T) {
 			" --volume /co:/nightjar:ro --volume /home/me/hf:/hf --volume /models:/models:ro --workdir /nightjar --env HF_TOKEN --env PORT=1 "
 		amd       = "--device /dev/kfd --device /dev/dri --group-add "
 		apptainer = " --bind /co:/nightjar:ro --bind /home/me/hf:/hf --bind /models:/models:ro --more "
-		srun      = "srun --nodes=1 --ntasks=1 --overlap --unbuffered --export=ALL --container-image="
+		srun      = "srun --nodes=1 --ntasks=1 --overlap --unbuffered --export=ALL --cpu-bind=none --container-writable --container-image="
 		pyxis     = " --container-mounts=/co:/nightjar:ro,/home/me/hf:/hf,/models:/models:ro --container-workdir=/nightjar --more env PORT=1 sh -c serve"
 	)
 	two := []string{"2", "3"}
@@ -56,5 +56,22 @@ func TestWithoutAnEngineTheErrorNamesTheWayOut(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	if _, err := container.Choose(policies.AnyContainers, container.OnHost); err == nil || !strings.Contains(err.Error(), "runner.containers.engine") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestPyxisOwnFailuresAreToldFromTheServers(t *testing.T) {
+	engine := container.Engine{Containers: policies.Containers{Engine: policies.Pyxis}}
+	for log, want := range map[string]bool{
+		"error: pyxis: couldn't start container":                                      true,
+		"error: pyxis: failed to import docker image: a/b:1":                          true,
+		"error: pyxis: failed to create container filesystem for image: a/b:1":        true,
+		"error: pyxis: container start failed with error code: 1":                     true,
+		"error: spank: required plugin spank_pyxis.so: task_init() failed with rc=-1": true,
+		"pyxis: imported docker image: a/b:1\nCUDA out of memory":                     false,
+		"CUDA out of memory\nerror: pyxis: couldn't destroy shared memory":            false,
+	} {
+		if engine.Refused(1, log) != want {
+			t.Errorf("%q: want %t", log, want)
+		}
 	}
 }

@@ -24,14 +24,28 @@ func (e Engine) Pull(ctx context.Context, image string, timeout time.Duration) e
 	return nil
 }
 
+func (e Engine) list(ctx context.Context) (ids []string, err error) {
+	out, err := process.Output(ctx, time.Minute, nil, string(e.Engine),
+		"ps", "--all", "--quiet", "--filter", "label="+label+"="+e.Job.String())
+	return strings.Fields(out), err
+}
+
+// Stop gives the job's containers a time to end in order. Remove deals with whatever that leaves.
+func (e Engine) Stop(ctx context.Context, grace time.Duration) {
+	if ids, _ := e.list(ctx); len(ids) > 0 {
+		seconds := fmt.Sprint(int64((grace + time.Second - 1) / time.Second))
+		words := append([]string{"stop", "-t", seconds}, ids...)
+		_, _ = process.Output(ctx, grace+time.Minute, nil, string(e.Engine), words...)
+	}
+}
+
 // Remove removes the job's containers from a managed engine, and reports
 // whether there was any.
 func (e Engine) Remove(ctx context.Context) (found bool, err error) {
 	// Removal fails while --rm is at work on the same container, so only an
 	// empty list counts as success.
 	for try := 1; ; try++ {
-		out, listErr := process.Output(ctx, time.Minute, nil, string(e.Engine), "ps", "--all", "--quiet", "--filter", "label="+label+"="+e.Job.String())
-		ids := strings.Fields(out)
+		ids, listErr := e.list(ctx)
 		if listErr != nil || len(ids) == 0 {
 			return found, listErr
 		}
@@ -65,12 +79,18 @@ func AwaitSteps(ctx context.Context) error {
 	}
 }
 
+// pyxisFailure matches the plug-in's failures before the server runs, and not those of its clearing up.
+// The first message is gone from release 0.24.
+var pyxisFailure = regexp.MustCompile(`pyxis: (couldn't start container|container start (failed|error)|` +
+	`failed to (import docker image|create container filesystem|start container))|` +
+	`spank_pyxis\.so: task_init\(\) failed|unrecognized option '--container-image`)
+
 // Refused reports whether an exit is the engine's own failure to run a
 // container, not the server's. Pyxis and Apptainer have no status for that.
 func (e Engine) Refused(status int, log string) bool {
 	switch e.Engine {
 	case policies.Pyxis:
-		return strings.Contains(log, "pyxis: couldn't start container") || strings.Contains(log, "unrecognized option '--container-image")
+		return pyxisFailure.MatchString(log)
 	case policies.Apptainer:
 		return status == 255 && strings.Contains(log, "FATAL: ")
 	default:

@@ -26,7 +26,11 @@ func TestDescribeNamesOnlyTheSetsGPUs(t *testing.T) {
 		if err := os.WriteFile(filepath.Join(dir, c.tool), []byte("#!/bin/sh\necho '"+c.says+"'"), 0o755); err != nil {
 			t.Fatal(err)
 		}
-		got, err := Set{Vendor: Detect(policies.AnyVendor), Devices: []string{"1"}}.Describe(t.Context())
+		vendor := policies.AMD
+		if c.tool == "nvidia-smi" {
+			vendor = policies.NVIDIA
+		}
+		got, err := Set{Vendor: vendor, Devices: []string{"1"}}.Describe(t.Context())
 		if got != c.want || err != nil {
 			t.Errorf("%s: %+v, %v", c.tool, got, err)
 		}

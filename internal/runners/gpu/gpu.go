@@ -4,7 +4,10 @@ package gpu
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"os/exec"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +23,7 @@ type GPU struct {
 	Index          int
 	UUID           string // empty for AMD
 	UsedMiB        int
+	Unread         bool     // the tool could not tell its memory, and names no processes
 	Users          []string // its compute processes, where the tool names them
 	tuner.Hardware          // only when it is described
 }
@@ -35,6 +39,8 @@ func (g GPU) Busy(idleMiB int) string {
 	switch {
 	case len(g.Users) > 0:
 		return fmt.Sprintf("GPU %d is used by %s", g.Index, strings.Join(g.Users, " and "))
+	case g.Unread:
+		return fmt.Sprintf("GPU %d may be in use, since its memory cannot be read", g.Index)
 	case g.UsedMiB > idleMiB:
 		return fmt.Sprintf("GPU %d has %d MiB in use", g.Index, g.UsedMiB)
 	}
@@ -70,30 +76,50 @@ func (s Set) Env() []string {
 	return append(env, "CUDA_DEVICE_ORDER=PCI_BUS_ID")
 }
 
-// Detect resolves AnyVendor by the tools that are installed.
-func Detect(vendor policies.GPUVendor) policies.GPUVendor {
-	switch {
-	case vendor != policies.AnyVendor:
-		return vendor
-	case process.Installed("nvidia-smi"):
-		return policies.NVIDIA
-	case process.Installed("amd-smi") || process.Installed("rocm-smi"):
-		return policies.AMD
+// noDriver matches what the tools say on a machine that has them, but no GPU that a job could use.
+var noDriver = regexp.MustCompile(`(?i)couldn.t communicate with the NVIDIA driver|No devices were found|` +
+	`driver not (initialized|loaded)|drivers not loaded|No AMD GPUs`)
+
+// Find returns the machine's GPUs and their vendor. It resolves AnyVendor to the first whose tool is
+// installed and, unless devices are named, has a driver. A tool that fails in any other way is an error.
+func Find(ctx context.Context, cfg policies.GPUs) (policies.GPUVendor, []GPU, error) {
+	if cfg.Vendor != policies.AnyVendor {
+		gpus, err := List(ctx, cfg.Vendor)
+		return cfg.Vendor, gpus, err
 	}
-	return policies.NoVendor
+	for _, vendor := range []policies.GPUVendor{policies.NVIDIA, policies.AMD} {
+		gpus, err := List(ctx, vendor)
+		driverless := err != nil && len(cfg.Devices) == 0 && noDriver.MatchString(err.Error())
+		if !driverless && !errors.Is(err, exec.ErrNotFound) {
+			return vendor, gpus, err
+		}
+	}
+	return policies.NoVendor, nil, nil
 }
 
 // List returns the machine's GPUs by index.
 func List(ctx context.Context, vendor policies.GPUVendor) (gpus []GPU, err error) {
-	switch {
-	case vendor == policies.NVIDIA:
+	switch vendor {
+	case policies.NVIDIA:
 		gpus, err = listNVIDIA(ctx)
-	case vendor == policies.AMD && process.Installed("amd-smi"):
-		gpus, err = ask(ctx, parseAMD, "amd-smi", "metric", "--mem-usage", "--json")
-	case vendor == policies.AMD:
-		gpus, err = ask(ctx, parseROCm, "rocm-smi", "--showmeminfo", "vram", "--json")
+	case policies.AMD:
+		gpus, err = listAMD(ctx)
+	default:
 	}
 	slices.SortFunc(gpus, func(a, b GPU) int { return a.Index - b.Index })
+	return gpus, err
+}
+
+// listAMD turns to the older tool where the newer leaves anything open.
+func listAMD(ctx context.Context) ([]GPU, error) {
+	gpus, err := ask(ctx, parseAMD, "amd-smi", "metric", "--mem-usage", "--json")
+	if err == nil && !slices.ContainsFunc(gpus, func(g GPU) bool { return g.Unread }) {
+		return gpus, nil
+	}
+	cards, olderErr := ask(ctx, parseROCm, "rocm-smi", "--showmeminfo", "vram", "--json")
+	if olderErr == nil || errors.Is(err, exec.ErrNotFound) {
+		return cards, olderErr
+	}
 	return gpus, err
 }
 
@@ -145,8 +171,13 @@ func parseNVIDIA(out string) ([]GPU, error) {
 			gpus = append(gpus, GPU{Index: index, UUID: row[1], UsedMiB: used})
 		}
 	}
+	return some(gpus, out)
+}
+
+// some refuses an answer in which no GPU was recognised.
+func some(gpus []GPU, out string) ([]GPU, error) {
 	if len(gpus) == 0 {
-		return nil, fmt.Errorf("no GPU in %.80q", out)
+		return nil, fmt.Errorf("no GPU in %.120q", out)
 	}
 	return gpus, nil
 }
@@ -171,43 +202,47 @@ func decodeAMD[T any](out string) ([]T, error) {
 	return wrapped.Entries, err
 }
 
+// usedMiB reads amd-smi's mem_usage. Its used_vram is a value with a unit or, before ROCm 6.1,
+// a bare one. Where the memory cannot be read, "N/A" stands at any level.
+func usedMiB(usage json.RawMessage) (float64, error) {
+	var level map[string]json.RawMessage
+	for _, key := range []string{"used_vram", "value"} {
+		if json.Unmarshal(usage, &level) == nil {
+			usage = level[key]
+		}
+	}
+	return strconv.ParseFloat(strings.TrimSuffix(strings.Trim(string(usage), `"`), " MB"), 64)
+}
+
 func parseAMD(out string) ([]GPU, error) {
-	type entry struct {
-		GPU    int `json:"gpu"`
-		Memory struct {
-			Used struct {
-				MiB json.Number `json:"value"`
-			} `json:"used_vram"`
-		} `json:"mem_usage"`
-	}
-	entries, err := decodeAMD[entry](out)
-	if err != nil {
-		return nil, err
-	}
+	entries, _ := decodeAMD[struct { // what cannot be decoded names no GPU
+		GPU    *int            `json:"gpu"`
+		Memory json.RawMessage `json:"mem_usage"`
+	}](out)
 	var gpus []GPU
 	for _, e := range entries {
-		used, err := e.Memory.Used.MiB.Float64()
-		if err != nil {
-			return nil, fmt.Errorf("GPU %d has no used_vram", e.GPU)
+		if e.GPU == nil {
+			return some(nil, out)
 		}
-		gpus = append(gpus, GPU{Index: e.GPU, UsedMiB: int(used)})
+		used, err := usedMiB(e.Memory)
+		gpus = append(gpus, GPU{Index: *e.GPU, UsedMiB: int(used), Unread: err != nil})
 	}
-	return gpus, nil
+	return some(gpus, out)
 }
 
 func parseROCm(out string) ([]GPU, error) {
-	cards, err := decode[map[string]map[string]string](out)
+	if strings.TrimSpace(out) == "" {
+		return nil, errors.New("no AMD GPUs") // without a driver it exits with 0, and complains on stderr
+	}
+	cards, _ := decode[map[string]map[string]json.RawMessage](out) // what cannot be decoded names no GPU
 	var gpus []GPU
 	for name, card := range cards {
 		index, err := strconv.Atoi(strings.TrimPrefix(name, "card"))
 		if err != nil {
 			continue
 		}
-		used, err := strconv.ParseInt(card["VRAM Total Used Memory (B)"], 10, 64)
-		if err != nil {
-			return nil, fmt.Errorf("%s has no used memory", name)
-		}
-		gpus = append(gpus, GPU{Index: index, UsedMiB: int(used >> 20)})
+		used, err := strconv.ParseInt(strings.Trim(string(card["VRAM Total Used Memory (B)"]), `"`), 10, 64)
+		gpus = append(gpus, GPU{Index: index, UsedMiB: int(used >> 20), Unread: err != nil})
 	}
-	return gpus, err
+	return some(gpus, out)
 }

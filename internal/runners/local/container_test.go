@@ -6,7 +6,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
+	"nightjar/internal/test/testenv"
 	"nightjar/policies"
 	"nightjar/tuner"
 )
@@ -85,4 +87,16 @@ func TestEngineFaultsAreNoArmsDoing(t *testing.T) {
 	status = r.run(launch)
 	r.Expect(status, tuner.Infrastructure)
 	r.Contains(status.Launches[0].Failure.Excerpt, "could not select device driver")
+}
+
+func TestAnImageStartsWithItsShellsEnvironmentAndStopsInOrder(t *testing.T) {
+	testenv.Program(t, "bash")
+	r := containerRig(t)
+	r.Config.Runner.Timeouts.Stop = 7 * time.Second
+	r.Write("bashrc", "echo read > @OUT@/started")
+	r.Expect(r.run(r.served(tuner.Control, "image: example/server:1\nenv: {BASH_ENV: "+r.Out+"/bashrc}\n")), "")
+	calls := r.Read("calls")
+	if stop := strings.Index(calls, "stop -t 7 container-"); r.Read("started") == "" || stop < 0 || stop > strings.Index(calls, "rm --force") {
+		t.Errorf("the start-up file left %q; calls:\n%s", r.Read("started"), calls)
+	}
 }

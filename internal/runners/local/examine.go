@@ -50,10 +50,9 @@ type exam struct {
 func (e exam) gpus(ctx context.Context, launches []workercheck.Launch) {
 	const name = "GPUs"
 	cfg := e.cfg.GPUs
-	vendor := gpu.Detect(cfg.Vendor)
 	var found []gpu.GPU
 	err := checklist.Within(ctx, func(ctx context.Context) (err error) {
-		found, err = gpu.List(ctx, vendor)
+		_, found, err = gpu.Find(ctx, cfg)
 		return err
 	})
 	// A script may measure on another machine, and llama.cpp runs on CPUs.
@@ -61,7 +60,7 @@ func (e exam) gpus(ctx context.Context, launches []workercheck.Launch) {
 		return l.Serve != "" && l.Engine != engines.LlamaCpp && l.Engine != engines.Other
 	})
 	switch guessed := cfg.Vendor == policies.AnyVendor && len(cfg.Devices) == 0; {
-	case err != nil && !guessed:
+	case err != nil:
 		e.Fail(name, err, "install or mend the driver and its tool, or correct runner.gpus.vendor")
 	case len(found) > 0:
 		e.devices(found, launches)
@@ -84,7 +83,7 @@ func (e exam) devices(found []gpu.GPU, launches []workercheck.Launch) {
 	cfg := e.cfg.GPUs
 	usable := cmp.Or(len(cfg.Devices), len(found))
 	for _, device := range cfg.Devices {
-		if !strings.HasPrefix(device, "MIG-") && !slices.ContainsFunc(found, func(g gpu.GPU) bool { return g.Is(device) }) {
+		if !gpu.IsMIG(device) && !slices.ContainsFunc(found, func(g gpu.GPU) bool { return g.Is(device) }) {
 			e.Refuse(name, fmt.Sprintf("device %s is none of this machine's %s", device, report.Count(len(found), "GPU")),
 				"correct runner.gpus.devices")
 			return

@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -81,14 +80,11 @@ func (c *Claim) Release() {
 // survey returns the devices that the job may choose from.
 func (c *Claim) survey(ctx context.Context) ([]device, error) {
 	cfg := c.spec.GPUs
-	c.GPUs.Vendor = gpu.Detect(cfg.Vendor)
-	gpus, err := gpu.List(ctx, c.GPUs.Vendor)
-	if err != nil && cfg.Vendor == policies.AnyVendor && len(cfg.Devices) == 0 && ctx.Err() == nil {
-		c.GPUs.Vendor, err = policies.NoVendor, nil // the tool is installed, but no driver
-	}
+	vendor, gpus, err := gpu.Find(ctx, cfg)
 	if err != nil {
-		return nil, fmt.Errorf("cannot tell whether the GPUs are free: %w", err)
+		return nil, unknown(err)
 	}
+	c.GPUs.Vendor = vendor
 	names := cfg.Devices
 	if len(names) == 0 && c.GPUs.Vendor != policies.NoVendor {
 		names = c.visible(gpus)
@@ -98,7 +94,7 @@ func (c *Claim) survey(ctx context.Context) ([]device, error) {
 		d := device{name: name, id: name}
 		if i := slices.IndexFunc(gpus, func(g gpu.GPU) bool { return g.Is(name) }); i >= 0 {
 			d.id = cmp.Or(gpus[i].UUID, name)
-		} else if c.GPUs.Vendor != policies.NoVendor && !strings.HasPrefix(name, "MIG-") {
+		} else if c.GPUs.Vendor != policies.NoVendor && !gpu.IsMIG(name) {
 			return nil, fmt.Errorf("device %q is none of this machine's %d GPUs; correct runner.gpus.devices or %s", name, len(gpus), gpu.Variable(c.GPUs.Vendor))
 		}
 		if !slices.ContainsFunc(pool, func(other device) bool { return other.id == d.id }) {
@@ -109,20 +105,13 @@ func (c *Claim) survey(ctx context.Context) ([]device, error) {
 }
 
 // visible names the GPUs that the recipe would see if left alone.
-func (c *Claim) visible(gpus []gpu.GPU) (names []string) {
-	variable := gpu.Variable(c.GPUs.Vendor)
-	list, set := c.spec.Job.Recipe.Settings.Env[variable]
-	if !set {
-		list, set = os.LookupEnv(variable)
-	}
-	if !set {
-		for _, g := range gpus {
-			names = append(names, strconv.Itoa(g.Index))
+func (c *Claim) visible(gpus []gpu.GPU) []string {
+	names := gpu.Visible(c.GPUs.Vendor, gpus, func(variable string) (string, bool) {
+		if list, set := c.spec.Job.Recipe.Settings.Env[variable]; set {
+			return list, true
 		}
-		return names
-	}
-	names = strings.Split(strings.ReplaceAll(list, " ", ""), ",")
-	names = slices.DeleteFunc(names, func(name string) bool { return name == "" || name == "-1" })
+		return os.LookupEnv(variable)
+	})
 	if len(names) == 0 {
 		c.GPUs.Vendor = policies.NoVendor
 	}
@@ -209,7 +198,7 @@ func (c *Claim) inspect(ctx context.Context, locked []device) (idle []device, bu
 	}
 	gpus, err := gpu.List(ctx, c.GPUs.Vendor)
 	if err != nil {
-		return nil, nil, fmt.Errorf("cannot tell whether the GPUs are free: %w", err)
+		return nil, nil, unknown(err)
 	}
 	for _, d := range locked {
 		i := slices.IndexFunc(gpus, func(g gpu.GPU) bool { return g.Is(d.name) })

@@ -230,5 +230,7 @@ func request(cfg policies.Slurm, dir jobdir.Dir, spec jobdir.Spec, p partition) 
 	return append(args, cfg.Options...)
 }
 
-// passing matches the refusals of sbatch that waiting can cure.
-var passing = regexp.MustCompile(`(?i)unable to contact|timed out|temporarily|try again|retry|MaxJobCount|connection|socket|zero bytes|standby|MaxSubmit|GrpSubmit|munge|authentication|context (canceled|deadline)|signal:`)
+// passing matches the refusals of sbatch that waiting can cure, such as that of a draining partition.
+var passing = regexp.MustCompile(`(?i)unable to contact|timed out|temporarily|try again|retry|MaxJobCount|` +
+	`connection|socket|zero bytes|standby|partition not available|submissions? disabled|` +
+	`MaxSubmit|GrpSubmit|munge|authentication|context (canceled|deadline)|signal:`)

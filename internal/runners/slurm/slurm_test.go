@@ -70,6 +70,8 @@ func TestOnARealSlurm(t *testing.T) {
 	run("a lost answer", testLostAnswer)
 	run("a server as a job step", testStep)
 	run("refusals", testRefusals)
+	run("a draining partition", testDrainingPartition)
+	run("memory is awaited", testMemoryIsAwaited)
 	run("a killed worker", testKilledWorker)
 	r.expectFault(overdue, "time limit")
 }
@@ -198,4 +200,29 @@ func testKilledWorker(_ *testing.T, r rig) {
 	}))
 	r.Must(syscall.Kill(r.PID("worker"), syscall.SIGKILL))
 	r.expectFault(job, "and its worker with it")
+}
+
+func testDrainingPartition(t *testing.T, r rig) {
+	r.Config.Runner.Slurm.Partition = "urgent"
+	job := runnertest.Job(r.Script(tuner.Control, result))
+	r.cluster.Run("scontrol", "update", "PartitionName=urgent", "State=DRAIN")
+	err := r.runner().Start(t.Context(), job)
+	r.cluster.Run("scontrol", "update", "PartitionName=urgent", "State=UP")
+	if state := r.Poll(r.runner(), job).State; err == nil || state != tuner.Absent {
+		t.Errorf("the job is %s, after %v; want it to be sent again", state, err)
+	}
+}
+
+// testMemoryIsAwaited has each launch leave memory in use for two more looks.
+func testMemoryIsAwaited(t *testing.T, r rig) {
+	r.Config.Runner.GPUs.Vendor = policies.NVIDIA
+	r.Write("held", "1\n2\n3\n")
+	r.Write("nvidia-smi", `#!/bin/sh
+cd @OUT@; used=3
+case $1 in *memory.used) ;; *) exit;; esac
+if [ -s held ]; then used=90000; tail -n +2 held > less; mv less held; fi
+echo "$CUDA_VISIBLE_DEVICES, GPU-a, $used"; echo "7, GPU-another-job, 90000"`)
+	t.Setenv("PATH", r.Out+string(os.PathListSeparator)+os.Getenv("PATH"))
+	launch := r.Script(tuner.Control, `[ ! -s @OUT@/held ] || exit 1; printf '1\n2\n' > @OUT@/held; `+result)
+	r.Expect(r.wait(r.start(launch, launch)), "", "")
 }

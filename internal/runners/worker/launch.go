@@ -11,6 +11,7 @@ import (
 
 	"nightjar/internal/recipes/native"
 	"nightjar/internal/runners/jobdir"
+	"nightjar/internal/runners/neighbour"
 	"nightjar/internal/runners/process"
 	"nightjar/internal/runners/secrets"
 	"nightjar/tuner"
@@ -59,6 +60,9 @@ func (w *worker) launch(ctx context.Context, index int) (failed bool, err error)
 	}
 	err = l.save()
 	for i := 0; i < len(stages) && outcome == nil && err == nil; i++ {
+		if err = neighbour.AwaitIdle(ctx, w.watched, w.GPUs); err != nil {
+			break
+		}
 		outcome = l.runStage(ctx, stages[i])
 		err = w.endAll()
 	}

@@ -167,6 +167,19 @@ func (l *launch) shell(command string) []string {
 	return []string{"/bin/sh", "-c", command}
 }
 
+// preferBash runs its $0 with Bash, if there is one. Images such as TensorRT-LLM's set their
+// library path in the file that BASH_ENV names, which no other shell reads.
+const preferBash = `command -v bash >/dev/null && exec bash --norc -c "$0"; exec /bin/sh -c "$0"`
+
+// serverShell returns the words that run a server's command line.
+func (l *launch) serverShell(command string) []string {
+	words := l.shell(command)
+	if l.contained(l.recipe) || l.Host.InImage || os.Getenv("BASH_ENV") != "" {
+		return slices.Insert(words, len(words)-1, preferBash)
+	}
+	return words
+}
+
 // start starts a program in the arm's checkout, with its output in the log.
 func (l *launch) start(words, env []string) (*process.Child, error) {
 	cmd := exec.Command(words[0], words[1:]...)

@@ -50,7 +50,7 @@ func reservePort() (port int, release func(), err error) {
 func (l *launch) serve(ctx context.Context, st stage, port int) (*server, error) {
 	command := strings.TrimSpace(l.recipe.Serve + " " + shellword.Quote(st.Args...))
 	l.log.notef("starting on port %d: %s", port, command)
-	words, env := l.shell(command), l.variables(st.Setup, port)
+	words, env := l.serverShell(command), l.variables(st.Setup, port)
 	if l.contained(l.recipe) {
 		words, env = l.engine.Command(container.Run{Image: l.recipe.Image, Checkout: l.dir.Checkout(l.Launch), GPUs: l.gpus, Env: env, Command: words}), nil
 	}

@@ -36,6 +36,7 @@ type worker struct {
 	censor   loadgen.Censor
 	node     string
 	gpus     gpu.Set
+	watched  gpu.Set            // the same GPUs, as the vendor's tool names them
 	engine   container.Engine   // chosen once a launch needs one
 	datasets map[string]dataset // by path
 }
@@ -126,6 +127,10 @@ func (w *worker) run(ctx context.Context) error {
 	if err := w.endAll(); err != nil {
 		return err
 	}
+	if err == nil && !w.Host.Allocated {
+		// The next job would take this one's memory for a neighbour's. If it stays, that job says so.
+		_ = neighbour.AwaitIdle(ctx, w.watched, w.GPUs)
+	}
 	cause := tuner.Failure{Kind: tuner.Skipped, Detail: "an earlier launch of the job failed"}
 	if ctx.Err() != nil {
 		cause = failure(context.Cause(ctx))
@@ -192,7 +197,9 @@ func (w *worker) acquire(ctx context.Context) (release func(), err error) {
 	held := jobdir.Holding{Count: w.Count}
 	if w.Host.Allocated {
 		release = func() {}
-		w.gpus.Vendor = gpu.Detect(w.GPUs.Vendor)
+		if err := w.findAllocated(ctx); err != nil {
+			return release, err
+		}
 	} else {
 		claim := neighbour.NewClaim(w.dir, w.Spec)
 		if release, err = claim.Release, claim.Acquire(ctx); err != nil {
@@ -200,6 +207,10 @@ func (w *worker) acquire(ctx context.Context) (release func(), err error) {
 		}
 		if w.gpus = claim.GPUs; len(w.GPUs.Devices) > 0 {
 			held.Devices = w.gpus.Devices
+		}
+		w.watched = w.gpus
+		if len(w.gpus.Devices) > 0 {
+			_ = os.Unsetenv(gpu.ROCRVariable) // it would renumber the devices; a valid name cannot fail
 		}
 	}
 	held.Since = time.Now()
@@ -230,9 +241,9 @@ func (w *worker) endAll() error {
 	if !w.engine.Managed() {
 		return w.family.End(w.Timeouts.Stop)
 	}
-	// A container's first process may ignore SIGTERM, so removal comes first.
-	// It comes last too, for a container that its client was still creating.
-	_, _ = w.engine.Remove(context.Background())
+	// Killing the client would leave its container running, so the engine is asked first.
+	// Removal comes last, and also finds a container that its client was still creating.
+	w.engine.Stop(context.Background(), w.Timeouts.Stop)
 	endErr := w.family.End(w.Timeouts.Stop)
 	_, err := w.engine.Remove(context.Background())
 	return errors.Join(endErr, err)
