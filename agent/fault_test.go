@@ -94,7 +94,9 @@ func TestASearchOfARecipeThatDoesNotRunFindsNoVerdict(t *testing.T) {
 
 type panickingRegistry struct{ twoNewImages }
 
-func (panickingRegistry) Check(context.Context, string, string) error { panic("index out of range") }
+func (panickingRegistry) Inspect(context.Context, string, string) (tuner.Build, error) {
+	panic("index out of range")
+}
 
 func TestAPanicCostsOnlyItsAttempt(t *testing.T) {
 	r := bumpRig(t, "", func(agenttest.Server) string { return "" })

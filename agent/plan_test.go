@@ -23,7 +23,8 @@ import (
 type bumps map[string]seam.Bump
 
 func (b bumps) Next(_ context.Context, image, _ string) (seam.Bump, error) { return b[image], nil }
-func (bumps) Check(context.Context, string, string) error                  { return nil }
+func (bumps) Inspect(context.Context, string, string) (tuner.Build, error) { return tuner.Build{}, nil }
+func (bumps) Between(context.Context, string, string) ([]string, error)    { return nil, nil }
 
 const (
 	staleImage   = "lmsysorg/sglang:v0.5.12-rocm700-mi30x"

@@ -158,7 +158,13 @@ func (twoNewImages) Next(context.Context, string, string) (seam.Bump, error) {
 	return seam.Bump{Image: newest, Behind: 2, Fallbacks: []string{older}}, nil
 }
 
-func (twoNewImages) Check(context.Context, string, string) error { return nil }
+func (twoNewImages) Inspect(context.Context, string, string) (tuner.Build, error) {
+	return tuner.Build{}, nil
+}
+
+func (twoNewImages) Between(context.Context, string, string) ([]string, error) {
+	return []string{older}, nil
+}
 
 func TestABumpFallsBackToTheNewestImageThatWorks(t *testing.T) {
 	r := bumpRig(t, "", func(s agenttest.Server) string {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"nightjar/internal/imageref"
 	"nightjar/internal/list"
 	"nightjar/tuner"
 	"nightjar/tuner/knobs"
@@ -27,6 +28,9 @@ func (p *pass) bump(ctx context.Context, r tuner.Recipe) bool {
 	if bump.Image == "" {
 		p.skip(r, "no bump: %s", bump.Reason)
 		return false
+	}
+	if r.TagOnly && !bump.Moving {
+		bump.Image = imageref.Unpinned(bump.Image)
 	}
 	change := tuner.Change{Image: bump.Image}
 	proposal, ok := p.price(r, change, true)

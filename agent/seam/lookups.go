@@ -20,9 +20,12 @@ type Officials interface {
 type Registry interface {
 	// Next never reports a failed lookup as "no newer image".
 	Next(ctx context.Context, image, arch string) (Bump, error)
-	// Check returns an error that wraps ErrNoImage if the registry says that
+	// Inspect returns an error that wraps ErrNoImage if the registry says that
 	// the image does not exist for arch. Any other error means "ask again".
-	Check(ctx context.Context, image, arch string) error
+	Inspect(ctx context.Context, image, arch string) (tuner.Build, error)
+	// Between lists the images after one and before another, oldest first.
+	// It returns an input.Error if the second is not known to be the newer.
+	Between(ctx context.Context, older, newer string) ([]string, error)
 }
 
 // ErrNoImage means that an image is known not to exist.
@@ -34,6 +37,7 @@ type Bump struct {
 	Reason    string   // why this one, or why none
 	Behind    int      // how many eligible versions are newer than the current one
 	Fallbacks []string // eligible images between the two, newest first
+	Moving    bool     // its tag moves, so that only the digest names it
 }
 
 // Advisor suggests changes. What it returns passes the same checks as any

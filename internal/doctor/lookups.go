@@ -66,7 +66,7 @@ func (e *exam) image(ctx context.Context, images seam.Registry, r tuner.Recipe) 
 		return checklist.Check{Name: name, Status: checklist.OK, Detail: r.Image + " is a file, so no registry was asked"}
 	}
 	detail := r.Image + " is there"
-	err := images.Check(ctx, r.Image, r.Arch)
+	_, err := images.Inspect(ctx, r.Image, r.Arch)
 	if errors.Is(err, seam.ErrNoImage) {
 		return checklist.Refusal(name, err.Error(), "correct the image of "+string(r.Key)+"; if it is private, run docker login")
 	}

@@ -56,3 +56,12 @@ func Short(image string) string { return strings.TrimPrefix(Docker(image), Docke
 func IsFile(image string) bool {
 	return strings.IndexAny(image, "/.~") == 0 || strings.HasSuffix(image, ".sqsh") || strings.HasSuffix(image, ".sif")
 }
+
+// Unpinned drops a digest that stands beside a tag.
+func Unpinned(image string) string {
+	r := Parse(image)
+	if r.Tag != "" {
+		r.Digest = ""
+	}
+	return r.String()
+}

@@ -37,7 +37,9 @@ func (t tag) unordered() string {
 	case t.name == "":
 		return "the image has no tag to order by; give it one, or add a rule to images.rules"
 	case t.forModel:
-		return t.name + " is a build for one model, which moves only by a rule in images.rules"
+		return t.name + " is a build for one model, which moves only by a registry's dates or a rule in images.rules"
+	case t.byEvidence():
+		return t.name + " has no version or full date, so only a registry's dates or a rule in images.rules can order it"
 	case !t.line.versioned && !t.line.dated:
 		return t.name + " has no version or full date to order by, so it moves only by a rule in images.rules"
 	}
@@ -49,13 +51,16 @@ func (t tag) order(a, b tag) int {
 	if c := a.version.compare(b.version); c != 0 {
 		return c
 	}
+	if a.line.counted && (!a.yearless() || !b.yearless()) {
+		return a.build.compare(b.build)
+	}
 	return cmp.Or(t.dateOf(a).Compare(t.dateOf(b)), cmp.Compare(a.rebuild, b.rebuild))
 }
 
 // dateOf gives a year to a tag that has none. A build of t's own version is
 // within half a year of t, and one of a later version comes after it.
 func (t tag) dateOf(other tag) time.Time {
-	if !t.line.yearless {
+	if !t.yearless() {
 		return other.date
 	}
 	from := t.date
@@ -76,17 +81,27 @@ func (t tag) admits(other tag) bool {
 	return other.line == t.line && precise && other.version.stage >= t.version.stage && other.toolkit.compare(t.toolkit) >= 0
 }
 
-func choose(current tag, names []string) choice {
-	var newer, all []tag
-	for _, name := range names {
-		other := parseTag(name)
-		if all = append(all, other); current.admits(other) && current.order(other, current) > 0 {
-			newer = append(newer, other)
-		}
-	}
+// newer returns the tags that may replace t, the best first.
+func (t tag) newer(all []tag) []tag {
+	newer := list.Filter(all, func(other tag) bool { return t.admits(other) && t.order(other, t) > 0 })
 	slices.SortFunc(newer, func(a, b tag) int {
-		return cmp.Or(current.order(b, a), a.toolkit.compare(b.toolkit), current.likeness(b)-current.likeness(a), strings.Compare(a.name, b.name))
+		return cmp.Or(t.order(b, a), a.toolkit.compare(b.toolkit), t.likeness(b)-t.likeness(a), strings.Compare(a.name, b.name))
 	})
+	return newer
+}
+
+func parseAll(names []string) []tag {
+	all := make([]tag, len(names))
+	for i, name := range names {
+		all[i] = parseTag(name)
+	}
+	return all
+}
+
+// choose goes by spelling alone.
+func choose(current tag, names []string) choice {
+	all := parseAll(names)
+	newer := current.newer(all)
 	same := list.Filter(newer, func(t tag) bool { return t.toolkit.compare(current.toolkit) == 0 })
 	last := current
 	if len(same) > 0 {
@@ -138,7 +153,7 @@ func (t tag) likeness(other tag) int {
 
 func (t tag) kind() string {
 	switch {
-	case t.line.dated || t.line.yearless:
+	case t.line.dated || t.yearless():
 		return "dated build"
 	case t.version.stage == released:
 		return "release"

@@ -81,6 +81,12 @@ func TestChoose(t *testing.T) {
 		{"not back across it", "sglang-0.5.6-rocm700-mi35x-mori-0113", "sglang-0.5.6-rocm700-mi35x-mori-1224", "", ""},
 		{"rebuild", "sglang-0.5.9-mori-0227-2", "sglang-0.5.9-mori-0227-3 sglang-0.5.9-mori-0227", "sglang-0.5.9-mori-0227-3", ""},
 		{"llama.cpp", "server-cuda-b9222", "server-cuda-b10001 server-b10002 full-cuda-b10003 server-cuda", "server-cuda-b10001", ""},
+		{"build number", "0.11.1-b7", "0.14.0-b8.3.2 0.21.0-b3 0.21.0-b3.1 0.22.0 1.4", "0.21.0-b3.1", ""},
+		{"a later build", "2.4.0-b9", "2.4.0-b10 2.4.0-b200 2.3.0-b11", "2.4.0-b10", ""},
+		{"a bare build number", "3.1-870", "3.1-902 3.2-41 3.2", "3.2-41", ""},
+		{"a build number like a day", "3.1-998", "3.1-1003 3.1-1012 3.1-999", "3.1-1012", ""},
+		{"a revision", "0.6.1-debian-12-r3", "0.6.1-debian-12-r11 0.7.0-debian-13-r0", "0.6.1-debian-12-r11", ""},
+		{"a GPU's number", "v1.0-3090", "v1.1-4090", "", ""},
 		{"calendar version", "25.09-py3", "25.12-py3 26.01-py3 26.02-py3-sdk", "26.01-py3", ""},
 		{"commit", "nightly-3f0a91bb96f8d72e0498b95c166e817deae14d62", "nightly-ff0a91bb96f8d72e0498b95c166e817deae14d62 v0.22.0", "", "no version or full date"},
 		{"toolkit is no version", "nightly-dev-arm64-cu13.0.1-426e59f", "nightly-dev-arm64-cu13.0.2-728d3ad", "", "no version or full date"},
@@ -215,4 +221,10 @@ func FuzzParseTags(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestAFileWithNothingToCompareProvesNothing(t *testing.T) {
+	if b, err := fromFile(t, "srv:v1.0", "latest\nbuildcache\n", policies.Images{}); err == nil {
+		t.Errorf("got %+v", b)
+	}
 }

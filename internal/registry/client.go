@@ -13,6 +13,7 @@ import (
 	"nightjar/agent/seam"
 	"nightjar/internal/lookup"
 	"nightjar/policies"
+	"nightjar/tuner"
 )
 
 const (
@@ -23,8 +24,8 @@ const (
 	maxChecked = 10
 )
 
-// Client asks registries, with the credentials of docker login if there are
-// any. It is safe for concurrent use.
+// Client asks registries, with the credentials of docker login or podman
+// login if there are any. It is safe for concurrent use.
 type Client struct {
 	cfg       policies.Images
 	transport *lookup.Transport
@@ -32,7 +33,7 @@ type Client struct {
 
 	tags      lookup.Cache[[]string]
 	manifests lookup.Cache[manifest]
-	platforms lookup.Cache[[]string] // by digest
+	contents  lookup.Cache[manifest] // by digest
 
 	mu      sync.Mutex
 	outages map[string]outage // by registry or repository
@@ -44,7 +45,7 @@ func New(cfg policies.Images, now func() time.Time) *Client {
 	c := &Client{cfg: cfg, transport: lookup.NewTransport(cfg.Timeout, cfg.Timeout), now: now, outages: map[string]outage{}}
 	c.tags.Fresh = freshFor
 	c.manifests.Fresh = freshFor
-	c.platforms.Fresh = 7 * 24 * time.Hour
+	c.contents.Fresh = 7 * 24 * time.Hour
 	return c
 }
 
@@ -65,38 +66,70 @@ func (c *Client) Next(ctx context.Context, image, arch string) (seam.Bump, error
 			return seam.Bump{}, err
 		}
 	}
+	l := listing{session: s, plan: p, all: parseAll(p.allowed(tags)), archs: []string{archName(arch)}}
 	ranked := p.choose(tags)
-	if len(ranked.options) == 0 {
-		return seam.Bump{Reason: ranked.reason}, nil
-	}
-	current := manifest{digest: p.ref.Digest, archs: []string{archName(arch)}}
-	if arch == "" || p.rule.Follow != "" {
-		found, err := s.manifest(ctx, cmp.Or(p.ref.Digest, p.ref.Tag, "latest"))
-		if err != nil {
+	if !p.ruled() && p.current.byEvidence() {
+		if ranked, err = l.byDate(ctx, p.current); err != nil {
 			return seam.Bump{}, err
 		}
-		if current.digest = found.digest; arch == "" {
-			current.archs = found.archs
+	}
+	if len(ranked.options) == 0 && !p.ruled() {
+		if ranked, err = l.leaveLine(ctx, ranked.reason); err != nil {
+			return seam.Bump{}, err
 		}
 	}
-	return firstUsable(ctx, s, p, ranked.options, current)
+	switch {
+	case len(ranked.options) > 0:
+		return l.firstUsable(ctx, ranked.options)
+	case !p.placed(tags):
+		return seam.Bump{}, p.unplaced()
+	}
+	return seam.Bump{Reason: ranked.reason}, nil
 }
 
-func firstUsable(ctx context.Context, s *session, p plan, options []option, current manifest) (seam.Bump, error) {
+// listing is a repository's tags, seen from one image.
+type listing struct {
+	*session
+	plan
+	all   []tag
+	archs []string // that a choice must be built for; "" for those of the image in use
+}
+
+// inUse resolves the image that the recipe has.
+func (l listing) inUse(ctx context.Context) (manifest, error) {
+	return l.manifest(ctx, l.ref.identifier())
+}
+
+func (l listing) firstUsable(ctx context.Context, options []option) (seam.Bump, error) {
 	var skipped []string
 	for i, o := range options[:min(len(options), maxChecked)] {
-		m, err := s.manifest(ctx, o.tag)
+		m, err := l.manifest(ctx, o.tag)
 		if err != nil {
 			return seam.Bump{}, err
 		}
-		if p.rule.Follow != "" && m.digest != "" && m.digest == current.digest && (p.ref.Digest != "" || p.ref.Tag != o.tag) {
+		var current manifest
+		if l.archs[0] == "" || l.rule.Follow != "" {
+			if current, err = l.inUse(ctx); err != nil {
+				return seam.Bump{}, err
+			}
+		}
+		if l.archs[0] != "" {
+			current.archs = l.archs
+		}
+		if l.rule.Follow != "" && m.digest != "" && m.digest == current.digest && (l.ref.Digest != "" || l.ref.Tag != o.tag) {
 			return seam.Bump{Reason: o.tag + " is still the image in use"}, nil
 		}
-		if fault := m.lacks(current.archs); fault != "" {
+		fault := m.lacks(current.archs)
+		if fault == "" && !l.ruled() {
+			if fault, err = l.falseLeap(ctx, parseTag(o.tag)); err != nil {
+				return seam.Bump{}, err
+			}
+		}
+		if fault != "" {
 			skipped = append(skipped, o.tag+" "+fault)
 			continue
 		}
-		b := p.bump(options[i:], m.digest)
+		b := l.bump(options[i:], m.digest)
 		if len(skipped) > 0 {
 			b.Reason += "; skipped: " + strings.Join(skipped, ", ")
 		}
@@ -109,27 +142,33 @@ func firstUsable(ctx context.Context, s *session, p plan, options []option, curr
 	return seam.Bump{Reason: reason + strings.Join(skipped, ", ")}, nil
 }
 
-// Check confirms that an image exists for arch. An image that is a file has no
-// registry to ask, and passes.
-func (c *Client) Check(ctx context.Context, image, arch string) error {
+// Inspect confirms that an image exists for arch, and describes it. An image
+// that is a file has no registry to ask, and passes.
+func (c *Client) Inspect(ctx context.Context, image, arch string) (tuner.Build, error) {
 	ref, err := parseReference(image)
 	if errors.Is(err, errLocal) {
-		return nil
+		return tuner.Build{}, nil
 	} else if err != nil {
-		return fmt.Errorf("%w: %w", seam.ErrNoImage, err)
+		return tuner.Build{}, fmt.Errorf("%w: %w", seam.ErrNoImage, err)
 	}
 	s, err := c.session(ref)
 	if err != nil {
-		return err
+		return tuner.Build{}, err
 	}
-	m, err := s.manifest(ctx, cmp.Or(ref.Digest, ref.Tag, "latest"))
+	m, err := s.manifest(ctx, ref.identifier())
 	if err != nil {
-		return err
+		return tuner.Build{}, err
 	}
 	if fault := m.lacks([]string{archName(arch)}); fault != "" {
-		return fmt.Errorf("%w: %s %s", seam.ErrNoImage, image, fault)
+		return tuner.Build{}, fmt.Errorf("%w: %s %s", seam.ErrNoImage, image, fault)
 	}
-	return nil
+	f, err := s.facts(ctx, ref.identifier())
+	build := tuner.Build{Digest: m.digest, Created: f.created, Commit: f.commit, Source: f.source}
+	// A label may be left over from a base image, so the tag has the last word.
+	if commit := parseTag(ref.Tag).commit; !strings.HasPrefix(build.Commit, commit) {
+		build.Commit = commit
+	}
+	return build, err
 }
 
 // manifest is what a tag stands for. The digest is the index's where there is
@@ -137,6 +176,8 @@ func (c *Client) Check(ctx context.Context, image, arch string) error {
 type manifest struct {
 	digest string
 	archs  []string // for Linux
+	facts  facts    // of a single image
+	first  string   // of an index, the digest of its first image for Linux
 }
 
 // lacks says what keeps the image from running on all of archs, or returns "".

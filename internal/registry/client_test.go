@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -28,7 +27,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"nightjar/agent/seam"
-	"nightjar/internal/test/testenv"
+	"nightjar/internal/test/registrytest"
 	"nightjar/policies"
 )
 
@@ -85,39 +84,15 @@ func wantBump(t *testing.T, c *Client, image, arch, want, reason string) {
 func wantAskAgain(t *testing.T, c *Client, image, cause string) {
 	t.Helper()
 	_, nextErr := c.Next(t.Context(), image, "amd64")
-	for _, err := range []error{nextErr, c.Check(t.Context(), image, "amd64")} {
+	for _, err := range []error{nextErr, check(t, c, image, "amd64")} {
 		if err == nil || errors.Is(err, seam.ErrNoImage) || !strings.Contains(err.Error(), cause) {
 			t.Fatalf("%s: got %v, want a failed lookup (%s)", image, err, cause)
 		}
 	}
 }
 
-func startDockerRegistry(t *testing.T) string {
-	program, dir := testenv.Program(t, "docker-registry"), t.TempDir()
-	free := must(net.Listen("tcp", "127.0.0.1:0"))
-	host := free.Addr().String()
-	free.Close()
-	config := fmt.Sprintf("version: 0.1\nstorage: {filesystem: {rootdirectory: %q}}\nhttp: {addr: %q}\n", dir, host)
-	if err := os.WriteFile(filepath.Join(dir, "config.yml"), []byte(config), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	cmd := exec.CommandContext(t.Context(), program, "serve", filepath.Join(dir, "config.yml"))
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = cmd.Wait() })
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
-		if conn, err := net.Dial("tcp", host); err == nil {
-			conn.Close()
-			return host
-		}
-	}
-	t.Fatal("docker-registry did not start")
-	return ""
-}
-
 func TestDockerRegistry(t *testing.T) {
-	host := startDockerRegistry(t)
+	host := registrytest.StartDocker(t)
 	repo := host + "/team/srv"
 	c, _ := testClient(t, policies.Images{Mirrors: map[string]string{"nvcr.io": host}})
 	first := push(t, repo+":v2.0", "amd64", "arm64")
@@ -146,7 +121,7 @@ func TestDockerRegistry(t *testing.T) {
 		{host + "/team/absent:v1", "", seam.ErrNoImage},
 		{"not an image", "", seam.ErrNoImage},
 	} {
-		if err := c.Check(t.Context(), tc.image, tc.arch); !errors.Is(err, tc.want) {
+		if err := check(t, c, tc.image, tc.arch); !errors.Is(err, tc.want) {
 			t.Errorf("Check(%s, %q) = %v, want %v", tc.image, tc.arch, err, tc.want)
 		}
 	}
@@ -407,7 +382,7 @@ func TestAnIndexThatStatesNoPlatform(t *testing.T) {
 	}
 	c, _ := testClient(t, policies.Images{})
 	for arch, want := range map[string]error{"arm64": nil, "amd64": seam.ErrNoImage} {
-		if err := c.Check(t.Context(), h.repo+":v1", arch); !errors.Is(err, want) {
+		if err := check(t, c, h.repo+":v1", arch); !errors.Is(err, want) {
 			t.Errorf("%s: %v", arch, err)
 		}
 	}
@@ -435,4 +410,9 @@ func TestFollowingAMovingTag(t *testing.T) {
 	moved := push(t, h.repo+":nightly", "amd64")
 	skip(time.Hour)
 	wantBump(t, c, images["nightly"], "amd64", h.repo+":nightly@"+moved, "")
+}
+
+func check(t *testing.T, c *Client, image, arch string) error {
+	_, err := c.Inspect(t.Context(), image, arch)
+	return err
 }

@@ -1,12 +1,21 @@
 package registry
 
 import (
+	"fmt"
 	"maps"
 	"os"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"nightjar/internal/imageref"
+	"nightjar/internal/test/registrytest"
 	"nightjar/internal/test/testenv"
+	"nightjar/policies"
 )
 
 // TestHistory replays the image changes that InferenceX merged. Each is offered
@@ -53,5 +62,82 @@ func TestHistory(t *testing.T) {
 		"other line": 34, "no order": 30, "other repository": 23, "revert": 14, "toolkit alone": 2}
 	if !maps.Equal(counts, want) {
 		t.Errorf("got %v, want %v", counts, want)
+	}
+}
+
+// move is a recipe's change of image.
+type move struct{ day, from, to string }
+
+// movesIn reads a clone of InferenceX: its distinct changes of image, and the day on which each image first appears.
+func movesIn(t *testing.T, clone string) (moves []move, firstUsed map[string]time.Time) {
+	log := testenv.Git(t, clone, "log", "--first-parent", "--reverse", "--format=day %cs", "-p", "-U0", "-M", "--", "*-master.yaml")
+	imageLine := regexp.MustCompile(`(?m)^([-+])  image: *["']?([^\s"']+)`)
+	keyLine := regexp.MustCompile(`(?m)^[-+][a-z][\w.-]+:`)
+	firstUsed = map[string]time.Time{}
+	for _, commit := range strings.Split("\n"+log, "\nday ")[1:] {
+		day := commit[:len(time.DateOnly)]
+		for hunk := range strings.SplitSeq(commit, "\n@@") {
+			lines := imageLine.FindAllStringSubmatch(hunk, -1)
+			for _, m := range lines {
+				if image := imageref.Unpinned(m[2]); firstUsed[image].IsZero() {
+					firstUsed[image] = must(time.Parse(time.DateOnly, day))
+				}
+			}
+			if len(lines) != 2 || lines[0][1] == lines[1][1] || lines[0][2] == lines[1][2] || keyLine.MatchString(hunk) {
+				continue
+			}
+			m := move{day, lines[0][2], lines[1][2]}
+			if !slices.ContainsFunc(moves, func(old move) bool { return old.from == m.from && old.to == m.to && old.day >= since }) {
+				moves = append(moves, m)
+			}
+		}
+	}
+	return moves, firstUsed
+}
+
+const since = "2026-07-01"
+
+// TestRecentHistory offers each of InferenceX's recent changes from a registry. That is simulated: an image was
+// built on its tag's date, or else on the day of its first use, and vLLM's and SGLang's plain tags are for CUDA 13.
+func TestRecentHistory(t *testing.T) {
+	clone := os.Getenv("NIGHTJAR_INFERENCEX")
+	if clone == "" {
+		t.Skip("NIGHTJAR_INFERENCEX names no clone of InferenceX")
+	}
+	moves, firstUsed := movesIn(t, clone)
+	host := registrytest.Start(t)
+	c, _ := testClient(t, policies.Images{})
+	offered, chosen := 0, 0
+	for i, m := range moves {
+		from, to := must(parseReference(m.from)), must(parseReference(m.to))
+		undoes := slices.ContainsFunc(moves[:i], func(old move) bool { return old.from == m.to && old.to == m.from })
+		if m.day < since || from.plain() != to.plain() || undoes {
+			continue
+		}
+		repo := fmt.Sprintf("%s/change%d:", host, i)
+		for _, ref := range []reference{from, to} {
+			tag := parseTag(ref.Tag)
+			config := v1.ConfigFile{Created: v1.Time{Time: firstUsed[ref.with(ref.Tag, "")]}}
+			if tag.line.dated {
+				config.Created.Time = tag.date
+			}
+			if tag.line.toolkit == "" && tag.release() && !strings.Contains(ref.Repository, "rocm") {
+				config.Config.Env = []string{"CUDA_VERSION=13.0.1"}
+			}
+			registrytest.PushConfig(t, repo+ref.Tag, config)
+		}
+		b, err := c.Next(t.Context(), repo+from.Tag, "amd64")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if offered++; b.Image != "" {
+			chosen++
+		} else {
+			t.Logf("%s %.40s -> %.40s", m.day, from.Tag, to.Tag)
+		}
+	}
+	t.Logf("%d of %d are chosen", chosen, offered)
+	if offered == 0 || 4*chosen < 3*offered {
+		t.Error("the target is 75%")
 	}
 }

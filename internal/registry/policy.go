@@ -32,7 +32,9 @@ func newPlan(image string, cfg policies.Images) (plan, error) {
 	p := plan{ref: ref, current: parseTag(ref.Tag), skip: cfg.Skip}
 	i := slices.IndexFunc(cfg.Rules, func(r policies.ImageRule) bool { return ref.matches(r.Image, ref.Tag) })
 	if i < 0 {
-		p.stay = p.current.unordered()
+		if !p.current.byEvidence() {
+			p.stay = p.current.unordered()
+		}
 		return p, nil
 	}
 	p.rule = cfg.Rules[i]
@@ -47,11 +49,34 @@ func newPlan(image string, cfg policies.Images) (plan, error) {
 	return p, nil
 }
 
-// choose ranks a repository's tags. Their order in the list does not matter.
-func (p plan) choose(tags []string) choice {
-	tags = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(tags))), func(tag string) bool {
+// ruled reports whether a rule replaces the built-in order.
+func (p plan) ruled() bool { return p.rule.Image != "" }
+
+// allowed sorts a listing, and drops what images.skip names.
+func (p plan) allowed(tags []string) []string {
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(tags))), func(tag string) bool {
 		return slices.ContainsFunc(p.skip, func(pattern string) bool { return p.ref.matches(pattern, tag) })
 	})
+}
+
+// placed reports whether a listing has the current tag, or one that could be set against it.
+func (p plan) placed(tags []string) bool {
+	return p.rule.Follow != "" || slices.ContainsFunc(tags, func(name string) bool {
+		if p.rule.Tags != "" {
+			return p.pattern.MatchString(name)
+		}
+		return name == p.ref.Tag || parseTag(name).line == p.current.line
+	})
+}
+
+// unplaced is the failure of a listing that may be cut short, or of another repository.
+func (p plan) unplaced() error {
+	return fmt.Errorf("cannot look up %s: the listing has neither %s nor a tag to compare it with", p.ref.plain(), p.ref.Tag)
+}
+
+// choose ranks a repository's tags by their spelling. Their order in the list does not matter.
+func (p plan) choose(tags []string) choice {
+	tags = p.allowed(tags)
 	switch {
 	case p.rule.Follow != "" && !slices.Contains(tags, p.rule.Follow):
 		return none("the rule for %s follows %s, which is absent or skipped", p.rule.Image, p.rule.Follow)
@@ -59,6 +84,8 @@ func (p plan) choose(tags []string) choice {
 		return choice{options: []option{{p.rule.Follow, fmt.Sprintf("the rule for %s follows %s", p.rule.Image, p.rule.Follow), 1}}}
 	case p.rule.Tags != "":
 		return p.chooseByRule(tags)
+	case p.current.byEvidence():
+		return none("%s", p.current.unordered())
 	}
 	return choose(p.current, tags)
 }
@@ -89,12 +116,12 @@ func natural(a, b string) int {
 	})
 }
 
-const maxFallbacks = 10
+const maxFallbacks = 100
 
 // bump moves to the first of the options.
 func (p plan) bump(options []option, digest string) seam.Bump {
 	best := options[0]
-	b := seam.Bump{Image: p.ref.with(best.tag, digest), Reason: best.reason, Behind: best.behind}
+	b := seam.Bump{Image: p.ref.with(best.tag, digest), Reason: best.reason, Behind: best.behind, Moving: p.rule.Follow != ""}
 	for i, o := range options[1:] {
 		if o.behind < options[i].behind && len(b.Fallbacks) < maxFallbacks {
 			b.Fallbacks = append(b.Fallbacks, p.ref.with(o.tag, ""))

@@ -2,11 +2,13 @@
 //
 // Choosing is pure. A tag is read as a version or a date on a line: the GPU
 // family, variant, architecture and kind of toolkit that a bump must keep.
-// The Client lists tags, checks the chosen image's platform and pins its
-// digest. A lookup that fails is an error, never "up to date".
+// The Client lists tags, dates the images whose tags have no order, checks the
+// chosen image's platform and pins its digest. A lookup that fails is an
+// error, never "up to date".
 package registry
 
 import (
+	"cmp"
 	"errors"
 	"regexp"
 	"strings"
@@ -90,3 +92,6 @@ func wildcard(pattern, text string) bool {
 	}
 	return ok && strings.HasSuffix(text, parts[len(parts)-1])
 }
+
+// identifier is what the registry is asked for.
+func (r reference) identifier() string { return cmp.Or(r.Digest, r.Tag, "latest") }

@@ -44,6 +44,7 @@ type session struct {
 	client *Client
 	repo   name.Repository
 	puller *remote.Puller
+	pulls  int // manifests fetched, which a quota counts
 }
 
 func (c *Client) session(ref reference) (*session, error) {
@@ -105,7 +106,7 @@ func (s *session) try(ctx context.Context, question func(context.Context) error)
 	ctx, cancel := context.WithTimeout(ctx, longestLookup)
 	defer cancel()
 	if s.puller == nil {
-		auth, err := authn.Resolve(ctx, authn.DefaultKeychain, s.repo)
+		auth, err := authn.Resolve(ctx, keychain, s.repo)
 		if err != nil {
 			return err
 		}
@@ -219,63 +220,78 @@ func (s *session) resolve(ctx context.Context, ref name.Reference) (manifest, er
 		return s.fetch(ctx, ref)
 	}
 	digest := head.Digest.String()
-	archs, err := s.client.platforms.Get(ctx, digest, s.client.now(), func() ([]string, error) {
-		m, err := s.fetch(ctx, s.repo.Digest(digest))
-		return m.archs, err
+	return s.client.contents.Get(ctx, digest, s.client.now(), func() (manifest, error) {
+		return s.fetch(ctx, s.repo.Digest(digest))
 	})
-	return manifest{digest, archs}, err
+}
+
+// digest resolves a tag without a pull. It is empty if the registry does not say.
+func (s *session) digest(ctx context.Context, tag string) (digest string, err error) {
+	err = s.ask(ctx, func(ctx context.Context) error {
+		head, err := s.puller.Head(ctx, s.repo.Tag(tag))
+		if err == nil {
+			digest = head.Digest.String()
+		} else if unreachable(err) || refused(err) {
+			return err
+		}
+		return nil
+	})
+	return digest, err
 }
 
 func (s *session) fetch(ctx context.Context, ref name.Reference) (manifest, error) {
+	s.pulls++
 	desc, err := s.puller.Get(ctx, ref)
 	if err != nil {
 		return manifest{}, err
 	}
 	m := manifest{digest: desc.Digest.String()}
-	platforms, err := s.platformsOf(ctx, desc, true)
-	for _, p := range platforms {
-		// Attestations stand in an index as unknown/unknown.
-		if p != nil && cmp.Or(p.OS, "linux") == "linux" {
-			m.archs = list.AppendNew(m.archs, archName(p.Architecture))
-		}
-	}
+	err = s.read(ctx, &m, desc, true)
 	return m, err
 }
 
-// platformsOf reads an image's configuration or an index's entries. An entry
+// read takes in an image's configuration or an index's entries. An entry
 // need not state its platform, and the first few that do not are fetched.
-func (s *session) platformsOf(ctx context.Context, desc *remote.Descriptor, top bool) ([]*v1.Platform, error) {
+func (s *session) read(ctx context.Context, m *manifest, desc *remote.Descriptor, top bool) error {
 	if !desc.MediaType.IsIndex() {
 		image, err := desc.Image()
 		if err != nil {
-			return nil, err
+			return err
 		}
 		config, err := image.ConfigFile()
-		if err != nil {
-			return nil, err
+		if err == nil && m.runsOn(config.Platform()) {
+			m.facts = factsOf(config)
 		}
-		return []*v1.Platform{config.Platform()}, nil
+		return err
 	}
 	index, err := v1.ParseIndexManifest(bytes.NewReader(desc.Manifest))
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var platforms []*v1.Platform
 	for i, entry := range index.Manifests {
 		runnable := entry.MediaType.IsIndex() || entry.MediaType.IsImage()
 		if entry.Platform != nil || !runnable || !top || i >= maxChecked {
-			platforms = append(platforms, entry.Platform)
+			if m.runsOn(entry.Platform) && m.first == "" {
+				m.first = entry.Digest.String()
+			}
 			continue
 		}
 		child, err := s.puller.Get(ctx, s.repo.Digest(entry.Digest.String()))
-		if err != nil {
-			return nil, err
+		if err == nil {
+			err = s.read(ctx, m, child, false)
 		}
-		inner, err := s.platformsOf(ctx, child, false)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		platforms = append(platforms, inner...)
 	}
-	return platforms, nil
+	return nil
+}
+
+// runsOn adds a platform, if it is Linux. Attestations stand in an index as unknown/unknown.
+func (m *manifest) runsOn(p *v1.Platform) bool {
+	if p == nil || cmp.Or(p.OS, "linux") != "linux" {
+		return false
+	}
+	m.archs = list.AppendNew(m.archs, archName(p.Architecture))
+	return true
 }

@@ -18,6 +18,8 @@ type tag struct {
 	version  version
 	date     time.Time // in year 0 where the tag gives only month and day
 	rebuild  int       // a count after the date
+	build    numbers   // a count after the version
+	commit   string
 	forModel bool
 }
 
@@ -27,7 +29,7 @@ type line struct {
 	toolkit   string // cuda, rocm or none
 	versioned bool
 	dated     bool
-	yearless  bool
+	counted   bool // it has a build number, or a month and day
 	commit    bool
 }
 
@@ -108,9 +110,11 @@ var (
 	stackWord   = word(`(?:py|python|(?:py)?torch(?:-release)?-?)\d[\d.]*`)
 	dateWord    = word(`([a-z]*)(20\d\d)[-.]?(\d\d)[-.]?(\d\d)(?:[-t]?(\d{4})(\d\d)?)?(?:[-.](\d{1,3}))?`)
 	dayWord     = word(`(\d{4})(?:-(\d{1,2}))?`)
-	commitWord  = word(`g?[0-9a-f]{7,40}`)
+	commitWord  = word(`g?([0-9a-f]{7,40})`)
 	versionWord = word(`([a-z]*?)v?(\d+(?:\.\d+)+)(?:(?:[-.]?(rc|alpha|beta)|(a|b))\.?(\d*)|[-.]?(dev)\.?(\d+))?(?:[-.]?(pre|post)\.?(\d*))?`)
 	buildWord   = word(`(v)(\d{1,5})|(b|build-?)(\d{4,6})`)
+	countWord   = word(`(?:b|r|build-?)(\d{1,6}(?:\.\d+)*)|(\d{1,6})`)
+	gpuNumber   = regexp.MustCompile(`^-(b[1-9]00|[2-5]0[5-9]0)-$`)
 	stageWord   = word(`rc(\d+)`)
 	modelWord   = regexp.MustCompile(`-(deepseek|ds-?[rv]\d|glm|kimi|qwen|llama-?\d|gpt-?oss|minimax|mi[sx]tral|gemma|nemotron|mimo|hunyuan|ernie|step-?\d|phi-?\d)`)
 	sameWords   = strings.NewReplacer("x86_64", "amd64", "x86-64", "amd64", "aarch64", "arm64", "_", "-")
@@ -142,9 +146,12 @@ func parseTag(name string) tag {
 	}
 	t.takeDate(&rest)
 	t.takeVersion(&rest)
-	t.line.commit = rest.take(commitWord, "") != nil
-	if !t.line.dated && t.line.versioned {
-		t.takeDay(&rest)
+	if m := rest.take(commitWord, ""); m != nil {
+		t.commit = m[1]
+		t.line.commit = true
+	}
+	if !t.line.dated && t.line.versioned && !t.takeDay(&rest) {
+		t.takeCount(&rest)
 	}
 	words := strings.FieldsFunc(string(rest), func(r rune) bool { return r == '-' })
 	slices.Sort(words)
@@ -186,20 +193,6 @@ func (t *tag) takeDate(rest *spelling) {
 	}
 }
 
-func (t *tag) takeDay(rest *spelling) {
-	after := *rest
-	m := after.take(dayWord, "")
-	if m == nil {
-		return
-	}
-	if date, err := time.Parse("0102", m[1]); err == nil {
-		*rest = after
-		t.date = date
-		t.rebuild = atoi(m[2])
-		t.line.yearless = true
-	}
-}
-
 func (t *tag) takeVersion(rest *spelling) {
 	v := &t.version
 	if m := rest.take(versionWord, "$1"); m != nil {
@@ -221,3 +214,50 @@ func (t *tag) takeVersion(rest *spelling) {
 		v.stage = development
 	}
 }
+
+// takeDay reads a month and day. Such as 1012 may be a build number too.
+func (t *tag) takeDay(rest *spelling) bool {
+	after := *rest
+	m := after.take(dayWord, "")
+	if m == nil {
+		return false
+	}
+	date, err := time.Parse("0102", m[1])
+	if err != nil {
+		return false
+	}
+	*rest = after
+	t.date = date
+	t.build = numbers{atoi(m[1])}
+	t.rebuild = atoi(m[2])
+	t.line.counted = true
+	return true
+}
+
+// takeCount reads a build number. A bare one must follow the version, since after a word it is that word's: debian-12.
+func (t *tag) takeCount(rest *spelling) {
+	for from := 0; ; {
+		at := countWord.FindStringSubmatchIndex(string(*rest)[from:])
+		if at == nil {
+			return
+		}
+		before, tail := (*rest)[:from+at[0]], (*rest)[from+at[0]:]
+		m := tail.take(countWord, "")
+		if !gpuNumber.MatchString(m[0]) && (m[1] != "" || strings.HasSuffix(string(before), "-")) {
+			*rest = before + tail
+			t.build = parseNumbers(m[1] + m[2])
+			t.line.counted = true
+			return
+		}
+		from += at[1] - 1
+	}
+}
+
+// yearless reports whether the tag gives a month and day alone.
+func (t tag) yearless() bool { return t.line.counted && !t.date.IsZero() }
+
+// nightly reports whether the tag names a build of a day or of a commit.
+func (t tag) nightly() bool { return t.line.dated || t.line.commit && !t.line.versioned }
+
+// byEvidence reports whether only the registry can say what is newer on the tag's line.
+func (t tag) byEvidence() bool { return t.forModel || t.nightly() && !t.line.dated }

@@ -52,6 +52,12 @@ func NextInFile(image, file string, cfg policies.Images) (seam.Bump, error) {
 		}
 	}
 	if len(c.options) == 0 {
+		// A file is often a selection, in which any version can be compared.
+		names := slices.Collect(maps.Keys(digests))
+		versions := slices.ContainsFunc(parseAll(names), func(t tag) bool { return t.line.versioned || t.line.dated })
+		if !p.placed(names) && (!versions || p.ruled()) {
+			return seam.Bump{}, p.unplaced()
+		}
 		return seam.Bump{Reason: c.reason}, nil
 	}
 	best := c.options[0].tag

@@ -34,5 +34,6 @@ func (Format) Read(tree fs.FS) (seam.Repository, error) {
 	recipes := make([]tuner.Recipe, len(keys))
 	inParallel(len(keys), func(i int) { recipes[i] = r.describe(r.resolve(r.entries[keys[i]])) })
 	linkSiblings(recipes)
+	r.markTagOnly(recipes)
 	return seam.Repository{Recipes: recipes, Conventions: r.conventions()}, nil
 }

@@ -232,5 +232,10 @@ func (m Images) Next(_ context.Context, image, _ string) (seam.Bump, error) {
 	return seam.Bump{Image: m[image], Reason: "it is newer", Behind: 1}, nil
 }
 
-// Check finds every image.
-func (Images) Check(context.Context, string, string) error { return nil }
+// Inspect finds every image.
+func (Images) Inspect(context.Context, string, string) (tuner.Build, error) {
+	return tuner.Build{}, nil
+}
+
+// Between finds none.
+func (Images) Between(context.Context, string, string) ([]string, error) { return nil, nil }

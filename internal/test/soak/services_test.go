@@ -47,8 +47,16 @@ func (m mirror) Next(ctx context.Context, image, arch string) (seam.Bump, error)
 	return bump, err
 }
 
-func (m mirror) Check(ctx context.Context, image, arch string) error {
-	return m.client.Check(ctx, m.prefix+image, arch)
+func (m mirror) Inspect(ctx context.Context, image, arch string) (tuner.Build, error) {
+	return m.client.Inspect(ctx, m.prefix+image, arch)
+}
+
+func (m mirror) Between(ctx context.Context, older, newer string) ([]string, error) {
+	images, err := m.client.Between(ctx, m.prefix+older, m.prefix+newer)
+	for i, image := range images {
+		images[i] = strings.TrimPrefix(image, m.prefix)
+	}
+	return images, err
 }
 
 func (w *world) startServices() {
