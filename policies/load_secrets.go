@@ -2,10 +2,10 @@ package policies
 
 import (
 	"regexp"
-	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"nightjar/internal/redact"
 	"nightjar/internal/yamlfile"
 )
 
@@ -13,18 +13,12 @@ var (
 	secretKey   = regexp.MustCompile(`(?i)(^|[_-])(token|api[_-]?key|secret|password|passwd|private[_-]?key|access[_-]?key)$`)
 	variableKey = regexp.MustCompile(`(?i)(token|key|secret|password|webhook|url)[_-]?env$`)
 	reference   = regexp.MustCompile(`^\$\{?[A-Za-z_]\w*\}?$`)
-	secretText  = regexp.MustCompile(strings.Join([]string{
-		`\b(gh[pousr]_[A-Za-z0-9]{16,}|github_pat_\w{16,}|glpat-[\w-]{16,}|hf_[A-Za-z0-9]{24,}|sk-[\w-]{20,}|nvapi-[\w-]{20,}|xox[a-z]-[\w-]{10,})`,
-		`-----BEGIN [A-Z ]*PRIVATE KEY`,
-		`hooks\.slack\.com/services/\w+/\w+/\w+`,
-		`://[^/\s:@]*:[^/\s@$][^/\s@]*@`, // a URL with a password
-	}, "|"))
 )
 
 // IsSecret reports whether a setting, by its name or by its text, seems to
 // hold a credential. A reference such as $HF_TOKEN is none.
 func IsSecret(name, text string) bool {
-	return secretText.MatchString(text) || secretKey.MatchString(name) && text != "" && !reference.MatchString(text)
+	return redact.Shaped(text) || secretKey.MatchString(name) && text != "" && !reference.MatchString(text)
 }
 
 // refuseSecrets finds a credential written in the settings, and never quotes it.
@@ -32,10 +26,10 @@ func refuseSecrets(n *yamlfile.Node) error {
 	for _, child := range append(n.Entries(), n.Items()...) {
 		key, text := child.Key(), child.Text()
 		switch {
-		case secretText.MatchString(key):
+		case redact.Shaped(key):
 			return n.Errorf("a key here looks like a secret; remove it, and revoke it if this file was ever shared")
 		case variableKey.MatchString(key) && text != "" && (len(text) > 64 || !syntax.ValidName(text) ||
-			secretText.MatchString(text)):
+			redact.Shaped(text)):
 			return child.Errorf("this is not the name of an environment variable; write the name alone, without $, " +
 				"and keep the secret itself in that variable")
 		case IsSecret(key, text):

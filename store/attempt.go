@@ -2,6 +2,7 @@ package store
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -95,6 +96,17 @@ type Ending struct {
 	Stage   CleanupStage `json:"stage"`
 	Log     string       `json:"log,omitempty"` // of the launch whose failure ended it
 	Excerpt string       `json:"excerpt,omitempty"`
+}
+
+// Excerpt returns what may be shown of the log of the launch whose failure ended an attempt.
+func (a *Attempt) Excerpt() string {
+	switch {
+	case a.Ending == nil || a.Ending.Excerpt == "":
+		return ""
+	case slices.ContainsFunc(a.Subjects, func(s Subject) bool { return s.Recipe.Private() }):
+		return "The log is not quoted, since it may hold a dataset's prompts."
+	}
+	return a.Ending.Excerpt
 }
 
 // CleanupStage is the next thing that cleanup does.

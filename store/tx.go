@@ -10,6 +10,8 @@ import (
 	"slices"
 
 	bolt "go.etcd.io/bbolt"
+
+	"nightjar/internal/redact"
 )
 
 // Tx is one transaction. Its methods return no errors: the first one is kept,
@@ -43,6 +45,7 @@ func put[T any](tx *Tx, b bucket, key []byte, value T) {
 		tx.fail(fmt.Errorf("saving a record of %s: %w", b, err))
 		return
 	}
+	data = redact.JSON(data) // a job takes its recipe's credentials from the commit
 	tx.fail(tx.bucket(b).Put(key, seal(key, data)))
 }
 

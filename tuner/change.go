@@ -4,6 +4,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"nightjar/internal/input"
+	"nightjar/internal/redact"
 )
 
 // Change turns the control into the candidate. Flags are named without their
@@ -21,6 +24,20 @@ type Change struct {
 // Empty reports whether the change leaves a recipe as it is.
 func (c Change) Empty() bool {
 	return c.Image == "" && len(c.Rename)+len(c.Set)+len(c.Unset)+len(c.Env)+len(c.UnsetEnv) == 0
+}
+
+// CheckSecrets refuses a change that would write a credential, or the mark that
+// is left of one, into the repository. Its error does not quote the value.
+func (c Change) CheckSecrets() error {
+	for _, settings := range []map[string]string{c.Set, c.Env, {"the image": c.Image}} {
+		for _, name := range slices.Sorted(maps.Keys(settings)) {
+			if strings.Contains(redact.Setting(name, settings[name]), redact.Placeholder) {
+				return input.Errorf("the value of %s looks like a credential, which a change would commit and publish; "+
+					"keep it in Nightjar's environment, where a server finds it", name)
+			}
+		}
+	}
+	return nil
 }
 
 // Words spells the change as command-line arguments, in a fixed order.

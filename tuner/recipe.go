@@ -13,6 +13,7 @@ package tuner
 
 import (
 	"maps"
+	"slices"
 
 	"nightjar/internal/imageref"
 	"nightjar/policies/engines"
@@ -122,6 +123,14 @@ func (r Recipe) At(id PointID) Settings {
 		maps.Copy(s.Env, layer.Env)
 	}
 	return s
+}
+
+// Private reports whether a recipe's logs may hold someone's prompts, so that
+// no text of theirs may be quoted. InferenceX's agentic traces are public.
+func (r Recipe) Private() bool {
+	return slices.ContainsFunc(r.Points, func(p Point) bool {
+		return p.Dataset != "" && (p.Dataset != Agentic || !r.Benchmark)
+	})
 }
 
 // SameImage compares image names, ignoring the spellings of one image: enroot's # for a slash, Docker

@@ -74,6 +74,9 @@ func (s *Snapshot) Differing(other *Snapshot) []tuner.Key {
 
 // Edit returns the files that a change gives. See seam.Format.
 func (s *Snapshot) Edit(keys []tuner.Key, change tuner.Change, link seam.PullLink) (seam.Edit, error) {
+	if err := change.CheckSecrets(); err != nil {
+		return seam.Edit{}, err
+	}
 	return s.format.Edit(s.tree, keys, change, link)
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"io"
 	"strings"
@@ -15,7 +16,8 @@ type app struct {
 	stateDir   string
 	json       bool
 
-	stdout, stderr io.Writer
+	stdout, stderr io.Writer // they redact
+	terminal       io.Writer // standard error itself
 
 	homeDir string // what home has found
 }
@@ -23,8 +25,10 @@ type app struct {
 // show prints a command's result: as JSON with --json, otherwise through text.
 func show[T any](a *app, result T, text func(io.Writer)) error {
 	if !a.json {
-		text(a.stdout)
-		return nil
+		var whole bytes.Buffer // a credential's name and its value must be written together
+		text(&whole)
+		_, err := whole.WriteTo(a.stdout)
+		return err
 	}
 	enc := json.NewEncoder(a.stdout)
 	enc.SetIndent("", "  ")

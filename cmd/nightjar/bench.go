@@ -84,7 +84,7 @@ func bench(cmd *cobra.Command, a *app, cfg loadgen.Config) error {
 		}
 		cfg.Limits = settings.Verdict.Limits
 	}
-	if file, ok := a.stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+	if file, ok := a.terminal.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
 		cfg.Progress = func(p loadgen.Progress) { fmt.Fprint(a.stderr, eraseLine, p) }
 	}
 	result, err := loadgen.Run(cmd.Context(), cfg)

@@ -64,7 +64,7 @@ func (f *changeFlags) change() (c tuner.Change, err error) {
 	if len(c.When) > 0 && len(c.Set)+len(c.Env) == 0 {
 		return tuner.Change{}, input.Errorf("--when limits only --set and --env; give one of them, or leave it out")
 	}
-	return c, nil
+	return c, c.CheckSecrets()
 }
 
 func asFlag(text string) (string, error) {

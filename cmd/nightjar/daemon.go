@@ -117,7 +117,7 @@ func (d *daemon) logTo(w io.Writer, level slog.Leveler) *slog.Logger {
 // A token that the settings name is known to its owner, and is never printed.
 func (d *daemon) showLink() {
 	if settings := d.setup.web; settings.Kept {
-		d.logTo(d.stderr, slog.LevelInfo).Info("Sign in to the dashboard",
+		d.logTo(d.terminal, slog.LevelInfo).Info("Sign in to the dashboard",
 			"link", settings.Link(d.listening), "token_file", d.session.dir.path(web.TokenFile))
 	}
 }

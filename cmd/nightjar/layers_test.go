@@ -19,6 +19,7 @@ import (
 // layers lists packages from the bottom up. Any other is an adapter, which
 // stands between the agent and the command.
 var layers = [][]string{
+	{"internal/redact"},
 	{"internal/atomicfile", "internal/bug", "internal/keylock", "internal/input", "internal/shellword", "internal/list", "internal/imageref"},
 	{"internal/yamlfile"},
 	{"policies"},

@@ -16,6 +16,7 @@ import (
 
 	"nightjar/internal/bug"
 	"nightjar/internal/input"
+	"nightjar/internal/redact"
 )
 
 // errFound ends a command that has printed the problem it was asked to look for.
@@ -34,11 +35,11 @@ func main() {
 
 // execute runs one command line and returns its exit status.
 func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	a := &app{stdout: stdout, stderr: stderr}
+	a := &app{stdout: redact.Writer(stdout, os.Environ()), stderr: redact.Writer(stderr, os.Environ()), terminal: stderr}
 	root := newRoot(a)
 	root.SetArgs(args)
-	root.SetOut(stdout)
-	root.SetErr(stderr)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
 	// Whatever cobra refuses before a command runs is bad usage.
 	started := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
@@ -60,10 +61,10 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	case errors.Is(err, errFound):
 		return 1
 	case !started && bug.Stack(err) == "":
-		fmt.Fprintf(stderr, "nightjar: %v\nSee '%s --help'.\n", err, cmd.CommandPath())
+		fmt.Fprintf(a.stderr, "nightjar: %v\nSee '%s --help'.\n", err, cmd.CommandPath())
 		return 2
 	}
-	fmt.Fprintln(stderr, "nightjar:", bug.Describe(err))
+	fmt.Fprintln(a.stderr, "nightjar:", bug.Describe(err))
 	if input.IsError(err) {
 		return 2
 	}

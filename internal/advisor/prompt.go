@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"nightjar/agent/seam"
+	"nightjar/internal/redact"
 	"nightjar/internal/report"
-	"nightjar/internal/runners/secrets"
 	"nightjar/tuner"
 )
 
@@ -50,12 +50,12 @@ type prompt struct {
 
 // writePrompt gives the log and the release notes no more than the question's
 // tokens can spare. As JSON strings, they cannot pose as anything else.
-func writePrompt(q seam.Question, notes string, hide *strings.Replacer) string {
+func writePrompt(q seam.Question, notes string, hide *redact.Redactor) string {
 	r := q.Recipe
 	hidden := func(settings map[string]string) map[string]string {
 		shown := map[string]string{}
 		for name, value := range settings {
-			shown[name] = report.Clip(hide.Replace(value), 300)
+			shown[name] = report.Clip(hide.Replace(redact.Setting(name, value)), 300)
 		}
 		return shown
 	}
@@ -71,11 +71,13 @@ func writePrompt(q seam.Question, notes string, hide *strings.Replacer) string {
 	if q.Failure != nil {
 		p.FailedChange = hide.Replace(q.Change.String())
 		p.Failure = hide.Replace(string(q.Failure.Kind) + ": " + q.Failure.Detail)
-		p.Log = clipMiddle(hide.Replace(q.Failure.Excerpt), min(spare, mostLog))
+		if !r.Private() {
+			p.Log = clipMiddle(hide.Replace(q.Failure.Excerpt), min(spare, mostLog))
+		}
 	}
 	p.ReleaseNotes = report.Clip(hide.Replace(notes), min(spare, mostNotes))
 	var text strings.Builder
-	encoder := json.NewEncoder(&text)
+	encoder := json.NewEncoder(redact.Writer(&text, nil))
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(p) // strings cannot fail
 	return text.String()
@@ -83,7 +85,7 @@ func writePrompt(q seam.Question, notes string, hide *strings.Replacer) string {
 
 // redactor hides the key, and whatever is named like a credential in the recipe
 // or in Nightjar's own environment.
-func redactor(r tuner.Recipe, key string) *strings.Replacer {
+func redactor(r tuner.Recipe, key string) *redact.Redactor {
 	entries := os.Environ()
 	for _, layer := range append(slices.Collect(maps.Values(r.ByPoint)), r.Settings) {
 		for _, settings := range []map[string]string{layer.Args, layer.Env} {
@@ -92,7 +94,7 @@ func redactor(r tuner.Recipe, key string) *strings.Replacer {
 			}
 		}
 	}
-	return secrets.Redactor(append(secrets.In(entries), key))
+	return redact.New(append(redact.In(entries), key))
 }
 
 // clipMiddle keeps a log's first errors and its end.

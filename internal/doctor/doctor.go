@@ -14,6 +14,7 @@ import (
 	"nightjar/agent"
 	"nightjar/agent/seam"
 	"nightjar/internal/checklist"
+	"nightjar/internal/redact"
 	"nightjar/internal/runners/secrets"
 	"nightjar/policies"
 )
@@ -43,7 +44,7 @@ type exam struct {
 // Run makes the checks, and hands each one to each as soon as it is known.
 func Run(ctx context.Context, s Setup, each func(checklist.Check)) Report {
 	_, withheld := secrets.Withhold(os.Environ(), s.Config.SecretVariables())
-	redactor := secrets.Redactor(append(withheld, secrets.In(os.Environ())...))
+	redactor := redact.New(append(withheld, redact.In(os.Environ())...))
 	report := Report{OK: true}
 	e := &exam{Setup: s, List: func(c checklist.Check) {
 		c.Detail = redactor.Replace(c.Detail)

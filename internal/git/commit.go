@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"nightjar/internal/input"
+	"nightjar/internal/redact"
 	"nightjar/tuner"
 )
 
@@ -38,7 +39,7 @@ func (c *Clone) Commit(ctx context.Context, d Draft) (tuner.Commit, error) {
 	for _, p := range d.Parents {
 		args = append(args, "-p", string(p))
 	}
-	out, err := c.run(ctx, call{args: args, env: identity(d.At), stdin: []byte(d.Message + "\n")})
+	out, err := c.run(ctx, call{args: args, env: identity(d.At), stdin: []byte(redact.Text(d.Message) + "\n")})
 	if err != nil {
 		return "", err
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"nightjar/internal/input"
+	"nightjar/internal/redact"
 	"nightjar/tuner"
 )
 
@@ -13,10 +14,17 @@ import (
 const maxText = 32 << 20
 
 // Diff returns the changes from one commit to another, for people to read: a
-// file in UTF-16, which git takes for binary, is shown as its text.
+// file in UTF-16, which git takes for binary, is shown as its text, and
+// credentials are redacted.
 func (c *Clone) Diff(ctx context.Context, from, to tuner.Commit) (string, error) {
 	diff := func(a, b string) (string, error) {
-		return c.git(ctx, "diff-tree", "-p", "--no-color", "--no-ext-diff", a, b)
+		patch, err := c.git(ctx, "diff-tree", "-p", "--no-color", "--no-ext-diff", a, b)
+		if err != nil {
+			return "", err
+		}
+		// The name that marks a credential may lie before a hunk, or be cut off in its heading.
+		wide, err := c.git(ctx, "diff-tree", "-p", "--no-color", "--no-ext-diff", "--unified=100", a, b)
+		return redact.New(redact.Find(wide)).Replace(patch), err
 	}
 	patch, err := diff(string(from), string(to))
 	if err != nil || !strings.Contains(patch, "\nBinary files ") {

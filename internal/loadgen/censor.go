@@ -1,10 +1,17 @@
 package loadgen
 
 import (
+	"bytes"
+	"encoding/json"
+	"errors"
 	"hash/maphash"
+	"io"
+	"io/fs"
 	"regexp"
 	"strings"
 	"unicode/utf8"
+
+	"nightjar/internal/input"
 )
 
 // Censor takes a dataset's prompts out of what a server prints. It cuts each
@@ -18,7 +25,7 @@ const removed = "[prompt removed]"
 
 // promptField matches the fields in which servers log a request, as text or as
 // tokens, and the cut in a line that is so long that it comes in parts.
-var promptField = regexp.MustCompile(`(?:\b(?:prompt|prompt_token_ids|input_ids|messages|content)["']?[:=] ?|\btext=)["'\[]|` + regexp.QuoteMeta(removed))
+var promptField = regexp.MustCompile(`(?:\b(?:prompt|prompt_token_ids|input_ids|messages|content|instruction)["']?[:=] ?|\btext=)b?["'\[]|` + regexp.QuoteMeta(removed))
 
 // openingSizes are how many letters a line is known by: the most that it has.
 // A shorter line is too likely to occur in any log.
@@ -39,7 +46,55 @@ func (c *Censor) Learn(set Dataset) {
 	}
 }
 
+// LearnFile adds every string of a JSON file, or else every line and cell: a
+// harness may print any part of a record, and may have a format of its own.
+func (c *Censor) LearnFile(files fs.FS, name string) {
+	c.Learn(Dataset{})
+	data, err := readFile(files, name)
+	if err == nil {
+		data, err = input.Text(name, data)
+	}
+	if err != nil {
+		return // it has no text to learn
+	}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	for {
+		token, err := decoder.Token()
+		if errors.Is(err, io.EOF) {
+			return
+		} else if err != nil {
+			break
+		}
+		if text, ok := token.(string); ok && !isName(text) {
+			c.learn(text)
+		}
+	}
+	c.learn(string(data))
+	for cell := range bytes.FieldsFuncSeq(data, func(r rune) bool { return strings.ContainsRune("\",;\t\n", r) }) {
+		if text := string(cell); !isName(text) {
+			c.learn(text)
+		}
+	}
+}
+
+// isName reports whether a text is one ASCII word, as a key or a model's name is. Logs need those.
+func isName(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r >= utf8.RuneSelf })
+}
+
+// learn takes a text as it is and as before sees it, since it may itself hold an escape.
 func (c *Censor) learn(text string) {
+	for range maxEscaping {
+		c.learnLines(text)
+		plain := unescape(text)
+		if plain == text {
+			return
+		}
+		text = plain
+	}
+}
+
+func (c *Censor) learnLines(text string) {
 	letters := make([]byte, 0, openingSizes[0])
 	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
 		letters = opening(letters, line)
@@ -81,12 +136,29 @@ func (c *Censor) Clean(text string) string {
 	var clean strings.Builder
 	for line := range strings.Lines(text) {
 		body := strings.TrimRight(line, "\r\n")
-		if cut := c.cut(body); cut >= 0 {
-			line = body[:cut] + removed + line[len(body):]
+		if kept, cut := c.before(body); cut {
+			line = kept + removed + line[len(body):]
 		}
 		clean.WriteString(line)
 	}
 	return clean.String()
+}
+
+// before returns what comes before a line's first prompt, however often that has been escaped.
+func (c *Censor) before(line string) (kept string, cut bool) {
+	for range maxEscaping {
+		if at := c.cut(line); at >= 0 {
+			line = line[:at]
+			kept = line
+			cut = true
+		}
+		plain := unescape(line)
+		if plain == line {
+			break
+		}
+		line = plain
+	}
+	return kept, cut
 }
 
 // cut returns where a prompt begins in a line, or -1.

@@ -3,6 +3,7 @@ package loadgen
 import (
 	"strings"
 	"testing"
+	"testing/fstest"
 )
 
 func censorOf(dataset string) *Censor {
@@ -53,4 +54,40 @@ func FuzzCensor(f *testing.F) {
 			t.Errorf("got %q", got)
 		}
 	})
+}
+
+func TestCensor_SeesThroughEscapes(t *testing.T) {
+	c := censorOf(`{"prompt": "Größe des Pakets 📦 ZEBRA fehlt"}` + "\n" + `{"prompt": "It's 100%25 the <ZEBRA> \\u00e9 parcel"}`)
+	for _, line := range []string{
+		`Gr\u00f6\u00dfe des Pakets \ud83d\udce6 ZEBRA fehlt`,
+		`Gr\\u00f6\\u00dfe des Pakets \\ud83d\\udce6 ZEBRA fehlt`,
+		`Gr\xf6\xdfe des Pakets \U0001f4e6 ZEBRA fehlt`,
+		`Gr\xc3\xb6\xc3\x9fe des Pakets \xf0\x9f\x93\xa6 ZEBRA fehlt`,
+		`Gr\303\266\303\237e des Pakets \360\237\223\246 ZEBRA fehlt`,
+		`Gr%C3%B6%C3%9Fe%20des%20Pakets%20%F0%9F%93%A6%20ZEBRA%20fehlt`,
+		`It&#39;s 100%25 the &lt;ZEBRA&gt; \u00e9 parcel`,
+		`It\u0027s 100%25 the \u003cZEBRA\u003e \\u00e9 parcel`,
+		`{\"prompt\": \"ZEBRA\"}`,
+	} {
+		if got := c.Clean("got " + line + "\n"); strings.Contains(got, "ZEBRA") || !strings.HasPrefix(got, "got ") {
+			t.Errorf("%s became %s", line, got)
+		}
+	}
+	if line := `50%25 of \u00e9 done`; c.Clean(line) != line {
+		t.Errorf("a line without a prompt became %s", c.Clean(line))
+	}
+}
+
+func TestCensor_LearnsAHarnessesOwnFormat(t *testing.T) {
+	for _, file := range []string{
+		`{"ticket": {"served_model_name": "org/some-long-name", "complaint": "The parcel ZEBRA never came"}}`,
+		"served_model_name;complaint\norg/some-long-name;The parcel ZEBRA never came\n",
+	} {
+		var c Censor
+		c.LearnFile(fstest.MapFS{"d": {Data: []byte(file)}}, "d")
+		got := c.Clean("loading org/some-long-name\nfailed on The parcel ZEBRA never came")
+		if got != "loading org/some-long-name\nfailed on "+removed {
+			t.Errorf("with %s: %q", file, got)
+		}
+	}
 }

@@ -78,7 +78,7 @@ func (p page) failureLog() {
 			if e.Log != "" {
 				p.paragraph("Kept in", e.Log)
 			}
-			p.code("text", Clip(e.Excerpt, 2000+16*p.rows))
+			p.code("text", Clip(p.Excerpt(), 2000+16*p.rows))
 		})
 	}
 }

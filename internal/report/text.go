@@ -5,18 +5,21 @@ import (
 	"regexp"
 	"strings"
 	"unicode"
+
+	"nightjar/internal/redact"
 )
 
 var terminalEscape = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
 
-// Printable drops what could steer a terminal or reorder a line.
+// Printable drops credentials, and what could steer a terminal or reorder a
+// line. All outside text crosses it on its way to a report, a page or the digest.
 func Printable(text string) string {
-	return strings.Map(func(r rune) rune {
+	return redact.Text(strings.Map(func(r rune) rune {
 		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
 			return -1
 		}
 		return r
-	}, terminalEscape.ReplaceAllString(strings.ToValidUTF8(text, "\ufffd"), ""))
+	}, terminalEscape.ReplaceAllString(strings.ToValidUTF8(text, "\ufffd"), "")))
 }
 
 // Line makes any text safe to print as one line of a terminal.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"nightjar/internal/control"
+	"nightjar/internal/redact"
 	"nightjar/internal/report"
 	"nightjar/store"
 	"nightjar/tuner"
@@ -48,7 +49,7 @@ func route[T any](s *Server, mux *http.ServeMux, method, path string, answer fun
 func writeJSON[T any](w http.ResponseWriter, status int, value T) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(value) // the caller may have gone
+	_ = json.NewEncoder(redact.Writer(w, nil)).Encode(value) // the caller may have gone
 }
 
 // instant is null where a time is not set.

@@ -14,6 +14,9 @@ import (
 // Vet checks a change that a person asked for. It returns an input error for
 // what must never be measured, and otherwise what a reviewer should know.
 func Vet(r tuner.Recipe, c tuner.Change, k engines.Knowledge) (cautions []string, err error) {
+	if err := c.CheckSecrets(); err != nil {
+		return nil, err
+	}
 	s, after := newSetup(r, tuner.Change{}, k), newSetup(r, c, k)
 	for _, a := range assignments(c.Set, c.Env) {
 		if why, bad := s.marks(engines.Forbidden, a); bad && !s.prescribesAcceptance(a.Name) {

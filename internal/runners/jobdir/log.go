@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"nightjar/internal/atomicfile"
+	"nightjar/internal/redact"
 )
 
 const (
@@ -79,7 +80,7 @@ func (l *boundedLog) dropMiddle() error {
 }
 
 // Redact rewrites a log if it holds a secret.
-func Redact(path string, redactor *strings.Replacer) error {
+func Redact(path string, redactor *redact.Redactor) error {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return err

@@ -13,9 +13,9 @@ import (
 	"syscall"
 	"time"
 
+	"nightjar/internal/redact"
 	"nightjar/internal/runners/jobdir"
 	"nightjar/internal/runners/process"
-	"nightjar/internal/runners/secrets"
 	"nightjar/policies"
 )
 
@@ -143,7 +143,7 @@ func (l lease) run(ctx context.Context, name, command, jobsDir string, env []str
 	}
 	said := jobdir.Excerpt(path)
 	if said = said[strings.LastIndexByte(said, '\n')+1:]; said != "" {
-		ending += ": " + secrets.Redactor(secrets.In(env)).Replace(said)
+		ending += ": " + redact.New(redact.In(env)).Replace(said)
 	}
 	return fmt.Errorf("the %s hook %s; see %s", name, ending, path)
 }

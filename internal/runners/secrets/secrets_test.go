@@ -19,14 +19,3 @@ func TestWithhold(t *testing.T) {
 		t.Errorf("withheld %q", values)
 	}
 }
-
-func TestRedactor(t *testing.T) {
-	values := secrets.In([]string{
-		"HF_TOKEN=abcdefg", "--api-key=abcdefghij", "APP_PRIVATE_KEY=first line\r\nsecond line\n",
-		"MAX_NUM_TOKENS=131072", "TOKENIZER=org/model", "API_KEY=EMPTY",
-	})
-	got := secrets.Redactor(values).Replace("abcdefghij abcdefg > second line 131072 org/model EMPTY")
-	if want := "[redacted] [redacted] > [redacted] 131072 org/model EMPTY"; got != want {
-		t.Errorf("got %q", got)
-	}
-}

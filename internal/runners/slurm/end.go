@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"nightjar/internal/redact"
 	"nightjar/internal/runners/jobdir"
 	"nightjar/internal/runners/secrets"
 	"nightjar/tuner"
@@ -76,7 +77,7 @@ func (r *Runner) conclude(dir jobdir.Dir, spec jobdir.Spec, a allocation, why st
 // redact removes Nightjar's own secrets, which the worker was never told.
 func (r *Runner) redact(status tuner.JobStatus) error {
 	_, withheld := secrets.Withhold(os.Environ(), r.cfg.SecretVariables())
-	redactor := secrets.Redactor(withheld)
+	redactor := redact.New(withheld)
 	for _, launch := range status.Launches {
 		if f := launch.Failure; f != nil {
 			f.Detail, f.Excerpt = redactor.Replace(f.Detail), redactor.Replace(f.Excerpt)

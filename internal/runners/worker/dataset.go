@@ -26,6 +26,9 @@ func (w *worker) readDatasets() {
 					set, err := st.setup.Workload.ReadDataset(os.DirFS(l.datasetHome(st)))
 					w.datasets[l.datasetPath(st)] = dataset{set, err}
 					w.censor.Learn(set)
+					if l.recipe.Script != "" || l.recipe.Eval != "" {
+						w.censor.LearnFile(os.DirFS(l.datasetHome(st)), st.setup.Workload.Dataset)
+					}
 				}
 			}
 		}

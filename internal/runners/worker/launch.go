@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"nightjar/internal/recipes/native"
+	"nightjar/internal/redact"
 	"nightjar/internal/runners/jobdir"
 	"nightjar/internal/runners/neighbour"
 	"nightjar/internal/runners/process"
-	"nightjar/internal/runners/secrets"
 	"nightjar/tuner"
 )
 
@@ -47,11 +47,11 @@ func (w *worker) launch(ctx context.Context, index int) (failed bool, err error)
 	l := &launch{worker: w, Launch: w.Job.Launches[index], index: index}
 	l.result = tuner.LaunchResult{Node: w.node, Started: time.Now(), Log: w.dir.LogFile(index)}
 	stages, outcome := l.plan()
-	known := slices.Clone(w.secrets)
+	known := slices.Concat(w.secrets, redact.Find(l.recipe.Serve, l.recipe.Script, l.recipe.Eval))
 	for _, s := range stages {
-		known = append(known, secrets.In(slices.Concat(entries(s.Env), flagEntries(l.words(s.Setup))))...)
+		known = append(known, redact.In(slices.Concat(entries(s.Env), flagEntries(l.words(s.Setup))))...)
 	}
-	redactor := secrets.Redactor(known)
+	redactor := redact.New(known)
 	if l.log, err = openLog(l.result.Log, func(text string) string { return w.censor.Clean(redactor.Replace(text)) }); err != nil {
 		return true, err
 	}

@@ -17,12 +17,12 @@ import (
 	"nightjar/internal/input"
 	"nightjar/internal/loadgen"
 	"nightjar/internal/recipes/native"
+	"nightjar/internal/redact"
 	"nightjar/internal/runners/container"
 	"nightjar/internal/runners/gpu"
 	"nightjar/internal/runners/jobdir"
 	"nightjar/internal/runners/neighbour"
 	"nightjar/internal/runners/process"
-	"nightjar/internal/runners/secrets"
 	"nightjar/policies"
 	"nightjar/tuner"
 )
@@ -80,7 +80,7 @@ func Run(ctx context.Context, dir jobdir.Dir, withheld io.Reader) error {
 	}
 	w := &worker{Spec: spec, dir: dir, family: process.Found(spec.Mark)}
 	_ = json.NewDecoder(withheld).Decode(&w.secrets) // there is none under Slurm, or if the daemon died just now
-	w.secrets = append(w.secrets, secrets.In(os.Environ())...)
+	w.secrets = append(w.secrets, redact.In(os.Environ())...)
 	w.node, _ = os.Hostname()
 	return w.run(w.watch(ctx))
 }
@@ -137,7 +137,7 @@ func (w *worker) run(ctx context.Context) error {
 	} else if err != nil {
 		cause = failure(err)
 	}
-	cause.Detail = secrets.Redactor(w.secrets).Replace(cause.Detail)
+	cause.Detail = redact.New(w.secrets).Replace(cause.Detail)
 	_, err = w.dir.Finish(w.Job, time.Now(), cause)
 	return err
 }
