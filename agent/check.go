@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"nightjar/agent/seam"
@@ -19,7 +20,7 @@ const shortestCommit = 12
 // requestCheck pins the head of a pull request for a check.
 func (k *kit) requestCheck(ctx context.Context, r store.Request) (decision, error) {
 	if r.Pull == 0 {
-		return nil, input.Errorf("a check is asked for in a comment on the pull request")
+		return k.requestCheckOfRef(ctx, r)
 	}
 	live, err := store.Read(k.Store, (*store.Tx).LiveAttempts)
 	if err != nil {
@@ -77,4 +78,79 @@ func (k *kit) newCheck(branch string, head tuner.Commit, on *store.Pull) *task {
 		t.Pull = &store.Pull{Stage: store.PullWatched, Number: on.Number, URL: on.URL, State: on.State, Branch: on.Branch}
 	}
 	return t
+}
+
+// requestCheckOfRef begins a check of a branch, tag or commit, in a night of its own or the one under way.
+func (k *kit) requestCheckOfRef(ctx context.Context, r store.Request) (decision, error) {
+	base, err := k.repo.Base(ctx, 0)
+	if err != nil {
+		return nil, err
+	}
+	head, err := k.fetchRef(ctx, r.Target)
+	if err != nil {
+		return nil, err
+	}
+	t := k.newCheck(base.Branch, head, nil)
+	if t.From, err = k.forkOf(ctx, head, r.Base, base.Commit); err != nil {
+		return nil, err
+	}
+	return func(l *loop) (o outcome, err error) {
+		control, _, err := l.tonight()
+		if err != nil {
+			return o, err
+		}
+		if control.Paused {
+			return o, errPaused
+		}
+		o.text = fmt.Sprintf("checks %s against %s.", head, t.From)
+		o.write = func(tx *store.Tx, answer *store.Answer) { answer.Night = l.joinNight(tx, r).ID }
+		for _, live := range l.tasks {
+			if live.Head == head && live.From == t.From && live.Ending == nil {
+				o.task, o.change = live, func() {}
+				return o, nil
+			}
+		}
+		o.task = t
+		o.change = func() {
+			t.By = r.By
+			t.Log("%s asked for a check of %s against %s", r.By, head, t.From)
+		}
+		return o, nil
+	}, k.Clone.Keep(ctx, t.Token, head)
+}
+
+// forkOf returns the commit that a head grew from: where it left the named base or else the
+// base branch. One that is on that branch grew from its parent.
+func (k *kit) forkOf(ctx context.Context, head tuner.Commit, named string, base tuner.Commit) (_ tuner.Commit, err error) {
+	if named != "" {
+		if base, err = k.fetchRef(ctx, named); err != nil {
+			return "", err
+		}
+	}
+	fork, err := k.Clone.MergeBase(ctx, base, head)
+	if err == nil && fork == head && named == "" {
+		fork, err = k.Clone.MergeBase(ctx, head+"^", head)
+	}
+	if err != nil && ctx.Err() == nil || fork == head {
+		return "", input.Errorf("%s grew from no commit of %s; name an earlier one with --base", head, base)
+	}
+	return fork, err
+}
+
+// plainRef is a name that git takes for one ref or commit, and for nothing else.
+var plainRef = regexp.MustCompile(`^[^\s:*?^~+\\\[-][^\s:*?^~\\\[]*$`)
+
+// fetchRef brings a branch, a tag, a full ref or a commit into the clone.
+func (k *kit) fetchRef(ctx context.Context, ref string) (tuner.Commit, error) {
+	if !plainRef.MatchString(ref) {
+		return "", input.Errorf("%q is no branch, tag or commit; name one", ref)
+	}
+	commit, err := k.Clone.Fetch(ctx, ref)
+	if err != nil && ctx.Err() == nil {
+		return "", input.Errorf("%s cannot be fetched from the repository (%v); name a branch or a whole commit that is pushed", ref, err)
+	}
+	if err != nil {
+		return "", err
+	}
+	return k.Clone.MergeBase(ctx, commit, commit) // which sees through a tag
 }

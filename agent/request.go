@@ -211,6 +211,7 @@ func (k *kit) successor(ctx context.Context, old *store.Attempt) (*task, error) 
 	kind, change := attempt.Retry(old)
 	if old.Head != "" {
 		t := k.newCheck(old.BaseBranch, old.Head, old.Pull)
+		t.From = old.From
 		if err := k.Clone.Keep(ctx, t.Token, t.Head); err != nil {
 			return nil, input.Errorf("the commit that was checked is gone; ask for a new check")
 		}

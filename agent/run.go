@@ -118,7 +118,7 @@ func (l *loop) joinNight(tx *store.Tx, r store.Request) *store.Night {
 	if !r.Remote {
 		night.Budget = store.NightlyBudget(l.Config.Budget)
 	}
-	if r.Change.Empty() && !r.Calibrate {
+	if r.Action == store.ActionRun && r.Change.Empty() && !r.Calibrate {
 		if everything := len(r.Keys) == 0 || night.Proposes && len(night.Keys) == 0; everything {
 			night.Keys = nil
 		} else {

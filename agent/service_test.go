@@ -9,7 +9,6 @@ import (
 	"nightjar/internal/report"
 	"nightjar/internal/test/agenttest"
 	"nightjar/store"
-	"nightjar/tuner"
 )
 
 // llamaRig has a llama.cpp recipe that more slots speed up, as does a smaller context.
@@ -50,14 +49,6 @@ func TestALossAskedForByHandHeadsTheReport(t *testing.T) {
 		if at := strings.Index(head, "reduces the service"); at < 0 || at > 80 || !strings.Contains(head, "2048 to 256") {
 			t.Errorf("the loss does not head:\n%s", text)
 		}
-	}
-}
-
-func TestMoreGPUsAreNotMeasured(t *testing.T) {
-	r := llamaRig(t, "")
-	request := store.Request{Action: store.ActionRun, Keys: []tuner.Key{"a"}, Change: agenttest.Set("tensor-split", "1,1")}
-	if _, err := r.Agent.Submit(t.Context(), request); err == nil || !strings.Contains(err.Error(), "GPUs from 1 to 2") {
-		t.Errorf("got %v", err)
 	}
 }
 

@@ -50,6 +50,8 @@ type Attempt struct {
 	BaseBranch string       `json:"base_branch,omitempty"`
 	Base       tuner.Commit `json:"base,omitempty"`
 	Head       tuner.Commit `json:"head,omitempty"` // someone else's commit, which a check judges
+	// From, if set, stands in for the base branch of a check.
+	From       tuner.Commit `json:"from,omitempty"`
 	Subjects   []Subject    `json:"subjects,omitempty"`
 	Search     *Search      `json:"search,omitempty"`
 	Next       *Pending     `json:"next,omitempty"` // the candidate that preflight is to make

@@ -61,6 +61,13 @@ type Trial struct {
 	Judgement   *tuner.Judgement `json:"judgement,omitempty"`
 	Accuracy    *judge.Accuracy  `json:"accuracy,omitempty"`
 	Capped      bool             `json:"capped,omitempty"` // the attempt's cap cut its rounds short
+
+	// Pairing is set where the sides' points differ. Their Points are then the paired ones.
+	Pairing tuner.Pairing `json:"pairing,omitzero"`
+	// Alone is set where nothing pairs. The control is never launched, and lists the candidate's points.
+	Alone bool `json:"alone,omitempty"`
+	// Ranged is set once the points that only one side has were measured, or given up.
+	Ranged bool `json:"ranged,omitempty"`
 }
 
 // Settled reports whether the verdict stands, and the finding on accuracy too

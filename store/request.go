@@ -32,6 +32,7 @@ type Request struct {
 	At     time.Time `json:"at"`
 
 	Target    string       `json:"target,omitempty"` // an attempt's ID or a recipe's key; for a check, a commit
+	Base      string       `json:"base,omitempty"`   // for a check, what stands in for the base branch
 	Keys      []tuner.Key  `json:"keys,omitempty"`
 	Change    tuner.Change `json:"change,omitzero"`
 	Calibrate bool         `json:"calibrate,omitempty"`

@@ -101,7 +101,8 @@ func (a *Attempt) results() (results []Result) {
 		if t.Settled() {
 			r.Verdict = j.Verdict
 		}
-		if s := a.Subject(t.Key); s != nil && len(j.Points) == len(s.Recipe.Points) && len(j.Missing) == 0 && c.Over == 0 {
+		if s := a.Subject(t.Key); s != nil && len(j.Points) == len(s.Recipe.Points) && len(j.Missing) == 0 && c.Over == 0 &&
+			!t.Alone && t.Control.Recipe == nil {
 			for _, p := range j.Points {
 				r.Control, r.Candidate = max(r.Control, p.Control[policies.Throughput]), max(r.Candidate, p.Candidate[policies.Throughput])
 			}

@@ -27,6 +27,7 @@ const (
 	ForCanary   Purpose = "canary"
 	ForSearch   Purpose = "search"
 	ForProof    Purpose = "proof"
+	ForRange    Purpose = "range" // the points that only one arm has
 )
 
 // JobKey names a job among those of every store. It holds only lower-case
@@ -59,6 +60,8 @@ type Launch struct {
 	Commit Commit  `json:"commit"`
 	Image  string  `json:"image,omitempty"` // the recipe's at that commit
 	Points []Point `json:"points"`
+	// Recipe is set where the arm runs another recipe than the job's, or other points. It has no settings.
+	Recipe *Recipe `json:"recipe,omitempty"`
 	// Requests shortens some points to a number of requests. It is for those that the
 	// recipe Shortens, on a runner with that trait. The rest run at full length.
 	Requests map[PointID]int `json:"requests,omitempty"`
@@ -68,6 +71,14 @@ type Launch struct {
 	Smoke bool `json:"smoke,omitempty"`
 	// Eval asks for those, and for the recipe's accuracy evaluation too.
 	Eval bool `json:"eval,omitempty"`
+}
+
+// RecipeOf returns the recipe that one of the job's launches runs.
+func (j Job) RecipeOf(l Launch) Recipe {
+	if l.Recipe != nil {
+		return *l.Recipe
+	}
+	return j.Recipe
 }
 
 // JobState is how far a job has come.

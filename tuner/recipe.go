@@ -63,6 +63,9 @@ type Recipe struct {
 	// LaunchPerPoint is set where each point starts a server of its own.
 	LaunchPerPoint bool `json:"launch_per_point,omitempty"`
 
+	// Resizable is set where its GPUs follow its flags, and it can be measured at loads that it does not list.
+	Resizable bool `json:"resizable,omitempty"`
+
 	// ImageOnly is set where the image can be edited but the flags cannot.
 	ImageOnly bool `json:"image_only,omitempty"`
 	// ImageUse says what would notice another image.

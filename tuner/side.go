@@ -10,21 +10,22 @@ type Side struct {
 	Commit Commit  `json:"commit"`
 	Image  string  `json:"image,omitempty"`
 	Points []Point `json:"points"`
+	Recipe *Recipe `json:"recipe,omitempty"` // as in a Launch
 }
 
 // Launch returns a start of the side, on some of its points.
 func (s Side) Launch(arm Arm, points []PointID) Launch {
-	return Launch{Arm: arm, Commit: s.Commit, Image: s.Image, Points: Pick(s.Points, points)}
+	return Launch{Arm: arm, Commit: s.Commit, Image: s.Image, Points: Pick(s.Points, points), Recipe: s.Recipe}
 }
 
-// Difference describes, for a reader, what changed at some points between two versions of a recipe.
-func Difference(before, after Recipe, points []Point) Change {
+// Difference describes, for a reader, what changed between two recipes at their paired points.
+func Difference(before, after Recipe, pairs []Pair) Change {
 	var change Change
 	if before.Image != after.Image {
 		change.Image = after.Image
 	}
-	for _, p := range points {
-		x, y := before.At(p.ID()), after.At(p.ID())
+	for _, p := range pairs {
+		x, y := before.At(p.Control.ID()), after.At(p.Candidate.ID())
 		var at Change
 		at.Set, at.Unset = mapDifference(x.Args, y.Args)
 		at.Env, at.UnsetEnv = mapDifference(x.Env, y.Env)
@@ -43,6 +44,12 @@ func mapDifference(before, after map[string]string) (set map[string]string, unse
 		_, kept := after[name]
 		return kept
 	})
+}
+
+// Outline returns the recipe without its settings, for a Launch.
+func (r Recipe) Outline() *Recipe {
+	r.Settings, r.ByPoint, r.Indirect, r.Tune = Settings{}, nil, nil, nil
+	return &r
 }
 
 // Runnable reports whether a recipe can be measured. A benchmark's problems

@@ -1,10 +1,6 @@
 package tuner
 
-import (
-	"fmt"
-
-	"nightjar/policies"
-)
+import "nightjar/policies"
 
 // Verdict is what the rounds prove about a change.
 type Verdict string
@@ -63,8 +59,13 @@ type Judgement struct {
 	Points    []PointResult   `json:"points"`
 	Missing   []PointID       `json:"missing,omitempty"`   // absent or failed in an arm, or not the same work
 	Unchecked []string        `json:"unchecked,omitempty"` // guards whose metric is absent
-	Notes     []string        `json:"notes,omitempty"`     // limits of the evidence, and the Pareto comparison
-	Frontiers []Frontier      `json:"frontiers,omitempty"` // the Pareto comparison, a workload each
+	Notes     []string        `json:"notes,omitempty"`     // limits of the evidence
+
+	// Added and Lost are the points that only the candidate has, and only the control. The lost are also Missing.
+	Added []Unpaired `json:"added,omitempty"`
+	Lost  []Unpaired `json:"lost,omitempty"`
+	// Alone marks a verdict on a candidate that has no control, and so no gain.
+	Alone bool `json:"alone,omitempty"`
 
 	// Next lists the points of the next round. It is empty once the verdict stands.
 	Next []PointID `json:"next,omitempty"`
@@ -77,6 +78,9 @@ type Judgement struct {
 
 // PointResult is the evidence at one point.
 type PointResult struct {
+	// Partner is the candidate's point, if it is another. Both arms' rates are then over all their GPUs.
+	Partner *Point `json:"partner,omitempty"`
+
 	Point     Point     `json:"point"`
 	Rounds    int       `json:"rounds"`
 	Control   Metrics   `json:"control"` // typical values over the rounds
@@ -106,24 +110,4 @@ type Guard struct {
 	Limit  float64         `json:"limit,omitempty"`  // set for an absolute limit, in the metric's unit
 	Detail string          `json:"detail,omitempty"` // a phrase, where it is not held or is traded
 	Traded bool            `json:"traded,omitempty"` // its margin is waived, since a queue was let go
-}
-
-// Frontier compares the arms' curves of throughput against interactivity on one
-// workload. It describes the typical values and decides nothing: the guards
-// already keep either axis from being traded for the other unseen.
-type Frontier struct {
-	Workload string `json:"workload"`
-	// From and To bound the interactivity that both arms reach, in tokens/s/user.
-	From float64 `json:"from"`
-	To   float64 `json:"to"`
-	// The gain in throughput at equal interactivity, over that range.
-	Mean  policies.Fraction `json:"mean"`
-	Worst policies.Fraction `json:"worst"`
-	Best  policies.Fraction `json:"best"`
-}
-
-func (f Frontier) String() string {
-	return fmt.Sprintf("Pareto, %s: at equal interactivity from %.3g to %.3g tokens/s/user, "+
-		"throughput changes by %s (from %s to %s along the curve).",
-		f.Workload, f.From, f.To, SignedPercent(f.Mean), SignedPercent(f.Worst), SignedPercent(f.Best))
 }

@@ -67,6 +67,7 @@ type Prepare struct {
 	// Head, if set, is someone else's commit. The base is then the commit of Branch that it grew from.
 	Head   tuner.Commit
 	Branch string
+	From   tuner.Commit // stands in for Branch, if set
 	Link   seam.PullLink
 
 	// Claim asks whether another pull request is open on the recipes.
@@ -86,6 +87,7 @@ type Prepared struct {
 	Change   tuner.Change // as migrated to its image
 	Commit   tuner.Commit // empty if the base has the change already
 	After    map[tuner.Key]tuner.Recipe
+	Matches  []tuner.Match // of a Head: each recipe that it changes or adds
 	Diff     string
 	Cautions []string
 	Refusal  string // why the change cannot be made

@@ -22,7 +22,7 @@ func (a *Attempt) controls(s *store.Subject) [][]tuner.Measurement {
 		}
 		for i, l := range j.Launches {
 			r := j.Status.Launches[i]
-			if full := tuner.AtFullLength(r.Measurements); l.Commit == a.Base && r.Failure == nil && len(full) > 0 {
+			if full := tuner.AtFullLength(r.Measurements); l.Commit == a.Base && l.Recipe == nil && r.Failure == nil && len(full) > 0 {
 				launches = append(launches, full)
 			}
 		}

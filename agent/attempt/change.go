@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"nightjar/internal/input"
 	"nightjar/internal/list"
 	"nightjar/store"
 	"nightjar/tuner"
@@ -45,11 +46,16 @@ func (k change) begin(a *Attempt, p Prepared) {
 		if !affected || after.Fingerprint == s.Recipe.Fingerprint {
 			continue
 		}
-		if err := a.compareServers(&c, s.Recipe, after); err != nil {
+		m := tuner.NewMatch(s.Recipe, after)
+		err := a.compareServers(&c, m)
+		if err == nil && len(m.Pairs) == 0 {
+			err = input.Errorf("none of its loads gives a whole number of users on the new GPUs; list heavier ones first")
+		}
+		if err != nil {
 			k.refuse(a, fmt.Sprintf("The change cannot be made to %s: %v", after.Key, err))
 			return
 		}
-		k.addTrial(a, &c, s.Recipe, after, p.memory(after.Key))
+		k.addTrial(a, &c, m, p.memory(after.Key))
 	}
 	if len(c.Trials) == 0 {
 		a.lose(store.ReasonEditRefused, "No point meets the condition %s.", c.Change.When)
@@ -72,7 +78,8 @@ func (change) refuse(a *Attempt, why string) {
 }
 
 // addTrial says what a candidate must show on one recipe, if it touches any of its points.
-func (change) addTrial(a *Attempt, c *store.Candidate, before, after tuner.Recipe, m store.Memory) {
+func (change) addTrial(a *Attempt, c *store.Candidate, match tuner.Match, m store.Memory) {
+	before, after := match.Control, match.Candidate
 	control := tuner.Side{Commit: a.Base, Image: before.Image}
 	own := c.Change // what sets the candidate apart from its control
 	if c.Over > 0 {
@@ -95,6 +102,10 @@ func (change) addTrial(a *Attempt, c *store.Candidate, before, after tuner.Recip
 		Fingerprint: after.Fingerprint,
 		Goal:        tuner.MustGain,
 		Tries:       m.Tries(before, c.Change),
+	}
+	if !match.Identical() {
+		pairSides(&t, match)
+		c.Cautions = list.AppendNew(c.Cautions, layoutCautions(match)...)
 	}
 	// A recipe that only shares a file with the one being tuned need not gain.
 	if own.Image != "" && after.Image != before.Image || !slices.Contains(a.Keys, before.Key) {
@@ -169,6 +180,8 @@ func (change) narrow(a *Attempt, t *store.Trial) {
 	r := a.Subject(t.Key).Recipe
 	narrowed, ok := judge.Narrow(r, own, *t.Judgement)
 	switch {
+	case t.Pairing.Moved():
+		a.lose(store.ReasonRegressed, "%s", t.Judgement.Why)
 	case r.Uniform:
 		a.lose(store.ReasonRegressed, "%s The deployment runs with the same flags at every load, "+
 			"so the change cannot be limited to where it gains.", t.Judgement.Why)

@@ -1,6 +1,9 @@
 package attempt
 
 import (
+	"slices"
+	"strings"
+
 	"nightjar/agent/seam"
 	"nightjar/internal/list"
 	"nightjar/store"
@@ -15,6 +18,7 @@ func (check) prepare(a *Attempt) Action {
 	order := a.order()
 	order.Head = a.Head
 	order.Branch = a.BaseBranch
+	order.From = a.From
 	if p := a.Pull; p != nil {
 		order.Link = seam.PullLink{Number: p.Number, URL: p.URL}
 	}
@@ -31,17 +35,18 @@ func (k check) begin(a *Attempt, p Prepared) {
 		Eval:     true, // a commit may change more than its flags show, such as the model or a script
 	}
 	if a.mayBegin() {
-		for _, s := range a.Subjects {
-			after := p.After[s.Recipe.Key]
-			// A verdict on the rest would be read as one on the whole pull request.
-			if err := a.compareServers(&c, s.Recipe, after); err != nil {
-				a.Finish(store.Checked, "The pull request is not measured. In %s, %v.", after.Key, err)
+		for _, m := range p.Matches {
+			// A verdict on the rest would be read as one on the whole change.
+			if err := a.compareServers(&c, m); err != nil {
+				a.Finish(store.Checked, "The change is not measured. In %s, %v.", m.Candidate.Key, err)
 			}
-			k.addTrial(a, &c, s.Recipe, after, p.memory(s.Recipe.Key))
+			k.addTrial(a, &c, m, p.memory(m.Candidate.Key))
 		}
+	} else if a.Ending == nil {
+		return // another attempt holds a recipe
 	}
 	if len(c.Trials) == 0 {
-		a.Finish(store.Checked, "The pull request changes no point that its base has too, so there is nothing to compare.")
+		a.Finish(store.Checked, "The change adds or alters no recipe that can be measured, so there is nothing to compare.")
 	}
 	if a.Ending == nil {
 		a.start(c)
@@ -51,29 +56,32 @@ func (k check) begin(a *Attempt, p Prepared) {
 	}
 }
 
-func (check) addTrial(a *Attempt, c *store.Candidate, before, after tuner.Recipe, m store.Memory) {
-	points := tuner.Pick(before.Points, tuner.IDs(after.Points))
-	if len(points) == 0 {
-		c.Cautions = append(c.Cautions, string(before.Key)+" keeps none of its points, so it is not measured.")
+func (check) addTrial(a *Attempt, c *store.Candidate, m tuner.Match, memory store.Memory) {
+	before, after := m.Control, m.Candidate
+	if !after.Runnable() {
+		a.Finish(store.Checked, "The change is not measured. %s cannot be run: %s.",
+			after.Key, strings.Join(after.Problems, "; "))
 		return
 	}
-	change := tuner.Difference(before, after, points)
-	t := store.Trial{
-		Key:         before.Key,
-		Control:     tuner.Side{Commit: c.Base, Image: before.Image, Points: points},
-		Candidate:   tuner.Side{Commit: c.Commit, Image: after.Image, Points: points},
-		Fingerprint: after.Fingerprint,
-		Goal:        tuner.MustGain,
-		Tries:       m.Tries(before, change),
+	t := NewCheckTrial(m, c.Base, c.Commit)
+	if t.Alone {
+		c.Trials = append(c.Trials, t)
+		return
 	}
-	if change.Image != "" {
+	change := tuner.Difference(before, after, m.Pairs)
+	t.Tries = memory.Tries(m.Subject(), change)
+	// A change that only widens the range has nothing to gain at the points that pair.
+	if widens := change.Empty() && !m.Moved() && len(m.Added) > 0; change.Image != "" && !m.New() || widens {
 		t.Goal = tuner.MustNotHarm
 	}
-	cautions, err := knobs.Vet(before, change, a.World.Knowledge)
-	if err != nil {
-		cautions = append(cautions, err.Error())
+	// The difference between two layouts or two recipes is no edit of the first.
+	if !m.Moved() || after.Resizable {
+		cautions, err := knobs.Vet(before, change, a.World.Knowledge)
+		if err != nil {
+			cautions = append(cautions, err.Error())
+		}
+		c.Cautions = list.AppendNew(c.Cautions, cautions...)
 	}
-	c.Cautions = list.AppendNew(c.Cautions, cautions...)
 	c.Change = c.Change.With(change)
 	c.Trials = append(c.Trials, t)
 }
@@ -84,6 +92,11 @@ func (check) measure(a *Attempt) Action {
 	case !a.checkBaseline(store.Measuring, measuring):
 	case a.baselineInDoubt() || !a.Latest().Settled():
 		return a.nextJob(a.canaryOrRound)
+	case slices.ContainsFunc(a.Latest().Trials, owesRange):
+		if action := a.forEachFree(a.measureRange); action != nil || a.Running() {
+			return action
+		}
+		a.Progress()
 	case a.endTrials():
 		a.rememberTries()
 	}
@@ -91,9 +104,12 @@ func (check) measure(a *Attempt) Action {
 }
 
 func (check) settle(a *Attempt, s *store.Subject, j *store.Job) {
-	if j.Complete() {
+	switch {
+	case j.Purpose == tuner.ForRange:
+		a.tookRange(s, j)
+	case j.Complete():
 		a.tookRound(s, j)
-	} else if a.candidateFailed(s, j) {
+	case a.candidateFailed(s, j):
 		a.incompatible(j, "")
 	}
 }

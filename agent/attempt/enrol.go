@@ -92,7 +92,7 @@ func (a *Attempt) planProof(t *store.Trial) bool {
 	if len(a.completed(t.Key, tuner.ForCanary)) > 0 {
 		limit += costs.Canary(t.Control.Points).GPUHours // the plan includes it
 	}
-	plan := costs.PlanProof(t.Control.Points, a.Latest().Eval, limit)
+	plan := costs.PlanProof(t.Control.Points, a.Latest().Eval, asForTwoArms(t, limit))
 	if !plan.Fits {
 		a.Close(store.ReasonBudgetExhausted, "A verdict on %s needs at least %s, and the attempt's cap leaves %s for it.",
 			t.Key, report.GPUHours(plan.Cost.GPUHours), report.GPUHours(limit))

@@ -14,10 +14,8 @@ func rowsOf(t *store.Trial, arm tuner.Arm) []tuner.OfficialRow {
 	}
 	var rows []tuner.OfficialRow
 	for _, p := range t.Judgement.Points {
-		row := tuner.OfficialRow{Point: p.Point, Metrics: p.Control}
-		if arm == tuner.Candidate {
-			row.Metrics = p.Candidate
-		}
+		m := p.Of(arm)
+		row := tuner.OfficialRow{Point: m.Point, Metrics: m.Metrics}
 		if len(row.Metrics) > 0 && !row.Metrics.Failed() {
 			rows = append(rows, row)
 		}

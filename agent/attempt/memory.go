@@ -33,7 +33,7 @@ func (a *Attempt) learn(s *store.Subject, j *store.Job) {
 // learnNoise adds a job's launches of a base to what is known of the noise.
 func learnNoise(noise stat.Noise, j *store.Job, base tuner.Commit) stat.Noise {
 	for i, result := range j.Status.Launches {
-		if j.Launches[i].Commit != base || result.Failure != nil {
+		if j.Launches[i].Commit != base || j.Launches[i].Recipe != nil || result.Failure != nil {
 			continue
 		}
 		at := result.Finished

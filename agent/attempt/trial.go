@@ -1,6 +1,7 @@
 package attempt
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -19,19 +20,21 @@ const measuring = "Measuring the change against its control"
 // longestPause is more than any pause between jobs, unless the clock has been set back.
 const longestPause = 30 * time.Minute
 
-// compareServers refuses a candidate that takes other GPUs than its base, or whose
+// compareServers refuses a candidate that takes GPUs which its points do not show, or whose
 // new image nothing would start, and notes what it takes from requests. A night's may take nothing.
-func (a *Attempt) compareServers(c *store.Candidate, before, after tuner.Recipe) error {
+func (a *Attempt) compareServers(c *store.Candidate, m tuner.Match) error {
+	before, after := m.Control, m.Candidate
 	if err := after.ImageUse.Check(a.World.Config.Runner.UsesContainers()); err != nil && after.Image != before.Image {
 		return err
 	}
 	if proposed := len(a.Why) > 0; proposed {
-		if err := knobs.SameService(before, after, a.World.Knowledge); err != nil {
+		k := a.World.Knowledge
+		if err := cmp.Or(knobs.SameGPUs(before, after, k), knobs.SameService(before, after, k)); err != nil {
 			return err
 		}
 	}
 	c.Losses = list.AppendNew(c.Losses, knobs.ServiceLosses(before, after, a.World.Knowledge)...)
-	return knobs.SameGPUs(before, after, a.World.Knowledge)
+	return knobs.CountedGPUs(m, a.World.Knowledge)
 }
 
 // forEachFree returns the first action that a recipe with no job under way calls for.
@@ -74,14 +77,9 @@ func (a *Attempt) canaryOrRound(s *store.Subject) Action {
 	launches := launchesOf(t, cheapest)
 	// A candidate is blamed for a failure only once the control is known to run.
 	if c.Failures == 0 || len(a.controls(s)) > 0 {
-		launches = launches[1:]
+		launches = launches[len(launches)-1:]
 	}
 	return a.withinCapOrEnd(s, t, tuner.Job{Purpose: tuner.ForCanary, Launches: launches})
-}
-
-// launchesOf returns a launch of the control and one of the candidate.
-func launchesOf(t *store.Trial, points []tuner.PointID) []tuner.Launch {
-	return []tuner.Launch{t.Control.Launch(tuner.Control, points), t.Candidate.Launch(tuner.Candidate, points)}
 }
 
 // nextRound launches each side afresh, in alternating order.
@@ -178,15 +176,15 @@ func (a *Attempt) judge(s *store.Subject, t *store.Trial) {
 	policy := a.World.Config.Verdict
 	control, candidate := a.results(t.Key)
 	switch {
-	case a.evaluates(s):
-		t.Accuracy = new(judge.CheckAccuracy(s.Recipe, control, candidate, policy))
+	case a.evaluates(s) || t.Alone:
+		t.Accuracy = new(checkAccuracy(s.Recipe, t, control, candidate, policy))
 	case t.Differs():
 		t.Accuracy = new(judge.CheckSmoke(s.Recipe, control, candidate))
 	}
 	// The first round is the first that has timed every point. The choice rests
 	// on cost and load alone, so the round's figures still count.
-	if len(control) == 1 && !t.Capped {
-		if plan := costsOf(s).PlanRepeats(t.Control.Points, a.share(t.Key)); plan.Fits {
+	if len(candidate) == 1 && !t.Capped {
+		if plan := costsOf(s).PlanRepeats(t.Control.Points, asForTwoArms(t, a.share(t.Key))); plan.Fits {
 			t.Proof = plan.Proof
 		}
 	}
@@ -200,11 +198,7 @@ func (a *Attempt) judge(s *store.Subject, t *store.Trial) {
 		Recheck: true,
 		Final:   t.Capped || t.Unscored() && !t.Accuracy.Again,
 	}
-	for i := range control {
-		round := tuner.Round{Control: byPoint(control[i].Measurements), Candidate: byPoint(candidate[i].Measurements)}
-		evidence.Rounds = append(evidence.Rounds, round)
-	}
-	t.Judgement = new(judge.Decide(evidence))
+	t.Judgement = new(a.decide(t, evidence, control, candidate))
 }
 
 // endTrials stops what still runs, and reports whether the attempt is now judged.

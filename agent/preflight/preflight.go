@@ -90,22 +90,27 @@ func (p *preparation) pin(ctx context.Context) (err error) {
 }
 
 // readHead sets someone's commit against the one that it grew from.
-func (p *preparation) readHead(ctx context.Context) error {
-	newest, err := p.Repo.Fetch(ctx, "refs/heads/"+p.order.Branch)
-	if err != nil {
-		return err
+func (p *preparation) readHead(ctx context.Context) (err error) {
+	newest := p.order.From
+	if newest == "" {
+		if newest, err = p.Repo.Fetch(ctx, "refs/heads/"+p.order.Branch); err != nil {
+			return err
+		}
 	}
 	from, to, err := p.Repo.Sides(ctx, newest, p.order.Head)
 	if input.IsError(err) {
-		p.obstruct(store.ReasonEditRefused, "The pull request's recipes cannot be read: %v", err)
+		p.obstruct(store.ReasonEditRefused, "The change's recipes cannot be read: %v", err)
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	recipes, err := from.Find(from.Differing(to))
-	if err != nil {
-		return err
+	p.Matches = tuner.MatchRecipes(from.Recipes, to.Recipes)
+	var recipes []tuner.Recipe
+	for _, m := range p.Matches {
+		if m.Subject().Runnable() {
+			recipes = append(recipes, m.Subject())
+		}
 	}
 	p.use(from, p.order.Branch, recipes)
 	findings, err := from.Lint(to, p.order.Link)
@@ -137,6 +142,10 @@ func (p *preparation) enrol(ctx context.Context) error {
 	}
 	for _, key := range p.keys {
 		r, ok := p.base.Recipe(key)
+		if p.order.Head != "" && !r.Runnable() { // a new recipe, of which nothing is published
+			p.Subjects = append(p.Subjects, attempt.Enrolment{Recipe: p.After[key], Memory: memories[key]})
+			continue
+		}
 		if !ok {
 			continue
 		}

@@ -19,7 +19,8 @@ func newCompareCommand(a *app) *cobra.Command {
 or SGLang, InferenceX aggregates or API rows, CSV or TSV, or a folder of them.
 
 Repeat both flags, a pair for each round. A round is a fresh launch of each arm;
-one round proves no gain, and the same data given twice counts once.`,
+one round proves no gain, and the same data given twice counts once.
+Points pair by workload and users per GPU, so TP8 at 64 users meets TP4 at 32.`,
 		Example: `  nightjar compare --control before.csv --candidate after.csv
   nightjar compare --control a1/ --candidate b1/ --control a2/ --candidate b2/ --control a3/ --candidate b3/`,
 		Args: cobra.NoArgs,

@@ -27,6 +27,7 @@ func newRoot(a *app) *cobra.Command {
 		newDemoCommand(a),
 		newPlanCommand(a),
 		newRunCommand(a),
+		newCheckCommand(a),
 		newServeCommand(a),
 		newStatusCommand(a),
 		newBaselineCommand(a),

@@ -1,6 +1,7 @@
 package git
 
 import (
+	"cmp"
 	"context"
 	"io/fs"
 	"slices"
@@ -19,14 +20,37 @@ func (w WorkTree) git(ctx context.Context, args ...string) (string, error) {
 
 // Tree returns the folder's files at a revision.
 func (w WorkTree) Tree(ctx context.Context, rev string) (fs.FS, error) {
-	commit, err := w.git(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", rev+"^{commit}")
-	if answeredNo(err) {
-		return nil, input.Errorf("%q is no revision of %s; name a branch, a tag or a commit", rev, w)
-	}
+	commit, err := w.Resolve(ctx, rev)
 	if err != nil {
 		return nil, err
 	}
 	return readTree(commit, func(cl call) (string, error) { return run(ctx, string(w), cl) })
+}
+
+// Resolve returns the full name of a revision's commit.
+func (w WorkTree) Resolve(ctx context.Context, rev string) (string, error) {
+	commit, err := w.git(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", rev+"^{commit}")
+	if answeredNo(err) {
+		return "", input.Errorf("%q is no revision of %s; name a branch, a tag or a commit", rev, w)
+	}
+	return commit, err
+}
+
+// Fork returns the commit at which a revision left a base, or left the main line if that is empty.
+func (w WorkTree) Fork(ctx context.Context, rev, base string) (string, error) {
+	head, err := w.Resolve(ctx, rev)
+	if err != nil {
+		return "", err
+	}
+	from, err := w.Resolve(ctx, cmp.Or(base, w.mainLine(ctx), "HEAD"))
+	if err != nil {
+		return "", err
+	}
+	fork, err := w.git(ctx, "merge-base", from, head)
+	if answeredNo(err) {
+		return "", input.Errorf("%s shares no history with its base; name another with --base", rev)
+	}
+	return fork, err
 }
 
 // Root returns the top folder of the repository, or of a bare one.

@@ -66,7 +66,7 @@ func Aim(kind store.Kind, change tuner.Change) string {
 	case !change.Empty():
 		return english.of(change)
 	case kind == store.KindCheck:
-		return "check a pull request"
+		return "check a commit"
 	default:
 		return "search for better flags"
 	}

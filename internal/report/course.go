@@ -56,6 +56,8 @@ func JobName(j *store.Job, round int) string {
 		return fmt.Sprintf("Canary of %s at %s", j.Recipe.Key, j.Launches[0].Points[0].ID())
 	case tuner.ForBaseline:
 		return fmt.Sprintf("Second look at the control of %s", j.Recipe.Key)
+	case tuner.ForRange:
+		return fmt.Sprintf("Points of %s that only one arm has", j.Recipe.Key)
 	case tuner.ForSearch:
 		return fmt.Sprintf("Search of %s: %s", j.Recipe.Key, Count(len(j.Launches), "probe"))
 	default:

@@ -95,6 +95,8 @@ func (p page) results() {
 		}
 		p.heading("Results on " + string(o.Key))
 		p.points(o.Judgement, max(p.rows/len(c.Trials), 1))
+		p.unpaired(o.Judgement, max(p.rows/len(c.Trials)/2, 1))
+		p.curves(o, min(p.rows/len(c.Trials)/plotRows, mostPlots))
 		p.list(p.capped(items(p.caveats(c, o)...)))
 	}
 }
@@ -139,7 +141,7 @@ func harm(r tuner.PointResult) int {
 	switch {
 	case has(tuner.GuardBroken):
 		return 3
-	case r.Gain == nil:
+	case r.Gain == nil && (!alone(r) || r.Fault != ""):
 		return 2
 	case has(tuner.GuardDoubtful):
 		return 1
@@ -170,7 +172,13 @@ func gainOf(r tuner.PointResult) policies.Fraction {
 	return r.Gain.Value
 }
 
+// alone reports a point that was measured without a control.
+func alone(r tuner.PointResult) bool { return r.Gain == nil && r.Rounds > 0 && len(r.Control) == 0 }
+
 func guards(r tuner.PointResult) string {
+	if alone(r) {
+		return cmp.Or(r.Fault, "runs")
+	}
 	if r.Gain == nil {
 		return "no result"
 	}
@@ -196,13 +204,14 @@ func (p page) caveats(c *store.Candidate, o *store.Trial) []string {
 	if j.Rounds > 1 {
 		notes = append(notes, "A point's interval is for reading the table. The verdict's is stricter, since it must hold wherever the rounds stop.")
 	}
-	if slices.ContainsFunc(o.Control.Points, tuner.Point.Disaggregated) {
+	notes = append(sides(o), notes...)
+	if slices.ContainsFunc(j.Points, func(r tuner.PointResult) bool { return r.Partner == nil && r.Point.Disaggregated() }) {
 		notes = append(notes, "At disaggregated points, output is divided by the decode GPUs and total by all GPUs.")
 	}
 	if c.Over > 0 {
 		notes = append(notes, "The control is the bumped image without the tuning flags.")
 	}
-	if n := len(recipe.Points) - len(o.Control.Points); n > 0 {
+	if n := len(recipe.Points) - len(o.Control.Points); n > 0 && o.Pairing.Identical() {
 		notes = append(notes, fmt.Sprintf("The gain is over these points alone; the other %s of the recipe are not measured, since the change is limited to these.", Count(n, "point")))
 	}
 	if len(o.Proof) > 0 {
@@ -242,7 +251,7 @@ func accuracy(o *store.Trial, r tuner.Recipe) []string {
 	}
 	for _, t := range o.Accuracy.Tasks {
 		state := string(t.State)
-		if t.State == judge.AccuracyHeld {
+		if t.State == judge.AccuracyHeld && !o.Alone {
 			state += fmt.Sprintf(", where a fall of %.3f is allowed", t.Margin)
 		}
 		if t.State == judge.AccuracyUnchecked {

@@ -107,10 +107,15 @@ type outcomeJSON struct {
 	Accuracy judge.AccuracyState `json:"accuracy"`
 	Warnings []string            `json:"warnings"`
 	Points   []pointJSON         `json:"points"`
+
+	Against tuner.Key       `json:"against"` // the control's recipe; empty for one measured alone
+	Added   []tuner.PointID `json:"added"`
+	Lost    []tuner.PointID `json:"lost"`
 }
 
 type pointJSON struct {
 	ID        tuner.PointID      `json:"id"`
+	Partner   tuner.PointID      `json:"partner"` // the point of the candidate
 	Rounds    int                `json:"rounds"`
 	Gain      *policies.Fraction `json:"gain"`
 	Low       *policies.Fraction `json:"low"`
@@ -149,6 +154,13 @@ func NewEvidenceJSON(e store.Evidence) EvidenceJSON {
 
 func newOutcomeJSON(o store.Trial, s *store.Subject) outcomeJSON {
 	out := outcomeJSON{Recipe: o.Key, Accuracy: judge.AccuracyUnchecked, Points: []pointJSON{}}
+	out.Added, out.Lost = tuner.IDs(o.Pairing.Added), tuner.IDs(o.Pairing.Lost)
+	switch {
+	case o.Control.Recipe != nil:
+		out.Against = o.Control.Recipe.Key
+	case !o.Alone:
+		out.Against = o.Key
+	}
 	if s != nil {
 		out.Baseline = s.Baseline.State
 	}
@@ -162,7 +174,7 @@ func newOutcomeJSON(o store.Trial, s *store.Subject) outcomeJSON {
 		out.Verdict, out.Why = o.Judgement.Verdict, o.Judgement.Why
 	}
 	for _, r := range o.Judgement.Points {
-		p := pointJSON{ID: r.Point.ID(), Rounds: r.Rounds, Guards: guards(r), Control: Object(r.Control), Candidate: Object(r.Candidate)}
+		p := pointJSON{ID: r.Point.ID(), Partner: r.Of(tuner.Candidate).Point.ID(), Rounds: r.Rounds, Guards: guards(r), Control: Object(r.Control), Candidate: Object(r.Candidate)}
 		if r.Gain != nil {
 			p.Gain, p.Low, p.High = &r.Gain.Value, r.Gain.Low, r.Gain.High
 		}

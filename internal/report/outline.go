@@ -23,7 +23,8 @@ type Outline struct {
 type Result struct {
 	*store.Trial
 	Rows     []PointRow
-	Omitted  int // rows left out; those shown are then the worst
+	Omitted  int     // rows left out; those shown are then the worst
+	Unpaired []Block // the points that only one arm has
 	Warnings []string
 	Notes    []string
 }
@@ -78,6 +79,7 @@ func NewOutline(e store.Evidence) Outline {
 		for _, point := range worst(o.Judgement.Points, max(outlineRows/len(c.Trials), 32)) {
 			r.Rows = append(r.Rows, newPointRow(point))
 		}
+		r.Unpaired = record(func() { p.unpaired(o.Judgement, outlineRows) })
 		r.Omitted = len(o.Judgement.Points) - len(r.Rows)
 		out.Results = append(out.Results, r)
 	}
@@ -90,6 +92,9 @@ func newPointRow(r tuner.PointResult) PointRow {
 	row := PointRow{
 		Name: string(r.Point.ID()), Total: rate(policies.TotalThroughput), Output: rate(policies.Throughput),
 		TTFT: latency(policies.TTFT), TPOT: latency(policies.TPOT), Guards: guards(r), Rounds: r.Rounds, Gain: r.Gain, Harmed: harm(r) > 1,
+	}
+	if r.Partner != nil {
+		row.Name += " → " + string(r.Partner.ID())
 	}
 	if r.Proof {
 		row.Name += " (proof)"

@@ -23,7 +23,9 @@ type Comparison struct {
 	Rounds     int             `json:"rounds"`
 	MoreRounds int             `json:"more_rounds"` // to settle an inconclusive verdict
 	Missing    []tuner.PointID `json:"missing"`
-	Points     []ComparedPoint `json:"points"` // those that both arms measured
+	Added      []tuner.PointID `json:"added"`    // the points that only the candidate has
+	Frontier   []tuner.PointID `json:"frontier"` // those of them that no point beats on both axes
+	Points     []ComparedPoint `json:"points"`   // those that both arms measured
 	Unchecked  []string        `json:"unchecked"`
 	Notes      []string        `json:"notes"`
 }
@@ -45,6 +47,7 @@ func gainOf(e *tuner.Estimate) Gain {
 // ComparedPoint is the evidence at one point.
 type ComparedPoint struct {
 	ID        tuner.PointID `json:"id"`
+	Partner   tuner.PointID `json:"partner"` // the candidate's point
 	ISL       int           `json:"isl"`
 	OSL       int           `json:"osl"`
 	Conc      int           `json:"conc"`
@@ -74,10 +77,19 @@ func Compare(controls, candidates []string, goal tuner.Goal, cfg policies.Config
 	if cfg.Verdict.Objective, err = p.objective(cfg.Verdict.Objective); err != nil {
 		return Comparison{}, err
 	}
-	j := judge.Decide(judge.Input{Points: p.points, Rounds: p.rounds, Goal: goal, Policy: cfg.Verdict, Final: true})
+	evidence := judge.Input{Points: p.Points(tuner.Control), Rounds: p.rounds, Goal: goal, Policy: cfg.Verdict, Final: true}
+	j := judge.DecidePairs(evidence, p.Pairing)
+	judge.PlaceUnpaired(&j, p.Pairing, p.rounds)
 	c := Comparison{Verdict: j.Verdict, Why: j.Why, Objective: j.Objective, Unit: p.unit(j.Objective), Gain: gainOf(j.Gain),
 		Rounds: j.Rounds, MoreRounds: j.MoreRounds, Points: []ComparedPoint{},
 		Missing: append([]tuner.PointID{}, j.Missing...), Unchecked: append([]string{}, j.Unchecked...)}
+	c.Added, c.Frontier = tuner.IDs(p.Added), []tuner.PointID{}
+	for _, added := range j.Added {
+		p.note("Added, and earning no gain: %s, %s.", added.Point.ID(), added.Standing.Phrase())
+		if added.Standing == tuner.OnFrontier {
+			c.Frontier = append(c.Frontier, added.Point.ID())
+		}
+	}
 	for _, result := range j.Points {
 		if result.Fault != "" {
 			p.note("%s counts as failed: %s.", result.Point.ID(), result.Fault)
@@ -93,6 +105,7 @@ func Compare(controls, candidates []string, goal tuner.Goal, cfg policies.Config
 func comparedPoint(r tuner.PointResult, objective policies.Metric) ComparedPoint {
 	p := ComparedPoint{ID: r.Point.ID(), ISL: r.Point.ISL, OSL: r.Point.OSL, Conc: r.Point.Conc, Rounds: r.Rounds,
 		Control: r.Control[objective], Candidate: r.Candidate[objective], Gain: gainOf(r.Gain), Guards: []ComparedGuard{}}
+	p.Partner = r.Of(tuner.Candidate).Point.ID()
 	if gpus := r.Point.GPUs(); gpus > 0 {
 		p.GPUs = &gpus
 	}
@@ -112,7 +125,7 @@ func (p *paired) unit(objective policies.Metric) string {
 	case objective == policies.Goodput:
 		unit = "req/s"
 	}
-	if slices.ContainsFunc(p.points, tuner.Point.Disaggregated) {
+	if slices.ContainsFunc(p.Pairs, func(pair tuner.Pair) bool { return !pair.Moved() && pair.Control.Disaggregated() }) {
 		p.note("Where prefill and decode are separate, output throughput is per decode GPU, input per prefill GPU, and total per GPU of both.")
 	}
 	if !p.whole {
@@ -131,7 +144,11 @@ func (c Comparison) WriteText(w io.Writer) {
 	if len(c.Points) > 0 {
 		fmt.Fprintf(table, "point\tcontrol\tcandidate\tgain\tinterval\trounds\n")
 		for _, p := range c.Points {
-			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d", p.ID, Figure(p.Control), Figure(p.Candidate), p.cells(), p.Rounds)
+			name := p.ID
+			if p.Partner != p.ID {
+				name += " → " + p.Partner
+			}
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d", name, Figure(p.Control), Figure(p.Candidate), p.cells(), p.Rounds)
 			for _, g := range p.Guards {
 				if g.State == tuner.GuardBroken {
 					fmt.Fprintf(table, "  %s: %s", g.Metric, g.Detail)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"nightjar/internal/input"
+	"nightjar/internal/list"
 	"nightjar/policies"
 	"nightjar/tuner"
 )
@@ -20,7 +21,8 @@ type launch struct {
 
 // paired is the files of a comparison, as rounds.
 type paired struct {
-	points []tuner.Point
+	points []tuner.Point // of either arm
+	tuner.Pairing
 	rounds []tuner.Round
 	whole  bool              // the rates are of whole servers, whose GPUs no file counts
 	blank  []policies.Metric // figures that some row states without a usable value
@@ -68,8 +70,22 @@ func pair(controls, candidates []string, aliases map[string]string) (*paired, er
 	if err != nil {
 		return nil, err
 	}
+	p.Pairing = tuner.PairPoints(p.pointsOf(launches, 0), p.pointsOf(launches, 1))
 	p.addRounds(launches)
 	return p, nil
+}
+
+// pointsOf returns the points that some launch of one arm has. The arms' launches alternate, from first.
+func (p *paired) pointsOf(launches []launch, first int) []tuner.Point {
+	var ids []tuner.PointID
+	for i := first; i < len(launches); i += 2 {
+		ids = slices.AppendSeq(ids, maps.Keys(launches[i].rows))
+	}
+	slices.Sort(ids)
+	return list.Filter(p.points, func(point tuner.Point) bool {
+		_, found := slices.BinarySearch(ids, point.ID())
+		return found
+	})
 }
 
 // noteOtherSubjects warns of a comparison across models or hardware.
@@ -169,7 +185,7 @@ func (p *paired) addRounds(launches []launch) {
 		if len(copied(arms[0], arms[1])) > 0 {
 			p.note("%s and %s hold the same figures.", arms[0].name, arms[1].name)
 		}
-		if round := roundOf(arms[0], arms[1], used); len(round.Control)+len(round.Candidate) > 0 {
+		if round := p.roundOf(arms[0], arms[1], used); len(round.Control)+len(round.Candidate) > 0 {
 			p.rounds = append(p.rounds, round)
 		}
 	}
@@ -221,12 +237,17 @@ func sameFigures(a, b Row) bool {
 }
 
 // roundOf leaves out the points whose figures an earlier round has used.
-func roundOf(control, candidate launch, used map[tuner.PointID]bool) tuner.Round {
+func (p *paired) roundOf(control, candidate launch, used map[tuner.PointID]bool) tuner.Round {
+	partners := map[tuner.PointID]tuner.PointID{}
+	for _, pair := range p.Pairs {
+		partners[pair.Control.ID()] = pair.Candidate.ID()
+		partners[pair.Candidate.ID()] = pair.Control.ID()
+	}
 	figures := func(arm, other launch) map[tuner.PointID]tuner.Metrics {
 		all := map[tuner.PointID]tuner.Metrics{}
 		for id, row := range arm.rows {
-			if !used[id] {
-				all[id] = row.comparableTo(other.rows[id])
+			if !used[id] && !used[partners[id]] {
+				all[id] = row.comparableTo(other.rows[partners[id]])
 			}
 		}
 		return all

@@ -153,11 +153,11 @@ type pointView struct {
 }
 
 func newResultView(r report.Result, e store.Evidence) resultView {
-	v := resultView{Result: r, Curves: curves(r.Judgement.Points)}
+	v := resultView{Result: r, Curves: curves(r.Judgement)}
 	rounds := slices.DeleteFunc(slices.Clone(e.Jobs), func(j *store.Job) bool {
 		return j.Candidate != len(e.Attempt.Candidates) || j.Recipe.Key != r.Key || j.Purpose != tuner.ForProof || !j.Complete()
 	})
-	if c := roundByRound(rounds); c != nil {
+	if c := roundByRound(rounds, r.Pairing.Pairs); c != nil {
 		v.Curves = append(v.Curves, c)
 	}
 	low, high := -0.01, 0.01

@@ -106,6 +106,8 @@ const (
 	candidateSeries        = series(tuner.Candidate)
 	pairSeries      series = "pair" // joins the two arms at one point
 	mergeSeries     series = "merge"
+	addedSeries     series = "added"
+	lostSeries      series = "lost"
 )
 
 type place struct{ X, Y percent }

@@ -168,7 +168,7 @@ func TestCurvesPutEachArmWhereItsFiguresSay(t *testing.T) {
 		return tuner.Metrics{policies.Throughput: throughput, policies.Mean.Of(policies.TPOT): tpot}
 	}
 	point := tuner.PointResult{Point: tuner.Point{ISL: 8, OSL: 8, Conc: 4}, Control: figures(200, 0.025), Candidate: figures(400, 0.0125)}
-	c := curves([]tuner.PointResult{point})[0]
+	c := curves(&tuner.Judgement{Points: []tuner.PointResult{point}})[0]
 	tickAt := func(ticks []tick, label string) percent {
 		for _, t := range ticks {
 			if t.Label == label {
@@ -183,7 +183,7 @@ func TestCurvesPutEachArmWhereItsFiguresSay(t *testing.T) {
 		}
 	}
 	point.Control, point.Candidate = tuner.Metrics{policies.Throughput: 1}, tuner.Metrics{policies.Throughput: 2}
-	if c := curves([]tuner.PointResult{point})[0]; !strings.HasPrefix(c.XLabel, "Load") || len(c.Dots) != 2 {
+	if c := curves(&tuner.Judgement{Points: []tuner.PointResult{point}})[0]; !strings.HasPrefix(c.XLabel, "Load") || len(c.Dots) != 2 {
 		t.Errorf("with throughput alone: %+v", c)
 	}
 }
@@ -194,7 +194,7 @@ func TestRoundByRoundAveragesOnlyThePointsOfEveryRound(t *testing.T) {
 		last := &rounds[2].Status.Launches[i]
 		last.Measurements = last.Measurements[:2]
 	}
-	c := roundByRound(rounds)
+	c := roundByRound(rounds, nil)
 	if len(c.Dots) != 6 || !strings.HasSuffix(c.YLabel, "of 2 points") {
 		t.Fatalf("%+v", c)
 	}

@@ -191,4 +191,7 @@ type Input struct {
 	Recheck bool
 	// Final says that no further round can be had.
 	Final bool
+
+	// otherRequests marks the points whose partners send another number of requests.
+	otherRequests map[tuner.PointID]bool
 }

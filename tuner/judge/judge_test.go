@@ -336,23 +336,6 @@ func TestJudge_PointsToAGainThatTheMeanDilutes(t *testing.T) {
 	wantVerdict(t, j, tuner.Inconclusive, "1k1k/c1024 stands out with +7.0%")
 }
 
-func TestJudge_ComparesFrontiers(t *testing.T) {
-	// Throughput is inversely proportional to interactivity on both curves.
-	curve := func(load, height float64) tunertest.Script {
-		return func(_, point int) tuner.Metrics {
-			x := load * float64(point+1)
-			return tuner.Metrics{policies.Throughput: 100 * x * height, tunertest.MedianTPOT: 0.01 * x}
-		}
-	}
-	for height, candidate := range map[float64]tunertest.Script{1: curve(1.3, 1), 1.1: curve(1.3, 1.1)} {
-		j := compareRounds(newTrial(4, flagChange), 3, curve(1, 1), candidate)
-		if len(j.Frontiers) != 1 || j.Frontiers[0].Workload != "1k1k" || math.Abs(float64(j.Frontiers[0].Mean)+1-height) > 1e-9 {
-			t.Errorf("frontiers = %+v, want a factor of %g", j.Frontiers, height)
-		}
-		wantVerdict(t, j, tuner.Mixed, "Pareto, 1k1k: at equal interactivity from 25 to 76.9")
-	}
-}
-
 // Whatever the results hold, a judgement ends, can be stored, and agrees with itself.
 func TestJudge_IsConsistentOnAnyInput(t *testing.T) {
 	rng := rand.New(rand.NewPCG(7, 7))

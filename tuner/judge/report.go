@@ -35,10 +35,6 @@ func (e *evidence) report(j *tuner.Judgement, f findings, g ground) {
 	if e.Goal == tuner.MustGain && !f.gain && !f.partGain && len(j.Next) == 0 {
 		j.Notes = append(j.Notes, e.standout()...)
 	}
-	j.Frontiers = compareFrontiers(j.Points)
-	for _, frontier := range j.Frontiers {
-		j.Notes = append(j.Notes, frontier.String())
-	}
 }
 
 // typical returns the median of each metric at one point, for each arm.

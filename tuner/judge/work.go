@@ -86,6 +86,9 @@ func (e *evidence) weighWork(p *pointEvidence, m policies.Metric, s stat.Series,
 		return
 	}
 	rule := workRuleOf(m, p.Point, pairs[0].control)
+	if e.otherRequests[p.id] {
+		rule = rule.drawnApart()
+	}
 	if !p.replayed(policies.InputTokens) && !p.replayed(policies.OutputTokens) {
 		noise.Value = max(noise.Value, rule.least(s.Control))
 	}

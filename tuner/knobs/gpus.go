@@ -175,14 +175,16 @@ func (f Footprint) differs(to Footprint) string {
 }
 
 func unlike(how string) error {
-	return input.Errorf("this %s, and arms are compared only on the same GPUs; give that size a recipe of its own", how)
+	return input.Errorf("this %s, which its points would not show, so no figure per GPU would hold; "+
+		"give that size a recipe of its own", how)
 }
 
 // roles are the parts of a disaggregated server. A setting of one alone has its name in front.
 var roles = []string{"", "prefill", "decode"}
 
 // keepsGPUs refuses a change after which some server takes other hardware.
-func keepsGPUs(r tuner.Recipe, c tuner.Change, k engines.Knowledge) error {
+// With resize, it allows another number of GPUs, if that can be counted.
+func keepsGPUs(r tuner.Recipe, c tuner.Change, resize bool, k engines.Knowledge) error {
 	for _, role := range roles {
 		if role != "" && !slices.ContainsFunc(r.Points, tuner.Point.Disaggregated) {
 			break
@@ -190,7 +192,11 @@ func keepsGPUs(r tuner.Recipe, c tuner.Change, k engines.Knowledge) error {
 		own := recipeOfRole(r.Effective(), role)
 		before, after := newSetup(own, tuner.Change{}, k), newSetup(own, changeOfRole(c, role), k)
 		for i := range before.Points {
-			if how := before.footprint(i).differs(after.footprint(i)); how != "" {
+			from, to := before.footprint(i), after.footprint(i)
+			if resize && from.GPUs != to.GPUs {
+				from = from.resized(to)
+			}
+			if how := from.differs(to); how != "" {
 				return unlike(how)
 			}
 		}
@@ -198,21 +204,33 @@ func keepsGPUs(r tuner.Recipe, c tuner.Change, k engines.Knowledge) error {
 	return nil
 }
 
-// SameGPUs compares two versions of a recipe. It returns an input error if the
-// later one serves some point's traffic on other hardware.
+// SameGPUs compares two versions of a recipe, where no person asked for the later one.
+// It returns an input error if that serves some point's traffic on other hardware.
 func SameGPUs(before, after tuner.Recipe, k engines.Knowledge) error {
-	before, after = before.Effective(), after.Effective()
-	for _, p := range before.Points {
-		q, kept := counterpart(p, before, after)
-		if !kept {
+	m := tuner.NewMatch(before, after)
+	if !m.Identical() {
+		return input.Errorf("this changes the server's GPUs, which only a person may ask for")
+	}
+	return CountedGPUs(m, k)
+}
+
+// CountedGPUs returns an input error if some pair's figures per GPU would mislead: if the
+// candidate's server takes other hardware than the control's, and its point does not say so.
+func CountedGPUs(m tuner.Match, k engines.Knowledge) error {
+	before, after := m.Control.Effective(), m.Candidate.Effective()
+	for _, pair := range m.Pairs {
+		p, q := pair.Control, pair.Candidate
+		relaid := p.Workers != q.Workers || p.Decode != q.Decode || m.New()
+		// Such a row states its own layout, and lint holds the settings to that.
+		if relaid && !after.Resizable {
 			continue
-		}
-		if p.GPUs() != q.GPUs() {
-			return unlike(Footprint{GPUs: p.GPUs()}.differs(Footprint{GPUs: q.GPUs()}))
 		}
 		for _, role := range roles {
 			from := FootprintOf(before.Engine, settingsOfRole(before.At(p.ID()), role), p.GPUs(), k)
 			to := FootprintOf(after.Engine, settingsOfRole(after.At(q.ID()), role), q.GPUs(), k)
+			if relaid && to.GPUs <= q.GPUs() {
+				from = from.resized(to)
+			}
 			if how := from.differs(to); how != "" {
 				return unlike(how)
 			}
@@ -224,21 +242,13 @@ func SameGPUs(before, after tuner.Recipe, k engines.Knowledge) error {
 	return nil
 }
 
-// counterpart finds a point in a later version of its recipe: itself, or else a
-// new point with the same traffic.
-func counterpart(p tuner.Point, before, after tuner.Recipe) (tuner.Point, bool) {
-	if slices.Contains(after.Points, p) {
-		return p, true
+// resized returns the footprint with another's count of GPUs, and of those seen unless that is more.
+func (f Footprint) resized(to Footprint) Footprint {
+	f.GPUs = to.GPUs
+	if to.visible <= to.GPUs {
+		f.visible = to.visible
 	}
-	i := slices.IndexFunc(after.Points, func(q tuner.Point) bool {
-		moved := p
-		moved.Workers, moved.Decode = q.Workers, q.Decode
-		return moved == q && !slices.Contains(before.Points, q)
-	})
-	if i < 0 {
-		return tuner.Point{}, false
-	}
-	return after.Points[i], true
+	return f
 }
 
 func recipeOfRole(r tuner.Recipe, role string) tuner.Recipe {

@@ -118,7 +118,8 @@ func TestEachRoleKeepsItsGPUs(t *testing.T) {
 			t.Errorf("%s: %v", change, err)
 		}
 	}
-	if knobs.SameGPUs(r, disaggregated("tp-size=8"), k) == nil || knobs.SameGPUs(r, r, k) != nil {
+	if knobs.CountedGPUs(tuner.NewMatch(r, disaggregated("tp-size=8")), k) == nil ||
+		knobs.CountedGPUs(tuner.NewMatch(r, r), k) != nil {
 		t.Error("two versions were not told apart by their prefill GPUs")
 	}
 }

@@ -29,13 +29,19 @@ func Keep(r tuner.Recipe, asked, c tuner.Change, k engines.Knowledge) (tuner.Cha
 			return c, input.Errorf("%s, which only a benchmark or a person may ask for", left[0].text)
 		}
 	}
-	return c, keepsGPUs(r, c, k)
+	return c, keepsGPUs(r, c, false, k)
 }
 
 // ServiceLosses says, a sentence each, what requests may no longer be in a later version of a recipe.
 func ServiceLosses(before, after tuner.Recipe, k engines.Knowledge) []string {
 	before, after = before.Effective(), after.Effective()
-	before.Points = tuner.Pick(before.Points, tuner.IDs(after.Points))
+	pairing := tuner.NewMatch(before, after).Pairing
+	before.Points = pairing.Points(tuner.Control)
+	paired := map[tuner.PointID]tuner.Settings{}
+	for _, pair := range pairing.Pairs {
+		paired[pair.Control.ID()] = after.ByPoint[pair.Candidate.ID()]
+	}
+	after.ByPoint = paired
 	if after.Points = before.Points; len(after.Points) == 0 {
 		return nil
 	}

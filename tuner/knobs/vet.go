@@ -28,7 +28,7 @@ func Vet(r tuner.Recipe, c tuner.Change, k engines.Knowledge) (cautions []string
 			return nil, err
 		}
 	}
-	if err := keepsGPUs(r, c, k); err != nil {
+	if err := keepsGPUs(r, c, r.Resizable && len(c.When) == 0, k); err != nil {
 		return nil, err
 	}
 	for _, a := range assignments(c.Set, c.Env) {

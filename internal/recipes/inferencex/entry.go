@@ -266,7 +266,7 @@ func (e *entry) tellTwinsApart() {
 	for _, r := range e.rows {
 		for i, p := range r.points {
 			if seen[p]++; seen[p] > 1 {
-				r.points[i].Shape = "alt" + strconv.Itoa(seen[p])
+				r.points[i].Shape = tuner.AlternativeShape + strconv.Itoa(seen[p])
 			}
 		}
 	}

@@ -80,7 +80,10 @@ func (rd *reader) edit(key tuner.Key, change tuner.Change) error {
 	if err != nil {
 		return input.Errorf("the change would break %s (%v); make it by hand", key, err)
 	}
-	return r.verify(after.summary, change)
+	if err := r.verify(after.summary, change); err != nil {
+		return err
+	}
+	return rd.resize(r, after)
 }
 
 // refuseLink guards against committing a file's content in place of a link.

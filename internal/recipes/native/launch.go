@@ -35,6 +35,7 @@ type Setup struct {
 	Args        []string
 	Env         map[string]string
 	Workload    loadgen.Workload // its Dataset is a path in the tree
+	GPUs        int              // that the server takes
 	ServedModel string           // the name that requests must use; empty if the flags give none
 }
 
@@ -59,14 +60,27 @@ func (r Recipe) At(id tuner.PointID, getenv func(string) string) (Setup, error) 
 	if i < 0 {
 		return Setup{}, fmt.Errorf("the recipe %s has no point %s", r.Key, id)
 	}
+	return r.AtLoad(r.read.summary.Points[i], getenv)
+}
+
+// AtLoad is At for one of the recipe's workloads at any load, listed or not.
+func (r Recipe) AtLoad(p tuner.Point, getenv func(string) string) (Setup, error) {
+	points := r.read.summary.Points
+	i := slices.Index(points, p)
+	if i < 0 {
+		i = slices.IndexFunc(points, func(q tuner.Point) bool { return q.Workload() == p.Workload() && q.GPUs() == p.GPUs() })
+	}
+	if i < 0 {
+		return Setup{}, fmt.Errorf("the recipe %s has no point %s", r.Key, p.ID())
+	}
 	launched := *r.read
 	launched.server.Getenv = getenv
 	layers, err := launched.layers()
 	if err != nil {
 		return Setup{}, err
 	}
-	l := launched.at(r.read.summary.Points[i], layers)
-	s := Setup{Env: map[string]string{}, Workload: r.read.workloads[id]}
+	l := launched.at(p, layers)
+	s := Setup{Env: map[string]string{}, GPUs: p.GPUs(), Workload: r.read.workloads[points[i].ID()]}
 	for _, f := range l.flags {
 		if f.Unset != nil {
 			return Setup{}, f.Node.Errorf("the variable %s has no value; export it, or give it a default, as in ${%[1]s:-value}", f.Unset[0])

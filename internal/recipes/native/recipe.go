@@ -122,6 +122,7 @@ func (r *recipe) identify() (err error) {
 	s.Model = r.server.Model
 	s.Eval = strings.TrimSpace(r.Eval) != ""
 	s.Benchmark = r.Benchmark
+	s.Resizable = true
 	s.Hardware = strings.ToLower(r.Hardware)
 	s.Precision = strings.ToLower(r.Precision)
 	s.Arch = ociArch(r.Arch)

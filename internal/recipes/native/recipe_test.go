@@ -277,8 +277,8 @@ func TestLintReportsOnlyWhatIsNew(t *testing.T) {
 }
 
 func TestANewFlagTakesItsEnginesSpelling(t *testing.T) {
-	change := tuner.Change{Set: pairs{"Block_Size": "32", "TP": "2"}}
-	for engine, want := range map[string]string{"vllm": "block_size: 32, tp: 2", "sglang": "block-size: 32, tp: 2", "other/tgi": "Block_Size: 32, TP: 2"} {
+	change := tuner.Change{Set: pairs{"Block_Size": "32", "TP": "1"}}
+	for engine, want := range map[string]string{"vllm": "block_size: 32, tp: 1", "sglang": "block-size: 32, tp: 1", "other/tgi": "Block_Size: 32, TP: 1"} {
 		recipe := "engine: " + engine + "\nserve: x\n" + workloads
 		checkEdit(t, files{recipeFile: recipe + "args: {a: 1}\n"}, change, recipeFile, recipe+"args: {a: 1, "+want+"}\n")
 	}

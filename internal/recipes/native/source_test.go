@@ -45,7 +45,7 @@ var commandEdits = []struct {
 	{"flag and value in one item", "\n  - --a 1\n  - --b 2", tuner.Change{Set: pairs{"a": "3", "c": "4"}, Unset: []string{"b"}}, "\n  - --a 3\n  - --c 4"},
 	{"brackets", ` ["--a", "1", "--b"]`, tuner.Change{Set: pairs{"a": "2", "c": "3"}, Unset: []string{"b"}}, ` ["--a", "2", "--c", "3"]`},
 	{"given twice", " [--a, '1', --b, --a, '2']", set("a", "3"), " [--b, --a, '3']"},
-	{"by another name", " -tp 2 --max_num_seqs 8", tuner.Change{Set: pairs{"tensor-parallel-size": "4", "max-num-seqs": "16"}}, " -tp 4 --max_num_seqs 16"},
+	{"by another name", " -q awq --max_num_seqs 8", tuner.Change{Set: pairs{"quantization": "fp8", "max-num-seqs": "16"}}, " -q fp8 --max_num_seqs 16"},
 	{"not by a prefix", " --max-num-seqs-x 1 --max-num-seqs 1", set("max-num-seqs", "2"), " --max-num-seqs-x 1 --max-num-seqs 2"},
 	{"negative value", " --a -1 --b", set("a", "-2"), " --a -2 --b"},
 	{"the opposite switch goes", " --no-enable-x --b", set("enable-x", "true"), " --b --enable-x"},

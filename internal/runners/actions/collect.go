@@ -33,7 +33,7 @@ func (r *Runner) collect(ctx context.Context, rec *record, run *run, v view) err
 		return err
 	}
 	i := run.Launches[0]
-	h.fill(&rec.Results[i], v, rec.Job.Recipe, rec.Job.Launches[i], false)
+	h.fill(&rec.Results[i], v, rec.Job.RecipeOf(rec.Job.Launches[i]), rec.Job.Launches[i], false)
 	return nil
 }
 

@@ -66,7 +66,7 @@ func (rec *record) gaps(run *run, v view) []gap {
 	var gaps []gap
 	for _, i := range run.Launches {
 		if rec.Results[i].Failure == nil {
-			gaps = append(gaps, v.shortfall(rec.Job.Recipe, rec.Job.Launches[i], rec.Results[i]))
+			gaps = append(gaps, v.shortfall(rec.Job.RecipeOf(rec.Job.Launches[i]), rec.Job.Launches[i], rec.Results[i]))
 		}
 	}
 	return gaps
@@ -76,7 +76,7 @@ func (rec *record) gaps(run *run, v view) []gap {
 func (r *Runner) finish(ctx context.Context, rec *record, run *run, v view) error {
 	for _, i := range run.Launches {
 		result := &rec.Results[i]
-		g := v.shortfall(rec.Job.Recipe, rec.Job.Launches[i], *result)
+		g := v.shortfall(rec.Job.RecipeOf(rec.Job.Launches[i]), rec.Job.Launches[i], *result)
 		switch {
 		case g.none() || result.Failure != nil:
 		case rec.Stop != "":

@@ -35,7 +35,7 @@ func (r *Runner) plan(ctx context.Context, job tuner.Job) (*record, error) {
 	}
 	for i, launch := range job.Launches {
 		singleNode := slices.ContainsFunc(launch.Points, func(p tuner.Point) bool { return !p.MultiNode })
-		if w.dropsEvals && singleNode && wantsScores(job.Recipe, launch) {
+		if w.dropsEvals && singleNode && wantsScores(job.RecipeOf(launch), launch) {
 			return nil, w.errDropsEvals()
 		}
 		rec.branchOf(launch.Commit)
@@ -72,7 +72,8 @@ func (r *Runner) inputs(ctx context.Context, w workflow, rec *record, run *run) 
 		values[name] = strings.Join(words, " ")
 	}
 	if w.uses("COMMAND") {
-		words, err := r.generatorCommand(ctx, rec.Job.Recipe, rec.Job.Launches[run.Launches[0]])
+		launch := rec.Job.Launches[run.Launches[0]]
+		words, err := r.generatorCommand(ctx, rec.Job.RecipeOf(launch), launch)
 		if err != nil {
 			return nil, err
 		}
@@ -106,6 +107,7 @@ func checkWords(recipe tuner.Recipe, words []string) error {
 
 func variables(rec *record, run *run) map[string][]string {
 	job, launch := rec.Job, rec.Job.Launches[run.Launches[0]]
+	recipe := job.RecipeOf(launch)
 	var ids []string
 	for _, p := range launch.Points {
 		ids = append(ids, string(p.ID()))
@@ -115,12 +117,12 @@ func variables(rec *record, run *run) map[string][]string {
 		"COMMIT": {string(launch.Commit)},
 		"BRANCH": {rec.branchOf(launch.Commit)},
 		"ARM":    {string(launch.Arm)},
-		"RECIPE": {string(job.Recipe.Key)},
-		"FILE":   job.Recipe.Files[:min(len(job.Recipe.Files), 1)],
+		"RECIPE": {string(recipe.Key)},
+		"FILE":   recipe.Files[:min(len(recipe.Files), 1)],
 		"IMAGE":  {launch.Image},
 		"CONC":   concurrencies(launch.Points),
 		"POINTS": ids,
-		"EVAL":   {strconv.FormatBool(wantsScores(job.Recipe, launch))},
+		"EVAL":   {strconv.FormatBool(wantsScores(job.RecipeOf(launch), launch))},
 		"SEED":   {strconv.FormatUint(job.Seed, 10)},
 	}
 }

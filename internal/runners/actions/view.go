@@ -48,8 +48,9 @@ func scopeOf(job tuner.Job, run *run) scope {
 	s := scope{nodeGPUs: job.Recipe.NodeGPUs}
 	for _, i := range run.Launches {
 		s.asked = union(s.asked, job.Launches[i].Points)
+		s.possible = union(s.possible, job.RecipeOf(job.Launches[i]).Points)
 	}
-	s.possible = union(s.asked, job.Recipe.Points)
+	s.possible = union(s.asked, s.possible)
 	return s
 }
 

@@ -98,7 +98,7 @@ func NewSpec(host Host, config policies.Config, job tuner.Job) Spec {
 			points = job.Recipe.Points
 		}
 		for _, p := range points {
-			count = max(count, p.GPUs(), job.Recipe.Devices)
+			count = max(count, p.GPUs(), job.RecipeOf(launch).Devices)
 		}
 	}
 	return Spec{

@@ -118,7 +118,7 @@ func (l *launch) plan() (stages []stage, err error) {
 		points = l.Job.Recipe.Points[:min(1, len(l.Job.Recipe.Points))]
 	}
 	for _, p := range points {
-		setup, err := l.recipe.At(p.ID(), os.Getenv)
+		setup, err := l.recipe.AtLoad(p, os.Getenv)
 		if err != nil {
 			return nil, at(p, faultf(tuner.NoStart, "the recipe cannot run this point at commit %.12s: %v", l.Commit, err))
 		}
@@ -229,6 +229,7 @@ func (l *launch) variables(s native.Setup, port int) []string {
 		}
 	}
 	return append(entries(env), "IMAGE="+l.recipe.Image, "MODEL="+l.recipe.Model, fmt.Sprint("PORT=", port),
+		fmt.Sprint("GPUS=", s.GPUs),
 		fmt.Sprintf("%s=%s-%d", process.Variable, l.Mark, l.index+1))
 }
 

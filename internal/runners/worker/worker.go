@@ -147,7 +147,7 @@ func (w *worker) recipe(l tuner.Launch) (jobdir.Recipe, error) {
 	if r, ok := w.Recipes[jobdir.Side(l)]; ok {
 		return r, nil
 	}
-	r, err := native.Load(os.DirFS(w.dir.Checkout(l)), w.Job.Recipe.Key)
+	r, err := native.Load(os.DirFS(w.dir.Checkout(l)), w.Job.RecipeOf(l).Key)
 	if err != nil {
 		return jobdir.Recipe{}, err
 	}

@@ -34,6 +34,8 @@ type Cluster struct {
 	Fail func(Server) *tuner.Failure
 	// Accuracy is the score that an evaluation gets. Nil means 0.9.
 	Accuracy func(Server) float64
+	// Shares makes a server's figures follow its users per GPU, and not its users.
+	Shares bool
 	// Noise is the standard deviation of a measurement, as a fraction.
 	Noise float64
 	// Queue is how long a job waits for GPUs, and PointTime how long a measurement takes.
@@ -100,7 +102,7 @@ func (c *Cluster) Start(ctx context.Context, job tuner.Job) error {
 	for _, l := range job.Launches {
 		result := tuner.LaunchResult{Failure: &tuner.Failure{Kind: tuner.Skipped, Detail: "An earlier launch failed."}}
 		if !failed || job.Purpose == tuner.ForSearch {
-			recipe, err := c.recipe(ctx, l.Commit, job.Recipe.Key)
+			recipe, err := c.recipe(ctx, l.Commit, job.RecipeOf(l).Key)
 			if err != nil {
 				return err
 			}
@@ -168,6 +170,9 @@ func truth(of func(Server) float64, s Server, ordinary float64) float64 {
 
 func (c *Cluster) measure(s Server) tuner.Metrics {
 	speed, load := truth(c.Speed, s, 1)*math.Exp(c.Noise*c.random.NormFloat64()), float64(max(s.Point.Conc, 1))
+	if c.Shares {
+		load = s.Point.LoadPerGPU()
+	}
 	perUser := 100 * speed / math.Sqrt(load)
 	return tuner.Metrics{
 		policies.Throughput: perUser * load, policies.TotalThroughput: 2 * perUser * load, policies.Interactivity: perUser, policies.ErrorRate: 0,
