@@ -1,7 +1,11 @@
 package policies
 
 import (
+	"cmp"
 	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 	_ "time/tzdata" // zones must resolve on hosts without a zone database
@@ -47,7 +51,35 @@ func (s Schedule) parse() (cron.Schedule, error) {
 	if !strings.Contains(spec, " ") {
 		spec += " "
 	}
-	return cronParser.Parse(spec)
+	before, days := spec[:strings.LastIndex(spec, " ")+1], spec[strings.LastIndex(spec, " ")+1:]
+	if !strings.Contains(spec, "@") {
+		days = sundayAsZero(days)
+	}
+	return cronParser.Parse(before + days)
+}
+
+var upToSeven = regexp.MustCompile(`^(?:(\w+)-)?7(?:/([1-9]\d?))?$`)
+
+// sundayAsZero respells days of the week for the parser, which unlike system cron stops at 6.
+func sundayAsZero(days string) string {
+	items := strings.Split(days, ",")
+	for i, item := range items {
+		m := upToSeven.FindStringSubmatch(item)
+		if m == nil {
+			continue
+		}
+		first, err := strconv.Atoi(cmp.Or(m[1], "7"))
+		if err != nil {
+			first = slices.Index([]string{"sun", "mon", "tue", "wed", "thu", "fri", "sat"}, strings.ToLower(m[1]))
+		}
+		step, _ := strconv.Atoi(cmp.Or(m[2], "1"))
+		var named []string
+		for day := first; day >= 0 && day <= 7; day += step {
+			named = append(named, strconv.Itoa(day%7))
+		}
+		items[i] = cmp.Or(strings.Join(named, ","), item)
+	}
+	return strings.Join(items, ",")
 }
 
 // Next returns the first firing after t, or the zero time if there is none.

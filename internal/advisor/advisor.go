@@ -114,6 +114,11 @@ func (c *Client) complete(ctx context.Context, key, prompt string, room int) (re
 	for try := 1; ; try++ {
 		reply, err = c.api(key).CreateChatCompletion(ctx, request)
 		switch status := Status(err); {
+		case status == http.StatusBadRequest && request.MaxCompletionTokens == 0 &&
+			strings.Contains(err.Error(), "max_completion_tokens"):
+			// A reasoning model under a name of its owner's choosing.
+			useNewerField(&request, room)
+			try--
 		case try == tries:
 			return reply, err
 		case (status == http.StatusBadRequest || status == http.StatusUnprocessableEntity) && request.ResponseFormat != nil:
@@ -138,7 +143,7 @@ func (c *Client) request(prompt string, room int) openai.ChatCompletionRequest {
 	}}
 	// The library refuses the older field by the model's name, on any server.
 	if c.cfg.TokenField == policies.MaxCompletionTokens || openai.NewReasoningValidator().Validate(request) != nil {
-		request.MaxTokens, request.MaxCompletionTokens = 0, room //nolint:staticcheck // many servers know only the older field
+		useNewerField(&request, room)
 	}
 	switch c.cfg.Format {
 	case policies.TextAnswer:
@@ -151,6 +156,11 @@ func (c *Client) request(prompt string, room int) openai.ChatCompletionRequest {
 		}
 	}
 	return request
+}
+
+func useNewerField(request *openai.ChatCompletionRequest, room int) {
+	request.MaxTokens = 0 //nolint:staticcheck // many servers know only the older field
+	request.MaxCompletionTokens = room
 }
 
 // Status returns the HTTP status with which a server refused, or 0.
@@ -177,7 +187,7 @@ func spent(reply openai.ChatCompletionResponse, err error, asked, room int) int 
 		return 0
 	}
 	for _, choice := range reply.Choices {
-		asked += tokensIn(choice.Message.Content + choice.Message.ReasoningContent)
+		asked += tokensIn(textOf(choice.Message) + choice.Message.ReasoningContent)
 	}
 	return asked
 }

@@ -105,8 +105,20 @@ func changesIn(reply openai.ChatCompletionResponse) ([]tuner.Change, error) {
 	case choice.FinishReason == openai.FinishReasonLength:
 		return nil, errors.New("the answer was cut off; raise advisor.answer_tokens")
 	default:
-		return parseAnswer(choice.Message.Content)
+		return parseAnswer(textOf(choice.Message))
 	}
+}
+
+// textOf returns a message's text, which some servers send in parts, with their thinking as others.
+func textOf(message openai.ChatCompletionMessage) string {
+	var text strings.Builder
+	text.WriteString(message.Content)
+	for _, part := range message.MultiContent {
+		if part.Type == openai.ChatMessagePartTypeText {
+			text.WriteString(part.Text)
+		}
+	}
+	return text.String()
 }
 
 // parseAnswer finds the answer among any reasoning, prose and code fences. One

@@ -169,7 +169,7 @@ var headings = func() map[string]heading {
 
 const (
 	statisticPattern = `(mean|avg|median|p50|p75|p90|p95|p99\.9|p99)`
-	latencyPattern   = `(ttft|tpot|itl|e2e_?latency|e2el|intvty|e2e_norm_intvty)`
+	latencyPattern   = `(ttft|tpot|itl|e2e_?latency|e2el|intvty|e2e_norm_intvty|full_response_itl|full_response_intvty)`
 )
 
 var (

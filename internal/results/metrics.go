@@ -19,6 +19,7 @@ var (
 // so it counts as absent.
 func (r *record) readMetrics(row *Row) {
 	row.Metrics, row.whole, row.slack = tuner.Metrics{}, tuner.Metrics{}, tuner.Metrics{}
+	r.preferFullResponse()
 	r.readThroughput(row)
 	for _, latency := range latencies {
 		for _, statistic := range statistics {
@@ -35,6 +36,24 @@ func (r *record) readMetrics(row *Row) {
 	if r.failed() {
 		maps.DeleteFunc(row.Metrics, func(m policies.Metric, _ float64) bool { return m.IsPerformance() })
 		row.whole = nil
+	}
+}
+
+// preferFullResponse does to an agentic artifact what the official API does: where it times
+// tokens over the whole response, those figures replace all of the older definition.
+func (r *record) preferFullResponse() {
+	stated := func(s policies.Statistic) bool { return r.text(column(s+"_full_response_itl")) != "" }
+	if !slices.ContainsFunc(statistics, stated) {
+		return
+	}
+	for _, statistic := range statistics {
+		for _, figure := range []column{"_itl", "_intvty"} {
+			older := column(statistic) + figure
+			delete(r.cells, older)
+			if newer, ok := r.cells[column(statistic)+"_full_response"+figure]; ok {
+				r.cells[older] = newer
+			}
+		}
 	}
 }
 

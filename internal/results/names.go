@@ -32,7 +32,7 @@ func NamesOf(r tuner.Recipe) Names {
 var apiSpellings = map[string]string{
 	"gptoss": "gptoss120b", "dsv4pro": "dsv4", "kimik2.7": "kimik2.7-code",
 	"sglang-disagg": "mori-sglang", "atom-disagg": "mooncake-atom", "trtllm": "trt", "dynamo-trtllm": "dynamo-trt",
-	"nvfp4": "fp4", "mxfp4": "fp4",
+	"nvfp4": "fp4", "mxfp4": "fp4", "vrnvl72": "vr200",
 }
 
 var precisionSuffix = regexp.MustCompile(`[-_](bf16|(nv|mx)?fp\d+|int\d+)(-.*)?$`)

@@ -119,6 +119,9 @@ func TestFormats(t *testing.T) {
 			"request_metrics": {"latency": {"ttft": {"p50": 0.8, "p95": 3}, "intvty": {"p50": 70}, "e2e_norm_intvty": {"p90": 41}},
 			"throughput": {"per_gpu": {"total_tput_tps": 2200, "output_tput_tps": 200, "input_tput_tps": 2000}}}}`,
 			"agentic/tp4+2xtp4-ep4-dpa/offload-dram/c8", tuner.Metrics{output: 300, in: 6000, total: 2200, "median_ttft": 0.8, "p95_ttft": 3, interactivity: 41, policies.ErrorRate: 0.05}},
+		{"full-response.json", `{"hw": "b200", "conc": 8, "scenario_type": "agentic-coding", "tp": 4, "output_tput_per_gpu": 100, "request_metrics": {"latency": {
+			"itl": {"p50": 0.01, "p95": 0.03}, "intvty": {"p50": 100}, "full_response_itl": {"p50": 0.02}, "full_response_intvty": {"p50": 50}}}}`,
+			"agentic/tp4/c8", tuner.Metrics{"median_itl": 0.02, "p95_itl": absent, interactivity: 50}},
 		{"old-agentic.json", `{"hw": "b200", "conc": 8, "scenario_type": "agentic-coding", "tp": 4, "offloading": "none", "output_tput_tps": 400, "output_tput_per_gpu": 100, "median_intvty": 70}`,
 			"agentic/tp4/c8", tuner.Metrics{output: 100, interactivity: 70}},
 		{"api.json", `[{"id": "7", "model": "dsr1", "hardware": "b200", "spec_method": "none", "is_multinode": false, "prefill_tp": 8, "prefill_ep": 8, "prefill_num_workers": 0, "num_prefill_gpu": 64,
@@ -395,5 +398,11 @@ func FuzzRead(f *testing.F) {
 func TestARecipeKeyAgreesInAnyCase(t *testing.T) {
 	if ours := (Names{Recipe: "qwen3-8b"}); !ours.Agree(Names{Recipe: "Qwen3-8B"}) || ours.Agree(Names{Recipe: "qwen3-4b"}) {
 		t.Error("keys are not compared by their letters alone")
+	}
+}
+
+func TestARunnersNameIsSpeltAsItsGPUs(t *testing.T) {
+	if got := (Names{Hardware: "cluster:vrnvl72-nv"}).Canonical(nil).Hardware; got != "vr200" {
+		t.Errorf("got %s", got)
 	}
 }

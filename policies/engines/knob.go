@@ -91,10 +91,11 @@ func (k *Knob) respell(engine Engine, n *yamlfile.Node) error {
 // Need is a situation. Every field that is given must hold.
 type Need struct {
 	Hardware    []string `yaml:"hardware"` // patterns on the recipe's hardware or image
-	Models      []string `yaml:"models"`   // patterns on its model or family
+	Models      []string `yaml:"models"`   // patterns on its model or family; one after ! rules a model out
 	Precision   []string `yaml:"precision"`
 	MinGPUs     int      `yaml:"min_gpus"`
-	DPAttention bool     `yaml:"dp_attention"`
+	Image       *bool    `yaml:"image"` // whether the recipe names one
+	DPAttention *bool    `yaml:"dp_attention"`
 	Speculation *bool    `yaml:"speculation"`
 	Benchmark   *bool    `yaml:"benchmark"` // whether the recipe exists only to be benchmarked
 	// ConfigFile asks whether settings can go into a configuration file, which

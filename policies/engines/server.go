@@ -19,6 +19,7 @@ type Sizing struct {
 	Remote Setting             `yaml:"remote"` // a list of further machines
 	First  Setting             `yaml:"first"`  // the position of the first rank's device
 	Step   Setting             `yaml:"step"`   // how far apart the ranks' devices are
+	Among  Setting             `yaml:"among"`  // a list of the devices that the ranks may take
 
 	// Spreads is set where the server takes every device that it sees, unless
 	// the settings below pick some.
@@ -90,7 +91,7 @@ func (k Knowledge) Bounds(engine Engine, flag Setting) bool {
 	sizing := k.Sizing(engine)
 	names := slices.Concat(sizing.Factors, slices.Collect(maps.Values(sizing.Shared)),
 		slices.Collect(maps.Keys(sizing.Single)), []Setting{sizing.Nodes, sizing.Remote, sizing.First, sizing.Step,
-			sizing.Devices, sizing.Shares, sizing.Main, sizing.Draft})
+			sizing.Among, sizing.Devices, sizing.Shares, sizing.Main, sizing.Draft})
 	for _, l := range k.Limits(engine) {
 		names = append(names, l.Name, l.DividedBy, l.Unless)
 	}

@@ -34,6 +34,9 @@ type Signature struct {
 	Warning bool     `yaml:"warning"`
 	Why     string   `yaml:"why"`
 	Repairs []Repair `yaml:"repairs"` // the first that changes something is used
+	// Share is the fraction of GPU memory that the server asked for in vain. A change that raised it
+	// is to blame, whatever the class, unless Match's groups "free" and "total" show a neighbour.
+	Share Setting `yaml:"share"`
 }
 
 // Validate checks that the signature can match and says what it means.

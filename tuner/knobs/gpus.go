@@ -76,8 +76,14 @@ func (s setup) footprint(point int) Footprint {
 	f.GPUs = max(f.GPUs, nodes)
 	first, _ := strconv.Atoi(s.valueAt(point, sizing.First))
 	f.Reach = max(f.Reach, min(max(first, 0), mostGPUs)+min((f.GPUs-1)*size(sizing.Step), mostGPUs)+1)
+	among := listed(s.valueAt(point, sizing.Among))
+	for _, name := range among {
+		if place, err := strconv.Atoi(name); err == nil { // not a UUID
+			f.Reach = max(f.Reach, min(place, mostGPUs)+1)
+		}
+	}
 	f.hints = s.sizeVariables(point, sizing)
-	f.visible = cmp.Or(f.visible, f.GPUs)
+	f.visible = cmp.Or(len(among), f.visible, f.GPUs)
 	f.Stated = f.Stated && f.unread == ""
 	return f
 }

@@ -27,6 +27,8 @@ func TestFootprintFollowsTheFlags(t *testing.T) {
 		{engines.VLLM, "tensor_parallel_size=4 data-parallel-size-local=2", 4, 4},
 		{engines.VLLM, "tensor-parallel=4 pipeline=2 pcp=2", 16, 16},
 		{engines.VLLM, "tp=16 nnodes=2", 16, 16},
+		{engines.VLLM, "tp=2 device-ids=2,5", 2, 6},
+		{engines.VLLM, "device-ids=GPU-ab12", 1, 1},
 		{engines.VLLM, "tp=2 $VLLM_DP_SIZE=2 $CUDA_VISIBLE_DEVICES=0,1,2,3,4", 4, 4},
 		{engines.SGLang, "tp=4 dp=2 ep=4", 8, 8},
 		{engines.SGLang, "tp-size=4 dp-size=4 enable-dp-attention=true", 4, 4},
@@ -63,6 +65,7 @@ func TestNobodyMayChangeTheGPUs(t *testing.T) {
 	}{
 		{engines.VLLM, "", "tensor-parallel-size=2", "GPUs from 1 to 2"},
 		{engines.VLLM, "tensor-parallel-size=8", "tensor-par=4", "GPUs from 8 to 4"},
+		{engines.VLLM, "tp=1", "device-ids=0,1", "sees from 1 to 2"},
 		{engines.VLLM, "tp=8", "dp=2", "GPUs from 8 to 16"},
 		{engines.VLLM, "tp=8", "nnodes=2", "nodes from 1 to 2"},
 		{engines.VLLM, "tp=${TP}", "tp=8", "cannot be counted"},

@@ -35,9 +35,18 @@ func (s setup) validity(entry engines.Knob) (tuner.Condition, bool) {
 // recipeMeets takes an image that does not state its release for a recent one.
 func (s setup) recipeMeets(n engines.Need) bool {
 	fits := func(patterns []string, words ...string) bool {
-		return len(patterns) == 0 || slices.ContainsFunc(words, func(w string) bool {
-			return engines.MatchesWord(patterns, w)
-		})
+		var wanted, barred []string
+		for _, pattern := range patterns {
+			if rest, not := strings.CutPrefix(pattern, "!"); not {
+				barred = append(barred, rest)
+			} else {
+				wanted = append(wanted, pattern)
+			}
+		}
+		among := func(patterns []string) bool {
+			return slices.ContainsFunc(words, func(w string) bool { return engines.MatchesWord(patterns, w) })
+		}
+		return (len(wanted) == 0 || among(wanted)) && !among(barred)
 	}
 	if reached, known := s.release.Reached(n.Since); known && !reached {
 		return false
@@ -50,7 +59,7 @@ func (s setup) recipeMeets(n engines.Need) bool {
 		return false
 	}
 	return fits(n.Hardware, s.Hardware, s.Image) && fits(n.Models, s.Model, s.Family) &&
-		fits(n.Precision, s.Precision) &&
+		fits(n.Precision, s.Precision) && (n.Image == nil || *n.Image == (s.Image != "")) &&
 		(n.Benchmark == nil || *n.Benchmark == s.Benchmark)
 }
 
@@ -76,6 +85,6 @@ func (s setup) pointMeets(n engines.Need, i int) bool {
 		has("attn-dp-size", "*") && !has("attn-dp-size", "1")
 	speculates := p.Speculation != "" || has("speculative-algorithm", "*") || has("speculative-config", "*") ||
 		has("spec-tokens", "*")
-	return p.GPUs() >= n.MinGPUs && (dpAttention || !n.DPAttention) &&
+	return p.GPUs() >= n.MinGPUs && (n.DPAttention == nil || *n.DPAttention == dpAttention) &&
 		(n.Speculation == nil || *n.Speculation == speculates)
 }

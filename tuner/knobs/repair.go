@@ -54,6 +54,10 @@ func Diagnose(r tuner.Recipe, c tuner.Change, f tuner.Failure, k engines.Knowled
 	}
 	d := Diagnosis{Cause: CauseIncompatible, Signature: sig.Name, Why: cmp.Or(sig.Why, sig.Name)}
 	s := newSetup(r, c, k)
+	if sig.Share != "" && s.overreaches(newSetup(r, tuner.Change{}, k), sig, log[at:]) {
+		d.Why = Spoken(s.spelling(sig.Share)) + " asks for more memory than the idle GPU has free"
+		return d
+	}
 	switch sig.Class {
 	case engines.InfrastructureFault:
 		d.Cause = CauseInfrastructure
@@ -68,6 +72,32 @@ func Diagnose(r tuner.Recipe, c tuner.Change, f tuner.Failure, k engines.Knowled
 		return unmatched
 	}
 	return d
+}
+
+// idleShare is the most of a GPU's memory that its driver and the server's own start may take.
+const idleShare = 0.1
+
+// overreaches reports whether a server was refused its memory because a change raised its share.
+func (s setup) overreaches(control setup, sig engines.Signature, log string) bool {
+	var usual string
+	if entries := s.entries(sig.Share); len(entries) > 0 {
+		usual = entries[0].Default
+	}
+	match := sig.Match.FindStringSubmatch(log)
+	figure := func(group string) (value float64) {
+		if i := sig.Match.SubexpIndex(group); i >= 0 && i < len(match) {
+			value, _ = Numeric(match[i])
+		}
+		return value
+	}
+	for i := range s.Points {
+		before, _ := Numeric(cmp.Or(control.valueAt(i, sig.Share), usual))
+		after, _ := Numeric(cmp.Or(s.valueAt(i, sig.Share), usual))
+		if after > before && figure("free") >= (before-idleShare)*figure("total") {
+			return true
+		}
+	}
+	return false
 }
 
 // earliestSignature returns the signature of the log's first error, and where

@@ -26,6 +26,8 @@ func TestDiagnose(t *testing.T) {
 		{vllm, "Free memory on device is less than desired GPU memory utilization\n" + oom, knobs.CauseInfrastructure, ""},
 		{vllm, "TLS handshake timeout, retrying\n" + oom, repairable, "--set gpu_memory_utilization=0.85"},
 		{vllm, "Engine core initialization failed", knobs.CauseUnknown, ""},
+		{vllm, "ImportError: libnvinfer.so.10: cannot open shared object file", knobs.CauseAmbiguous, ""},
+		{vllm, "OSError: libopt.so: cannot open shared object file\n" + oom, repairable, "--set gpu_memory_utilization=0.85"},
 		{tunertest.DeepSeek(), "Watchdog timeout (300 s)", knobs.CauseAmbiguous, ""},
 		{tunertest.DeepSeek(), "HIP out of memory", repairable, "--set mem-fraction-static=0.8"},
 		{tunertest.DeepSeek("mem-fraction-static=0.95"), "Loaded weights leave no GPU memory", knobs.CauseIncompatible, ""},
@@ -43,6 +45,26 @@ func TestDiagnose(t *testing.T) {
 		d := knobs.Diagnose(c.Recipe, tuner.Change{Image: "new:latest"}, tuner.Failure{Kind: tuner.NoStart, Excerpt: c.log}, engines.Builtin())
 		if d.Cause != c.cause || strings.TrimPrefix(d.Repair.String(), "--image new:latest ") != c.repair {
 			t.Errorf("%q: got %s and %q, want %s and %q", c.log, d.Cause, d.Repair, c.cause, c.repair)
+		}
+	}
+}
+
+func TestARaisedMemoryFractionIsBlamedOnItself(t *testing.T) {
+	for _, c := range []struct {
+		flags, change, free string
+		want                knobs.Cause
+	}{
+		{"", "gpu-memory-utilization=0.95", "(22.1/23.6 GiB)", knobs.CauseIncompatible},
+		{"gpu_memory_utilization=0.8", "gpu_memory_utilization=0.9", "", knobs.CauseIncompatible},
+		{"", "gpu-memory-utilization=0.95", "(3.25/23.6 GiB)", knobs.CauseInfrastructure},
+		{"", "gpu-memory-utilization=0.85", "(19.9/23.6 GiB)", knobs.CauseInfrastructure},
+		{"gpu-memory-utilization=0.95", "max-num-seqs=8", "(22.1/23.6 GiB)", knobs.CauseInfrastructure},
+	} {
+		log := "ValueError: Free memory on device cuda:0 " + c.free + " on startup is less than desired GPU memory utilization"
+		failure := tuner.Failure{Kind: tuner.NoStart, Excerpt: log}
+		d := knobs.Diagnose(flagged(engines.VLLM, c.flags), tunertest.Setting(c.change), failure, engines.Builtin())
+		if d.Cause != c.want {
+			t.Errorf("%s on %q with %s free: %+v", c.change, c.flags, c.free, d)
 		}
 	}
 }

@@ -2,7 +2,9 @@ package inferencex
 
 import (
 	"maps"
+	"regexp"
 	"slices"
+	"strings"
 
 	"nightjar/tuner"
 )
@@ -33,10 +35,22 @@ func (r *repository) evaluated(e *entry) bool {
 	early := e.Get("seq-len-configs").Set()
 	return slices.ContainsFunc(e.points(), func(p tuner.Point) bool {
 		if p.Dataset == tuner.Agentic {
-			return r.newest()
+			return r.evaluatesAgentic(e.field("model-prefix"))
 		}
-		return p.ISL == 8192 && p.OSL == 1024 && p.Conc >= 16 && (!early || r.evalsByDefault())
+		byDefault := !early || strings.Contains(r.generator(), "--no-evals") // else it needs --run-evals
+		return p.ISL == 8192 && p.OSL == 1024 && p.Conc >= 16 && byDefault
 	})
+}
+
+var vendorEvals = regexp.MustCompile(`(?s)AUTOMATIC_AGENTIC_VENDOR_EVALS = \{.*?\}`)
+
+// evaluatesAgentic reports whether a model's agentic points are evaluated unasked. While the
+// generator had include_agentic, only those of the models in its table of vendors' suites were.
+func (r *repository) evaluatesAgentic(family string) bool {
+	if source := r.generator(); strings.Contains(source, "include_agentic") {
+		return strings.Contains(vendorEvals.FindString(source), `"`+family+`":`)
+	}
+	return r.newest()
 }
 
 // layers splits the points' settings into those that all share and the rest.

@@ -227,6 +227,22 @@ clusters:
 	}
 }
 
+func TestAgenticScoresAreExpectedOnlyWhereTheGeneratorPicksThem(t *testing.T) {
+	t.Parallel()
+	family := read(t, repo(fixture.Newest()).tree())["agentic"].Family
+	const table = "AUTOMATIC_AGENTIC_VENDOR_EVALS = {\n  %q: ('a', 'b'),\n}\ndef mark_eval_entries(values%s):"
+	for source, want := range map[string]bool{
+		fmt.Sprintf(table, "other", ""):                  true,
+		fmt.Sprintf(table, "other", ", include_agentic"): false,
+		fmt.Sprintf(table, family, ", include_agentic"):  true,
+	} {
+		files := repo(fixture.Newest()).with("inferencex-e2e/infx/matrix/generate.py", source)
+		if read(t, files.tree())["agentic"].Eval != want {
+			t.Errorf("want %t with %s", want, source)
+		}
+	}
+}
+
 func TestConventions(t *testing.T) {
 	t.Parallel()
 	for _, test := range []struct {

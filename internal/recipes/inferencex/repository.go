@@ -8,7 +8,6 @@ import (
 	"path"
 	"runtime"
 	"slices"
-	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -43,15 +42,15 @@ type repository struct {
 	tree    fs.FS
 	entries map[tuner.Key]*entry
 
-	runners        func() *plain.Value // runners.yaml, or nil
-	fixedFolder    func() string       // of fixed-sequence scripts, under single_node
-	launches       memo[launch]
-	evalsByDefault func() bool // false where the generator needs --run-evals
-	curves         func() []curve
-	scripts        memo[*script.Script]
-	documents      memo[*plain.Value]
-	stats          memo[fs.FileInfo]
-	parsed         *parsed
+	runners     func() *plain.Value // runners.yaml, or nil
+	fixedFolder func() string       // of fixed-sequence scripts, under single_node
+	launches    memo[launch]
+	generator   func() string // its source
+	curves      func() []curve
+	scripts     memo[*script.Script]
+	documents   memo[*plain.Value]
+	stats       memo[fs.FileInfo]
+	parsed      *parsed
 }
 
 // parsed holds files by their name and content, so that two versions of a tree
@@ -82,8 +81,8 @@ func open(tree fs.FS, shared *parsed) (*repository, error) {
 		}
 		return ""
 	})
-	r.evalsByDefault = sync.OnceValue(func() bool {
-		return strings.Contains(r.texts("utils/matrix_logic/generate_sweep_configs.py"), "--no-evals")
+	r.generator = sync.OnceValue(func() string {
+		return r.texts(l.path("utils/matrix_logic/generate_sweep_configs.py"), l.path("infx/matrix/generate.py"))
 	})
 	r.curves = sync.OnceValue(r.readCurves)
 	docs := make([]*plain.Value, len(masters))

@@ -16,8 +16,8 @@ import (
 // were still changing. A tree without the file has all that are used here.
 const oldGenerator = "utils/matrix_logic/generate_sweep_configs.py"
 
-// generatorCommand asks InferenceX's generator for a launch's points. It can
-// filter by workload and concurrency only, so other points may run as well.
+// generatorCommand asks InferenceX's generator for a launch's points. It
+// filters by workload and concurrency only, so other points may run as well.
 func (r *Runner) generatorCommand(ctx context.Context, recipe tuner.Recipe, launch tuner.Launch) ([]string, error) {
 	if len(recipe.Files) == 0 {
 		return nil, fmt.Errorf("recipe %s names no file", recipe.Key)

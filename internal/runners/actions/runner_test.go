@@ -359,7 +359,9 @@ func TestAnyWorkflowByConfiguration(t *testing.T) {
 
 func TestMistakeInTheSetUpCostsNoDispatch(t *testing.T) {
 	s := newSite(t)
-	s.hub.Push(fakegithub.DefaultBranch, map[string]string{".github/workflows/bench.yml": ownWorkflow})
+	s.hub.Push(fakegithub.DefaultBranch, map[string]string{
+		".github/workflows/bench.yml": ownWorkflow, ".github/workflows/grouped.yml": ownWorkflow + "concurrency: gpu\n",
+	})
 	for _, tc := range []struct {
 		workflow string
 		inputs   map[string]string
@@ -368,6 +370,7 @@ func TestMistakeInTheSetUpCostsNoDispatch(t *testing.T) {
 	}{
 		{"absent.yml", nil, "", "has no .github/workflows/absent.yml"},
 		{"run-sweep.yml", nil, "", "takes no inputs"},
+		{"grouped.yml", map[string]string{"title": "$NAME", "sha": "$COMMIT"}, "", "cancel each other"},
 		{"bench.yml", map[string]string{"sha": "$COMMIT"}, "", `requires the input "title"`},
 		{"bench.yml", map[string]string{"title": "$NAME", "ref": "$COMMIT"}, "", `no input "ref"`},
 		{"bench.yml", map[string]string{"title": "$NAME"}, "", "what to measure"},

@@ -201,8 +201,18 @@ func (r *Runner) Reused(ctx context.Context, pull int, command string) (bool, er
 		return false, nil
 	}
 	comments, err := r.api.Comments(ctx, pull)
-	line := regexp.MustCompile(`(?m)^\s*` + regexp.QuoteMeta(command) + `(\s+\d+)?\s*$`)
+	line := reuseLine(command)
 	return slices.ContainsFunc(comments, func(c *github.IssueComment) bool {
 		return slices.Contains([]string{"OWNER", "MEMBER", "COLLABORATOR"}, c.GetAuthorAssociation()) && line.MatchString(c.GetBody())
 	}), err
+}
+
+// reuseLine matches a repository's reuse command. /use needs a run's number, and
+// where it is known, the command that it replaced is still obeyed.
+func reuseLine(command string) *regexp.Regexp {
+	forms := regexp.QuoteMeta(command) + `([ \t]+\d+)?`
+	if command == "/use" {
+		forms = `/use[ \t]+\d+|/reuse-sweep-run([ \t]+\d+)?`
+	}
+	return regexp.MustCompile(`(?m)^\s*(` + forms + `)\s*$`)
 }

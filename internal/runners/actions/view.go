@@ -103,11 +103,19 @@ func (t task) copyOf(o task) bool {
 		t.GetRunnerName() == o.GetRunnerName() && t.GetStartedAt().Equal(o.GetStartedAt())
 }
 
-var hostedLabel = regexp.MustCompile(`^(ubuntu|windows|macos)-`)
+var standardLabel = regexp.MustCompile(
+	`^(ubuntu|windows|macos)-(latest|slim|\d[\d.]*)(-(arm|intel|x?large|vs\d+))?$`)
+
+// hosted reports whether a job is for one of GitHub's standard runners, which have no GPUs.
+// An owner may give a runner any label, but cannot put it in GitHub's own group.
+func hosted(job *github.WorkflowJob) bool {
+	group := job.GetRunnerGroupName() // none while it is queued
+	return len(job.Labels) == 1 && standardLabel.MatchString(job.Labels[0]) && (group == "" || group == "GitHub Actions")
+}
 
 func newTask(job *github.WorkflowJob, s scope, now time.Time) task {
 	t := task{WorkflowJob: job}
-	if len(job.Labels) == 1 && hostedLabel.MatchString(job.Labels[0]) || job.GetConclusion() == "skipped" {
+	if hosted(job) || job.GetConclusion() == "skipped" {
 		return t
 	}
 	t.points = named(job.GetName(), s.possible)

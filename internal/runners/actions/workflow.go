@@ -1,6 +1,7 @@
 package actions
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -87,7 +88,38 @@ func (r *Runner) workflow(ctx context.Context) (workflow, error) {
 		}
 	}
 	maps.Copy(w.inputs, r.cfg.Inputs)
-	return w, w.check(name, declared, file.Root().Get("run-name").Text())
+	if err := w.check(name, declared, file.Root().Get("run-name").Text()); err != nil {
+		return w, err
+	}
+	return w, w.checkConcurrency(name, file.Root())
+}
+
+// carries reports whether an expression reads an input that holds a variable.
+func (w workflow) carries(expression, variable string) bool {
+	return slices.ContainsFunc(w.carriers(variable), func(name string) bool {
+		return regexp.MustCompile(`(?i)inputs(\.|\[')` + regexp.QuoteMeta(name) + `($|[^\w-])`).MatchString(expression)
+	})
+}
+
+// perRun matches what differs from run to run or, as an earlier job's output, may.
+var perRun = regexp.MustCompile(`(?i)\bgithub\.run_(id|number)\b|\bneeds\.`)
+
+// checkConcurrency refuses a group that several runs would share. All are sent at once, on one
+// ref, and a newer run cancels the group's waiting one, if not its running one.
+func (w workflow) checkConcurrency(file string, root *yamlfile.Node) error {
+	for _, owner := range append([]*yamlfile.Node{root}, root.Get("jobs").Entries()...) {
+		rule := owner.Get("concurrency")
+		group := cmp.Or(rule.Get("group").Text(), rule.Text())
+		queues := rule.Get("queue").Text() == "max" // GitHub refuses it beside cancel-in-progress
+		if group == "" || queues || perRun.MatchString(group) || w.carries(group, "NAME") || w.carries(group, "JOB") {
+			continue
+		}
+		return &input.Error{
+			File: file, Line: rule.Line(), Remedy: "add ${{ github.run_id }} to the group, or remove it",
+			Problem: fmt.Sprintf("runs would share the concurrency group %q, and cancel each other", group),
+		}
+	}
+	return nil
 }
 
 func (w workflow) check(file string, declared *yamlfile.Node, title string) error {
@@ -110,10 +142,7 @@ func (w workflow) check(file string, declared *yamlfile.Node, title string) erro
 	if !w.uses("COMMIT") && !w.uses("BRANCH") && !w.uses("JOB") {
 		return fault("pass $COMMIT in runner.actions.inputs, and check that commit out", "no input tells the workflow what to measure")
 	}
-	inTitle := func(name string) bool {
-		return regexp.MustCompile(`(?i)inputs(\.|\[')` + regexp.QuoteMeta(name) + `($|[^\w-])`).MatchString(title)
-	}
-	if !slices.ContainsFunc(w.carriers("NAME"), inTitle) {
+	if !w.carries(title, "NAME") {
 		return fault("pass $NAME in runner.actions.inputs, and put that input in run-name", "a run could not be found by its title")
 	}
 	return nil

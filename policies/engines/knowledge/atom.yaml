@@ -12,7 +12,7 @@ knobs:
   - name: enable-tbo
     values: [true, false]
     default: false
-    needs: [{dp_attention: true, models: ["*deepseek*", "dsr1*", "dsv*"], since: 0.1.3 2026-06-01}]
+    needs: [{dp_attention: true, models: ["*deepseek*", "dsr1*", "dsv*", "!*r1*qwen*", "!*r1*llama*"], since: 0.1.3 2026-06-01}]
     risk: numerics
     gain: 5%
     why: hides one micro-batch's communication behind the other's compute

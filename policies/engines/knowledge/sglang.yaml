@@ -26,7 +26,7 @@ knobs:
     # Only these model families implement it. It needs an all-to-all backend
     # or, from July 2026, DP attention.
     needs:
-      - models: &overlapped ["*deepseek*", "dsr1*", "dsv*", "*qwen3-*-a[0-9]*b*", "*qwen3*moe*", "*mimo-v2*"]
+      - models: &overlapped ["*deepseek*", "dsr1*", "dsv*", "*qwen3-*-a[0-9]*b*", "*qwen3*moe*", "*mimo-v2*", "!*r1*qwen*", "!*r1*llama*"]
         has: {moe-a2a-backend: "*"}
         lacks: {moe-a2a-backend: none}
       - {models: *overlapped, dp_attention: true, since: 0.5.15 2026-07-05}
@@ -37,7 +37,10 @@ knobs:
   - name: $SGLANG_USE_AITER
     values: [1]
     default: 0
-    needs: [{hardware: &amd ["mi[0-9]*", "*rocm*"]}]
+    # SGLang's ROCm images set it themselves.
+    needs:
+      - {hardware: &amd ["mi[0-9]*", "*rocm*"], image: false}
+      - {hardware: *amd, has: {$SGLANG_USE_AITER: "0"}}
     risk: numerics
     gain: 5%
     why: uses AMD's tuned kernels
@@ -61,7 +64,7 @@ knobs:
     why: the fastest attention kernel depends on the model and the GPU
   - name: attention-backend
     values: [trtllm_mla, flashinfer]
-    needs: [{hardware: &blackwell ["b[123]00*", "gb[23]00*"], models: ["*deepseek-r1*", "*deepseek-v3*", "dsr1*", "*kimi-k2*", "kimik2*"]}]
+    needs: [{hardware: &blackwell ["b[123]00*", "gb[23]00*"], models: ["*deepseek-r1*", "*deepseek-v3*", "dsr1*", "*kimi-k2*", "kimik2*", "!*r1*qwen*", "!*r1*llama*"]}]
     risk: numerics
     gain: 3%
     why: the fastest attention kernel depends on the model and the GPU
@@ -74,7 +77,7 @@ knobs:
   - name: moe-runner-backend
     values: [flashinfer_trtllm]
     default: auto
-    needs: [{hardware: *blackwell, precision: ["*fp4", fp8], models: &moe ["*deepseek*", "ds*", "*-a[0-9]*b*", "qwen3.5*", "*kimi*", "*glm*", "*minimax*", "*gpt-oss*", "*mixtral*"]}]
+    needs: [{hardware: *blackwell, precision: ["*fp4", fp8], models: &moe ["*deepseek*", "ds*", "*-a[0-9]*b*", "qwen3.5*", "*kimi*", "*glm*", "*minimax*", "*gpt-oss*", "*mixtral*", "!*r1*qwen*", "!*r1*llama*"]}]
     risk: numerics
     gain: 3%
     why: uses fused expert kernels built for Blackwell
@@ -99,6 +102,10 @@ knobs:
   - name: scheduler-recv-interval
     values: [10, 30]
     default: 1
+    # Some releases refuse it with DP attention. A recipe that has both shows that its own does not.
+    needs:
+      - {dp_attention: false}
+      - {has: {scheduler-recv-interval: "*"}, lacks: {scheduler-recv-interval: "1"}}
     gain: 2%
     why: polls for new requests less often
     caution: it can lengthen the time to first token

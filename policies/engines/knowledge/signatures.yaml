@@ -2,8 +2,13 @@
 # listed. Wrappers such as "Engine core initialization failed" have none, so
 # that the error before them is read.
 signatures:
+  - name: memory-share
+    match: '(\((?P<free>[\d.]+)/(?P<total>[\d.]+) GiB\) on startup )?is less than desired GPU memory utilization'
+    class: infrastructure
+    why: something else holds the GPU's memory
+    share: gpu-memory-utilization
   - name: gpu-occupied
-    match: 'memory capacity is unbalanced|is less than desired GPU memory utilization|device\(s\) is/are busy or unavailable'
+    match: 'memory capacity is unbalanced|device\(s\) is/are busy or unavailable'
     class: infrastructure
     why: something else holds the GPU's memory
   - name: port-taken
@@ -122,3 +127,9 @@ signatures:
     match: 'watchdog timeout|collective operation timeout'
     class: ambiguous
     why: the server hung
+  # Engines also log this of libraries that they can do without.
+  - name: missing-library
+    match: 'error while loading shared libraries|(Import|OS)Error: \S+: cannot open shared object file'
+    class: ambiguous
+    warning: true
+    why: a shared library is missing, or not on LD_LIBRARY_PATH

@@ -40,7 +40,7 @@ knobs:
     why: pads a batch to the next captured graph, so that none runs without one
   - name: moe_config.backend
     values: [TRTLLM, CUTLASS]
-    needs: [{config_file: true, hardware: &blackwell ["b[123]00*", "gb[23]00*"], models: &moe ["*deepseek*", "ds*", "*-a[0-9]*b*", "qwen3.5*", "*kimi*", "*glm*", "*minimax*", "*gpt-oss*", "*mixtral*"], precision: ["*fp4"]}]
+    needs: [{config_file: true, hardware: &blackwell ["b[123]00*", "gb[23]00*"], models: &moe ["*deepseek*", "ds*", "*-a[0-9]*b*", "qwen3.5*", "*kimi*", "*glm*", "*minimax*", "*gpt-oss*", "*mixtral*", "!*r1*qwen*", "!*r1*llama*"], precision: ["*fp4"]}]
     risk: numerics
     gain: 4%
     why: the fastest expert kernel depends on the GPU, the precision and the batch

@@ -17,6 +17,7 @@ variables: {data-parallel-size: $VLLM_DP_SIZE}
 gpus:
   factors: [tensor-parallel-size, pipeline-parallel-size, data-parallel-size, prefill-context-parallel-size]
   nodes: nnodes
+  among: device-ids
 
 knobs:
   - name: $VLLM_ROCM_USE_AITER
@@ -74,7 +75,7 @@ knobs:
   - name: moe-backend
     values: [aiter]
     default: auto
-    needs: [{hardware: *amd, since: 0.18.0 2026-03-20, models: &moe ["*deepseek*", "ds*", "*-a[0-9]*b*", "qwen3.5*", "*kimi*", "*glm*", "*minimax*", "*gpt-oss*", "*mixtral*"]}]
+    needs: [{hardware: *amd, since: 0.18.0 2026-03-20, models: &moe ["*deepseek*", "ds*", "*-a[0-9]*b*", "qwen3.5*", "*kimi*", "*glm*", "*minimax*", "*gpt-oss*", "*mixtral*", "!*r1*qwen*", "!*r1*llama*"]}]
     risk: numerics
     gain: 3%
     why: uses AMD's fused expert kernels
@@ -96,12 +97,13 @@ knobs:
   - name: gpu-memory-utilization
     values: [0.85, 0.9, 0.95]
     default: 0.92
+    conflicts: [kv-cache-memory-bytes, kv-cache-memory, num-gpu-blocks-override]
     gain: 2%
     why: trades KV cache against headroom
   - name: max-cudagraph-capture-size
     values: [=conc, 1024, 2048]
-    needs: [{since: 0.11.1 2025-11-18}]
-    conflicts: [enforce-eager, cudagraph-capture-sizes, cuda-graph-sizes]
+    needs: [{since: 0.11.1 2025-11-18, lacks: {compilation-config: "*cudagraph_capture_size*"}}]
+    conflicts: [enforce-eager, cudagraph-capture-sizes, cuda-graph-sizes, compilation-config.cudagraph_capture_sizes, compilation-config.max_cudagraph_capture_size]
     gain: 2%
     why: larger batches run without a graph, and unused graphs waste memory
   - name: async-scheduling
