@@ -315,3 +315,16 @@ func BenchmarkOverhead(b *testing.B) {
 		}
 	}
 }
+
+func TestCredentialsInACommandOrAURLReachTheScriptButNotItsLog(t *testing.T) {
+	r := newRig(t)
+	t.Setenv("INDEX_URL", "https://ci:made-up-password@index.invalid/simple")
+	got := r.run(r.Arm(tuner.Control, map[string]string{
+		"recipes/r.yaml": "engine: other\nscript: HF_TOKEN=made-up-token ./bench.sh" + onePoint,
+		"bench.sh":       "#!/bin/sh\necho $HF_TOKEN $INDEX_URL | tee @OUT@/seen; echo password=made-up-here; exit 1\n",
+	})).Launches[0]
+	r.Contains(r.Read("seen"), "made-up-token https://ci:made-up-password@")
+	if log := r.log(got); strings.Contains(log, "made-up") || !strings.Contains(log, "https://ci:[redacted]@index.invalid") {
+		t.Errorf("log:\n%s", log)
+	}
+}

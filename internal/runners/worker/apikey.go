@@ -18,21 +18,25 @@ var keyVariables = map[engines.Engine]string{engines.VLLM: "VLLM_API_KEY", engin
 // apiKey returns the key that a setup makes its server demand, if any. A real
 // deployment usually has one.
 func (l *launch) apiKey(s native.Setup) string {
-	key := lookup(s)(keyVariables[l.recipe.Engine])
-	words := l.words(s)
-	for i, word := range words {
-		switch name, value, joined := strings.Cut(word, "="); {
-		case name != "--api-key" && name != "--api_key":
-		case joined:
-			key = value
-		case i+1 < len(words):
-			key = words[i+1]
-		}
-	}
+	key := cmp.Or(flagValue(l.words(s), "--api-key", "--api_key"), lookup(s)(keyVariables[l.recipe.Engine]))
 	if l.recipe.Engine == engines.LlamaCpp { // it takes a list
 		key, _, _ = strings.Cut(key, ",")
 	}
 	return key
+}
+
+// flagValue returns the last value that words give a flag, under any of its names.
+func flagValue(words []string, names ...string) (last string) {
+	for i, word := range words {
+		switch name, value, joined := strings.Cut(word, "="); {
+		case !slices.Contains(names, name):
+		case joined:
+			last = value
+		case i+1 < len(words):
+			last = words[i+1]
+		}
+	}
+	return last
 }
 
 // words returns a server's command line, as far as it can be told without

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -63,7 +64,7 @@ func (w *worker) launch(ctx context.Context, index int) (failed bool, err error)
 		if err = neighbour.AwaitIdle(ctx, w.watched, w.GPUs); err != nil {
 			break
 		}
-		outcome = l.runStage(ctx, stages[i])
+		outcome = l.runConfined(ctx, stages[i])
 		err = w.endAll()
 	}
 	if logErr := l.log.close(); logErr != nil {
@@ -172,6 +173,8 @@ func (l *launch) runStage(ctx context.Context, s stage) error {
 		return err
 	}
 	defer release()
+	ctx, stop := watchPort(ctx, port)
+	defer stop()
 	var f form = script{l, port}
 	if l.recipe.Serve != "" {
 		if f, err = l.serve(ctx, s, port); err != nil {
@@ -184,7 +187,9 @@ func (l *launch) runStage(ctx context.Context, s stage) error {
 		limited, cancel := within(ctx, l.Timeouts.Measure, "the measurement did not finish", "measure")
 		metrics, err := f.measure(limited, step)
 		cancel()
-		if err != nil {
+		if err := cmp.Or(checkLoopback(port), err); errors.Is(err, errExposed) {
+			return err
+		} else if err != nil {
 			return at(step.point, err)
 		}
 		l.record(tuner.Measurement{Point: step.point, Metrics: metrics, Took: time.Since(start)})

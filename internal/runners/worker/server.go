@@ -61,7 +61,10 @@ func (l *launch) serve(ctx context.Context, st stage, port int) (*server, error)
 	s := &server{l, port, child}
 	ctx, cancel := within(ctx, l.Timeouts.Start, "the server was not ready", "start")
 	defer cancel()
-	return s, s.awaitReady(ctx)
+	if err := s.awaitReady(ctx); err != nil {
+		return s, err
+	}
+	return s, checkLoopback(port)
 }
 
 func (s *server) url() string { return fmt.Sprint("http://127.0.0.1:", s.port) }

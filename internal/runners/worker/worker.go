@@ -39,6 +39,8 @@ type worker struct {
 	watched  gpu.Set            // the same GPUs, as the vendor's tool names them
 	engine   container.Engine   // chosen once a launch needs one
 	datasets map[string]dataset // by path
+
+	needsHost bool // whether the server listens beyond loopback unless it is given --host
 }
 
 // fault is a failure on its way to a result.
