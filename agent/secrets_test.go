@@ -3,6 +3,7 @@ package agent_test
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -57,9 +58,9 @@ func TestAChangeThatSetsACredentialIsRefused(t *testing.T) {
 		{Env: map[string]string{"HF_TOKEN": "made-up-token"}},
 		{Env: map[string]string{"MIRROR": "https://ci:made-up@example.com"}},
 	} {
-		answer, _ := json.Marshal(r.Start(change, "toy"))
-		if !bytes.Contains(answer, []byte("looks like a credential")) || bytes.Contains(answer, []byte("made-up")) {
-			t.Errorf("%s: %s", change, answer)
+		_, err := r.Agent.Submit(t.Context(), store.Request{Action: store.ActionRun, Keys: []tuner.Key{"toy"}, Change: change})
+		if said := fmt.Sprint(err); !strings.Contains(said, "looks like a credential") || strings.Contains(said, "made-up") {
+			t.Errorf("%s: %v", change, err)
 		}
 	}
 	if attempts := r.Attempts(); len(attempts) > 0 {

@@ -17,6 +17,7 @@ import (
 	"github.com/google/go-github/v62/github"
 
 	"nightjar/internal/githubapi"
+	"nightjar/internal/redact"
 	"nightjar/internal/runners/jobdir"
 	"nightjar/policies"
 	"nightjar/tuner"
@@ -209,7 +210,7 @@ func (r *Runner) keepLog(ctx context.Context, t task, dir string) (string, error
 	name := filepath.Join(dir, fmt.Sprintf("job-%d.log", t.GetID()))
 	err = fetch(ctx, link, func(body io.Reader) error {
 		return writeLog(name, body, func(lines string) string {
-			return echoedScript.ReplaceAllString(timestamp.ReplaceAllString(lines, ""), "")
+			return redact.Text(echoedScript.ReplaceAllString(timestamp.ReplaceAllString(lines, ""), ""))
 		})
 	})
 	if err != nil && ctx.Err() == nil {
