@@ -85,6 +85,10 @@ func TestEveryKindPairsWithEveryOther(t *testing.T) {
 	}
 }
 
+func TestGPUsThatOnlyOneArmStatesAreSaidToBeAssumed(t *testing.T) {
+	wantGain(t, 0.05, 3, "does not state its GPUs", file(t, "a.csv", launchOf(1).table()), launchOf(1.05).formats(t)["vllm"])
+}
+
 func TestSameDataIsOneRound(t *testing.T) {
 	table := func(s launchOf) string { return file(t, "a.csv", s.table()) }
 	controls, candidates := launchOf(1).formats(t), launchOf(1.05).formats(t)

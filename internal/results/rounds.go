@@ -123,6 +123,9 @@ func (p *paired) measure(sheets []*sheet, subjects []*subject) ([]launch, error)
 				if s.stated.has(facetAverage) { // the point's lengths are only some launch's
 					rows[r].meanShare = 1 / widestScatter
 				}
+				if rows[r].Point.GPUs() == 0 && s.Point.GPUs() > 0 {
+					p.note("%s does not state its GPUs, and is taken to have used those that the other files state.", from.name)
+				}
 				rows[r] = rows[r].at(s.Point).Checked()
 				if why := rows[r].Contradiction; why != "" {
 					p.note("%s counts as failed: its %s.", rows[r].where(), why)
