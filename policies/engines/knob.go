@@ -92,6 +92,7 @@ func (k *Knob) respell(engine Engine, n *yamlfile.Node) error {
 type Need struct {
 	Hardware    []string `yaml:"hardware"` // patterns on the recipe's hardware or image
 	Models      []string `yaml:"models"`   // patterns on its model or family; one after ! rules a model out
+	MoE         bool     `yaml:"moe"`      // the model is among moe_models
 	Precision   []string `yaml:"precision"`
 	MinGPUs     int      `yaml:"min_gpus"`
 	Image       *bool    `yaml:"image"` // whether the recipe names one

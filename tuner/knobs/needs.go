@@ -59,6 +59,7 @@ func (s setup) recipeMeets(n engines.Need) bool {
 		return false
 	}
 	return fits(n.Hardware, s.Hardware, s.Image) && fits(n.Models, s.Model, s.Family) &&
+		(!n.MoE || s.known.IsMoE(s.Model) || s.known.IsMoE(s.Family)) &&
 		fits(n.Precision, s.Precision) && (n.Image == nil || *n.Image == (s.Image != "")) &&
 		(n.Benchmark == nil || *n.Benchmark == s.Benchmark)
 }

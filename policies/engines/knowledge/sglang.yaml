@@ -77,7 +77,7 @@ knobs:
   - name: moe-runner-backend
     values: [flashinfer_trtllm]
     default: auto
-    needs: [{hardware: *blackwell, precision: ["*fp4", fp8], models: &moe ["*deepseek*", "ds*", "*-a[0-9]*b*", "qwen3.5*", "*kimi*", "*glm*", "*minimax*", "*gpt-oss*", "*mixtral*", "!*r1*qwen*", "!*r1*llama*"]}]
+    needs: [{hardware: *blackwell, precision: ["*fp4", fp8], moe: true}]
     risk: numerics
     gain: 3%
     why: uses fused expert kernels built for Blackwell
@@ -125,7 +125,7 @@ knobs:
   - name: enable-dp-attention
     values: [true]
     # A benchmark's points state their own topology.
-    needs: [{models: *moe, min_gpus: 4, has: {ep-size: "*"}, benchmark: false}]
+    needs: [{moe: true, min_gpus: 4, has: {ep-size: "*"}, benchmark: false}]
     conflicts: [attn-dp-size]
     with: {dp-size: =tp}
     risk: numerics

@@ -40,13 +40,13 @@ knobs:
     why: pads a batch to the next captured graph, so that none runs without one
   - name: moe_config.backend
     values: [TRTLLM, CUTLASS]
-    needs: [{config_file: true, hardware: &blackwell ["b[123]00*", "gb[23]00*"], models: &moe ["*deepseek*", "ds*", "*-a[0-9]*b*", "qwen3.5*", "*kimi*", "*glm*", "*minimax*", "*gpt-oss*", "*mixtral*", "!*r1*qwen*", "!*r1*llama*"], precision: ["*fp4"]}]
+    needs: [{config_file: true, hardware: &blackwell ["b[123]00*", "gb[23]00*"], moe: true, precision: ["*fp4"]}]
     risk: numerics
     gain: 4%
     why: the fastest expert kernel depends on the GPU, the precision and the batch
   - name: moe_config.backend
     values: [TRTLLM, DEEPGEMM]
-    needs: [{config_file: true, hardware: *blackwell, models: *moe, precision: [fp8]}]
+    needs: [{config_file: true, hardware: *blackwell, moe: true, precision: [fp8]}]
     risk: numerics
     gain: 4%
     why: the fastest expert kernel depends on the GPU, the precision and the batch
@@ -73,8 +73,8 @@ knobs:
     default: false
     # A benchmark's points state their own topology.
     needs:
-      - {models: *moe, min_gpus: 4, benchmark: false, config_file: true}
-      - {models: *moe, min_gpus: 4, benchmark: false, since: 1.3.0}
+      - {moe: true, min_gpus: 4, benchmark: false, config_file: true}
+      - {moe: true, min_gpus: 4, benchmark: false, since: 1.3.0}
     risk: numerics
     gain: 3%
     why: stops the KV cache from being copied to every rank
@@ -103,7 +103,7 @@ knobs:
   - name: moe_config.use_low_precision_moe_combine
     values: [true]
     default: false
-    needs: [{config_file: true, models: *moe, hardware: *blackwell, precision: [fp4, nvfp4], min_gpus: 2}]
+    needs: [{config_file: true, moe: true, hardware: *blackwell, precision: [fp4, nvfp4], min_gpus: 2}]
     risk: lossy
     gain: 2%
     why: compresses the experts' results between GPUs

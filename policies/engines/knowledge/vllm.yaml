@@ -75,14 +75,14 @@ knobs:
   - name: moe-backend
     values: [aiter]
     default: auto
-    needs: [{hardware: *amd, since: 0.18.0 2026-03-20, models: &moe ["*deepseek*", "ds*", "*-a[0-9]*b*", "qwen3.5*", "*kimi*", "*glm*", "*minimax*", "*gpt-oss*", "*mixtral*", "!*r1*qwen*", "!*r1*llama*"]}]
+    needs: [{hardware: *amd, since: 0.18.0 2026-03-20, moe: true}]
     risk: numerics
     gain: 3%
     why: uses AMD's fused expert kernels
   - name: enable-expert-parallel
     values: [true]
     # A benchmark's points state their own topology.
-    needs: [{models: *moe, min_gpus: 2, benchmark: false}]
+    needs: [{moe: true, min_gpus: 2, benchmark: false}]
     risk: numerics
     gain: 3%
     why: gives each GPU whole experts in place of a slice of all
