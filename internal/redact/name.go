@@ -20,6 +20,7 @@ var (
 	keyEndings = []string{
 		"secret", "password", "passwd", "passphrase", "credential", "credentials",
 		"apikey", "apikeys", "accesskey", "secretkey", "privatekey", "masterkey", "accountkey",
+		"authkey", "adminkey", "licensekey", "signingkey", "encryptionkey",
 	}
 	// modelTokens are the words that make the token after them one of a model's.
 	modelTokens = []string{

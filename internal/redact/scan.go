@@ -45,8 +45,11 @@ func inWord(b byte) bool {
 	return b|0x20 >= 'a' && b|0x20 <= 'z' || b >= '0' && b <= '9' || b == '_' || b == '-'
 }
 
-// reach is how far past a word a pattern looks, which keeps a scan linear.
-const reach = 8 << 10
+// These keep a scan quick, whatever the text.
+const (
+	reach       = 8 << 10 // how far past a word a pattern looks
+	longStandIn = 256     // a longer value that is no credential is not read again
+)
 
 // scan returns a text's credentials in order: those that have a shape and, if
 // named is set, those that have a name.
@@ -71,6 +74,8 @@ func scan(text string, named bool) []span {
 		}
 		if at = end; found {
 			spans = append(spans, s)
+		}
+		if found || s.to-s.from > longStandIn {
 			at = max(end, s.to)
 		}
 	}

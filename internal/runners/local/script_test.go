@@ -321,7 +321,7 @@ func TestCredentialsInACommandOrAURLReachTheScriptButNotItsLog(t *testing.T) {
 	t.Setenv("INDEX_URL", "https://ci:made-up-password@index.invalid/simple")
 	got := r.run(r.Arm(tuner.Control, map[string]string{
 		"recipes/r.yaml": "engine: other\nscript: HF_TOKEN=made-up-token ./bench.sh" + onePoint,
-		"bench.sh":       "#!/bin/sh\necho $HF_TOKEN $INDEX_URL | tee @OUT@/seen; echo password=made-up-here; exit 1\n",
+		"bench.sh":       "#!/bin/sh\necho $HF_TOKEN $INDEX_URL | tee @OUT@/seen; PASSWORD=made-up-here; echo $PASSWORD; exit 1\n",
 	})).Launches[0]
 	r.Contains(r.Read("seen"), "made-up-token https://ci:made-up-password@")
 	if log := r.log(got); strings.Contains(log, "made-up") || !strings.Contains(log, "https://ci:[redacted]@index.invalid") {

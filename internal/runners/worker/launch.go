@@ -48,7 +48,7 @@ func (w *worker) launch(ctx context.Context, index int) (failed bool, err error)
 	l := &launch{worker: w, Launch: w.Job.Launches[index], index: index}
 	l.result = tuner.LaunchResult{Node: w.node, Started: time.Now(), Log: w.dir.LogFile(index)}
 	stages, outcome := l.plan()
-	known := slices.Concat(w.secrets, redact.Find(l.recipe.Serve, l.recipe.Script, l.recipe.Eval))
+	known := slices.Concat(w.secrets, redact.Find(l.commandText(), l.recipe.Eval))
 	for _, s := range stages {
 		known = append(known, redact.In(slices.Concat(entries(s.Env), flagEntries(l.words(s.Setup))))...)
 	}
