@@ -43,7 +43,7 @@ func (p *pass) bump(ctx context.Context, r tuner.Recipe) bool {
 	if r.ImageOnly {
 		proposal.Cautions = append(proposal.Cautions, "its flags are out of sight, so none that the new image has renamed can be migrated")
 	}
-	for i := range p.plan.Proposals {
+	for i := 0; len(r.Siblings) > 0 && i < len(p.plan.Proposals); i++ {
 		sibling := &p.plan.Proposals[i]
 		if sibling.Change.Image != bump.Image || !list.Overlap(tuner.Keys(sibling.Recipes), r.Siblings) {
 			continue

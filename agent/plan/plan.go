@@ -69,7 +69,8 @@ type pass struct {
 	base     *repo.Base
 	holders  map[tuner.Key]*store.Attempt
 	memories map[tuner.Key]store.Memory
-	wins     []knobs.Win
+	peers    knobs.Kin[tuner.Recipe]
+	wins     knobs.Kin[knobs.Win]
 	costs    map[tuner.Key]cost.Model
 }
 
@@ -100,14 +101,15 @@ func (pl *Planner) Plan(ctx context.Context, keys []tuner.Key) (Plan, error) {
 	if p.memories, err = store.Memories(pl.Store, tuner.Keys(base.Recipes)); err != nil {
 		return Plan{}, err
 	}
-	p.wins = store.Wins(p.memories)
+	p.peers = knobs.NewKin(base.Recipes, func(r tuner.Recipe) tuner.Recipe { return r })
+	p.wins = knobs.NewKin(store.Wins(p.memories), func(w knobs.Win) tuner.Recipe { return w.Recipe })
 	for _, r := range recipes {
 		p.consider(ctx, r)
 	}
 	p.rank(ctx)
 	for i, proposal := range p.plan.Proposals {
 		if d, moved := control.Drifted(proposal.Recipes); moved {
-			p.plan.Proposals[i].Cautions = append(proposal.Cautions, DescribeDrift(d))
+			p.plan.Proposals[i].Cautions = append(p.plan.Proposals[i].Cautions, DescribeDrift(d))
 		}
 	}
 	return p.plan, ctx.Err()

@@ -142,7 +142,7 @@ func (p *pass) addSearch(proposal *Proposal, r tuner.Recipe) bool {
 	whole := costs.Launch(r.Points, false)
 	hours := whole.GPUHours * policies.GPUHours(measurements) / policies.GPUHours(whole.Measurements)
 	proposal.Kind = store.KindSearch
-	proposal.Hints = knobs.Hints(r, p.base.Recipes, p.wins, p.Knowledge)
+	proposal.Hints = knobs.Hints(r, p.peers.Of(r), p.wins.Of(r), p.Knowledge)
 	proposal.Spend = proposal.Spend.Plus(store.Spend{GPUHours: hours, Measurements: measurements})
 	return true
 }

@@ -95,7 +95,7 @@ func (e *exam) base(ctx context.Context, parts agent.Parts) checklist.Base {
 	sound := e.recipes(ctx, repository.Recipes)
 	e.unmerged(ctx, parts, repository.Recipes)
 	e.submodules(tree, sound)
-	return checklist.Base{tree, sound}
+	return checklist.Base{Tree: tree, Recipes: sound}
 }
 
 // unmerged looks for recipes that are committed in the checkout, but on another

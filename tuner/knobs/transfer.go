@@ -132,17 +132,10 @@ func kinship(a, b tuner.Recipe) float64 {
 // likeness is 1 for equal names, and a half for names of one line: those that
 // agree up to their first digit, as mi300x and mi355x or Qwen3-8B and Qwen3-32B do.
 func likeness(a, b string) float64 {
-	line := func(name string) string {
-		name = strings.ToLower(name[strings.LastIndexByte(name, '/')+1:])
-		if i := strings.IndexAny(name, "0123456789"); i >= 0 {
-			return name[:i]
-		}
-		return name
-	}
 	switch {
 	case strings.EqualFold(a, b):
 		return 1
-	case line(a) != "" && line(a) == line(b):
+	case lineOf(a) != "" && lineOf(a) == lineOf(b):
 		return 0.5
 	default:
 		return 0

@@ -118,7 +118,7 @@ func (t *tracer) appendLiteral(out []piece, raw string, at span, q quoting) []pi
 		}
 		out = append(out, p)
 		raw = raw[width:]
-		at.start = at.start + width
+		at.start += width
 	}
 	special := [...]string{doubleQuoted: "$`\\\"", hereDoc: "$`\\", rawHereDoc: ""}[q]
 	for i := 0; i+1 < len(raw); i++ {
@@ -346,7 +346,7 @@ func appendSplit(out []field, pieces []piece, splits func(piece) bool) []field {
 		if f.at.end != at.start || f.quote != p.quote {
 			at, f.at = span{}, span{}
 		}
-		f.text = f.text + p.text[from:to]
+		f.text += p.text[from:to]
 		f.at.end = at.end
 		f.unknown = f.unknown || p.unknown
 		f.tail = p.from
