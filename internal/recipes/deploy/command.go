@@ -51,18 +51,18 @@ func (c Command) parse() (line, error) {
 	words, err := c.words()
 	l := line{words: words}
 	l.engine, l.start = program(words)
-	for l.lead = l.start; l.lead < len(words) && !isOption(words[l.lead]); {
+	for l.lead = l.start; l.lead < len(words) && !c.isOption(words[l.lead]); {
 		l.lead++
 	}
 	for i := l.lead; i < len(words); i++ {
-		text := words[i].text
+		text := c.flagText(words[i])
 		if m := flagWord.FindStringSubmatch(string(text)); m != nil {
 			o := option{first: i, last: i, dashes: m[1], name: m[2], joined: m[3] != ""}
 			if o.joined {
 				o.values = []template{text[len(m[0]):]}
 			}
 			l.options = append(l.options, o)
-		} else if n := len(l.options) - 1; n >= 0 && c.takes(l.options[n], words[i]) {
+		} else if n := len(l.options) - 1; n >= 0 && !crosses(words[i-1], words[i]) && c.takes(l.options[n], words[i]) {
 			l.options[n].last, l.options[n].values = i, append(l.options[n].values, text)
 		} else {
 			l.options = append(l.options, option{first: i, last: i, values: []template{text}})
@@ -71,8 +71,21 @@ func (c Command) parse() (line, error) {
 	return l, err
 }
 
-func isOption(w word) bool {
-	return flagWord.MatchString(string(w.text)) || moreFlags.MatchString(string(w.text))
+// crosses reports whether one word stands in a script, and the next among its arguments.
+func crosses(a, b word) bool { return a.shell != b.shell }
+
+// flagText returns a word as it is written or, if a variable makes it one flag, as that.
+func (c Command) flagText(w word) template {
+	if text, _ := c.server.expand(w.text, w.shell); strings.HasPrefix(string(w.text), "$") && flagWord.MatchString(text) {
+		return Plain.template(text, false)
+	}
+	return w.text
+}
+
+func (c Command) isOption(w word) bool {
+	text, _ := c.server.expand(w.text, w.shell)
+	return flagWord.MatchString(string(c.flagText(w))) || moreFlags.MatchString(string(w.text)) ||
+		strings.HasPrefix(string(w.text), "$") && (spacedFlag.MatchString(text) || text == "" && !w.whole && w.raw[0] == '$')
 }
 
 // takes reports whether a word is a value of the option before it, and not a
@@ -80,7 +93,9 @@ func isOption(w word) bool {
 func (c Command) takes(o option, w word) bool {
 	text, _ := c.server.expand(w.text, w.shell)
 	switch {
-	case o.name == "" || o.joined || text == "--" || isOption(w):
+	case o.name == "" || o.joined || text == "--" || c.isOption(w):
+		return false
+	case strings.HasPrefix(text, "$") && (len(o.values) > 0 || input.IsSwitch(o.name)): // it may well hold a flag
 		return false
 	case len(o.values) > 0:
 		first, _ := c.server.expand(o.values[0], w.shell)
@@ -113,7 +128,7 @@ func (c Command) flag(l line, o option) Flag {
 		flag.Values = append(flag.Values, value)
 		flag.Unset = append(flag.Unset, unset...)
 	}
-	if o.name == "" && moreFlags.MatchString(string(w.text)) && !w.whole {
+	if o.name == "" && c.isOption(w) && (!w.whole || flag.Unset != nil) {
 		if flag.Values = strings.Fields(flag.Values[0]); flag.Unset != nil || w.text == "$@" {
 			flag.Values, flag.Unset = nil, nil
 		}
@@ -155,6 +170,22 @@ func (c Command) Variables() []Variable {
 		variables = append(variables, Variable{Name: name, Value: value, Unknown: unknown, Node: words[0].node})
 	}
 	return variables
+}
+
+// WithLocals returns the server with the variables that the command's script sets for itself.
+func (c Command) WithLocals() Server {
+	words, _ := c.words() // List reports the error
+	s := c.server.With(nil)
+	for _, w := range words {
+		for _, assignment := range w.locals {
+			text, unset := s.expand(assignment, true)
+			name, value, _ := strings.Cut(text, "=")
+			if s.Env[name] = value; unset != nil || len(value) > maxCommand || strings.ContainsAny(value, "$`") {
+				delete(s.Env, name)
+			}
+		}
+	}
+	return s
 }
 
 // Launcher returns the words that start the engine, such as vllm serve; none

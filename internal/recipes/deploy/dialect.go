@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	"nightjar/internal/input"
+	"nightjar/internal/recipes/render"
 	"nightjar/internal/shellword"
 	"nightjar/internal/yamlfile"
 )
@@ -30,7 +30,7 @@ func ServerOf(tree fs.FS, doc *yamlfile.Node) Server {
 	name := path.Join(path.Dir(doc.File().Name()), ".env")
 	if info, err := fs.Stat(tree, name); err == nil && info.Mode().IsRegular() && info.Size() <= maxCommand {
 		data, _ := fs.ReadFile(tree, name) // its variables are then reported as unset
-		s.DotEnv = parseDotEnv(data)
+		s.DotEnv, _ = render.Variables(name, data, nil)
 	}
 	return s
 }
@@ -45,7 +45,6 @@ var (
 	kubernetesDollar = regexp.MustCompile(`\$\$|\$\(\w+\)|\$`)
 	// A default may hold one more level of braces.
 	reference   = regexp.MustCompile(`\$(?:\$|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)(?:(:?[-?+])((?:[^{}]|\{[^{}]*\})*))?\})`)
-	dotEnvEntry = regexp.MustCompile(`^\s*(?:export\s+)?([A-Za-z_]\w*)\s*[=:]\s*(?:"([^"]*)"|'([^']*)'|(.*?))(?:\s+#.*)?\s*$`)
 )
 
 // template translates text of the file. shell says that a shell reads it next.
@@ -68,8 +67,8 @@ func (d Dialect) template(text string, shell bool) template {
 	return template(strings.ReplaceAll(text, dollar, "$$"))
 }
 
-// escape returns how the file must spell text for it to stay text.
-func (d Dialect) escape(text string) string {
+// Escape returns how the file must spell text for it to stay text.
+func (d Dialect) Escape(text string) string {
 	if d == Compose || d == Kubernetes && (strings.Contains(text, "$(") || strings.Contains(text, "$$")) {
 		return strings.ReplaceAll(text, "$", "$$")
 	}
@@ -125,7 +124,7 @@ func (s Server) spell(written, value string) string {
 	if edited, ok := s.newDefault(written, s.Dialect.template(written, false), value); ok {
 		return edited
 	}
-	return s.Dialect.escape(value)
+	return s.Dialect.Escape(value)
 }
 
 // newDefault turns ${SEQS:-64} into ${SEQS:-128}, which keeps the variable
@@ -148,18 +147,3 @@ func (s Server) newDefault(written string, t template, value string) (string, bo
 	return "", false
 }
 
-// parseDotEnv reads the NAME=value lines of Compose's .env file.
-func parseDotEnv(data []byte) map[string]string {
-	text, _ := input.Text(".env", data) // its variables are then reported as unset
-	s := Server{Dialect: Compose, DotEnv: map[string]string{}}
-	for line := range strings.Lines(string(text)) {
-		if m := dotEnvEntry.FindStringSubmatch(strings.TrimSpace(line)); m != nil {
-			value, _ := s.read(m[2] + m[4])
-			if len(value) > maxCommand {
-				value = m[2] + m[4] // references to references can double the length on each line
-			}
-			s.DotEnv[m[1]] = value + m[3]
-		}
-	}
-	return s.DotEnv
-}

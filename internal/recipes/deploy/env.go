@@ -123,7 +123,7 @@ func (e Environment) Has(name string) bool { return len(e.matches(name)) > 0 }
 func (e Environment) Set(name, value string) error {
 	found := e.matches(name)
 	if len(found) == 0 {
-		return e.add(name, e.server.Dialect.escape(value))
+		return e.add(name, e.server.Dialect.Escape(value))
 	}
 	a := found[len(found)-1]
 	if a.entry.Get("valueFrom").Exists() {

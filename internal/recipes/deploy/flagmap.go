@@ -131,7 +131,7 @@ func (m flagMap) Set(name, value string) error {
 	}
 	items := make([]yamlfile.Value, len(words))
 	for i, word := range words {
-		items[i] = yamlfile.Auto(m.server.Dialect.escape(word))
+		items[i] = yamlfile.Auto(m.server.Dialect.Escape(word))
 	}
 	return entry.Set(yamlfile.List(items...).Flow())
 }

@@ -18,7 +18,7 @@ func (c Command) write(w word, prefix, value string) error {
 		return w.node.Splice(w.from, w.to, edited)
 	}
 	if w.whole {
-		return rewrite(w.node, c.server.Dialect.escape(prefix+value))
+		return rewrite(w.node, c.server.Dialect.Escape(prefix+value))
 	}
 	old, apart := strings.CutPrefix(w.raw, prefix)
 	if !apart {
@@ -51,7 +51,7 @@ func (c Command) embed(w word, text string) string {
 	if w.outer == '"' {
 		text = inDoubleQuotes.Replace(text)
 	}
-	return c.server.Dialect.escape(text)
+	return c.server.Dialect.Escape(text)
 }
 
 // arguments spells a flag, joined as --name=value where that is asked for and possible.
@@ -65,7 +65,7 @@ func arguments(flag Flag, joined bool) []string {
 func (c Command) items(words []string) []yamlfile.Value {
 	items := make([]yamlfile.Value, len(words))
 	for i, word := range words {
-		items[i] = yamlfile.String(c.server.Dialect.escape(word))
+		items[i] = yamlfile.String(c.server.Dialect.Escape(word))
 	}
 	return items
 }
@@ -90,7 +90,7 @@ func (c Command) add(l line, name, value string) error {
 	words := arguments(flag, joined)
 	switch n := len(l.words); {
 	case n == 0 && c.node.Kind() == yamlfile.Scalar:
-		return c.node.Set(yamlfile.String(c.server.Dialect.escape(shellword.Quote(words...))))
+		return c.node.Set(yamlfile.String(c.server.Dialect.Escape(shellword.Quote(words...))))
 	case n > 0 && (l.words[n-1].shell || l.words[n-1].item < 0):
 		return c.extend(l, words)
 	case spaced:

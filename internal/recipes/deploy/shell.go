@@ -32,6 +32,7 @@ func ParseShell(text string) (*syntax.File, error) {
 type call struct {
 	words []span
 	env   []span // each NAME=value that the script exports before it, or sets for it alone
+	locals []span // each NAME=value that is sure to have been set before it
 }
 
 // calls returns the simple commands of a script.
@@ -54,16 +55,25 @@ func calls(text string) ([]call, error) {
 		return env
 	}
 	var all []call
-	var exported []span
+	var exported, locals []span
+	certain := map[syntax.Node]bool{}
+	for _, statement := range script.Stmts {
+		certain[statement.Cmd] = true
+	}
 	syntax.Walk(script, func(n syntax.Node) bool {
 		switch n := n.(type) {
 		case *syntax.DeclClause:
 			if n.Variant.Value == "export" {
 				exported = with(exported, n.Args)
 			}
+			if certain[n] {
+				locals = with(locals, n.Args)
+			}
 		case *syntax.CallExpr:
-			if len(n.Args) > 0 {
-				c := call{env: with(exported, n.Assigns)}
+			if len(n.Args) == 0 && certain[n] {
+				locals = with(locals, n.Assigns)
+			} else if len(n.Args) > 0 {
+				c := call{env: with(exported, n.Assigns), locals: locals}
 				for _, arg := range n.Args {
 					c.words = append(c.words, spanOf(arg))
 				}

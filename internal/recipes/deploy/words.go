@@ -24,13 +24,17 @@ type word struct {
 	outer byte // the quote around the script that it is part of, as in sh -c "…"
 
 	env []template // of a call's first word: each NAME=value that the script gives the call
+	locals []template // and each that it has set before, exported or not
 }
 
 var (
 	shellProgram = regexp.MustCompile(`^(ba|da|z|a)?sh$`)
 	shellOption  = regexp.MustCompile(`^-[a-z]*c[a-z]*$`)
 	spacedFlag   = regexp.MustCompile(`^--?[A-Za-z][\w.-]*\s+\S`)
-	moduleEngine = regexp.MustCompile(`^(vllm|sglang|atom)\.`)
+	moduleEngine = regexp.MustCompile(`^(vllm|sglang|atom)\.|^dynamo\.(vllm|sglang|trtllm)\b`)
+	otherModule  = regexp.MustCompile(`bench|batch|compile|router|\.gguf$`)
+	// wrappers take switches of their own, and then the program.
+	wrappers = regexp.MustCompile(`^(mpirun|mpiexec|srun|numactl)$`)
 )
 
 // words splits the command. Where it is a shell's script, they are the words
@@ -56,14 +60,24 @@ func (c Command) words() ([]word, error) {
 	return inner, err
 }
 
-func (c Command) listWords() ([]word, error) {
+// itemWords returns each item of a list as one word.
+func (c Command) itemWords() []word {
 	var words []word
 	for i, item := range c.node.Items() {
-		if err := item.Expect(yamlfile.Scalar); err != nil {
+		text := item.Text()
+		words = append(words, word{
+			node: item, span: span{0, len(text)}, text: c.server.Dialect.template(text, false), raw: text, item: i, whole: true,
+		})
+	}
+	return words
+}
+
+func (c Command) listWords() ([]word, error) {
+	words := c.itemWords()
+	for _, w := range words {
+		if err := w.node.Expect(yamlfile.Scalar); err != nil {
 			return nil, err
 		}
-		text := item.Text()
-		words = append(words, word{node: item, span: span{0, len(text)}, text: c.server.Dialect.template(text, false), raw: text, item: i, whole: true})
 	}
 	i := scriptAt(words)
 	// Kubernetes keeps "sh -c" in command, and the script alone in args.
@@ -71,7 +85,13 @@ func (c Command) listWords() ([]word, error) {
 		i = 0
 	}
 	if i >= 0 {
-		return c.split(word{node: words[i].node, item: i, shell: true}, words[i].raw)
+		inner, err := c.split(word{node: words[i].node, item: i, shell: true}, words[i].raw)
+		// The item after the script is its name, and the rest are what "$@" stands for.
+		if at := slices.IndexFunc(inner, isForwarded); at >= 0 && i+2 < len(words) {
+			words[i+2].env = inner[at].env
+			inner = slices.Replace(inner, at, at+1, words[i+2:]...)
+		}
+		return inner, err
 	}
 	var all []word
 	for _, w := range words {
@@ -87,17 +107,17 @@ func (c Command) listWords() ([]word, error) {
 	return all, nil
 }
 
+func isForwarded(w word) bool { return w.text == "$@" || w.text == "${@}" }
+
 func hasSpace(text string) bool { return strings.ContainsAny(strings.TrimSpace(text), " \n") }
 
 // scriptAt returns the index of the script in "sh -c SCRIPT", or -1. The shell
 // itself may be the image's entry point.
 func scriptAt(words []word) int {
-	if len(words) == 0 {
-		return -1
-	}
-	named := shellProgram.MatchString(path.Base(string(words[0].text)))
-	for i := 1; i < len(words) && (named || i == 1); i++ {
-		if shellOption.MatchString(string(words[i-1].text)) && hasSpace(string(words[i].text)) {
+	named := false
+	for i := 1; i < len(words); i++ {
+		named = named || shellProgram.MatchString(path.Base(string(words[i-1].text)))
+		if (named || i == 1) && shellOption.MatchString(string(words[i-1].text)) && hasSpace(string(words[i].text)) {
 			return i
 		}
 	}
@@ -128,10 +148,13 @@ func (c Command) split(proto word, text string) ([]word, error) {
 		for _, at := range call.env {
 			words[0].env = append(words[0].env, c.wordAt(proto, text, at).text)
 		}
+		for _, at := range call.locals {
+			words[0].locals = append(words[0].locals, c.wordAt(proto, text, at).text)
+		}
 		if n > 0 && flagWord.MatchString(string(words[0].text)) {
 			return nil, proto.node.Errorf("a line starts with a flag, which a shell would run as a command; end the line before it with \\")
 		}
-		if engine, _ := program(words); engine != "" || !startsEngine(chosen) {
+		if engine, _ := program(words); engine != "" || !startsEngine(chosen) && !forwards(chosen) || forwards(words) && !startsEngine(chosen) {
 			chosen = words
 		}
 	}
@@ -148,6 +171,8 @@ func (c Command) wordAt(w word, text string, at span) word {
 	return w
 }
 
+func forwards(words []word) bool { return slices.ContainsFunc(words, isForwarded) }
+
 func startsEngine(words []word) bool {
 	engine, _ := program(words)
 	return engine != ""
@@ -160,15 +185,16 @@ func program(words []word) (engines.Engine, int) {
 	for i, w := range words {
 		texts[i] = string(w.text)
 	}
-	before := ""
+	before, wrapped := "", false
 	for i, text := range texts {
-		isValue := strings.HasPrefix(before, "--") && !strings.Contains(before, "=")
+		isValue := strings.HasPrefix(before, "--") && !strings.Contains(before, "=") && !wrapped
+		wrapped = wrapped || wrappers.MatchString(path.Base(text))
 		if engine, n := launcher.Match(texts[i:]); n > 1 || n == 1 && !isValue {
 			return engine, i + n
 		}
 		// Any other module of an engine's is taken for its server too.
-		if m := moduleEngine.FindStringSubmatch(text); before == "-m" && m != nil && !strings.HasSuffix(text, ".gguf") {
-			return engines.Engine(m[1]), i + 1
+		if m := moduleEngine.FindStringSubmatch(text); before == "-m" && m != nil && !otherModule.MatchString(text) {
+			return engines.Engine(m[1] + m[2]), i + 1
 		}
 		before = text
 	}

@@ -201,6 +201,8 @@ func substitute(text string, lookup template.Mapping) (string, error) {
 	})
 }
 
+var outside = regexp.MustCompile(`^/.*/nightjar-render-\d+(/up)*`)
+
 // loadProject returns the merged project, with paths from the top of the repository as ./PATH.
 func loadProject(s Source, top string, variables map[string]string) ([]byte, error) {
 	details := types.ConfigDetails{WorkingDir: filepath.Join(top, path.Dir(s.Files[0])), Environment: maps.Clone(variables)}
@@ -222,7 +224,7 @@ func loadProject(s Source, top string, variables map[string]string) ([]byte, err
 		if rest, ok := strings.CutPrefix(text, top); ok {
 			return "." + rest
 		}
-		return strings.Replace(text, filepath.Dir(top), "..", 1)
+		return outside.ReplaceAllString(text, "..")
 	}))
 }
 

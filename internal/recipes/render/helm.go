@@ -1,6 +1,10 @@
 package render
 
 import (
+"archive/tar"
+"bytes"
+"compress/gzip"
+"io"
 	"cmp"
 	"encoding/json"
 	"io/fs"
@@ -116,4 +120,41 @@ func (in *inputs) mayFetchSchema(name string) bool {
 		}
 	}
 	return false
+}
+
+// Chart returns the files of the chart that a source names, by their paths
+// within it. Archives are unpacked.
+func (r Rendering) Chart(s Source) map[string][]byte {
+	files := map[string][]byte{}
+	if archive, ok := r.files[s.Folder]; ok {
+		unpack(archive, func(name string, data []byte) {
+			_, name, _ = strings.Cut(name, "/")
+			files[name] = data
+		})
+	}
+	for name, data := range r.files {
+		if rest, ok := strings.CutPrefix(name, s.Folder+"/"); ok || s.Folder == "." {
+			files[rest] = data
+		}
+	}
+	for name, archive := range maps.Clone(files) {
+		if strings.HasSuffix(name, ".tgz") {
+			unpack(archive, func(inner string, data []byte) { files[path.Join(path.Dir(name), inner)] = data })
+		}
+	}
+	return files
+}
+
+// unpack visits as much of an archive as can be read. Helm reports what is wrong with it.
+func unpack(archive []byte, visit func(name string, data []byte)) {
+	plain, err := gzip.NewReader(bytes.NewReader(archive))
+	if err != nil {
+		return
+	}
+	files := tar.NewReader(io.LimitReader(plain, maxBytes))
+	for header, err := files.Next(); err == nil; header, err = files.Next() {
+		if data, err := io.ReadAll(files); err == nil {
+			visit(header.Name, data)
+		}
+	}
 }

@@ -69,6 +69,8 @@ type Rendering struct {
 	Inputs []string
 	// Absent names what the source asks for and can do without, such as an uncommitted env_file.
 	Absent []string
+
+	files map[string][]byte
 }
 
 // The limits on one rendering.
@@ -102,7 +104,7 @@ func Render(tree fs.FS, s Source) (Rendering, error) {
 	case Shell:
 		text, err = in.script(s)
 	}
-	return Rendering{Text: text, Inputs: in.order, Absent: in.absent}, err
+	return Rendering{Text: text, Inputs: in.order, Absent: in.absent, files: in.files}, err
 }
 
 // inputs is the files that a tool is to see.
@@ -169,7 +171,7 @@ func (in *inputs) staged(s Source, tool func(top string) ([]byte, error)) ([]byt
 		return nil, err
 	}
 	defer os.RemoveAll(scratch)
-	top := filepath.Join(scratch, "repository")
+	top := filepath.Join(scratch, strings.Repeat("up/", 8), "repository") // a path that leads out stays in scratch
 	for name, data := range in.files {
 		name = filepath.Join(top, name)
 		if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o700), os.WriteFile(name, data, 0o600)); err != nil {
