@@ -44,7 +44,7 @@ const dollar = "\x00"
 var (
 	kubernetesDollar = regexp.MustCompile(`\$\$|\$\(\w+\)|\$`)
 	// A default may hold one more level of braces.
-	reference   = regexp.MustCompile(`\$(?:\$|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)(?:(:?[-?+])((?:[^{}]|\{[^{}]*\})*))?\})`)
+	reference = regexp.MustCompile(`\$(?:\$|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)(?:(:?[-?+])((?:[^{}]|\{[^{}]*\})*))?\})`)
 )
 
 // template translates text of the file. shell says that a shell reads it next.
@@ -146,4 +146,3 @@ func (s Server) newDefault(written string, t template, value string) (string, bo
 	}
 	return "", false
 }
-

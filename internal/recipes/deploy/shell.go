@@ -30,8 +30,8 @@ func ParseShell(text string) (*syntax.File, error) {
 
 // call is a simple command of a script.
 type call struct {
-	words []span
-	env   []span // each NAME=value that the script exports before it, or sets for it alone
+	words  []span
+	env    []span // each NAME=value that the script exports before it, or sets for it alone
 	locals []span // each NAME=value that is sure to have been set before it
 }
 

@@ -23,7 +23,7 @@ type word struct {
 	shell bool // a shell expands it
 	outer byte // the quote around the script that it is part of, as in sh -c "…"
 
-	env []template // of a call's first word: each NAME=value that the script gives the call
+	env    []template // of a call's first word: each NAME=value that the script gives the call
 	locals []template // and each that it has set before, exported or not
 }
 

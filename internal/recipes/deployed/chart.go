@@ -44,7 +44,7 @@ func (e *editor) defaults() []file {
 	}
 	target := own[len(own)-1]
 	data, _ := fs.ReadFile(d.tree, target) // it has been read before
-	chart := d.Chart(d.Source)
+	chart := render.ChartFiles(d.tree, d.Folder)
 	var files []file
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(chart))) {
 		if path.Base(name) != "values.yaml" || path.Join(d.Folder, name) == target {
@@ -104,7 +104,7 @@ var (
 // templates returns the text of the chart's templates that make containers, and of its helpers.
 func (e *editor) templates() string {
 	if d := e.server.deployment; e.templateText == "" {
-		chart := d.Chart(d.Source)
+		chart := render.ChartFiles(d.tree, d.Folder)
 		for _, name := range slices.Sorted(maps.Keys(chart)) {
 			if isTemplate(name) && (strings.Contains(string(chart[name]), "ontainers:") || path.Ext(name) == ".tpl") {
 				e.templateText += string(chart[name])

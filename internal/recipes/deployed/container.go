@@ -11,7 +11,6 @@ import (
 	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/shellword"
 	"nightjar/internal/yamlfile"
-	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
@@ -185,13 +184,13 @@ func (c *Container) settings() tuner.Settings {
 // Serve returns the line that starts the server on $PORT. The flags of its
 // command are to be appended, but for those that a script has in it. If
 // namesModel, the line says which model to load.
-func (c *Container) Serve(engine engines.Engine) (line string, namesModel bool) {
+func (c *Container) Serve() (line string, namesModel bool) {
 	start := c.Command().Start()
 	started, _ := c.Command().Program()
 	line = shellword.Quote(start.Words...) + ` --port "$PORT"`
 	if started == "" && len(c.entry) == 0 && start.Script == "" && len(start.Words) <= 2 {
 		flags, _ := c.Command().List() // a recipe reports the error
-		line, namesModel = deploy.ServeLine(engine, c.Image, nil, deploy.ModelIn(c.Command()), flags), true
+		line, namesModel = deploy.ServeLine(c.Server.Engine, c.Image, nil, deploy.ModelIn(c.Command()), flags), true
 	}
 	if c.workingDir != "" {
 		line = "cd " + shellword.Quote(c.workingDir) + " && " + line

@@ -133,3 +133,21 @@ func itemTexts(n *yamlfile.Node) []string {
 	}
 	return all
 }
+
+// ToolOf returns the tool that deploys a file as it is, or "".
+func ToolOf(file *yamlfile.File) render.Tool {
+	top := file.Root()
+	switch kind := top.Get("kind").Text(); {
+	case kind == "Kustomization" || kind == "Component":
+		return ""
+	case kind != "":
+		return render.Manifests
+	case slices.ContainsFunc(top.Get("services").Entries(), func(service *yamlfile.Node) bool {
+		return slices.ContainsFunc(strings.Fields("image build extends command entrypoint environment"), func(key string) bool {
+			return service.Get(key).Exists()
+		})
+	}), top.Get("include").Kind() == yamlfile.Sequence:
+		return render.Compose
+	}
+	return ""
+}

@@ -28,6 +28,8 @@ type Request struct {
 	Mean   Meaning
 	// Shared lets the change reach other servers and overlays that take the setting from the same place.
 	Shared bool
+	// Together are the servers that are to get the change too.
+	Together []*Container
 }
 
 // editor holds a deployment while its sources change.
@@ -218,16 +220,19 @@ func (e *editor) mayFollow(s step, f fact, got facts) bool {
 		return false
 	}
 	o := containers[i]
+	shared := e.Shared || slices.ContainsFunc(e.Together, func(t *Container) bool {
+		return t.id() == o.id() && t.deployment.Name() == c.deployment.Name()
+	})
 	replaced := e.now[f] == s.old && got[f] == s.value
 	switch variable, isVariable := strings.CutPrefix(f.name, "$"); {
 	case s.kind == setImage:
-		return f.name == "image" && replaced && (e.Shared || !o.IsServer)
+		return f.name == "image" && replaced && (shared || !o.IsServer)
 	case s.kind == setFlag && isVariable: // it gives the flag its value, or comes from the same line of .env
 		return replaced && (strings.Contains(o.Doc.Get("args").JSON(), variable) || c.deployment.Tool == render.Compose)
 	case s.kind == setFlag && f.name == "command" && o == c: // the script sets a variable for it
 		return onlyReplaces(e.now[f], got[f], s.old, s.value)
 	}
-	return e.Shared && o != c && got[f] == e.Mean(o.settings(), s.change())[f.name] && f.name != "image" && f.name != "command"
+	return shared && o != c && got[f] == e.Mean(o.settings(), s.change())[f.name] && f.name != "image" && f.name != "command"
 }
 
 // onlyReplaces reports whether after is before with one mention of a value replaced.

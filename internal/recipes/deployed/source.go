@@ -22,7 +22,9 @@ type source struct {
 	save func() ([]byte, error)
 }
 
-func isTemplate(name string) bool { return slices.Contains(strings.Split(path.Dir(name), "/"), "templates") }
+func isTemplate(name string) bool {
+	return slices.Contains(strings.Split(path.Dir(name), "/"), "templates")
+}
 
 func isYAML(name string) bool {
 	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name))) || path.Base(name) == "Kustomization"

@@ -145,13 +145,22 @@ func (c *Container) StandIn() string {
 		return "it runs on several nodes, and a launch has one; " + useScript
 	case c.GPUs > 0 && needs.Stated && needs.GPUs > c.GPUs:
 		return fmt.Sprintf("its flags take %d GPUs and its container has %d, so it needs other nodes too; %s", needs.GPUs, c.GPUs, useScript)
+	case s.Env["LMCACHE_REMOTE_URL"] != "":
+		return "it shares a KV cache with other servers; " + useScript
+	}
+	return ""
+}
+
+// Unlaunchable says why the rendering does not tell all of how the container starts, and what would. It returns "" if it does.
+func (c *Container) Unlaunchable() string {
+	switch s, kind := c.settings(), c.kind(); {
+	case c.Server.Engine == "":
+		return "its command and image do not show which engine it starts; write the recipe's serve"
 	case kind == dynamoGraph || kind == kserveLLM || strings.HasSuffix(kind, "ServingRuntime"),
 		kind == kserveService && (c.pod == nil || s.Env["STORAGE_URI"] != ""):
 		return "a controller makes up the pod of a " + kind + "; to measure it, give the recipe a script, or a serve that starts the server as that does"
-	case s.Env["LMCACHE_REMOTE_URL"] != "":
-		return "it shares a KV cache with other servers; " + useScript
 	case c.node.Get("build").Exists():
-		return "Compose builds its image, and a launch only pulls one; push the image and take build out, or give the recipe a script"
+		return "Compose builds its image, and a launch only pulls one; push the image and take build out, or write the recipe's serve"
 	}
 	return ""
 }

@@ -10,6 +10,7 @@ import (
 	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/recipes/dotted"
 	"nightjar/internal/yamlfile"
+	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
 
@@ -89,7 +90,7 @@ func (r *recipe) checkDeployable(c tuner.Change) error {
 
 // allFlags returns every place that holds flags, the weakest first.
 func (r *recipe) allFlags() []deploy.Flags {
-	return append([]deploy.Flags{r.serve(), r.fields(), r.flags()}, r.overriddenFlags()...)
+	return append([]deploy.Flags{r.configured(), r.serve(), r.fields(), r.flags()}, r.overriddenFlags()...)
 }
 
 func (r *recipe) overriddenFlags() []deploy.Flags {
@@ -117,9 +118,8 @@ func unset[Place interface{ Unset(string) error }](name string, places []Place) 
 	return nil
 }
 
-func (r *recipe) holds(place deploy.Flags, name string) bool {
-	flags, _ := place.List() // it has been read before
-	return slices.ContainsFunc(flags, func(f deploy.Flag) bool { return r.server.Canonical(f.Name) == r.server.Canonical(name) })
+func notAFlag(name string) error {
+	return input.Errorf("%q is not a flag's name; use letters, digits, -, _ and .", name)
 }
 
 // rename keeps the value of the new name where a place has both.
@@ -127,7 +127,7 @@ func (r *recipe) rename(old, name string) error {
 	distinct := r.server.Canonical(old) != r.server.Canonical(name)
 	for _, place := range append(r.allFlags(), r.server.Flags(r.top.Field("tune"))) {
 		edit := func() error { return place.Rename(old, name) }
-		if distinct && r.holds(place, name) {
+		if distinct && r.server.Holds(place, name) {
 			edit = func() error { return place.Unset(old) }
 		}
 		if err := edit(); err != nil {
@@ -139,7 +139,11 @@ func (r *recipe) rename(old, name string) error {
 
 func (r *recipe) set(name, value string, when tuner.Condition) error {
 	if !deploy.IsFlagName(name) {
-		return input.Errorf("%q is not a flag's name; use letters, digits, -, _ and .", name)
+		return notAFlag(name)
+	}
+	inConfig := r.config != nil && (r.server.Holds(r.configured(), name) || r.server.BelongsInConfig(name))
+	if len(when) > 0 && inConfig && (value == tuner.Off || r.server.Engine == engines.TensorRTLLM) {
+		return r.config.Errorf("this file decides %s at every load, so the change cannot be limited to %s; leave out --when", name, when)
 	}
 	if len(when) > 0 {
 		return r.setWhere(name, value, when)
@@ -162,10 +166,16 @@ func (r *recipe) set(name, value string, when tuner.Condition) error {
 	}
 	// A flag is edited where it stands, and ends up standing there alone.
 	home, others := r.flags(), append(r.overriddenFlags(), r.serve())
-	if r.field(name) != nil {
+	toConfig := inConfig && !turnsOff && (r.server.Engine == engines.TensorRTLLM || !r.server.Holds(home, name) && !r.server.Holds(r.serve(), name))
+	if toConfig {
+		home, others = r.configured(), append(others, r.flags())
+	} else if r.field(name) != nil {
 		home, others = r.fields(), append(others, r.flags())
-	} else if r.deployment == nil && !turnsOff && r.holds(r.serve(), name) && !r.holds(home, name) {
+	} else if r.deployment == nil && !turnsOff && r.server.Holds(r.serve(), name) && !r.server.Holds(home, name) {
 		home, others = r.serve(), r.overriddenFlags()
+	}
+	if value == tuner.Off && !toConfig {
+		others = append(others, r.configured())
 	}
 	return cmp.Or(home.Set(name, value), unset(name, others))
 }
@@ -228,14 +238,14 @@ func (r *recipe) setWhere(name, value string, when tuner.Condition) error {
 		return nil
 	}
 	values := map[string]string{name: value}
-	if value == tuner.On && slices.ContainsFunc(r.allFlags(), func(f deploy.Flags) bool { return r.holds(f, deploy.Opposite(name)) }) {
+	if value == tuner.On && slices.ContainsFunc(r.allFlags(), func(f deploy.Flags) bool { return r.server.Holds(f, deploy.Opposite(name)) }) {
 		values[deploy.Opposite(name)] = tuner.Off
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		if err := r.moveOutOfServe(name); err != nil {
 			return err
 		}
-		n, err := r.overrideFor(when, func(n *yamlfile.Node) bool { return r.holds(r.server.Flags(n.Field("args")), name) })
+		n, err := r.overrideFor(when, func(n *yamlfile.Node) bool { return r.server.Holds(r.server.Flags(n.Field("args")), name) })
 		if err != nil {
 			return err
 		}
@@ -249,7 +259,7 @@ func (r *recipe) setWhere(name, value string, when tuner.Condition) error {
 // moveOutOfServe puts a flag into args, where an override can take its place.
 func (r *recipe) moveOutOfServe(name string) error {
 	value, ok := r.comparable(r.summary.Settings)["--"+r.server.Canonical(name)]
-	if !ok || !r.holds(r.serve(), name) {
+	if !ok || !r.server.Holds(r.serve(), name) {
 		return nil
 	}
 	return cmp.Or(r.flags().Set(name, value), r.serve().Unset(name))

@@ -59,6 +59,9 @@ func appendable(s *syntax.Stmt) bool {
 
 // serveLine returns serve, ready to have flags appended.
 func (r *recipe) serveLine() string {
+	if r.asDeployed {
+		return r.Serve
+	}
 	script, err := deploy.ParseShell(r.Serve)
 	if err != nil || len(script.Stmts) == 0 {
 		return ""
@@ -76,5 +79,8 @@ func (r *recipe) serveLine() string {
 
 // namesModel reports whether serve says which model to load.
 func (r *recipe) namesModel() bool {
+	if r.asDeployed {
+		return r.loadsModel
+	}
 	return usesModel.MatchString(r.Serve) || deploy.ModelIn(r.serve()) != ""
 }

@@ -31,7 +31,7 @@ type definition struct {
 	Arch      string `yaml:"arch" doc:"The host's architecture, such as arm64. A new image must have it."`
 	GPUs      int    `yaml:"gpus" doc:"How many GPUs one server takes, where its flags do not say."`
 
-	Serve  string `yaml:"serve" doc:"The command that starts the server on $PORT. The flags are appended."`
+	Serve  string `yaml:"serve" doc:"The command that starts the server on $PORT. The flags are appended. By default, that of a rendered source."`
 	Script string `yaml:"script" doc:"In place of serve: a command that measures one point and writes $RESULT_FILE."`
 	Eval   string `yaml:"eval" doc:"A command that checks accuracy and writes an lm-evaluation-harness result."`
 
@@ -55,7 +55,7 @@ func (d definition) Validate() error {
 	switch {
 	case serve && script:
 		return input.FieldError{Key: "script", Problem: "a recipe has serve or script, not both; remove one"}
-	case !serve && !script:
+	case !serve && !script && (d.Source == nil || d.Source.hasPaths()):
 		return input.FieldError{Key: "serve", Problem: `it is missing; write the command that starts the server, such as vllm serve "$MODEL" --port "$PORT", or name a script`}
 	case d.GPUs < 1 || d.GPUs > maxGPUs:
 		return input.FieldError{Key: "gpus", Problem: fmt.Sprintf("%d is out of range; write a number from 1 to %d (a server on CPUs counts as 1)", d.GPUs, maxGPUs)}

@@ -12,20 +12,24 @@ import (
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/recipes/dotted"
+	"nightjar/internal/recipes/render"
 	"nightjar/tuner"
 )
 
 // Edit applies a change, and reads the recipes back to prove that it did that
 // and no more. Native recipes keep no changelog, so the link is not used.
 func (Format) Edit(tree fs.FS, keys []tuner.Key, change tuner.Change, _ seam.PullLink) (seam.Edit, error) {
-	rd := newReader(tree)
+	edited := map[string][]byte{}
+	rd := newReader(render.Edited{Base: tree, Files: edited})
+	rd.edited = edited
 	before, err := rd.all()
 	if err != nil {
 		return seam.Edit{}, err
 	}
-	originals := map[string][]byte{}
-	for name, f := range rd.files {
-		originals[name] = f.Bytes()
+	for _, r := range before {
+		if c := r.container(); c != nil && slices.Contains(keys, r.summary.Key) {
+			rd.together = append(rd.together, c)
+		}
 	}
 	for _, key := range keys {
 		if err := rd.edit(key, change); err != nil {
@@ -33,18 +37,18 @@ func (Format) Edit(tree fs.FS, keys []tuner.Key, change tuner.Change, _ seam.Pul
 		}
 	}
 	edit := seam.Edit{Files: map[string][]byte{}}
-	for _, name := range slices.Sorted(maps.Keys(originals)) {
-		if data := rd.files[name].Bytes(); !bytes.Equal(data, originals[name]) {
+	for _, name := range slices.Sorted(maps.Keys(edited)) {
+		if original, _ := fs.ReadFile(tree, name); !bytes.Equal(edited[name], original) { // it has been read before
 			if err := refuseLink(tree, name); err != nil {
 				return seam.Edit{}, err
 			}
-			edit.Files[name] = data
+			edit.Files[name] = edited[name]
 		}
 	}
 	for _, old := range before {
 		key := old.summary.Key
 		affected := slices.Contains(keys, key)
-		if !affected && old.deployment != nil && edit.Files[old.deployment.file.Name()] != nil {
+		if !affected && slices.ContainsFunc(old.summary.Files, func(name string) bool { return edit.Files[name] != nil }) {
 			affected = rd.recipe(key, old.summary.Files[:1]).summary.Fingerprint != old.summary.Fingerprint
 		}
 		if affected {
@@ -68,22 +72,43 @@ func (rd *reader) edit(key tuner.Key, change tuner.Change) error {
 		case n == 0:
 			return input.Errorf("%s holds at no point of %s; see its points with nightjar recipes %[2]s", change.When, key)
 		case r.deployment != nil && n < len(r.summary.Points):
-			return input.Errorf("%s runs with the same flags at every load, so a change cannot be limited to %s; leave out --when", r.deployment.file.Name(), change.When)
+			return input.Errorf("%s runs with the same flags at every load, so a change cannot be limited to %s; leave out --when", r.summary.Files[len(r.summary.Files)-1], change.When)
 		case r.deployment != nil:
 			change.When = nil
 		}
 	}
-	if err := r.apply(change); err != nil {
+	if r.container() != nil {
+		err = rd.editRendered(r, change)
+	} else {
+		err = r.apply(change)
+	}
+	if err != nil {
 		return err
 	}
+	rd.settle()
 	after, err := rd.one(key)
 	if err != nil {
 		return input.Errorf("the change would break %s (%v); make it by hand", key, err)
 	}
-	if err := r.verify(after.summary, change); err != nil {
+	was, is := r, after
+	if swapsConfig(change) {
+		was, is = r.withoutConfig(), after.withoutConfig()
+	}
+	if err := was.verify(is.summary, change); err != nil {
 		return err
 	}
+	defer rd.settle()
 	return rd.resize(r, after)
+}
+
+// settle puts the edits so far into the reader's tree, and forgets what was worked out from it.
+func (rd *reader) settle() {
+	for name, file := range rd.files {
+		rd.edited[name] = file.Bytes()
+	}
+	clear(rd.deployments)
+	clear(rd.digests)
+	clear(rd.sources)
 }
 
 // refuseLink guards against committing a file's content in place of a link.
@@ -162,7 +187,14 @@ func (r *recipe) comparable(s tuner.Settings) map[string]string {
 
 // expect returns, as comparable does, what a change should leave at a point.
 func (r *recipe) expect(p tuner.Point, c tuner.Change) map[string]string {
-	s := r.summary.At(p.ID())
+	if !c.When.Holds(p) {
+		c.Set, c.Env = nil, nil
+	}
+	return r.after(r.summary.At(p.ID()), c)
+}
+
+// after returns, as comparable does, what a change makes of some settings, which it uses up.
+func (r *recipe) after(s tuner.Settings, c tuner.Change) map[string]string {
 	args := s.Args
 	// take removes a flag in any spelling, and returns its value.
 	take := func(name string) (value string, ok bool) {
@@ -197,15 +229,13 @@ func (r *recipe) expect(p tuner.Point, c tuner.Change) map[string]string {
 	for _, name := range c.UnsetEnv {
 		delete(s.Env, name)
 	}
-	if c.When.Holds(p) {
-		for _, name := range slices.Sorted(maps.Keys(c.Set)) {
-			takeWithKeys(name)
-			args[name] = c.Set[name]
-			if normal(c.Set[name]) == tuner.On {
-				take(deploy.Opposite(name))
-			}
+	for _, name := range slices.Sorted(maps.Keys(c.Set)) {
+		takeWithKeys(name)
+		args[name] = c.Set[name]
+		if normal(c.Set[name]) == tuner.On {
+			take(deploy.Opposite(name))
 		}
-		maps.Copy(s.Env, c.Env)
 	}
+	maps.Copy(s.Env, c.Env)
 	return r.comparable(tuner.Settings{Args: args, Env: s.Env})
 }

@@ -49,6 +49,14 @@ func (r *recipe) fingerprint(rd *reader) (string, error) {
 		commands = append(commands, r.at(p, layers).line())
 		facts = append(facts, fmt.Sprintf("%q %d %q %q", p.ID(), workload.Requests, r.flagFacts(r.at(p, layers), named), variableFacts(s.At(p.ID()))))
 	}
+	if c := r.container(); c != nil && !r.Source.hasPaths() {
+		facts = append(facts, c.Facts()...)
+		for _, m := range c.Mounts {
+			for _, name := range rd.matches(m.Path, true) {
+				named[name] = true
+			}
+		}
+	}
 	for _, name := range r.reads(rd, commands...) {
 		named[name] = true
 	}

@@ -20,6 +20,7 @@ import (
 	"nightjar/internal/input"
 	"nightjar/internal/list"
 	"nightjar/internal/loadgen"
+	"nightjar/internal/recipes/deployed"
 	"nightjar/internal/yamlfile"
 	"nightjar/policies"
 	"nightjar/tuner"
@@ -58,10 +59,15 @@ type reader struct {
 	sources  map[string]string      // by file
 	mentions map[[2]string][]string // by a text and its folder
 	datasets map[loadgen.Workload]checkedDataset
+
+	deployments map[string]*deployed.Deployment // by their source
+	edited      map[string][]byte               // what an edit has made of the tree's files so far
+	together    []*deployed.Container           // those of the recipes that one edit is for
 }
 
 func newReader(tree fs.FS) *reader {
-	return &reader{tree: tree, files: map[string]*yamlfile.File{}, digests: map[string]string{},
+	return &reader{tree: tree, deployments: map[string]*deployed.Deployment{},
+		files: map[string]*yamlfile.File{}, digests: map[string]string{},
 		sources: map[string]string{}, mentions: map[[2]string][]string{},
 		datasets: map[loadgen.Workload]checkedDataset{}}
 }
@@ -134,8 +140,13 @@ func (rd *reader) all() ([]*recipe, error) {
 		r := rd.recipe(key, paths[key])
 		recipes = append(recipes, r)
 		if r.deployment != nil {
-			sources[r.deployment.file.Name()] = true
+			for _, name := range r.deployment.files() {
+				sources[name] = true
+			}
 			byImage[r.imagePlace()] = append(byImage[r.imagePlace()], key)
+		}
+		if r.config != nil {
+			sources[r.config.File().Name()] = true
 		}
 	}
 	for _, r := range recipes {
@@ -144,7 +155,7 @@ func (rd *reader) all() ([]*recipe, error) {
 		}
 	}
 	// A deployment that is kept among the recipes is not a broken recipe.
-	return slices.DeleteFunc(recipes, func(r *recipe) bool { return r.fault != nil && sources[r.summary.Files[0]] }), nil
+	return slices.DeleteFunc(recipes, func(r *recipe) bool { return r.fault != nil && r.Source == nil && sources[r.summary.Files[0]] }), nil
 }
 
 // one returns the recipe with a key, and an error if it is missing or broken.

@@ -19,7 +19,7 @@ func (r *recipe) countGPUs(rd *reader, p tuner.Point, layers []layer) tuner.Poin
 	names := map[string]string{}
 	count := func() {
 		f := knobs.FootprintOf(r.summary.Engine, settings, r.GPUs, engines.Builtin())
-		hidden := slices.ContainsFunc(launcher.ConfigFlags, func(name string) bool { return names[name] != "" })
+		hidden := r.config == nil && slices.ContainsFunc(launcher.ConfigFlags, func(name string) bool { return names[name] != "" })
 		p.Workers.TP = max(f.GPUs, r.GPUs)
 		if f.Stated && started != "" && !hidden {
 			p.Workers.TP = f.GPUs

@@ -9,6 +9,7 @@ import (
 
 	"nightjar/internal/loadgen"
 	"nightjar/internal/recipes/deploy"
+	"nightjar/internal/recipes/deployed"
 	"nightjar/policies/engines"
 	"nightjar/tuner"
 )
@@ -26,6 +27,8 @@ type Recipe struct {
 	ImageUse            tuner.ImageUse
 	// Pod is nil for a recipe that deploys none.
 	Pod *Pod
+	// Mounts are those of the container that it deploys.
+	Mounts []deployed.Mount
 
 	read *recipe
 }
@@ -49,7 +52,7 @@ func Load(tree fs.FS, key tuner.Key) (Recipe, error) {
 	return Recipe{
 		Key: key, Engine: r.summary.Engine, Image: r.summary.Image, Model: r.summary.Model, GPUs: r.mostGPUs(),
 		Serve: r.serveLine(), Script: strings.TrimSpace(r.Script), Eval: strings.TrimSpace(r.Eval), read: r,
-		ImageUse: r.summary.ImageUse,
+		ImageUse: r.summary.ImageUse, Pod: r.pod(), Mounts: r.mounts(),
 	}, nil
 }
 
@@ -112,14 +115,17 @@ func (r *recipe) at(p tuner.Point, layers []layer) layer {
 		out.flags = append(out.flags, l.flags...)
 		out.variables = append(out.variables, l.variables...)
 	}
+	if r.asDeployed {
+		out = r.asDeployedAt(out)
+	}
 	if r.deployment == nil { // a deployment is launched as it is deployed
 		inServe, _ := r.serve().List() // it has been read before
 		out.flags = r.server.Gather(inServe, out.flags)
 	}
-	deployed, namesModel := r.deployment != nil, r.namesModel()
+	isDeployed, namesModel := r.deployment != nil, r.namesModel()
 	out.flags = slices.DeleteFunc(out.flags, func(f deploy.Flag) bool {
 		isModel := deploy.IsModelFlag(f.Name) || f.Name == "" && f.Value() == r.server.Model
-		return deployed && (deploy.IsListenerFlag(f.Name) || namesModel && isModel) || r.Serve != "" && f.Name == "port"
+		return isDeployed && (deploy.IsListenerFlag(f.Name) || namesModel && isModel) || r.Serve != "" && f.Name == "port"
 	})
 	out.variables = slices.DeleteFunc(out.variables, func(v deploy.Variable) bool {
 		return v.Node.File() != r.top.File() && isRunnersVariable(v.Name)

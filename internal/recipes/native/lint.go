@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"nightjar/agent/seam"
@@ -67,13 +68,17 @@ func (r *recipe) forbidden() []seam.Finding {
 	var all []seam.Finding
 	check := func(n *yamlfile.Node, s engines.Setting, value string) {
 		if why, marked := engines.Builtin().Marks(engines.Forbidden, r.summary.Engine, s, value); marked {
+			if r.container() != nil && !slices.Contains(r.summary.Files, n.File().Name()) { // a rendering has no lines to show
+				n = r.top.Field("source")
+			}
 			all = append(all, seam.Finding{Rule: ruleForbidden, File: n.File().Name(), Line: n.Line(), Message: fmt.Sprintf("%s is forbidden: %s", s.Name(), why)})
 		}
 	}
 	// Both have been read before.
 	layers, _ := r.layers()
 	inServe, _ := r.serve().List()
-	for _, l := range append(layers, layer{flags: inServe}) {
+	filed, _ := r.configured().List()
+	for _, l := range append(layers, layer{flags: inServe}, layer{flags: filed}) {
 		for _, f := range l.flags {
 			if !f.Off {
 				check(f.Node, engines.Setting(f.Name), f.Value())

@@ -1,6 +1,10 @@
 package native
 
-import "encoding/json"
+import (
+	"encoding/json"
+
+	"nightjar/internal/recipes/deployed"
+)
 
 // Pod is the Kubernetes pod that a recipe deploys, as its own tools render it.
 type Pod struct {
@@ -12,4 +16,23 @@ type Pod struct {
 	// ConfigMaps is the data, by name and then key, of those that are rendered
 	// with the pod. It is this commit's, so the cluster's copy may differ.
 	ConfigMaps map[string]map[string]string
+}
+
+func (r *recipe) pod() *Pod {
+	c := r.container()
+	if c == nil {
+		return nil
+	}
+	p := &Pod{Container: c.Name, Namespace: c.Namespace(), ConfigMaps: c.Deployment().ConfigMaps()}
+	if p.Spec, p.Labels, p.Annotations = c.Pod(); p.Spec == nil {
+		return nil
+	}
+	return p
+}
+
+func (r *recipe) mounts() []deployed.Mount {
+	if c := r.container(); c != nil {
+		return c.Mounts
+	}
+	return nil
 }

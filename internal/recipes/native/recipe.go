@@ -20,10 +20,13 @@ import (
 type recipe struct {
 	definition
 	top        *yamlfile.Node
-	deployment *deployment // nil without a source
-	server     deploy.Server
-	workloads  map[tuner.PointID]loadgen.Workload
-	summary    tuner.Recipe
+	deployment *deployment    // nil without a source
+	config     *yamlfile.Node // the top of the engine's configuration file, or nil
+	// asDeployed is set where Serve is the container's own, and loadsModel if it then names the model.
+	asDeployed, loadsModel bool
+	server                 deploy.Server
+	workloads              map[tuner.PointID]loadgen.Workload
+	summary                tuner.Recipe
 
 	fault    error   // what keeps it from being understood
 	warnings []error // what would keep it from running, but not from being edited
@@ -84,9 +87,12 @@ func (r *recipe) read(rd *reader, name string) error {
 		if r.deployment, err = rd.locate(*r.Source, r.top); err != nil {
 			return err
 		}
-		r.summary.Files = append(r.summary.Files, r.deployment.file.Name())
+		r.summary.Files = append(r.summary.Files, r.deployment.files()...)
 	}
-	if err := errors.Join(r.identify(), r.checkCommands(rd), r.findPoints(rd)); err != nil {
+	if c := r.container(); c != nil {
+		r.adopt(c)
+	}
+	if err := errors.Join(r.identify(rd), r.checkCommands(rd), r.findPoints(rd)); err != nil {
 		return err
 	}
 	if err := errors.Join(r.findSettings(), r.findTune()); err != nil {
@@ -94,11 +100,15 @@ func (r *recipe) read(rd *reader, name string) error {
 	}
 	r.summary.ImageUse = r.imageUse(rd)
 	r.summary.Fingerprint, err = r.fingerprint(rd)
+	if r.config != nil && rd.regular(r.config.File().Name()) == nil {
+		r.summary.Files = list.AppendNew(r.summary.Files, r.config.File().Name())
+	}
+	r.refuseStandIn()
 	return err
 }
 
 // identify works out the image, the engine and the model.
-func (r *recipe) identify() (err error) {
+func (r *recipe) identify(rd *reader) (err error) {
 	s := &r.summary
 	if r.deployment != nil && r.deployment.image != nil {
 		if s.Image, err = r.image().Get(); s.Image == "" {
@@ -113,9 +123,13 @@ func (r *recipe) identify() (err error) {
 	}
 	s.Engine = cmp.Or(engines.Engine(r.Engine), started, deploy.EngineOfImage(s.Image), engines.Other)
 	r.server.Engine, r.server.Model = s.Engine, r.Model
+	r.findConfig(rd)
 	if r.Model == "" && r.deployment != nil {
 		r.server.Model = cmp.Or(deploy.ModelIn(r.flags()), deploy.ModelIn(r.fields()))
-		if strings.Contains(r.server.Model, "$") && usesModel.MatchString(r.Serve) {
+		if c := r.container(); c != nil {
+			r.server.Model = c.Server.Model
+		}
+		if strings.Contains(r.server.Model, "$") && r.namesModel() && (r.asDeployed || usesModel.MatchString(r.Serve)) {
 			r.warn(r.top.Field("source").Errorf("the model is %s, which has no value in the repository; add model: NAME to this recipe", r.server.Model))
 		}
 	}

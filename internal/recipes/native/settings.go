@@ -70,6 +70,8 @@ func (r *recipe) allLayers() ([]layer, error) {
 	layers[0].flags = append(slices.DeleteFunc(inServe, func(f deploy.Flag) bool {
 		return f.Unset != nil || deploy.IsModelFlag(f.Name) || deploy.IsListenerFlag(f.Name)
 	}), layers[0].flags...)
+	filed, _ := r.configured().List() // it has no error
+	layers[0].flags = r.server.WithConfig(layers[0].flags, filed)
 	return layers, nil
 }
 

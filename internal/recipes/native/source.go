@@ -2,7 +2,10 @@ package native
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"nightjar/internal/list"
+	"nightjar/internal/recipes/deployed"
 	"slices"
 	"strings"
 
@@ -11,29 +14,52 @@ import (
 	"nightjar/internal/yamlfile"
 )
 
-// source points at the file that deploys the server.
+// source points at the files that deploy the server. They are rendered, unless paths into one are given.
 type source struct {
-	File     string            `yaml:"file" doc:"A Compose file, Helm values or a Kubernetes manifest."`
-	Document string            `yaml:"document" doc:"Which document of several: Kind/name, a name, or a number from 1."`
+	File      string   `yaml:"file" doc:"A Compose file, a Kubernetes manifest or a start script. With paths, any YAML file."`
+	With      []string `yaml:"with" doc:"More Compose files or manifests. Later ones win. By default, Compose's override file."`
+	EnvFiles  []string `yaml:"env_files" doc:"Files of variables for Compose, in place of .env."`
+	Kustomize string   `yaml:"kustomize" doc:"In place of file: an overlay's folder."`
+	Chart     string   `yaml:"chart" doc:"In place of file: a Helm chart's folder or archive."`
+	Values    []string `yaml:"values" doc:"The chart's values files. Later ones win."`
+	Release   string   `yaml:"release" doc:"The name of the chart's release, from which its secrets and volumes may take theirs."`
+	Namespace string   `yaml:"namespace" doc:"The namespace of the chart's release."`
+	Workload  string   `yaml:"workload" doc:"Which server of several: a Compose service, or an object as Kind/name."`
+	Container string   `yaml:"container" doc:"Which container of that object."`
+	Shared    bool     `yaml:"shared" doc:"Let an edit reach other servers and overlays that take the setting from the same place."`
+
+	Document string            `yaml:"document" doc:"For paths, which document of several: Kind/name, a name, or a number from 1."`
 	Image    string            `yaml:"image" doc:"The path to the image, or to the map of its repository and tag."`
 	Args     string            `yaml:"args" doc:"The path to the flags: a list, a string or a map."`
 	Env      string            `yaml:"env" doc:"The path to the environment: a map or a list."`
 	Fields   map[string]string `yaml:"fields" doc:"By flag, the path to a key that a chart turns into it. With not before the path, a switch that is given unless the key is true."`
-	Shared   bool              `yaml:"shared" doc:"Let an edit of an anchored value reach its aliases too."`
 }
 
+func (s source) hasPaths() bool { return s.Image+s.Args+s.Env != "" || len(s.Fields) > 0 }
+
 func (s source) Validate() error {
+	named := len(list.Filter([]string{s.File, s.Chart, s.Kustomize}, func(name string) bool { return name != "" }))
+	rendered := s.Chart+s.Kustomize+s.Workload+s.Container != "" || len(s.With)+len(s.EnvFiles) > 0
 	switch {
-	case s.File == "":
-		return input.FieldError{Key: "file", Problem: "it is missing; name the deployment's file, such as deploy/compose.yaml"}
-	case s.Image+s.Args+s.Env == "" && len(s.Fields) == 0:
-		return input.FieldError{Key: "args", Problem: "it is missing; give the path to the flags, such as services.llm.command, or to the image or env"}
+	case named == 0:
+		return input.FieldError{Key: "file", Problem: "it is missing; name the deployment's file, such as deploy/compose.yaml, or a chart or kustomize"}
+	case named > 1:
+		return errors.New("it has more than one of file, chart and kustomize; keep one")
+	case s.Chart == "" && (len(s.Values) > 0 || s.Release+s.Namespace != ""):
+		return input.FieldError{Key: "chart", Problem: "it is missing; values, release and namespace are a chart's"}
+	case s.File == "" && len(s.With)+len(s.EnvFiles) > 0:
+		return input.FieldError{Key: "file", Problem: "it is missing; with and env_files go with a file"}
+	case s.hasPaths() && rendered:
+		return errors.New("a source that is rendered needs no paths; remove image, args, env and fields")
+	case !s.hasPaths() && s.Document != "":
+		return input.FieldError{Key: "document", Problem: "it goes with paths; write workload in its place"}
 	}
 	return nil
 }
 
 // deployment is a source, found. A part that the source does not name is nil.
 type deployment struct {
+	container        *deployed.Container // nil for a source of paths
 	file             *yamlfile.File
 	document         int
 	server           deploy.Server
@@ -49,6 +75,9 @@ var mayBeMissing = map[deploy.Dialect][]string{
 }
 
 func (rd *reader) locate(s source, top *yamlfile.Node) (*deployment, error) {
+	if !s.hasPaths() {
+		return rd.renderSource(s, top)
+	}
 	at := top.Field("source")
 	for _, key := range []string{"image", "args"} {
 		if own := top.Field(key); filled(own) && filled(at.Field(key)) {
@@ -86,7 +115,15 @@ func (rd *reader) locate(s source, top *yamlfile.Node) (*deployment, error) {
 	case len(found) == 0:
 		return nil, cmp.Or(miss, at.Field("document").Errorf("%s has no such document; write Kind/name, or a number from 1", name))
 	}
-	return found[0], nil
+	return rd.throughCompose(found[0], at)
+}
+
+// files returns those that the deployment is made from, the strongest last.
+func (d *deployment) files() []string {
+	if d.container == nil {
+		return []string{d.file.Name()}
+	}
+	return d.container.Deployment().Inputs
 }
 
 func filled(n *yamlfile.Node) bool { return n.Text() != "" || len(n.Entries())+len(n.Items()) > 0 }
@@ -154,6 +191,9 @@ func (r *recipe) scripted() []deploy.Variable {
 
 // imagePlace names where a deployment holds the recipe's image; "" if none does.
 func (r *recipe) imagePlace() string {
+	if c := r.container(); c != nil && r.deployment.image != nil {
+		return fmt.Sprint(c.Deployment().Source, c.Image)
+	}
 	if d := r.deployment; d != nil && d.image != nil {
 		return fmt.Sprint(d.file.Name(), d.document, r.image().Nodes()[0].Path())
 	}
@@ -164,6 +204,10 @@ func (r *recipe) imagePlace() string {
 func (r *recipe) contained() deploy.Server {
 	s := r.server
 	s.Dialect, s.DotEnv = r.deployment.server.Dialect, r.deployment.server.DotEnv
+	if c := r.container(); c != nil {
+		s.Env = c.Server.Env
+		return s
+	}
 	if r.deployment.env == nil {
 		return s
 	}

@@ -1,12 +1,12 @@
 package render
 
 import (
-"archive/tar"
-"bytes"
-"compress/gzip"
-"io"
+	"archive/tar"
+	"bytes"
 	"cmp"
+	"compress/gzip"
 	"encoding/json"
+	"io"
 	"io/fs"
 	"maps"
 	"path"
@@ -122,18 +122,21 @@ func (in *inputs) mayFetchSchema(name string) bool {
 	return false
 }
 
-// Chart returns the files of the chart that a source names, by their paths
-// within it. Archives are unpacked.
-func (r Rendering) Chart(s Source) map[string][]byte {
+// ChartFiles returns what can be read of a chart's files, by their paths within it. Archives are unpacked.
+func ChartFiles(tree fs.FS, chart string) map[string][]byte {
+	in := &inputs{tree: tree, files: map[string][]byte{}}
 	files := map[string][]byte{}
-	if archive, ok := r.files[s.Folder]; ok {
+	if in.isFile(chart) {
+		archive, _ := in.add(chart) // Render reports the errors
 		unpack(archive, func(name string, data []byte) {
 			_, name, _ = strings.Cut(name, "/")
 			files[name] = data
 		})
+	} else {
+		_ = in.addChart(chart, chart, 0)
 	}
-	for name, data := range r.files {
-		if rest, ok := strings.CutPrefix(name, s.Folder+"/"); ok || s.Folder == "." {
+	for name, data := range in.files {
+		if rest, ok := strings.CutPrefix(name, chart+"/"); ok || chart == "." {
 			files[rest] = data
 		}
 	}

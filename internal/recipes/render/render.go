@@ -54,7 +54,7 @@ type Source struct {
 
 // Name returns the path by which people know the source.
 func (s Source) Name() string {
-	if len(s.Files) > 0 && s.Tool != Compose {
+	if len(s.Files) > 0 && s.Tool == Helm {
 		return s.Files[len(s.Files)-1]
 	}
 	return append(slices.Clone(s.Files), s.Folder)[0]
@@ -69,8 +69,6 @@ type Rendering struct {
 	Inputs []string
 	// Absent names what the source asks for and can do without, such as an uncommitted env_file.
 	Absent []string
-
-	files map[string][]byte
 }
 
 // The limits on one rendering.
@@ -104,7 +102,7 @@ func Render(tree fs.FS, s Source) (Rendering, error) {
 	case Shell:
 		text, err = in.script(s)
 	}
-	return Rendering{Text: text, Inputs: in.order, Absent: in.absent, files: in.files}, err
+	return Rendering{Text: text, Inputs: in.order, Absent: in.absent}, err
 }
 
 // inputs is the files that a tool is to see.

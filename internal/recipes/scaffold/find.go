@@ -1,17 +1,18 @@
 package scaffold
 
 import (
-	"cmp"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	"nightjar/internal/input"
-	"nightjar/internal/recipes/deploy"
+	"nightjar/internal/list"
+	"nightjar/internal/recipes/deployed"
+	"nightjar/internal/recipes/render"
 	"nightjar/internal/yamlfile"
 	"nightjar/tuner"
 )
@@ -19,95 +20,325 @@ import (
 // The limits on a search of the tree.
 const (
 	maxEntries = 200_000
-	maxDrafts  = 100
-	maxNotes   = 5 // on what was passed over
+	maxDrafts  = 200
+	maxNotes   = 50 // on what was passed over
+	maxScript  = 128 << 10
 )
 
-// A chart's templates and vendored charts are not what a team edits.
-var skipped = []string{"node_modules", "vendor", "templates", "test", "tests", "testdata", "site-packages"}
+// These folders hold what a team does not deploy.
+var skipped = []string{"node_modules", "vendor", "test", "tests", "testdata", "site-packages"}
 
-// fromDeployments drafts a recipe for each server in the tree's Compose files,
-// Helm values and Kubernetes manifests. The notes say what it passed over.
+// looksLikeServer matches an engine's image, the command that starts one, or an object that stands for one.
+var looksLikeServer = regexp.MustCompile(`(?im)^[^#\n]*((image|repository|newName)"?:.*(vllm|sglang|llama.?cpp|tensorrt-llm|llm-d)|` +
+	`\b(vllm|sglang)\W+serve\b|vllm\.entrypoints|sglang\.launch_server|trtllm-serve|llama-server\s+-|dynamo\.(vllm|sglang|trtllm)|` +
+	`kind: *(\w*InferenceService|VLLMRuntime|DynamoGraphDeployment)\b|ray\.serve\.llm|\b(modelURL|modelArtifacts|engine_kwargs):|resourceProfile:)`)
+
+// survey is a search of a tree for servers.
+type survey struct {
+	tree             fs.FS
+	charts, overlays []string
+	files            map[string]*yamlfile.File // the YAML outside templates
+	suspects         []string                  // the files that look like a server's
+	reasons          map[string]string         // by file, why it could not be read
+	settled          map[string]bool           // the files that a draft or a note accounts for
+
+	drafts []draft
+	notes  []string
+}
+
+// fromDeployments drafts a recipe for each server that the tree deploys. The notes say what it passed over.
 func fromDeployments(tree fs.FS) (drafts []draft, notes []string) {
+	s := &survey{tree: tree, files: map[string]*yamlfile.File{}, reasons: map[string]string{}, settled: map[string]bool{}}
+	s.walk()
+	s.findOverlays()
+	s.findCharts()
+	s.findProjects()
+	s.findManifests()
+	s.findScripts()
+	for _, name := range s.suspects {
+		if !s.settled[name] {
+			s.passOver(s.reason(name))
+		}
+	}
+	if more := len(s.notes) - maxNotes; more > 0 {
+		s.notes = append(s.notes[:maxNotes], fmt.Sprintf("passed over %d more", more))
+	}
+	taken := map[tuner.Key]int{}
+	for _, d := range s.drafts {
+		taken[d.key]++
+	}
+	for i, d := range s.drafts {
+		if taken[d.key] > 1 {
+			s.drafts[i].key = key(string(d.key) + "-" + d.place)
+		}
+	}
+	clear(taken)
+	for i, d := range s.drafts {
+		if taken[d.key]++; taken[d.key] > 1 {
+			s.drafts[i].key += tuner.Key("_" + strconv.Itoa(taken[d.key]))
+		}
+	}
+	return s.drafts, s.notes
+}
+
+func (s *survey) passOver(reason string) { s.notes = list.AppendNew(s.notes, "passed over "+reason) }
+
+func (s *survey) walk() {
 	entries := 0
 	// What cannot be read is somebody else's file.
-	_ = fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, _ error) error {
+	_ = fs.WalkDir(s.tree, ".", func(name string, entry fs.DirEntry, _ error) error {
 		switch entries++; {
-		case entries > maxEntries || len(drafts) >= maxDrafts:
+		case entries > maxEntries:
 			return fs.SkipAll
 		case entry == nil || name == ".":
 		case entry.IsDir() && (strings.HasPrefix(entry.Name(), ".") || slices.Contains(skipped, entry.Name())):
 			return fs.SkipDir
-		case entry.Type().IsRegular() && slices.Contains([]string{".yaml", ".yml"}, strings.ToLower(path.Ext(name))):
-			for _, d := range inFile(tree, name) {
-				if d.text != "" {
-					drafts = append(drafts, d)
-				} else if len(notes) < maxNotes {
-					notes = append(notes, d.notes...)
-				}
-			}
+		case entry.Type().IsRegular():
+			s.look(name)
 		}
 		return nil
 	})
-	taken := map[tuner.Key]int{}
-	for i, d := range drafts {
-		if taken[d.key]++; taken[d.key] > 1 {
-			drafts[i].key += tuner.Key("_" + strconv.Itoa(taken[d.key]))
+}
+
+func (s *survey) look(name string) {
+	base, folder, ext := path.Base(name), path.Dir(name), strings.ToLower(path.Ext(name))
+	isYAML := ext == ".yaml" || ext == ".yml"
+	switch {
+	case base == render.ChartFile:
+		s.charts = append(s.charts, folder)
+		return
+	case ext == ".tgz":
+		s.charts = append(s.charts, name)
+		return
+	case strings.HasPrefix(strings.ToLower(base), "kustomization") && name == render.Kustomization(s.tree, folder):
+		s.overlays = append(s.overlays, folder)
+	case !isYAML && !slices.Contains([]string{".sh", ".service", ".container", ".gotmpl", ".tf", ".nomad"}, ext):
+		return
+	}
+	if info, err := fs.Stat(s.tree, name); err != nil || info.Size() > yamlfile.MaxSize {
+		return
+	}
+	data, _ := fs.ReadFile(s.tree, name)
+	file, err := yamlfile.Parse(name, data)
+	isRecipe := err == nil && file.Root().Get("workloads").Exists()
+	if looksLikeServer.Match(data) && !isRecipe {
+		s.suspects = append(s.suspects, name)
+	}
+	if isYAML && err == nil {
+		s.files[name] = file
+	} else if isYAML {
+		s.reasons[name] = err.Error()
+	}
+}
+
+func (s *survey) isSuspect(name string) bool { return slices.Contains(s.suspects, name) }
+
+// named returns the YAML files that no draft or note accounts for yet, and that a tool deploys as they are.
+func (s *survey) named(tool render.Tool) []string {
+	return list.Filter(slices.Sorted(maps.Keys(s.files)), func(name string) bool {
+		return !s.settled[name] && deployed.ToolOf(s.files[name]) == tool
+	})
+}
+
+// add drafts the servers of a source, and reports whether it has any.
+func (s *survey) add(source render.Source) bool {
+	if len(s.drafts) >= maxDrafts {
+		s.passOver(fmt.Sprintf("all servers after the first %d; write their recipes like the others", maxDrafts))
+		s.settled[source.Name()] = true
+		return true
+	}
+	d, err := deployed.Read(s.tree, source)
+	if err != nil {
+		s.reasons[source.Name()] = err.Error()
+		return false
+	}
+	servers := d.Servers()
+	for _, c := range servers {
+		s.drafts = append(s.drafts, draftOf(c, len(servers) > 1))
+	}
+	if len(servers) > 0 {
+		s.settle(d.Inputs...)
+	}
+	return len(servers) > 0
+}
+
+func (s *survey) settle(names ...string) {
+	for _, name := range names {
+		s.settled[name] = true
+	}
+}
+
+// explain notes why a source gave no server, once for all of its files, if any of them looks like one's.
+func (s *survey) explain(source render.Source, files []string) {
+	if slices.ContainsFunc(files, s.isSuspect) {
+		s.passOver(s.reason(source.Name()))
+	}
+	s.settle(files...)
+}
+
+// findOverlays drafts those that no other is built on.
+func (s *survey) findOverlays() {
+	inputs := map[string][]string{}
+	used := map[string]bool{}
+	for _, folder := range s.overlays {
+		inputs[folder] = render.OverlayInputs(s.tree, folder)
+		for _, name := range inputs[folder] {
+			used[name] = used[name] || name != render.Kustomization(s.tree, folder)
 		}
 	}
-	return drafts, notes
+	for _, folder := range s.overlays {
+		name := render.Kustomization(s.tree, folder)
+		isComponent := s.files[name] != nil && s.files[name].Root().Get("kind").Text() == "Component"
+		source := render.Source{Tool: render.Kustomize, Folder: folder}
+		if !used[name] && !isComponent && slices.ContainsFunc(inputs[folder], s.isSuspect) && !s.add(source) {
+			s.explain(source, inputs[folder])
+		}
+	}
 }
 
-// site is a document that may deploy servers.
-type site struct {
-	file     string
-	document string // empty if the file has just the one
-	server   deploy.Server
-}
-
-var mentionsEngine = regexp.MustCompile(`(?i)(image|repository):.*(vllm|sglang|llama.?cpp|tensorrt-llm)`)
-
-// inFile drafts a file's servers. A draft without text is one that was passed over.
-func inFile(tree fs.FS, name string) []draft {
-	file, err := yamlfile.Read(tree, name)
-	if input.IsError(err) {
-		if info, _ := fs.Stat(tree, name); info != nil && info.Size() <= yamlfile.MaxSize {
-			if data, _ := fs.ReadFile(tree, name); mentionsEngine.Match(data) {
-				return []draft{{notes: []string{"passed over " + err.Error()}}}
+// findCharts drafts each chart with each values file that seems made for it, or else with none.
+func (s *survey) findCharts() {
+	within := func(name, chart string) bool { return chart == "." || strings.HasPrefix(name, chart+"/") }
+	for _, chart := range s.charts {
+		if slices.ContainsFunc(s.charts, func(outer string) bool { return within(chart, path.Join(outer, "charts")) }) {
+			continue
+		}
+		source := render.Source{Tool: render.Helm, Folder: chart}
+		contents := render.ChartFiles(s.tree, chart)
+		isServer := slices.ContainsFunc(slices.Collect(maps.Values(contents)), looksLikeServer.Match)
+		defaults, err := yamlfile.Parse(chart, contents["values.yaml"])
+		about, _ := yamlfile.Parse(chart, contents[render.ChartFile])
+		if err != nil || about == nil || contents[render.ChartFile] == nil {
+			continue
+		}
+		source.Release = about.Root().Get("name").Text()
+		found := false
+		for _, name := range s.named("") {
+			beside := path.Dir(name) == chart && strings.Contains(path.Base(name), "values")
+			if (isServer || s.isSuspect(name)) && !s.isDefaults(name) && (beside || fits(s.files[name], defaults, about)) {
+				source.Files = []string{name}
+				found = s.add(source) || found
 			}
 		}
-	}
-	if err != nil {
-		return nil
-	}
-	var drafts []draft
-	for i, doc := range file.Docs() {
-		s := site{file: name, server: deploy.ServerOf(tree, doc)}
-		if len(file.Docs()) > 1 {
-			s.document = deploy.DocumentNames(doc, i)[0]
+		own := list.Filter(s.suspects, func(name string) bool {
+			return within(name, path.Join(chart, "templates")) || within(name, path.Join(chart, "charts")) || name == path.Join(chart, "values.yaml")
+		})
+		if source.Files = nil; !found && isServer && !s.add(source) {
+			s.passOver(s.reason(chart))
 		}
-		drafts = append(drafts, s.search(doc, "")...)
-	}
-	return drafts
-}
-
-// search drafts the servers at or under a node, whose path is at.
-func (s site) search(n *yamlfile.Node, at string) []draft {
-	if d, ok := s.draft(n, at); ok {
-		return []draft{d}
-	}
-	var drafts []draft
-	for _, entry := range n.Entries() {
-		// The workers of a LeaderWorkerSet only join their leader's server.
-		joins := entry.Key() == "workerTemplate" && n.Get("leaderTemplate").Exists()
-		if key := entry.Key(); !strings.HasPrefix(key, "x-") && key != "initContainers" && !joins {
-			drafts = append(drafts, s.search(entry, join(at, key))...)
+		s.settle(own...)
+		for name := range s.files {
+			s.settled[name] = s.settled[name] || within(name, path.Join(chart, "templates"))
 		}
 	}
-	for i, item := range n.Items() {
-		drafts = append(drafts, s.search(item, fmt.Sprintf("%s[%s]", at, cmp.Or(item.Get("name").Text(), strconv.Itoa(i))))...)
-	}
-	return drafts
 }
 
-func join(at, key string) string { return strings.TrimPrefix(at+"."+key, ".") }
+// isDefaults reports whether a file is some chart's own values.
+func (s *survey) isDefaults(name string) bool {
+	return path.Base(name) == "values.yaml" && slices.Contains(s.charts, path.Dir(name))
+}
+
+// fits reports whether most of a file's keys are those of a chart's values or subcharts.
+func fits(values, defaults, about *yamlfile.File) bool {
+	entries := values.Root().Entries()
+	known := list.Filter(entries, func(entry *yamlfile.Node) bool {
+		return defaults.Root().Get(entry.Key()).Exists() || slices.ContainsFunc(about.Root().Get("dependencies").Items(), func(d *yamlfile.Node) bool {
+			return d.Get("name").Text() == entry.Key() || d.Get("alias").Text() == entry.Key()
+		})
+	})
+	return 2*len(known) > len(entries)
+}
+
+// findProjects drafts the Compose files that are not part of another. One that
+// is not whole is laid over its folder's usual file.
+func (s *survey) findProjects() {
+	names := s.named(render.Compose)
+	part := map[string]bool{}
+	whole := map[string]bool{}
+	for _, name := range names {
+		rendering, _ := render.Render(s.tree, render.Source{Tool: render.Compose, Files: []string{name}}) // add reports the error
+		for _, other := range rendering.Inputs {
+			part[other] = part[other] || other != name && !usualProject.MatchString(path.Base(other))
+		}
+		whole[name] = !slices.ContainsFunc(s.files[name].Root().Get("services").Entries(), func(service *yamlfile.Node) bool {
+			return !service.Get("image").Exists() && !service.Get("build").Exists() && !service.Get("extends").Exists()
+		})
+	}
+	for _, name := range list.Filter(names, func(name string) bool { return !part[name] }) {
+		files := []string{name}
+		if base := slices.IndexFunc(names, func(other string) bool {
+			return other != name && path.Dir(other) == path.Dir(name) && usualProject.MatchString(path.Base(other))
+		}); base >= 0 && !whole[name] && !usualProject.MatchString(path.Base(name)) {
+			files = []string{names[base], name}
+		}
+		s.add(render.Source{Tool: render.Compose, Files: files})
+	}
+}
+
+var usualProject = regexp.MustCompile(`^(docker-)?compose\.ya?ml$`)
+
+// findManifests drafts those that no overlay has, with the files beside them that hold what they refer to.
+func (s *survey) findManifests() {
+	all := s.named(render.Manifests)
+	for _, name := range list.Filter(all, s.isSuspect) {
+		data := string(s.files[name].Bytes())
+		with := list.Filter(all, func(other string) bool {
+			docs := s.files[other].Docs()
+			return other != name && path.Dir(other) == path.Dir(name) && !slices.ContainsFunc(docs, func(doc *yamlfile.Node) bool {
+				return doc.Get("spec", "template").Exists() || doc.Get("spec", "predictor").Exists()
+			}) && slices.ContainsFunc(docs, func(doc *yamlfile.Node) bool {
+				kind := doc.Get("kind").Text()
+				mention := regexp.MustCompile(`(name|runtime): *["']?` + regexp.QuoteMeta(doc.Get("metadata", "name").Text()) + `["']?\s*($|[\n,}#])`)
+				return (kind == "ConfigMap" && strings.Contains(data, "onfigMap") || strings.HasSuffix(kind, "ServingRuntime")) && mention.MatchString(data)
+			})
+		})
+		if !s.settled[name] {
+			s.add(render.Source{Tool: render.Manifests, Files: append([]string{name}, with...)})
+		}
+	}
+}
+
+// findScripts drafts the scripts that start a server, in a tree that deploys one in no other way.
+func (s *survey) findScripts() {
+	if len(s.drafts) > 0 {
+		return
+	}
+	for _, name := range s.suspects {
+		if data, _ := fs.ReadFile(s.tree, name); path.Ext(name) == ".sh" && len(data) <= maxScript && !startsContainer.Match(data) {
+			s.add(render.Source{Tool: render.Shell, Files: []string{name}})
+		}
+	}
+}
+
+var startsContainer = regexp.MustCompile(`\b(docker|podman|apptainer|singularity) +(run|exec)\b|\b(srun|kubectl|ssh)\b`)
+
+// reason says why a file that looks like a server's gave no recipe, and what would.
+func (s *survey) reason(name string) string {
+	const paste = "give the line that starts the server to nightjar init, and carry each proven change over by hand"
+	if known := s.reasons[name]; known != "" {
+		return known
+	}
+	var kinds string
+	file := s.files[name]
+	if file != nil {
+		for _, doc := range file.Docs() {
+			kinds += " " + doc.Get("kind").Text()
+		}
+	}
+	switch ext := path.Ext(name); {
+	case ext == ".sh":
+		return name + ": a script; if it alone starts the server on its host, write a recipe with source: {file: " + name + "}, or else " + paste
+	case ext == ".service":
+		return name + ": Nightjar does not edit a systemd unit; move its command into a script, which it does"
+	case strings.Contains(kinds, "Ray") || file != nil && file.Root().Get("applications").Exists():
+		return name + ": Ray starts the engine from Python, with no command line; write a recipe with a script that deploys it"
+	case strings.Contains(kinds, "HelmRelease") || strings.Contains(kinds, "Application"),
+		file != nil && kinds == strings.Repeat(" ", len(kinds)) && deployed.ToolOf(file) == "", ext == ".gotmpl":
+		return name + ": it seems to hold the values of a chart that is not in the repository; " +
+			"commit the chart, as helm pull fetches it, and a plain values file, and run init again"
+	case file == nil && !slices.Contains(s.charts, name) && !slices.Contains(s.overlays, name):
+		return name + ": Nightjar does not read this kind of file; " + paste
+	}
+	return name + ": nothing that it deploys shows the command that starts an engine; if a container does start one, " +
+		"write a recipe with serve, and name that container in its source"
+}

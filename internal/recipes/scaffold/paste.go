@@ -2,7 +2,6 @@ package scaffold
 
 import (
 	"cmp"
-	"fmt"
 	"path"
 	"regexp"
 	"slices"
@@ -187,7 +186,8 @@ func (p *paste) draft() draft {
 		}
 		return false
 	}
-	var first, args, env []yamlfile.Pair
+	var first, env []yamlfile.Pair
+	var args []deploy.Flag
 	if p.image != "" && keep("the image", p.image) {
 		first = append(first, text("image", p.image))
 	}
@@ -204,7 +204,7 @@ func (p *paste) draft() draft {
 		case deploy.IsListenerFlag(f.Name):
 			d.notes = append(d.notes, f.Name+" was left out, since only Nightjar talks to the server that it starts")
 		case keep(f.Name, f.Value()):
-			args = p.withFlag(args, f, &d)
+			args = append(args, f)
 		}
 	}
 	p.env = map[string]string{}
@@ -219,17 +219,30 @@ func (p *paste) draft() draft {
 	if p.mounts {
 		d.notes = append(d.notes, "the line "+mountsNote)
 	}
-	d.text = p.recipe(first, yamlfile.Pair{Key: "args", Value: yamlfile.Map(args...)}, yamlfile.Pair{Key: "env", Value: yamlfile.Map(env...)})
+	d.text = p.recipe(first, yamlfile.Pair{Key: "args", Value: p.spell(args)}, yamlfile.Pair{Key: "env", Value: yamlfile.Map(env...)})
 	return d
 }
 
-// withFlag adds a flag to a recipe's args, in place of any earlier mention.
-func (p *paste) withFlag(args []yamlfile.Pair, f deploy.Flag, d *draft) []yamlfile.Pair {
+// spell returns a recipe's args: a map or, since some flags add up when they are repeated, then a list.
+func (p *paste) spell(flags []deploy.Flag) yamlfile.Value {
 	known := deploy.Server{Engine: p.engine}
-	n := len(args)
-	if args = slices.DeleteFunc(args, func(a yamlfile.Pair) bool { return known.Canonical(a.Key) == known.Canonical(f.Name) }); len(args) < n {
-		d.notes = append(d.notes, fmt.Sprintf("%s is given more than once; the last was kept", f.Name))
+	var pairs []yamlfile.Pair
+	var words []yamlfile.Value
+	names := map[string]bool{}
+	for _, f := range flags {
+		names[known.Canonical(f.Name)] = true
+		pairs = append(pairs, pairOf(known, f))
+		for _, word := range f.Words() {
+			words = append(words, yamlfile.String(word))
+		}
 	}
+	if len(names) < len(flags) {
+		return yamlfile.List(words...)
+	}
+	return yamlfile.Map(pairs...)
+}
+
+func pairOf(known deploy.Server, f deploy.Flag) yamlfile.Pair {
 	pair := yamlfile.Pair{Key: f.Name, Value: yamlfile.Auto(f.Value())}
 	if f.Dashes != known.Dashes(f.Name) {
 		pair.Key = f.Dashes + f.Name
@@ -241,5 +254,5 @@ func (p *paste) withFlag(args []yamlfile.Pair, f deploy.Flag, d *draft) []yamlfi
 		}
 		pair.Value = yamlfile.List(items...).Flow()
 	}
-	return append(args, pair)
+	return pair
 }

@@ -4,7 +4,6 @@
 package scaffold
 
 import (
-	"cmp"
 	"fmt"
 	"io/fs"
 	"path"
@@ -16,7 +15,6 @@ import (
 	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/recipes/inferencex"
 	"nightjar/internal/recipes/native"
-	"nightjar/internal/shellword"
 	"nightjar/internal/yamlfile"
 	"nightjar/policies"
 	"nightjar/policies/engines"
@@ -27,6 +25,7 @@ import (
 // draft is a recipe that is ready to be written.
 type draft struct {
 	key   tuner.Key
+	place string // tells it from others with that key
 	text  string
 	notes []string // what its author should know or check
 }
@@ -89,64 +88,24 @@ type server struct {
 	launcher []string // the words that start it, if they are known
 	model    string
 	flags    []deploy.Flag
-	gpus     int               // if stated apart from the flags
 	env      map[string]string // the variables that it is started with, if they are known
 }
 
-// serve returns the command that starts the server.
-func (s server) serve() string {
-	launcher := s.launcher
-	if len(launcher) > 0 && launcher[0] == "exec" {
-		launcher = launcher[1:]
-	}
-	line := cmp.Or(shellword.Quote(launcher...), s.usualLauncher())
-	modelFlag := map[engines.Engine]string{engines.SGLang: "--model-path", engines.LlamaCpp: "-m", engines.ATOM: "--model"}[s.engine]
-	if strings.Contains(line, "vllm.entrypoints") {
-		modelFlag = "--model"
-	}
-	if i := slices.IndexFunc(s.flags, func(f deploy.Flag) bool { return deploy.IsModelFlag(f.Name) }); i >= 0 && modelFlag != "" {
-		modelFlag = s.flags[i].Dashes + s.flags[i].Name
-	}
-	if s.model != "" {
-		line = strings.TrimSpace(line+" "+modelFlag) + ` "$MODEL"`
-	}
-	return line + ` --port "$PORT"`
-}
-
-func (s server) usualLauncher() string {
-	switch s.engine {
-	case engines.SGLang:
-		return "python3 -m sglang.launch_server"
-	case engines.TensorRTLLM:
-		return "trtllm-serve"
-	case engines.ATOM:
-		return "python3 -m atom.entrypoints.openai_server"
-	case engines.LlamaCpp:
-		if strings.HasPrefix(s.image, "ghcr.io/gg") { // the project's own images have it outside PATH
-			return "/app/llama-server"
-		}
-		return "llama-server"
-	default:
-		return "vllm serve"
-	}
-}
-
-// gpuCount returns the GPUs that the flags ask for, or the stated ones if those are more.
+// gpuCount returns the GPUs that the flags ask for.
 func (s server) gpuCount() int {
 	known := deploy.Server{Engine: s.engine}
 	args := map[string]string{}
 	for _, f := range s.flags {
 		args[known.Canonical(f.Name)] = f.Value()
 	}
-	f := knobs.FootprintOf(s.engine, tuner.Settings{Args: args, Env: s.env}, s.gpus, engines.Builtin())
-	return max(f.GPUs, s.gpus)
+	return knobs.FootprintOf(s.engine, tuner.Settings{Args: args, Env: s.env}, 0, engines.Builtin()).GPUs
 }
 
 // recipe spells a recipe: the engine, the first pairs, how it starts, the rest.
 func (s server) recipe(first []yamlfile.Pair, rest ...yamlfile.Pair) string {
 	return yamlfile.Map(slices.Concat(
 		[]yamlfile.Pair{text("engine", string(s.engine))}, first,
-		[]yamlfile.Pair{{Key: "gpus", Value: yamlfile.Auto(strconv.Itoa(s.gpuCount()))}, text("serve", s.serve())}, rest,
+		[]yamlfile.Pair{{Key: "gpus", Value: yamlfile.Auto(strconv.Itoa(s.gpuCount()))}, text("serve", deploy.ServeLine(s.engine, s.image, s.launcher, s.model, s.flags))}, rest,
 	)...).Document() + workloads
 }
 

@@ -152,10 +152,9 @@ func FuzzFromDeployment(f *testing.F) {
 	f.Add("m:\n- {name: x, repository: vllm/vllm-openai, tag: v1, modelURL: a/b, requestGPU: 2, vllmConfig: {maxModelLen: 9, extraArgs: [--x]}}\n")
 	f.Add("kind: Job\n---\nkind: Pod\nmetadata: {name: p}\ncontainers:\n- image: a:3\n  command: [sh, -c, 'sglang serve --model-path $(M)']\n  env: [{name: M, value: a/b}]\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		for _, d := range inFile(fstest.MapFS{"d.yaml": {Data: []byte(text)}}, "d.yaml") {
-			if d.text != "" {
-				wantRecipe(t, d)
-			}
+		drafts, _ := fromDeployments(fstest.MapFS{"d.yaml": {Data: []byte(text)}})
+		for _, d := range drafts {
+			wantRecipe(t, d)
 		}
 	})
 }
@@ -164,7 +163,7 @@ func FuzzFromDeployment(f *testing.F) {
 func wantRecipe(t *testing.T, d draft) {
 	t.Helper()
 	file, err := yamlfile.Parse(d.path(), []byte(d.text))
-	if err != nil || !native.ValidKey(d.key) || file.Root().Get("serve").Text() == "" || len(file.Root().Get("workloads").Items()) == 0 {
+	if err != nil || !native.ValidKey(d.key) || !file.Root().Get("serve").Exists() && !file.Root().Get("source").Exists() || len(file.Root().Get("workloads").Items()) == 0 {
 		t.Errorf("key %q, error %v, in\n%s", d.key, err, d.text)
 	}
 }
