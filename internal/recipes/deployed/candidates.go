@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"nightjar/internal/imageref"
+	"nightjar/internal/list"
 	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/recipes/render"
 	"nightjar/internal/yamlfile"
@@ -27,22 +28,30 @@ type try func() error
 func (e *editor) candidates(s step) iter.Seq[map[string][]byte] {
 	return func(yield func(map[string][]byte) bool) {
 		seen := map[string]bool{}
+		var blunt []map[string][]byte // those that write a value in the place of a variable
 		offer := func(name string, data []byte) bool {
-			if old, _ := fs.ReadFile(e.server.deployment.tree, name); seen[name+string(data)] || bytes.Equal(old, data) {
+			old, _ := fs.ReadFile(e.server.deployment.tree, name) // it has been read before
+			if seen[name+string(data)] || bytes.Equal(old, data) {
 				return true
 			}
 			seen[name+string(data)] = true
+			if !s.removes() && bytes.Count(data, []byte("$")) < bytes.Count(old, []byte("$")) {
+				blunt = append(blunt, map[string][]byte{name: data})
+				return true
+			}
 			return yield(map[string][]byte{name: data})
 		}
-		for _, files := range e.sources() {
-			for tier, find := range []func(search, *yamlfile.Node) []try{search.held, search.byValue, search.known, search.added} {
-				for _, f := range files {
-					if !e.offerEdits(f, search{step: s, editor: e, server: e.serverIn(f), file: f.name}, find, offer) ||
-						tier == 1 && !e.offerAssignments(f, s, offer) {
-						return
-					}
-				}
-			}
+		each := func(files []file, find func(search, *yamlfile.Node) []try) bool {
+			return !slices.ContainsFunc(files, func(f file) bool {
+				return !e.offerEdits(f, search{step: s, editor: e, server: e.serverIn(f), file: f.name}, find, offer)
+			})
+		}
+		files, templates := e.sources()
+		more := each(files, search.held) && e.offerAssignments(files, s, offer) && each(files, search.byValue) &&
+			!slices.ContainsFunc(blunt, func(edit map[string][]byte) bool { return !yield(edit) }) &&
+			each(templates, search.held) && each(files, search.known) && each(files, search.added) && each(templates, search.added)
+		if !more {
+			return
 		}
 		if data, err := e.patchOverlay(s); err == nil && data != nil {
 			offer(render.Kustomization(e.tree, e.server.deployment.Folder), data)
@@ -57,15 +66,14 @@ type file struct {
 	open func(string, []byte) (source, error) // nil for one that is no YAML
 }
 
-// sources returns the deployment's files, the strongest first. A chart's templates are a group of their own.
-func (e *editor) sources() [][]file {
+// sources returns the deployment's files, the strongest first, and apart from them a chart's templates.
+func (e *editor) sources() (files, templates []file) {
 	d := e.server.deployment
 	names := slices.Clone(d.Inputs)
 	slices.Reverse(names)
 	if c := e.server.Config; c != nil && c.File().Name() != d.renderedName() {
 		names = append(names, c.File().Name())
 	}
-	var files, templates []file
 	for _, name := range names {
 		f := file{name: name}
 		f.data, _ = fs.ReadFile(d.tree, name) // it has been read before
@@ -83,7 +91,7 @@ func (e *editor) sources() [][]file {
 		}
 		files = append(files, f)
 	}
-	return [][]file{append(files, e.defaults()...), templates}
+	return append(files, e.defaults()...), templates
 }
 
 // serverIn returns the server as a file must be read.
@@ -129,11 +137,16 @@ func (e *editor) offerEdits(f file, s search, find func(search, *yamlfile.Node) 
 	return true
 }
 
-func (e *editor) offerAssignments(f file, s step, offer func(string, []byte) bool) bool {
-	if isYAML(f.name) || isTemplate(f.name) {
-		return true
+// offerAssignments is offerEdits for the NAME=value lines of files that are no YAML.
+func (e *editor) offerAssignments(files []file, s step, offer func(string, []byte) bool) bool {
+	for _, f := range list.Filter(files, func(f file) bool { return !isYAML(f.name) }) {
+		for _, text := range reassign(s, string(f.data)) {
+			if !offer(f.name, []byte(text)) {
+				return false
+			}
+		}
 	}
-	return !slices.ContainsFunc(reassign(s, string(f.data)), func(text string) bool { return !offer(f.name, []byte(text)) })
+	return true
 }
 
 // search looks for the places of a step in one file.

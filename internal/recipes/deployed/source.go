@@ -2,7 +2,6 @@ package deployed
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"path"
 	"regexp"
@@ -56,6 +55,9 @@ func openYAML(name string, data []byte) (source, error) {
 		}
 		for n, part := range inner {
 			if text := string(part.Bytes()); text != n.Text() {
+				if edited, ok := replaceBlock(string(before), n, text); ok {
+					return []byte(edited), nil
+				}
 				if err := replaceText(n, text); err != nil {
 					return nil, err
 				}
@@ -64,6 +66,30 @@ func openYAML(name string, data []byte) (source, error) {
 		return file.Bytes(), nil
 	}}, nil
 }
+
+// replaceBlock returns a file in which a scalar that stands as a literal block has other lines.
+func replaceBlock(file string, n *yamlfile.Node, text string) (string, bool) {
+	lines := strings.SplitAfter(file, "\n")
+	if n.Line() >= len(lines) {
+		return "", false
+	}
+	head, rest := strings.Join(lines[:n.Line()], ""), strings.Join(lines[n.Line():], "")
+	first := strings.TrimLeft(rest, "\r\n")
+	indent := first[:len(first)-len(strings.TrimLeft(first, " "))]
+	spell := func(text string) string {
+		text = indented(strings.TrimSuffix(text, "\n"), indent)
+		if strings.HasSuffix(head, "\r\n") {
+			return strings.ReplaceAll(text, "\n", "\r\n")
+		}
+		return text
+	}
+	rest, ok := strings.CutPrefix(rest, spell(n.Text()))
+	return head + spell(text) + rest, ok
+}
+
+var lineStart = regexp.MustCompile(`(?m)^(.)`)
+
+func indented(text, indent string) string { return lineStart.ReplaceAllString(text, indent+"$1") }
 
 // replaceText changes as little of a scalar as makes it a text.
 func replaceText(n *yamlfile.Node, text string) error {
@@ -120,12 +146,18 @@ func openTemplate(name string, data []byte) (source, error) {
 
 // openScript opens a shell script, as the command of a container.
 func openScript(name string, data []byte) (source, error) {
-	text, _ := json.Marshal(map[string][]string{"command": {"sh", "-c", string(data)}}) // strings always can be
-	file, err := yamlfile.Parse(name, text)
+	text := strings.ReplaceAll(string(data), "\r\n", "\n")
+	file, err := yamlfile.Parse(name, []byte("command:\n- sh\n- -c\n- |2+\n"+indented(text, "  ")))
 	if err != nil {
 		return source{}, err
 	}
-	return source{file.Docs(), func() ([]byte, error) { return []byte(file.Root().Get("command").Index(2).Text()), nil }}, nil
+	return source{file.Docs(), func() ([]byte, error) {
+		edited := file.Root().Get("command").Index(2).Text()
+		if text != string(data) {
+			edited = strings.ReplaceAll(edited, "\n", "\r\n")
+		}
+		return []byte(edited), nil
+	}}, nil
 }
 
 // assignment matches NAME=value at the start of a line, as a file of variables or a script has it.

@@ -141,7 +141,9 @@ func (r *recipe) verify(after tuner.Recipe, c tuner.Change) error {
 	for i, p := range before.Points {
 		want, got := r.expect(p, c), r.comparable(after.At(after.Points[i].ID()))
 		for _, name := range slices.Concat(slices.Sorted(maps.Keys(want)), slices.Sorted(maps.Keys(got))) {
-			if value, ok := got[name]; value != want[name] || ok != has(want, name) {
+			// A variable may be what gives a rendered flag its value, which its own edit has checked.
+			tied := r.container() != nil && name[0] == '$' && slices.Contains(slices.Collect(maps.Values(c.Set)), got[name])
+			if value, ok := got[name]; value != want[name] && !tied || ok != has(want, name) {
 				return refuse(name)
 			}
 		}

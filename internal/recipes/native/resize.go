@@ -21,14 +21,17 @@ func (rd *reader) resize(before, after *recipe) error {
 		return nil
 	}
 	// Beside a script, the old gpus still counts, though it only repeated the old flags.
-	if flags := footprintOf(after.summary); footprintOf(before.summary) == from && flags < from {
+	counted := after.container() != nil && !after.top.Field("gpus").Exists() // its source says, and has been edited
+	if flags := footprintOf(after.summary); footprintOf(before.summary) == from && flags < from && !counted {
 		to = flags
 	}
 	if from == to {
 		return nil
 	}
-	if err := after.top.Field("gpus").Set(yamlfile.Auto(strconv.Itoa(to))); err != nil {
-		return err
+	if !counted {
+		if err := after.top.Field("gpus").Set(yamlfile.Auto(strconv.Itoa(to))); err != nil {
+			return err
+		}
 	}
 	scaled := func(conc int, rate float64) tuner.Point {
 		old := tuner.Point{Conc: conc, Rate: rate, Workers: tuner.Workers{TP: from}}

@@ -12,6 +12,7 @@ import (
 	"nightjar/internal/input"
 	"nightjar/internal/recipes/native"
 	"nightjar/internal/shellword"
+	"nightjar/internal/test/testenv"
 	"nightjar/internal/yamlfile"
 	"nightjar/policies"
 )
@@ -64,6 +65,8 @@ func TestRecipeFromACommand(t *testing.T) {
 		`python -m sglang.launch_server --model a/b --host 0.0.0.0`:                                                                             `b G python -m sglang.launch_server --model a/b --port "$PORT"`,
 		`llama-server -hf g/m -np 4 -fa on --x false`:                                                                                           `m G llama-server -hf g/m --port "$PORT" -np 4 -fa on --x false`,
 		`CUDA_VISIBLE_DEVICES=2,3 llama-server -m a.gguf`:                                                                                       `a GG llama-server -m a.gguf --port "$PORT"`,
+		`llama-server -m a.gguf -ot a=CPU -ot b=CPU`:                                                                                            `a G llama-server -m a.gguf --port "$PORT" -ot a=CPU -ot b=CPU`,
+		`mpirun -n 1 --allow-run-as-root trtllm-serve a`:                                                                                        `a G mpirun -n 1 --allow-run-as-root trtllm-serve a --port "$PORT"`,
 		`llama-server -m a.gguf -ts 2,1,1`:                                                                                                      `a GGG llama-server -m a.gguf --port "$PORT" -ts 2,1,1`,
 		`vllm serve a --tensor-parallel 2 -dp 2`:                                                                                                `a GGGG vllm serve a --port "$PORT" --tensor-parallel 2 -dp 2`,
 		`sudo docker run --gpus all --name vllm -e A=1 -v ~/vllm:/vllm -p 8000:8000 vllm/vllm-openai:v1 --model a/b --x 1`:                      `b G vllm/vllm-openai:v1 A=1 vllm serve a/b --port "$PORT" --x 1`,
@@ -103,13 +106,9 @@ func TestRecipeFromADeployment(t *testing.T) {
 	for deployment, want := range map[string]string{
 		"services:\n  db: {image: postgres}\n  llm:\n    image: vllm/vllm-openai:v1\n    command: --model a/b --port 8000 -tp 2\n    environment: [A=1]\n":                                                                               `b GG vllm/vllm-openai:v1 A=1 vllm serve a/b --port "$PORT" -tp 2`,
 		"services:\n  llm:\n    image: ghcr.io/ggml-org/llama.cpp:server\n    command: [-m, /m/toy.gguf, -np, '4']\n":                                                                                                                    `toy G ghcr.io/ggml-org/llama.cpp:server /app/llama-server -m /m/toy.gguf --port "$PORT" -np 4`,
-		"image:\n  repository: vllm/vllm-openai\n  tag: v1\n  command: [vllm, serve, /data/m, --dtype, half]\n":                                                                                                                          `m G vllm/vllm-openai:v1 vllm serve /data/m --port "$PORT" --dtype half`,
-		"spec:\n  modelSpec:\n  - {name: x, repository: lmcache/vllm-openai, tag: v1, modelURL: a/b, requestGPU: 2, vllmConfig: {extraArgs: [--x]}}\n":                                                                                   `b GG lmcache/vllm-openai:v1 vllm serve a/b --port "$PORT" --no-enable-prefix-caching --x`,
-		"m:\n- {repository: vllm/vllm-openai, tag: v1, modelURL: a/b, initContainer: {args: [ls]}, vllmConfig: {tensorParallelSize: 2, v0: 1, enablePrefixCaching: true}}\n":                                                             `b GG vllm/vllm-openai:v1 vllm serve a/b --port "$PORT" --tensor-parallel-size 2 --enable-prefix-caching`,
-		"containers:\n- {image: 'vllm/vllm-openai:v1', args: [--model=$(ID)], env: [{name: ID, value: a/b}]}\n":                                                                                                                          `b G vllm/vllm-openai:v1 ID=a/b vllm serve a/b --port "$PORT"`,
+		"kind: Pod\nspec:\n containers:\n - {image: 'vllm/vllm-openai:v1', args: [--model=$(ID)], env: [{name: ID, value: a/b}]}\n":                                                                                                      `b G vllm/vllm-openai:v1 ID=a/b vllm serve a/b --port "$PORT"`,
 		"services:\n  llm: {image: 'vllm/vllm-openai:v1', command: a/b --x}\n":                                                                                                                                                           `b G vllm/vllm-openai:v1 vllm serve a/b --port "$PORT" --x`,
-		"image: {repository: vllm/vllm-openai, tag: v1}\nmodel: {id: a/b}\nmaxModelLen: 512\n":                                                                                                                                           `b G vllm/vllm-openai:v1 vllm serve a/b --port "$PORT" --max-model-len 512`,
-		"kind: Service\n---\napiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec:\n  containers:\n  - name: c\n    image: corp/serving:3\n    command: [python3, -m, sglang.launch_server]\n    args: [--model-path, a/b, --tp, '2']\n": `b GG corp/serving:3 python3 -m sglang.launch_server --model-path a/b --port "$PORT" --tp 2`,
+		"kind: Service\n---\napiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec:\n  containers:\n  - name: c\n    image: corp/serving:3\n    command: [python3, -m, sglang.launch_server]\n    args: [--model-path, a/b, --tp, '2']\n": `b GG corp/serving:3 python3 -m sglang.launch_server --port "$PORT" --model-path a/b --tp 2`,
 	} {
 		if got, _ := launch(t, map[string]string{"deploy.yaml": deployment, "broken.yaml": "{{ .Values"}, ""); got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
@@ -122,15 +121,54 @@ func TestWhatIsNoServerIsPassedOver(t *testing.T) {
 	got, result := launch(t, map[string]string{
 		"server.yaml":  "services:\n  llm:\n    " + image + "\n    command: --model a/b\n    env_file: x.env\n",
 		"idle.yaml":    "services:\n  llm:\n    " + image + "\n    entrypoint: tail -f /dev/null\n",
-		"ray.yaml":     "containers:\n- " + image + "\n  command: [sh, -c, bash join.sh worker --ray_address=head]\n",
+		"join.yaml":    "kind: Pod\ncontainers:\n- " + image + "\n  command: [sh, -c, bash join.sh worker --ray_address=head]\n",
+		"values.yaml":  "models: [{repository: vllm/vllm-openai, modelURL: a/b}]\n",
+		"ray.yaml":     "kind: RayService\nspec: {serveConfigV2: 'import_path: ray.serve.llm:build_openai_app'}\n",
+		"llm.service":  "[Service]\nExecStart=/usr/bin/vllm serve a/b\n",
 		"build.yaml":   "services:\n  llm:\n    " + image + "\n    build: .\n",
 		"invalid.yaml": image + "\n  args: []\n",
 	}, "")
 	notes := strings.Join(result.Notes, "\n")
-	for _, want := range []string{"server.yaml takes variables from elsewhere", "over idle.yaml:3", "over ray.yaml:2", "over build.yaml:3", "over invalid.yaml:2: this is not valid YAML"} {
+	for _, want := range []string{
+		"does not hold the file x.env", "over idle.yaml: nothing", "over join.yaml: nothing", "over build.yaml: nothing",
+		"over invalid.yaml:2: this is not valid YAML", "over values.yaml: it seems to hold the values of a chart", "over ray.yaml: Ray", "over llm.service",
+	} {
 		if !strings.HasPrefix(got, "b G ") || !strings.Contains(notes, want) {
 			t.Errorf("launch %s; the notes lack %q:\n%s", got, want, notes)
 		}
+	}
+}
+
+func TestEachDeploymentGetsOneRecipe(t *testing.T) {
+	testenv.Program(t, "helm")
+	testenv.Program(t, "kubectl")
+	pod := func(model string) string {
+		return "apiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec: {containers: [{name: c, image: 'vllm/vllm-openai:v1', args: ['" + model + "']}]}\n"
+	}
+	tree := fstest.MapFS{}
+	for name, text := range map[string]string{
+		"base/p.yaml":             pod("overlaid"),
+		"base/kustomization.yaml": "resources: [p.yaml]",
+		"prod/kustomization.yaml": "resources: [../base]",
+		"dev/kustomization.yaml":  "resources: [../base]",
+		"chart/Chart.yaml":        "{apiVersion: v2, name: llm, version: 1.0.0}",
+		"chart/values.yaml":       "model: default",
+		"chart/templates/p.yaml":  pod("{{ .Values.model }}"),
+		"sites/east.yaml":         "model: east",
+		"compose.yaml":            "services: {llm: {image: 'vllm/vllm-openai:v1', command: first}}",
+		"compose.override.yaml":   "services: {llm: {command: overridden}}",
+		"compose.large.yaml":      "services: {llm: {command: large}}",
+		"plain.yaml":              pod("plain"),
+	} {
+		tree[name] = &fstest.MapFile{Data: []byte(text)}
+	}
+	drafts, notes := fromDeployments(tree)
+	var keys []string
+	for _, d := range drafts {
+		keys = append(keys, string(d.key))
+	}
+	if got := strings.Join(keys, " "); got != "overlaid-dev overlaid-prod east large overridden plain" || notes != nil {
+		t.Errorf("recipes %s, notes %q", got, notes)
 	}
 }
 

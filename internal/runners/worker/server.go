@@ -13,7 +13,6 @@ import (
 
 	"nightjar/internal/input"
 	"nightjar/internal/loadgen"
-	"nightjar/internal/runners/container"
 	"nightjar/internal/runners/process"
 	"nightjar/internal/shellword"
 	"nightjar/tuner"
@@ -52,7 +51,11 @@ func (l *launch) serve(ctx context.Context, st stage, port int) (*server, error)
 	l.log.notef("starting on port %d: %s", port, command)
 	words, env := l.serverShell(command), l.variables(st.Setup, port)
 	if l.contained(l.recipe) {
-		words, env = l.engine.Command(container.Run{Image: l.recipe.Image, Checkout: l.dir.Checkout(l.Launch), GPUs: l.gpus, Env: env, Command: words}), nil
+		contained, err := l.contain(words, env)
+		if err != nil {
+			return nil, err
+		}
+		words, env = contained, nil
 	}
 	child, err := l.start(words, append(env, l.gpus.Env()...))
 	if err != nil {
