@@ -94,7 +94,7 @@ func newKit(p Parts) *kit {
 	}
 	k.planner = &plan.Planner{
 		Repo: k.repo, Store: p.Store, Config: p.Config, Knowledge: p.Knowledge,
-		Baselines: baselines, Registry: p.Registry, Sweeps: p.Sweeps != nil, Now: k.now,
+		Baselines: baselines, Registry: p.Registry, Sweeps: p.Sweeps != nil, Runner: k.traits, Now: k.now,
 	}
 	k.review = &review.Services{Repo: k.repo, Rivals: rivals, Forge: p.Forge, Community: p.Community, Sweeps: p.Sweeps}
 	return k

@@ -14,6 +14,7 @@ import (
 	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/search"
 )
 
 const tunedRecipe = agenttest.Recipe + `tune:
@@ -31,7 +32,7 @@ func tunedRig(t *testing.T, settings string, keys ...string) *agenttest.Rig {
 	t.Parallel()
 	files := map[string]string{}
 	for _, key := range keys {
-		files["recipes/"+key+".yaml"] = strings.Replace(tunedRecipe, "args:\n", "args:\n  chunk: 1\n", 1)
+		files["recipes/"+key+".yaml"] = strings.Replace(tunedRecipe, "args:\n", "image: toy:1\nargs:\n  chunk: 1\n", 1)
 	}
 	r := agenttest.New(t, settings, files)
 	r.Cluster.PointTime = time.Minute
@@ -235,25 +236,62 @@ func overlap(s agenttest.Server) float64 {
 	}
 }
 
-func TestAConditionalWinIsNarrowedAndProvedAgain(t *testing.T) {
+func TestAPersonsConditionalWinIsNarrowedAndProvedAgain(t *testing.T) {
+	t.Parallel()
+	r := agenttest.New(t, "budget: {measurements: 60}", map[string]string{"recipes/a.yaml": agenttest.Recipe})
+	r.Cluster.Speed = overlap
+	e := wantReview(t, r, r.Try(agenttest.Set("overlap", tuner.On), "a").Attempt.ID, "--set overlap --when conc>=64")
+	fresh := 0
+	for _, j := range e.Jobs {
+		if j.Purpose == tuner.ForProof && j.Candidate == len(e.Attempt.Candidates) {
+			fresh++
+		}
+	}
+	s := e.Attempt.Summary()
+	if s.Rounds != fresh || fresh < 2 || math.Abs(float64(s.Gain.Value)-0.15) > 0.02 {
+		t.Errorf("a gain of %v in %d rounds, %d of them its own", s.Gain.Value, s.Rounds, fresh)
+	}
+	wantWords(t, testenv.Git(t, r.Repo, "show", s.Pull.Branch+":recipes/a.yaml"), "overrides:", "conc>=64")
+}
+
+func TestANightProposesNoConditionOnLoad(t *testing.T) {
 	for name, tune := range map[string]string{"one change": "{overlap: [true]}", "a search": "{overlap: [true], slots: [8, 16]}"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := agenttest.New(t, "budget: {measurements: 60}", map[string]string{"recipes/a.yaml": agenttest.Recipe + "tune: " + tune + "\n"})
 			r.Cluster.Speed = overlap
-			e := wantReview(t, r, r.Night()[0].ID, "--set overlap --when conc>=64")
-			fresh := 0
-			for _, j := range e.Jobs {
-				if j.Purpose == tuner.ForProof && j.Candidate == len(e.Attempt.Candidates) {
-					fresh++
-				}
+			if s := r.Night()[0]; s.State != store.Closed || len(s.Change.When) > 0 {
+				t.Errorf("%s is %s", s.Change, s.State)
 			}
-			s := e.Attempt.Summary()
-			if s.Rounds != fresh || fresh < 2 || math.Abs(float64(s.Gain.Value)-0.15) > 0.02 {
-				t.Errorf("a gain of %v in %d rounds, %d of them its own", s.Gain.Value, s.Rounds, fresh)
-			}
-			wantWords(t, testenv.Git(t, r.Repo, "show", s.Pull.Branch+":recipes/a.yaml"), "overrides:", "conc>=64")
 		})
+	}
+}
+
+func TestTheRunnerUpIsProvedWhenTheWinnerBreaksAGuard(t *testing.T) {
+	r := tunedRig(t, "budget: {measurements: 90}", "a")
+	truth := r.Cluster.Speed
+	r.Cluster.Speed = func(s agenttest.Server) float64 {
+		if s.Purpose != tuner.ForSearch && s.Args["chunk"] == "2" {
+			return map[bool]float64{true: 1.4, false: 0.9}[s.Point.Conc == 64]
+		}
+		return truth(s)
+	}
+	e := wantReview(t, r, r.Night()[0].ID, "--set slots=16")
+	if c := e.Attempt.Latest(); c.Origin != store.FromRunnerUp {
+		t.Errorf("the candidate is from the %s", c.Origin)
+	}
+}
+
+func TestAnIdleKnobIsNotProbedAgainOnTheSameImage(t *testing.T) {
+	r := tunedRig(t, "budget: {measurements: 60}", "a", "b")
+	for _, key := range []tuner.Key{"a", "b"} {
+		e := wantReview(t, r, r.Night(key)[0].ID, tunedBest)
+		probed := slices.ContainsFunc(e.Jobs, func(j *store.Job) bool {
+			return slices.ContainsFunc(j.Probes, func(p search.Probe) bool { return p.Change.Set["banner"] != "" })
+		})
+		if probed != (key == "a") {
+			t.Errorf("whether %s probed the banner: %t", key, probed)
+		}
 	}
 }
 

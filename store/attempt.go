@@ -138,15 +138,18 @@ type Subject struct {
 
 // Search is the state of a search that its jobs do not hold.
 type Search struct {
-	Knobs   []knobs.Knob   `json:"knobs"`
-	Hints   []tuner.Change `json:"hints,omitempty"`
-	Lost    []tuner.Change `json:"lost,omitempty"`
-	Vetoed  []tuner.Change `json:"vetoed,omitempty"`  // closed by a maintainer
-	History []string       `json:"history,omitempty"` // for the advisor, until it has been asked
-	Budget  int            `json:"budget"`            // measurements
-	Wide    bool           `json:"wide,omitempty"`
-	Refused []search.Probe `json:"refused,omitempty"` // probes that could not be made
-	Why     string         `json:"why,omitempty"`     // how it ended
+	Knobs     []knobs.Knob   `json:"knobs"`
+	Hints     []tuner.Change `json:"hints,omitempty"`
+	Lost      []tuner.Change `json:"lost,omitempty"`
+	Vetoed    []tuner.Change `json:"vetoed,omitempty"`     // closed by a maintainer
+	History   []string       `json:"history,omitempty"`    // for the advisor, until it has been asked
+	Budget    int            `json:"budget"`               // measurements
+	Panel     int            `json:"panel,omitempty"`      // the points of one launch; 0 until their cost is known
+	Short     bool           `json:"short,omitempty"`      // whether its probes are shortened
+	RunnersUp []tuner.Change `json:"runners_up,omitempty"` // those yet to be tried
+	Wide      bool           `json:"wide,omitempty"`
+	Refused   []search.Probe `json:"refused,omitempty"` // probes that could not be made
+	Why       string         `json:"why,omitempty"`     // how it ended
 }
 
 // Override names what a person can accept.

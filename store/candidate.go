@@ -14,6 +14,7 @@ type Origin string
 const (
 	FromRequest   Origin = "request"   // the change as asked or proposed
 	FromSearch    Origin = "search"    // a search's winner
+	FromRunnerUp  Origin = "runner-up" // a search's next best, after a guard stopped the last
 	FromRepair    Origin = "repair"    // mended after a failed launch
 	FromNarrowing Origin = "narrowing" // limited to the points that gain
 	FromNewBase   Origin = "new-base"  // the recipe changed underneath it

@@ -18,7 +18,8 @@ type Memory struct {
 	Timing    map[string]cost.Timing `json:"timing,omitempty"` // by hardware
 	Ledger    *Ledger                `json:"ledger,omitempty"`
 	Losses    []Loss                 `json:"losses,omitempty"`
-	Win       *knobs.Win             `json:"win,omitempty"` // its latest proven flag change
+	Win       *knobs.Win             `json:"win,omitempty"`  // its latest proven flag change
+	Idle      []knobs.Idle           `json:"idle,omitempty"` // what its latest search found to do nothing
 }
 
 // Ledger is what the merged recipe last measured. It holds only for as long as
@@ -66,6 +67,17 @@ func Wins(memories map[tuner.Key]Memory) (wins []knobs.Win) {
 		}
 	}
 	return wins
+}
+
+// IdleKnobs lists, by image, the knobs that the recipes' searches found to do nothing.
+func IdleKnobs(memories map[tuner.Key]Memory) map[string][]knobs.Idle {
+	byImage := map[string][]knobs.Idle{}
+	for _, m := range memories {
+		for _, idle := range m.Idle {
+			byImage[idle.Image] = append(byImage[idle.Image], idle)
+		}
+	}
+	return byImage
 }
 
 // LedgerOf returns the ledger as a baseline for a recipe. It has no rows if the recipe has changed since.

@@ -202,3 +202,10 @@ func Tightened(a, b Condition) Condition {
 	}
 	return both
 }
+
+// Follows reports whether a night may limit a change of its own to a condition. One deployed
+// server meets every load, so only a benchmark's settings may depend on that.
+func (r Recipe) Follows(c Condition) bool {
+	onLoad := slices.ContainsFunc(c, func(clause Clause) bool { return clause.Field == FieldConc })
+	return len(c) == 0 || !r.Uniform && (r.Benchmark || !onLoad)
+}

@@ -37,6 +37,11 @@ type Point struct {
 // Agentic is the Dataset of points that replay agentic traces.
 const Agentic = "agentic"
 
+// Agentic reports whether any of the recipe's points replays agentic traces.
+func (r Recipe) Agentic() bool {
+	return slices.ContainsFunc(r.Points, func(p Point) bool { return p.Dataset == Agentic })
+}
+
 // Workers is a group of identical server instances. A recipe that states only
 // a GPU count has that count as TP.
 type Workers struct {

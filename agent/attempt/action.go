@@ -99,6 +99,7 @@ type Prepared struct {
 
 	Peers []tuner.Recipe
 	Wins  []knobs.Win
+	Idle  map[string][]knobs.Idle // by image
 }
 
 // Enrolment is a recipe with all that is known of it.

@@ -103,10 +103,6 @@ func (change) addTrial(a *Attempt, c *store.Candidate, match tuner.Match, m stor
 		Goal:        tuner.MustGain,
 		Tries:       m.Tries(before, c.Change),
 	}
-	if !match.Identical() {
-		pairSides(&t, match)
-		c.Cautions = list.AppendNew(c.Cautions, layoutCautions(match)...)
-	}
 	// A recipe that only shares a file with the one being tuned need not gain.
 	if own.Image != "" && after.Image != before.Image || !slices.Contains(a.Keys, before.Key) {
 		t.Goal = tuner.MustNotHarm
@@ -170,22 +166,38 @@ func (k change) conclude(a *Attempt) Action {
 // maxNarrowings keeps a change from being cut down until it wins by luck.
 const maxNarrowings = 2
 
-// narrow limits a mixed change to the points that gain, where the recipe can say so.
-func (change) narrow(a *Attempt, t *store.Trial) {
+// narrowed returns the latest change, limited to the points that gain, if the recipe can say so.
+// Only a person's change may get a condition that one server cannot follow.
+func (a *Attempt) narrowed(t *store.Trial) (tuner.Change, bool) {
 	c := a.Latest()
 	own := c.Change
 	if c.Over > 0 {
 		own = tuner.Change{Set: c.Deferred.Set, Env: c.Deferred.Env, When: c.Change.When}
 	}
 	r := a.Subject(t.Key).Recipe
-	narrowed, ok := judge.Narrow(r, own, *t.Judgement)
+	allowed := r.Follows
+	if a.By != "" && a.Kind == store.KindChange {
+		allowed = func(tuner.Condition) bool { return true }
+	}
+	narrowed, ok := judge.Narrow(r, own, *t.Judgement, allowed)
+	return narrowed, ok && len(a.candidatesFrom(store.FromNarrowing)) < maxNarrowings
+}
+
+// narrow proves a mixed change again where it gains.
+func (change) narrow(a *Attempt, t *store.Trial) {
+	c := a.Latest()
+	r := a.Subject(t.Key).Recipe
+	narrowed, ok := a.narrowed(t)
 	switch {
 	case t.Pairing.Moved():
 		a.lose(store.ReasonRegressed, "%s", t.Judgement.Why)
 	case r.Uniform:
 		a.lose(store.ReasonRegressed, "%s The deployment runs with the same flags at every load, "+
 			"so the change cannot be limited to where it gains.", t.Judgement.Why)
-	case !ok || len(a.candidatesFrom(store.FromNarrowing)) >= maxNarrowings:
+	case !ok && !r.Benchmark && (a.By == "" || a.Kind != store.KindChange):
+		a.lose(store.ReasonRegressed, "%s One server meets every load, "+
+			"so a night does not limit a change to some of them.", t.Judgement.Why)
+	case !ok:
 		a.lose(store.ReasonRegressed, "%s", t.Judgement.Why)
 	default:
 		a.tryNext(store.Pending{

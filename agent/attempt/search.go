@@ -2,6 +2,7 @@ package attempt
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -59,19 +60,26 @@ func (k searching) begin(a *Attempt, p Prepared) {
 			plan.Lost = append(plan.Lost, loss.Change)
 		}
 	}
-	for _, knob := range knobs.Of(s.Recipe, a.World.Knowledge) {
+	plan.Short = Shortens(a.World.Runner, s.Recipe)
+	awake, idle := knobs.Awake(s.Recipe, knobs.Of(s.Recipe, a.World.Knowledge), p.Idle[s.Recipe.Image])
+	for _, change := range idle {
+		a.Log("Left out %s: it did nothing for another recipe on this image", change)
+	}
+	for _, knob := range awake {
 		knob.Options = list.Filter(knob.Options, func(o knobs.Option) bool { return !vetoed(plan, o.Change) })
 		if len(knob.Options) > 0 {
 			plan.Knobs = append(plan.Knobs, knob)
 		}
 	}
 	if len(plan.Knobs) == 0 {
-		a.Close(store.ReasonNoGain, "No value is left to try that a maintainer has not refused.")
+		a.Close(store.ReasonNoGain, "No value is left to try that a maintainer has not refused, or a search found idle.")
 		return
 	}
 	a.Search = plan
-	plan.Hints = knobs.Hints(s.Recipe, p.Peers, p.Wins, a.World.Knowledge)
-	plan.Budget = SearchBudget(costsOf(s), plan.Knobs, k.usable(a, s), a.Allowance(), a.World.Config.Tuning)
+	plan.Hints = list.Filter(knobs.Hints(s.Recipe, p.Peers, p.Wins, a.World.Knowledge), func(hint tuner.Change) bool {
+		return !slices.ContainsFunc(idle, func(c tuner.Change) bool { return hint.With(c).String() == hint.String() })
+	})
+	plan.Budget = k.size(a, s, nil).Budget
 	if plan.Budget == 0 {
 		a.Close(store.ReasonBudgetExhausted, "A useful search and its proof do not fit the attempt's cap of %s.",
 			report.GPUHours(a.World.Config.Budget.AttemptGPUHours))
@@ -98,10 +106,21 @@ func vetoed(plan *store.Search, c tuner.Change) bool {
 	return slices.ContainsFunc(plan.Vetoed, func(closed tuner.Change) bool { return closed.With(c).String() == closed.String() })
 }
 
-// SearchBudget returns how many measurements a search may make, or 0 if no useful one fits.
-func SearchBudget(costs cost.Model, knobs []knobs.Knob, tonight store.Spend, limit policies.GPUHours, tuning policies.Tuning) int {
-	measurements := min(tonight.Measurements, search.Affordable(costs, tonight.GPUHours))
-	return min(search.Budget(costs.Recipe, knobs, measurements, search.Affordable(costs, limit)), tuning.MaxMeasurements)
+// Shortens reports whether a runner can shorten any of a recipe's points.
+func Shortens(runner seam.Traits, r tuner.Recipe) bool {
+	return runner.Shortens && slices.ContainsFunc(r.Points, r.Shortens) || runner.Screens && r.Agentic()
+}
+
+// Sizing returns what decides the size of a search that has a whole night and its whole cap.
+func Sizing(costs cost.Model, knobs []knobs.Knob, config policies.Config) search.Sizing {
+	return search.Sizing{
+		Costs:   costs,
+		Knobs:   knobs,
+		Tonight: search.Means{Measurements: config.Budget.Measurements, GPUHours: config.Budget.GPUHours},
+		Cap:     search.Means{Measurements: math.MaxInt32, GPUHours: config.Budget.AttemptGPUHours},
+		Limit:   config.Budget.AttemptGPUHours,
+		Most:    config.Tuning.MaxMeasurements,
+	}
 }
 
 // usable is what a search can still spend of the night. Where jobs start at once, the night's time bounds that too.
@@ -119,21 +138,19 @@ func (searching) usable(a *Attempt, s *store.Subject) store.Spend {
 	return left
 }
 
-// refit shrinks a search that proves dearer than was thought, so that its proof
-// still fits the attempt's cap and, if it was to end tonight, the night.
-func (k searching) refit(a *Attempt, s *store.Subject, probes []search.Probe) {
-	asked := 0
-	for _, p := range probes {
-		asked += len(p.Points)
+// size fits the search to what launches have been seen to cost, so that its proof
+// still fits the attempt's cap and, if it can end tonight, the night.
+func (k searching) size(a *Attempt, s *store.Subject, probes []search.Probe) search.Size {
+	z := Sizing(costsOf(s), a.Search.Knobs, a.World.Config)
+	z.Short = a.Search.Short
+	z.Panel = a.Search.Panel
+	z.Probes = probes
+	z.Cap.GPUHours = a.Allowance()
+	z.Tonight = z.Cap
+	if left := k.usable(a, s); len(a.Jobs) == 0 || a.Jobs[0].Night == a.World.Night.ID {
+		z.Tonight = search.Means{Measurements: left.Measurements, GPUHours: left.GPUHours}
 	}
-	costs := costsOf(s)
-	a.Search.Wide = a.Search.Wide || s.Timing.Queue > longQueue
-	limit := asked + search.Affordable(costs, a.Allowance())
-	tonight := limit
-	if left := k.usable(a, s); a.Jobs[0].Night == a.World.Night.ID {
-		tonight = asked + min(left.Measurements, search.Affordable(costs, left.GPUHours))
-	}
-	a.Search.Budget = min(a.Search.Budget, search.Budget(s.Recipe, a.Search.Knobs, tonight, limit))
+	return z.Size()
 }
 
 func (k searching) measure(a *Attempt) Action {
@@ -148,21 +165,22 @@ func (k searching) measure(a *Attempt) Action {
 			return nil
 		}
 		probes := k.probes(a, s)
-		if len(a.Jobs) > 0 {
-			k.refit(a, s, probes)
+		size := k.size(a, s, probes)
+		a.Search.Wide = a.Search.Wide || s.Timing.Queue > longQueue
+		a.Search.Budget = size.Budget
+		if len(probes) > 1 {
+			a.Search.Panel = size.Panel
 		}
 		return Probe{Workspace: a.workspace(), Search: search.Search{
-			Recipe:  s.Recipe,
-			Knobs:   a.Search.Knobs,
-			Hints:   a.Search.Hints,
-			Lost:    a.Search.Lost,
-			Policy:  a.World.Config.Verdict,
-			Noise:   s.Noise,
-			Budget:  a.Search.Budget,
-			Wide:    a.Search.Wide,
-			StartUp: costsOf(s).StartUp(),
-			Seed:    seed(string(s.Recipe.Key) + s.Recipe.Fingerprint),
-			Probes:  probes,
+			Recipe: s.Recipe,
+			Knobs:  a.Search.Knobs,
+			Hints:  a.Search.Hints,
+			Lost:   a.Search.Lost,
+			Policy: a.World.Config.Verdict,
+			Size:   size,
+			Wide:   a.Search.Wide,
+			Seed:   seed(string(s.Recipe.Key) + s.Recipe.Fingerprint),
+			Probes: probes,
 		}}
 	})
 }
@@ -210,12 +228,10 @@ func (a *Attempt) Probed(p Probed) Action {
 			a.Progress()
 			continue
 		}
-		side := tuner.Side{Commit: p.Made[i].Commit, Image: s.Recipe.Image, Points: s.Recipe.Points}
-		arm := tuner.Candidate
-		if probe.Change.Empty() {
-			arm = tuner.Control
-		}
-		j.Launches = append(j.Launches, side.Launch(arm, probe.Points))
+		launch := probe.Launch(s.Recipe, a.Search.Short)
+		launch.Commit = p.Made[i].Commit
+		launch.Image = s.Recipe.Image
+		j.Launches = append(j.Launches, launch)
 		j.Probes = append(j.Probes, probe)
 	}
 	if len(j.Launches) == 0 || !a.Funded() {
@@ -236,10 +252,13 @@ func (a *Attempt) Probed(p Probed) Action {
 }
 
 func (a *Attempt) endSearch(step search.Step) {
+	r := a.Subjects[0].Recipe
 	a.Search.Why = step.Why
+	a.Search.RunnersUp = step.RunnersUp
+	a.remember(r.Key, func(m *store.Memory) { m.Idle = knobs.IdleOn(r, step.Idle) })
 	switch {
 	case !step.Winner.Empty():
-		winner, err := knobs.Keep(a.Subjects[0].Recipe, tuner.Change{}, step.Winner, a.World.Knowledge)
+		winner, err := knobs.Keep(r, tuner.Change{}, step.Winner, a.World.Knowledge)
 		if err != nil {
 			a.Close(store.ReasonNoGain, "The search's best change, %s, cannot be proposed: %v.", step.Winner, err)
 			return
@@ -251,6 +270,32 @@ func (a *Attempt) endSearch(step search.Step) {
 	default:
 		a.Close(store.ReasonNoGain, "%s", step.Why)
 	}
+}
+
+// conclude tries the next runner-up where a guard stopped the candidate, and no condition can mend that.
+func (k searching) conclude(a *Attempt) Action {
+	t := a.Latest().Decisive()
+	if a.Cleared() || a.Awaits() != "" || t.Capped || !t.Inaccurate() && !search.FailedGuard(*t.Judgement) {
+		return k.change.conclude(a)
+	}
+	if _, narrows := a.narrowed(t); narrows && t.Judgement.Verdict == tuner.Mixed {
+		return k.change.conclude(a)
+	}
+	why := t.Judgement.Why
+	if t.Inaccurate() {
+		why = t.Accuracy.Why
+	}
+	s := &a.Subjects[0]
+	for a.Search != nil && len(a.Search.RunnersUp) > 0 {
+		next, err := knobs.Keep(s.Recipe, tuner.Change{}, a.Search.RunnersUp[0], a.World.Knowledge)
+		a.Search.RunnersUp = a.Search.RunnersUp[1:]
+		points := list.Filter(s.Recipe.Points, next.When.Holds)
+		if err == nil && a.untried(next) && costsOf(s).PlanProof(points, false, a.Allowance()).Fits {
+			a.tryNext(store.Pending{Change: next, Origin: store.FromRunnerUp, Note: why + " The search's next best is tried."})
+			return nil
+		}
+	}
+	return k.change.conclude(a)
 }
 
 // settle counts a fault if the cluster spoiled a wave. A probe that fails through its own change is a finding.

@@ -59,6 +59,7 @@ type Planner struct {
 	Baselines repo.Baselines
 	Registry  seam.Registry // may be nil
 	Sweeps    bool          // whether the runner can follow a repository's own sweep
+	Runner    seam.Traits
 	Now       func() time.Time
 }
 
@@ -71,6 +72,7 @@ type pass struct {
 	memories map[tuner.Key]store.Memory
 	peers    knobs.Kin[tuner.Recipe]
 	wins     knobs.Kin[knobs.Win]
+	idle     map[string][]knobs.Idle // by image
 	costs    map[tuner.Key]cost.Model
 }
 
@@ -103,6 +105,7 @@ func (pl *Planner) Plan(ctx context.Context, keys []tuner.Key) (Plan, error) {
 	}
 	p.peers = knobs.NewKin(base.Recipes, func(r tuner.Recipe) tuner.Recipe { return r })
 	p.wins = knobs.NewKin(store.Wins(p.memories), func(w knobs.Win) tuner.Recipe { return w.Recipe })
+	p.idle = store.IdleKnobs(p.memories)
 	for _, r := range recipes {
 		p.consider(ctx, r)
 	}

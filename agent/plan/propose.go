@@ -8,7 +8,6 @@ import (
 	"nightjar/agent/attempt"
 	"nightjar/agent/repo"
 	"nightjar/internal/report"
-	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"
 	"nightjar/tuner/cost"
@@ -52,10 +51,7 @@ func (p *pass) price(r tuner.Recipe, change tuner.Change, eval bool) (Proposal, 
 		return Proposal{}, false
 	}
 	costs, limit := p.costs[r.Key], p.Config.Budget.AttemptGPUHours
-	var sweep cost.Estimate
-	if p.Sweeps && len(p.base.Conventions.SweepLabels) > 0 {
-		sweep = costs.Launch(r.Points, r.Eval)
-	}
+	sweep := p.sweep(r)
 	proof := costs.PlanProof(r.Points, eval, limit-sweep.GPUHours)
 	proposal := Proposal{
 		Proposal:   cost.Proposal{Recipes: []tuner.Recipe{r}, Change: change},
@@ -82,6 +78,14 @@ func (p *pass) price(r tuner.Recipe, change tuner.Change, eval bool) (Proposal, 
 	return Proposal{}, false
 }
 
+// sweep estimates the repository's own run of a pull request, if it makes one.
+func (p *pass) sweep(r tuner.Recipe) cost.Estimate {
+	if !p.Sweeps || len(p.base.Conventions.SweepLabels) == 0 {
+		return cost.Estimate{}
+	}
+	return p.costs[r.Key].Launch(r.Points, r.Eval)
+}
+
 func (p *pass) lost(r tuner.Recipe, change tuner.Change, search, what string) bool {
 	loss, barred := p.memories[r.Key].Barred(r, change, search, p.Now())
 	if !barred {
@@ -103,9 +107,13 @@ func (p *pass) tune(r tuner.Recipe) {
 		p.skip(r, "its flags cannot be tuned: %s", cmp.Or(strings.Join(r.Problems, "; "), "its source names no args"))
 		return
 	}
-	tunable := knobs.Of(r, p.Knowledge)
+	all := knobs.Of(r, p.Knowledge)
+	tunable, idle := knobs.Awake(r, all, p.idle[r.Image])
 	withheld := knobs.Withheld(r, p.Knowledge)
 	switch {
+	case len(tunable) == 0 && len(idle) > 0:
+		p.skip(r, "its knobs did nothing for another recipe on the same image")
+		return
 	case len(tunable) == 0 && len(withheld) > 0:
 		p.skip(r, "nothing under tune can be tried: %s", withheld[0])
 		return
@@ -114,7 +122,11 @@ func (p *pass) tune(r tuner.Recipe) {
 		return
 	}
 	only, single := knobs.OnlyChange(tunable)
-	if !single && p.lost(r, tuner.Change{}, attempt.KnobsDigest(tunable), "a search") {
+	if single && !r.Follows(only.When) {
+		p.skip(r, "its only change, %s, depends on the load, and one server meets every load", only)
+		return
+	}
+	if !single && p.lost(r, tuner.Change{}, attempt.KnobsDigest(all), "a search") {
 		return
 	}
 	proposal, ok := p.price(r, only, false)
@@ -133,16 +145,18 @@ func (p *pass) tune(r tuner.Recipe) {
 
 // addSearch puts a search before a proposal's proof, if a useful one fits.
 func (p *pass) addSearch(proposal *Proposal, r tuner.Recipe) bool {
-	costs, budget := p.costs[r.Key], p.Config.Budget
-	measurements := attempt.SearchBudget(costs, proposal.Knobs, store.NightlyBudget(budget), budget.AttemptGPUHours, p.Config.Tuning)
-	if measurements == 0 {
+	z := attempt.Sizing(p.costs[r.Key], proposal.Knobs, p.Config)
+	z.Short = attempt.Shortens(p.Runner, r)
+	sweep := p.sweep(r)
+	z.Cap.GPUHours -= sweep.GPUHours
+	size := z.Size()
+	if size.Budget == 0 {
 		p.skip(r, "a useful search and its proof do not fit budget.attempt_gpu_hours")
 		return false
 	}
-	whole := costs.Launch(r.Points, false)
-	hours := whole.GPUHours * policies.GPUHours(measurements) / policies.GPUHours(whole.Measurements)
+	probes := z.Probe(size.Panel).Times(size.Budget / size.Panel)
 	proposal.Kind = store.KindSearch
 	proposal.Hints = knobs.Hints(r, p.peers.Of(r), p.wins.Of(r), p.Knowledge)
-	proposal.Spend = proposal.Spend.Plus(store.Spend{GPUHours: hours, Measurements: measurements})
+	proposal.Spend = store.SpendOf(probes.Plus(z.Proof()).Plus(sweep))
 	return true
 }

@@ -17,6 +17,10 @@ func (p *pass) rank(ctx context.Context) {
 	byKey := map[tuner.Key]Proposal{}
 	var ranked []cost.Proposal
 	for _, proposal := range p.plan.Proposals {
+		// Its cheapest verdict fits the cap, which stops it short of the usual rounds.
+		if !proposal.Guessed {
+			proposal.Spend.GPUHours = min(proposal.Spend.GPUHours, p.Config.Budget.AttemptGPUHours)
+		}
 		proposal.Cost = proposal.Spend.GPUHours
 		nights := float64(proposal.Spend.Measurements) / float64(budget.Measurements)
 		if !proposal.Guessed {

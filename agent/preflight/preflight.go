@@ -213,5 +213,6 @@ func (p *preparation) survey(context.Context) error {
 	memories, err := store.Memories(p.Store, tuner.Keys(p.base.Recipes))
 	p.Peers = p.base.Recipes
 	p.Wins = store.Wins(memories)
+	p.Idle = store.IdleKnobs(memories)
 	return err
 }

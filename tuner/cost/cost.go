@@ -169,23 +169,3 @@ func (c Model) Cheapest(points []tuner.Point) tuner.Point {
 		return cmp.Or(cmp.Compare(hours(a), hours(b)), tuner.ComparePoints(a, b))
 	})
 }
-
-// StartUp is what starting a server costs, in measurements; 0 if unknown.
-func (c Model) StartUp() float64 {
-	startup := c.startup(false)
-	points := c.Launch(c.Recipe.Points, false).Time - startup
-	if points <= 0 {
-		return 0
-	}
-	return float64(startup) / float64(points) * float64(len(c.Recipe.Points))
-}
-
-// Affords counts the measurements that some GPU time pays for.
-func (c Model) Affords(hours policies.GPUHours) int {
-	const plenty = 1 << 30
-	launch := c.Launch(c.Recipe.Points, false)
-	if !c.Known() || launch.GPUHours <= 0 {
-		return plenty
-	}
-	return int(min(float64(hours/launch.GPUHours)*float64(launch.Measurements), plenty))
-}

@@ -10,7 +10,6 @@ import (
 	"nightjar/policies"
 	"nightjar/tuner"
 	"nightjar/tuner/cost"
-	"nightjar/tuner/search"
 )
 
 // timed is a launch that starts in one time and measures each point in another.
@@ -56,8 +55,8 @@ func TestCosts_BeforeTheFirstRun(t *testing.T) {
 
 func TestCosts_RefuseNothingOnAGuess(t *testing.T) {
 	c := cost.Model{Recipe: tuner.Recipe{Points: tunertest.Ladder(6)}}
-	if plan := c.PlanProof(c.Recipe.Points, false, 0.001); c.Known() || !plan.Fits || plan.Proof != nil || search.Affordable(c, 0.001) < 1000 {
-		t.Errorf("plan = %+v; %d measurements afforded", plan, search.Affordable(c, 0.001))
+	if plan := c.PlanProof(c.Recipe.Points, false, 0.001); c.Known() || !plan.Fits || plan.Proof != nil {
+		t.Errorf("plan = %+v", plan)
 	}
 }
 
@@ -66,9 +65,6 @@ func TestCosts_FromHistory(t *testing.T) {
 	c := cost.Model{Recipe: tuner.Recipe{Points: points, Eval: true}}
 	c.Timing = c.Learn(tuner.Launch{}, timed(points[:1], 15*time.Minute, 5*time.Minute))
 	wantCost(t, c.Launch(points, false), 1, 30*time.Minute) // one point speaks for its like
-	if got := c.StartUp(); !c.Known() || math.Abs(got-3) > 1e-6 || c.Affords(10.1) != 30 {
-		t.Errorf("a start costs %g measurements, and ten hours afford %d", got, c.Affords(10.1))
-	}
 
 	before := c
 	c.Timing = c.Learn(tuner.Launch{Eval: true}, timed(points, 45*time.Minute, 15*time.Minute))

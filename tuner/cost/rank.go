@@ -41,6 +41,9 @@ const (
 	// usualBumpGain is the median over 72 image changes merged in InferenceX.
 	usualBumpGain   = 0.013
 	preferredWeight = 4
+	// agenticWeight favours what InferenceX works on: 82 of its 113 changes in August 2026.
+	// Such a point runs for an hour, so by cost alone none would ever be reached.
+	agenticWeight = 8
 	// leftByExperts is a guess at the share of a search's usual gain that is left
 	// in a benchmark's recipe, which its vendor has tuned already.
 	leftByExperts = 0.25
@@ -84,6 +87,7 @@ func (p *Proposal) score() {
 		}
 	}
 	weigh(len(p.Recipes) > 1, float64(len(p.Recipes)), "serves %d recipes at once", len(p.Recipes))
+	weigh(slices.ContainsFunc(p.Recipes, tuner.Recipe.Agentic), agenticWeight, "agentic, like most of today's changes")
 	weigh(p.Preferred, preferredWeight, "on the team's prefer list")
 	weigh(!p.Attempted, 2, "never attempted")
 	weigh(p.Idle >= oneDay, 1+float64(p.Idle)/float64(agingPeriod), "idle for %s",

@@ -162,13 +162,22 @@ func (p *pointEvidence) requests() float64 {
 	return stat.Median(fewest)
 }
 
+// TailMargin returns how much worse a tail of so many requests may get, which is any amount if they are too few.
+func TailMargin(policy policies.Verdict, m policies.Metric, requests float64) policies.Fraction {
+	switch {
+	case requests < tailRequests:
+		return math.MaxFloat32
+	case requests < FullTail:
+		return policy.TailMargin(m) * thinTailWidth
+	default:
+		return policy.TailMargin(m)
+	}
+}
+
 func (e *evidence) checkMargin(p *pointEvidence, m policies.Metric, tail bool) guardCheck {
 	margin := e.Policy.Margin(m)
 	if tail {
-		margin = e.Policy.TailMargin(m)
-	}
-	if tail && p.requests() < FullTail {
-		margin *= thinTailWidth
+		margin = TailMargin(e.Policy, m, p.requests())
 	}
 	change, _ := e.contrast(m, p)
 	c := guardCheck{

@@ -7,10 +7,10 @@ import (
 	"nightjar/tuner"
 )
 
-// Narrow limits a mixed change to where it gains: the condition that keeps the
-// most gain and no point that was harmed. The result is a new candidate, and
+// Narrow limits a mixed change to where it gains: the allowed condition that keeps
+// the most gain and no point that was harmed. The result is a new candidate, and
 // needs a proof of its own.
-func Narrow(r tuner.Recipe, c tuner.Change, j tuner.Judgement) (tuner.Change, bool) {
+func Narrow(r tuner.Recipe, c tuner.Change, j tuner.Judgement, allowed func(tuner.Condition) bool) (tuner.Change, bool) {
 	c, ok := tuner.Conditional(r, c)
 	if !ok {
 		return tuner.Change{}, false
@@ -29,7 +29,7 @@ func Narrow(r tuner.Recipe, c tuner.Change, j tuner.Judgement) (tuner.Change, bo
 				}
 			}
 		}
-		if kept < len(j.Points) && gain > most {
+		if kept < len(j.Points) && gain > most && allowed(when) {
 			best, most = when, gain
 		}
 	}

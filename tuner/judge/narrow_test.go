@@ -26,7 +26,7 @@ func TestNarrow(t *testing.T) {
 		for i, gain := range c.gains {
 			j.Points = append(j.Points, tuner.PointResult{Point: r.Points[i], Gain: &tuner.Estimate{Value: gain, High: new(gain + 0.01)}})
 		}
-		if got, ok := judge.Narrow(r, c.change, j); got.String() != c.want || ok != (c.want != "") {
+		if got, ok := judge.Narrow(r, c.change, j, func(tuner.Condition) bool { return true }); got.String() != c.want || ok != (c.want != "") {
 			t.Errorf("%s with %v: got %q, want %q", c.change, c.gains, got, c.want)
 		}
 	}

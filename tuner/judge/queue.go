@@ -9,8 +9,8 @@ import (
 	"nightjar/tuner/stat"
 )
 
-// queueFall is how far TTFT must fall at a point for a queue to count as gone.
-const queueFall = 0.25
+// QueueFall is how far TTFT must fall at a point for a queue to count as gone.
+const QueueFall = 0.25
 
 // Trades reports whether a metric's margin is waived where a queue is let go. A batch cap moves
 // waiting from TPOT into TTFT, so lifting it raises TPOT although requests finish sooner.
@@ -22,7 +22,7 @@ func (g Guards) Trades(m policies.Metric) bool {
 // QueueGoes reports whether a point's throughput rises and its typical TTFT
 // falls by a quarter. Both are steps on their axes, where more is better.
 func QueueGoes(throughput, ttft float64) bool {
-	return throughput > 0 && ttft >= stat.Axis(policies.Median.Of(policies.TTFT)).Step(queueFall)-1e-9
+	return throughput > 0 && ttft >= stat.Axis(policies.Median.Of(policies.TTFT)).Step(QueueFall)-1e-9
 }
 
 // first returns the contrast at a point in the first of the metrics that both arms state.

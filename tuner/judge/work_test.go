@@ -145,7 +145,7 @@ func TestNarrow_DoesNotHideABrokenTailAmongFewRequests(t *testing.T) {
 	recipe, control := tuner.Recipe{Points: trial.Points}, tunertest.Speeds(1).With(-1, tunertest.P99TTFT, 1)
 	for factor, want := range map[float64]bool{1: true, 2: false} {
 		j, _ := drive(trial, control, tunertest.Speeds(1.1).With(-1, tunertest.P99TTFT, factor).With(2, tunertest.P99TTFT, 2))
-		if narrowed, ok := judge.Narrow(recipe, tunertest.Setting("batch=64"), j); j.Verdict != tuner.Mixed || ok != want {
+		if narrowed, ok := judge.Narrow(recipe, tunertest.Setting("batch=64"), j, func(tuner.Condition) bool { return true }); j.Verdict != tuner.Mixed || ok != want {
 			t.Errorf("with tails %v times as long at low load: %s, narrowed to %q", factor, j.Verdict, narrowed)
 		}
 	}

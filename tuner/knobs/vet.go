@@ -142,11 +142,17 @@ func forbidden(a Assignment, why string) error {
 
 // keepsCache refuses to turn a prefix cache off on the evidence of random
 // prompts, which never hit it, unless the benchmark is all the recipe is for.
+// Agentic traffic always keeps it.
 func (s setup) keepsCache(a Assignment) error {
 	random := slices.ContainsFunc(s.Points, func(p tuner.Point) bool {
 		return p.Dataset == "" && !strings.Contains(p.Shape, "prefix")
 	})
-	if why, off := s.marks(engines.CacheOff, a); off && random && !s.Benchmark {
+	why, off := s.marks(engines.CacheOff, a)
+	if off && s.Agentic() {
+		return input.Errorf("%s: %s, and agentic traffic sends its whole history again at every turn; leave it out",
+			Spoken(a.Name), why)
+	}
+	if off && random && !s.Benchmark {
 		return input.Errorf("%s: %s, which random prompts cannot justify; "+
 			"give every workload a dataset or a shared prefix", Spoken(a.Name), why)
 	}

@@ -1,105 +1,149 @@
 package search
 
 import (
-	"math"
-	"slices"
+	"time"
 
 	"nightjar/policies"
-	"nightjar/tuner"
 	"nightjar/tuner/cost"
-	"nightjar/tuner/judge"
 	"nightjar/tuner/knobs"
 )
 
 const (
-	// mostSearch bounds a search's measurements, and with them the time that
-	// choosing one takes.
-	mostSearch = 500
-	// usefulPerPoint is the measurements per point at which a search is worth ending
-	// in one night, however many values there are to try.
-	usefulPerPoint = 20
+	// mostLaunches bounds a search, and with it the time that choosing a wave takes.
+	mostLaunches = 120
+	// usefulLaunches are worth ending in one night, however many values there are to try.
+	usefulLaunches = 22
+	// fewestPoints span the loads, so a panel has fewer only if the budget is very short.
+	fewestPoints = 3
 )
 
-// Budget returns how many measurements a search may spend, given those
-// affordable tonight and within the attempt's cap, proof included. A search
-// that is useful within tonight's gets no more, so that it ends tonight. The
-// result is 0 if no useful search and proof fit the cap.
-func Budget(r tuner.Recipe, knobs []knobs.Knob, tonight, limit int) int {
+// Size is how much a search measures.
+type Size struct {
+	Budget int // measurements, of all its probes together; 0 if no useful search fits
+	Panel  int // the points that one launch reads
+}
+
+// Means is what may still be spent on a search and its proof.
+type Means struct {
+	Measurements int
+	GPUHours     policies.GPUHours
+}
+
+// Sizing is all that decides a search's size.
+type Sizing struct {
+	Costs cost.Model
+	Knobs []knobs.Knob
+	Short bool // whether the runner can shorten points
+	// Tonight is what the night has left, and Cap what the attempt has.
+	Tonight, Cap Means
+	// Limit is the attempt's whole cap. A proof that would take most of it repeats only a few points.
+	Limit  policies.GPUHours
+	Most   int     // measurements
+	Probes []Probe // those run so far
+	Panel  int     // 0 until it has been chosen
+}
+
+// Size returns the size of a search that leaves enough for its proof. One
+// that is useful within tonight's means gets no more, so that it ends tonight.
+func (z Sizing) Size() Size {
 	options, needed := 0, 0
-	for i, knob := range knobs {
+	for i, knob := range z.Knobs {
 		options += min(len(knob.Options), mostOptions)
 		if knob.Promise == 0 || i < fewestListedKnobs {
 			needed = options // the rest of a catalogue's are left out of a small search
 		}
 	}
-	if options == 0 || len(r.Points) == 0 {
-		return 0
+	if options == 0 || len(z.Costs.Recipe.Points) == 0 {
+		return Size{}
 	}
-	plenty := min(int(12*float64(options)*math.Sqrt(float64(len(knobs))))+2*len(r.Points), mostSearch)
-	// Below useful, most of the gain is missed; below least, nearly all.
-	least := min(options, len(knobs)+3, mostListedKnobs) + 3
-	useful := max(min(3*needed/2+3, usefulPerPoint*len(r.Points)), least)
-	beside := func(total, wanted int) int {
-		return max(total-proofSize(r, cost.UsualRounds), min(total-proofSize(r, cost.FewestRounds), wanted))
-	}
-	if left := beside(min(tonight, limit), useful); left >= useful {
-		return min(left, plenty)
-	}
-	if left := beside(limit, useful); left >= least {
-		// Over several nights, every measurement delays the result.
-		return min(left, 5*options+len(r.Points), plenty)
-	}
-	return 0
-}
-
-// Affordable counts the measurements of a search and its proof that some GPU
-// time pays for. A probe starts a server for few points, so it costs more.
-func Affordable(c cost.Model, hours policies.GPUHours) int {
-	points := c.Recipe.Points
-	if len(points) == 0 || !c.Known() {
-		return c.Affords(hours)
-	}
-	proof := c.PlanProof(points, c.Recipe.Eval, policies.GPUHours(math.Inf(1))).Cost
-	var probes policies.GPUHours
-	for launch := range slices.Chunk(points, perLaunch(c.StartUp())) {
-		probes += c.Launch(launch, false).GPUHours
-	}
-	if hours < proof.GPUHours {
-		return int(float64(proof.Measurements) * float64(hours/proof.GPUHours))
-	}
-	return proof.Measurements + int(min(float64((hours-proof.GPUHours)/max(probes, 1e-9))*float64(len(points)), 1<<30))
-}
-
-// perLaunch is how many points one probe measures. Each launch can carry an
-// offset of its own, so a second point teaches less than a second launch.
-func perLaunch(startUp float64) int { return 1 + int(min(max(startUp, 0)/2, 2)) }
-
-// proofSize counts the measurements of a canary and some rounds.
-func proofSize(r tuner.Recipe, rounds int) int { return 1 + rounds*2*len(r.Points) }
-
-// heldBack returns the measurements that a search leaves unspent because its
-// leader's proof will run long: its gain is small against the noise, or a guard
-// is too noisy to clear in the usual rounds.
-func (b *posterior) heldBack(leader choice, budget int) int {
-	// A proof passes, nine times in ten, at about this many standard errors.
-	const stdErrs = 5.5
-	points := b.scopes[leader.scope].points
-	n := float64(len(points))
-	// The leader leads partly by luck.
-	gain, sd := b.lead(leader, choice{b.control, leader.scope})
-	gain = max((gain-1.5*sd)*float64(len(b.points))/n, b.minGain, 1e-6)
-	noise, extra := 0.0, 0
-	for _, p := range points {
-		noise += b.gains.Noise[p] / n
-		if slices.ContainsFunc(b.guards, func(g searchGuard) bool {
-			room := g.together(leader.x) + g.apart(leader.x, p) - g.home[p] + g.margin
-			return room < 2*math.Sqrt(2*g.Noise[p]/cost.UsualRounds)
-		}) {
-			extra += 2 * (judge.PlannedRounds - cost.UsualRounds)
+	// In launches. Below useful, much of the gain is missed; below least, nearly all.
+	plenty := min(int(launchesPerValue*float64(options))+10, mostLaunches)
+	least := min(options, len(z.Knobs), fewestListedKnobs) + 3
+	useful := max(min(needed+5, usefulLaunches), least)
+	tonight := Means{min(z.Tonight.Measurements, z.Cap.Measurements), min(z.Tonight.GPUHours, z.Cap.GPUHours)}
+	size := z.within(tonight, useful, plenty)
+	if size.Budget < useful*size.Panel || size.Panel < z.smallestPanel(2) {
+		if size = z.within(z.Cap, useful, plenty); size.Budget < least*size.Panel {
+			return Size{Panel: size.Panel}
 		}
 	}
-	noise = math.Sqrt(noise) * max(judge.LaunchShare, 1/math.Sqrt(n))
-	ratio := stdErrs * noise / gain
-	rounds := int(min(math.Ceil(2*ratio*ratio), judge.PlannedRounds))
-	return min(max(max(rounds, cost.UsualRounds)*2*len(points)-cost.UsualRounds*2*len(b.points), extra), budget/4)
+	size.Budget = min(size.Budget, z.Most)
+	return size
+}
+
+func (z Sizing) smallestPanel(points int) int {
+	if z.Panel > 0 {
+		return z.Panel
+	}
+	return min(points, len(z.Costs.Recipe.Points))
+}
+
+// within returns the widest panel whose points pay for themselves, and that leaves launches enough.
+func (z Sizing) within(means Means, useful, plenty int) Size {
+	order := spaceOf(z.Costs.Recipe.Points).order
+	widest := len(order)
+	if z.Panel > 0 {
+		widest = min(z.Panel, widest)
+	}
+	whole := z.Probe(len(order))
+	for panel := widest; ; panel-- {
+		probe := z.Probe(panel)
+		launches := z.launches(means, panel)
+		// A point more must leave enough launches, and all of them may not cost far more than a few.
+		wanted := 0
+		switch narrower := z.launches(means, max(panel-1, 1)); {
+		case narrower <= launches*narrowingGain:
+		case panel > fewestPoints:
+			wanted = int(widePanelShare * float64(plenty))
+		case panel == fewestPoints && narrower > launches*1.4:
+			wanted = int(smallPanelShare * float64(plenty))
+		default:
+			wanted = useful
+		}
+		dear := probe.Time > time.Minute && probe.Time > 2*z.Probe(fewestPoints).Time
+		if panel == 1 || z.Panel > 0 || launches >= float64(wanted) && !dear {
+			// Narrower launches may be more, for the same price.
+			most := float64(plenty) * min(max(float64(whole.Time)/float64(max(probe.Time, 1)), 1), 2)
+			return Size{int(min(launches, most, mostLaunches) * float64(panel)), panel}
+		}
+	}
+}
+
+// launches counts the probes, past and to come, that some means pay for beside the proof.
+func (z Sizing) launches(means Means, panel int) float64 {
+	proof := z.Proof()
+	left := float64(means.Measurements-proof.Measurements-1) / float64(panel)
+	if z.Costs.Known() {
+		left = min(left, float64((means.GPUHours-proof.GPUHours)/max(z.Probe(panel).GPUHours, 1e-9)))
+	}
+	return max(float64(asked(z.Probes))/float64(panel)+left, 0)
+}
+
+// Proof estimates the winner's proof of a clear gain.
+func (z Sizing) Proof() cost.Estimate {
+	const mostOfCap = 0.7
+	r := z.Costs.Recipe
+	if plan := z.Costs.PlanProof(r.Points, r.Eval, mostOfCap*z.Limit); len(plan.Proof) > 0 || !plan.Fits {
+		return plan.Cost
+	}
+	return z.Costs.Round(r.Points, r.Eval).Plus(z.Costs.Round(r.Points, false).Times(cost.FewestRounds - 1))
+}
+
+// Probe estimates one launch of a panel of that many points.
+func (z Sizing) Probe(panel int) cost.Estimate {
+	sp := spaceOf(z.Costs.Recipe.Points)
+	var probe Probe
+	for _, p := range sp.order[:min(panel, len(sp.order))] {
+		probe.Points = append(probe.Points, sp.ids[p])
+	}
+	return z.Costs.Of(probe.Launch(z.Costs.Recipe, z.Short))
+}
+
+// asked counts the measurements of some probes.
+func asked(probes []Probe) int {
+	n := 0
+	for _, p := range probes {
+		n += len(p.Points)
+	}
+	return n
 }

@@ -1,32 +1,15 @@
 package search
 
 import (
-	"iter"
-	"math"
+	"cmp"
 	"slices"
 
-	"nightjar/internal/list"
 	"nightjar/tuner"
-	"nightjar/tuner/search/bayes"
+	"nightjar/tuner/stat"
 )
 
-const (
-	// breachCost is what a unit of a broken guard costs in gain while climbing.
-	breachCost = 20
-	// earned is how many standard deviations from zero a part's gain must be to
-	// stay in the winner, and leastShare the share of the whole gain.
-	earned     = 2.8
-	leastShare = 0.008
-	// earnedIfLive takes the place of earned for a knob that does something.
-	earnedIfLive = 0.6
-	// idlePrice is the share of its gain that a change is made worse by holding
-	// a knob that does nothing.
-	idlePrice = 0.12
-	// beyondDoubt is the evidence from which a part needs no further measurement.
-	beyondDoubt = 6
-	// A condition complicates a recipe, so it must add this share to the gain.
-	conditionShare = 0.08
-)
+// A condition complicates a recipe, so it is charged this share of the gain.
+const conditionShare = 0.05
 
 // choice is a change that could be proved: a combination within a scope.
 type choice struct {
@@ -34,236 +17,211 @@ type choice struct {
 	scope int
 }
 
+func (c choice) equal(d choice) bool { return c.scope == d.scope && c.x.equal(d.x) }
+
 // gain returns a choice's mean gain over all the recipe's points.
-func (b *posterior) gain(c choice) float64 {
-	together, sum := b.gains.together(c.x), 0.0
+func (b *belief) gain(c choice) float64 {
+	gains, sum := b.outlook(c.x).gains, 0.0
 	for _, p := range b.scopes[c.scope].points {
-		sum += together + b.gains.apart(c.x, p) - b.gains.home[p]
+		sum += gains[p]
+	}
+	if c.scope > 0 {
+		sum *= 1 - conditionShare
 	}
 	return sum / float64(len(b.points))
 }
 
-// over returns the terms whose sum is how much one choice gains over another.
-func (b *posterior) over(c, d choice) bayes.Vector {
-	dense := make([]float64, len(b.gains.Mean))
-	var v bayes.Vector
-	add := func(x combo, points []int, sign float64) {
-		for _, t := range b.gains.pairTerms(v[:0], x) {
-			dense[t.Feature] += sign * t.Value * float64(len(points))
-		}
-		for k, level := range x {
-			if c.scope == d.scope && c.x[k] == d.x[k] {
-				continue
-			}
-			for _, p := range points {
-				v = b.gains.knobTerms(v[:0], k, level, p)
-				for _, t := range v {
-					dense[t.Feature] += sign * t.Value
-				}
-			}
-		}
+// at returns what runs at a point under a choice.
+func (b *belief) at(c choice, point int) combo {
+	if slices.Contains(b.scopes[c.scope].points, point) {
+		return c.x
 	}
-	add(c.x, b.scopes[c.scope].points, 1)
-	add(d.x, b.scopes[d.scope].points, -1)
-	if c.scope != d.scope {
-		add(b.control, b.scopes[c.scope].points, -1)
-		add(b.control, b.scopes[d.scope].points, 1)
-	}
-	var terms bayes.Vector
-	for feature, value := range dense {
-		if math.Abs(value) > 1e-9 {
-			terms = append(terms, bayes.Term{Feature: feature, Value: value / float64(len(b.points))})
-		}
-	}
-	return terms
+	return b.control
 }
 
 // lead returns how much one choice gains over another, and the doubt in that.
-func (b *posterior) lead(c, d choice) (mean, sd float64) {
-	v := b.over(c, d)
-	return v.Dot(b.gains.Mean), b.gains.StdDev(v)
+func (b *belief) lead(c, d choice) (mean, sd float64) {
+	sds := make([]float64, len(b.points))
+	for p := range sds {
+		sds[p] = b.gains.doubt(b.at(c, p), b.at(d, p), p)
+	}
+	return b.gain(c) - b.gain(d), doubtOfMean(sds, len(sds))
 }
 
 // spell returns a choice as a change, if one can express it.
-func (b *posterior) spell(c choice) (tuner.Change, bool) {
+func (b *belief) spell(c choice) (tuner.Change, bool) {
 	change := b.change(c.x)
 	if c.scope == 0 || c.x.control() {
 		return change, true
 	}
-	change, ok := tuner.Conditional(b.recipe, change)
+	change, ok := tuner.Conditional(b.Recipe, change)
 	change.When = b.scopes[c.scope].when
 	return change, ok
 }
 
-// exposed returns the points at which a choice must run. A condition may spare
-// a server a loss but not a crash, since load rises unasked; only a benchmark
-// is sure of its load.
-func (b *posterior) exposed(c choice) []int {
-	if c.scope == 0 || b.recipe.Benchmark {
-		return b.scopes[c.scope].points
+// safety is the chance that a choice runs and keeps the guards. It is 0 for one that is not allowed.
+func (b *belief) safety(c choice) float64 {
+	points := b.scopes[c.scope].points
+	if !b.allows(c.x, points...) {
+		return 0
 	}
-	return list.Filter(b.scopes[0].points, func(p int) bool { return b.allows(c.x, p) })
-}
-
-// merit is a choice's gain less the cost of the guards that it breaks. It is
-// minus infinity for a choice that is not allowed, or that cannot beat bar.
-func (b *posterior) merit(c choice, st stance, bar float64) float64 {
-	points, gain := b.scopes[c.scope].points, b.gain(c)
-	if gain <= bar || !b.allows(c.x, points...) {
-		return math.Inf(-1)
-	}
-	breach, _ := b.breach(c.x, points, st)
-	merit := gain - breachCost*breach
-	if merit <= bar || b.hazards.risk(c.x, b.exposed(c)...) > st.risk {
-		return math.Inf(-1)
-	}
-	if c.scope > 0 || len(b.lost) > 0 {
-		if change, ok := b.spell(c); !ok || b.lost[change.String()] {
-			return math.Inf(-1)
+	if c.scope > 0 || len(b.Lost) > 0 {
+		change, ok := b.spell(c)
+		if !ok || slices.ContainsFunc(b.Lost, func(lost tuner.Change) bool { return lost.String() == change.String() }) {
+			return 0
 		}
 	}
-	return merit
-}
-
-// neighbours yields the combinations that differ from x in one knob and, if
-// far is set, in two, with how many that is. It reuses what it yields.
-func (sp *space) neighbours(x combo, far bool) iter.Seq2[combo, int] {
-	return func(yield func(combo, int) bool) {
-		y := slices.Clone(x)
-		for k, d := range sp.knobs {
-			for y[k] = 0; y[k] < d.levels(); y[k]++ {
-				if y[k] == x[k] {
-					continue
-				}
-				if !yield(y, 1) {
-					return
-				}
-				for j := 0; far && j < min(k, mostPairKnobs); j++ {
-					for y[j] = 0; y[j] < sp.knobs[j].levels(); y[j]++ {
-						if y[j] != x[j] && !yield(y, 2) {
-							return
-						}
-					}
-					y[j] = x[j]
-				}
-			}
-			y[k] = x[k]
-		}
+	// The points' guards tend to break together.
+	holds, all, worst := b.holds(c.x), 1.0, 1.0
+	for _, p := range points {
+		all *= holds[p]
+		worst = min(worst, holds[p])
 	}
+	return (all + worst) / 2 * b.hazards.survives(c.x)
 }
 
-// climb improves a choice within its scope until no neighbour is better.
-func (b *posterior) climb(c choice, st stance, far bool) (choice, float64) {
-	merit := b.merit(c, st, math.Inf(-1))
-	for reach := false; ; {
-		from := c.x
-		for y := range b.neighbours(from, reach) {
-			if m := b.merit(choice{y, c.scope}, st, merit+1e-12); m > merit {
-				c.x = slices.Clone(y)
-				merit = m
+// valued is a choice with its worth, by some measure.
+type valued struct {
+	choice
+	worth float64
+}
+
+// appraisal gives what a choice would be worth if it were safe.
+type appraisal func(choice) float64
+
+// scoped returns x within its best scope. Only a worth above bar is worked out.
+func (b *belief) scoped(x combo, appraise appraisal, bar float64) valued {
+	best := valued{choice{x, 0}, 0}
+	for scope := range b.scopes {
+		c := choice{x, scope}
+		if worth := appraise(c); worth > max(bar, best.worth) {
+			if worth *= b.safety(c); worth > best.worth {
+				best = valued{c, worth}
 			}
 		}
-		stuck := slices.Equal(from, c.x)
-		if stuck && reach == far {
-			return c, merit
-		}
-		reach = stuck
 	}
+	return best
 }
 
-// bestIn climbs from the control and from some other starts.
-func (b *posterior) bestIn(scope int, st stance, starts ...combo) (choice, float64) {
-	best, most := b.climb(choice{b.control, scope}, st, scope == 0)
-	for _, x := range starts {
-		if c, merit := b.climb(choice{x, scope}, st, scope == 0); merit > most {
-			best, most = c, merit
+// climb moves one knob at a time, at most that often, for as long as the worth grows.
+func (b *belief) climb(x combo, appraise appraisal, moves int) valued {
+	best := b.scoped(x, appraise, 0)
+	for range moves {
+		from := best.x
+		for _, y := range b.neighbours(from) {
+			if v := b.scoped(y, appraise, best.worth); v.worth > best.worth {
+				best = v
+			}
+		}
+		if best.x.equal(from) {
+			break
 		}
 	}
-	return best, most
+	return best
 }
 
-// best returns the choice with the most merit, and the best of another scope.
-// A condition is used only where it clearly adds to the gain.
-func (b *posterior) best(st stance) (best, otherwise choice) {
-	tried := b.control
-	most := math.Inf(-1)
-	for _, r := range b.readings {
-		if m := b.merit(choice{r.x, 0}, st, most); m > most {
-			tried, most = r.x, m
+// ranking returns the combinations that have been tried and may gain, the best first.
+func (b *belief) ranking() []valued {
+	var ranked []valued
+	for _, x := range b.tried {
+		if v := b.scoped(x, b.gain, 0); v.worth > 0 {
+			ranked = append(ranked, v)
 		}
 	}
-	whole, wholeMerit := b.bestIn(0, st, tried)
-	part, partMerit := whole, math.Inf(-1)
-	for scope := 1; scope < len(b.scopes); scope++ {
-		if c, merit := b.bestIn(scope, st, whole.x); merit > partMerit {
-			part, partMerit = c, merit
+	slices.SortStableFunc(ranked, func(c, d valued) int { return cmp.Compare(d.worth, c.worth) })
+	return ranked
+}
+
+// minGain is the policy's minimum, on the objective's axis.
+func (b *belief) minGain() float64 { return stat.Axis(b.gains.metric).Step(b.Policy.MinGain) }
+
+// expected is a choice's gain at the points that it touches, which are all that the judge sees.
+func (b *belief) expected(c choice) float64 {
+	gain := b.gain(c) * float64(len(b.points)) / float64(len(b.scopes[c.scope].points))
+	if c.scope > 0 {
+		gain /= 1 - conditionShare
+	}
+	return gain
+}
+
+// weakest returns a choice without the part that has least shown its worth within
+// the choice's scope, and that part's standing, which is 1 once it has earned its place.
+func (b *belief) weakest(c choice) (without choice, standing float64) {
+	without, standing = c, 1.5
+	for k, level := range c.x {
+		d := choice{c.x.with(k, 0), c.scope}
+		if level == 0 || d.x.control() {
+			continue
+		}
+		mean, sd := b.lead(c, d)
+		if s := mean / max(b.asked(k)*sd, leastShare*b.gain(c), 1e-9); s < standing && b.safety(d) >= neededForSafety*b.safety(c) {
+			without, standing = d, s
 		}
 	}
-	lead, sd := b.lead(part, whole)
-	blocked := wholeMerit < b.gain(whole)-1e-12
-	if partMerit > wholeMerit && (blocked || lead > max(sd, conditionShare*b.gain(whole))) {
-		return part, whole
+	return without, standing
+}
+
+// asked is how many standard deviations of gain a part must show. One whose knob
+// clearly does something, at any value or point, need only be likely to gain.
+func (b *belief) asked(knob int) float64 {
+	if b.liveliness(knob) > lively {
+		return earnedIfLively
 	}
-	return whole, part
+	return earned
 }
 
-// needed returns the least gain over all points with which a choice passes. The
-// judge sees only the points that it touches.
-func (b *posterior) needed(c choice) float64 {
-	return b.minGain * float64(len(b.scopes[c.scope].points)) / float64(len(b.points))
+// liveliness is the clearest effect of a knob on the objective, in standard
+// deviations, beside any combination that has been tried.
+func (b *belief) liveliness(knob int) float64 {
+	if z, ok := b.clearest[knob]; ok {
+		return z
+	}
+	most := 0.0
+	for _, x := range b.tried {
+		if x[knob] == 0 {
+			continue
+		}
+		y := x.with(knob, 0)
+		mean, sd := b.lead(choice{x, 0}, choice{y, 0})
+		most = max(most, max(mean, -mean)/(sd+1e-9))
+		for _, p := range b.pointsFor(x, b.Panel) {
+			mean = b.outlook(x).gains[p] - b.outlook(y).gains[p]
+			most = max(most, 0.8*max(mean, -mean)/(b.gains.doubt(x, y, p)+1e-9))
+		}
+	}
+	b.clearest[knob] = most
+	return most
 }
 
-// prune drops the parts of a choice that have not shown their worth, the
-// weakest first. A doubtful part stays only if the choice is refused without it.
-func (b *posterior) prune(c choice, st stance) choice {
+// prune drops the parts of a choice that have not earned their place, the weakest first.
+func (b *belief) prune(c choice) choice {
 	for {
-		next, weakest := c, 1.0
-		for k, level := range c.x {
-			without := choice{c.x.with(k, 0), c.scope}
-			if level == 0 || !b.passable(without, st) {
-				continue
-			}
-			mean, sd := b.lead(c, without)
-			if standing := mean / max(b.asked(k, mean/b.gain(c))*sd, leastShare*b.gain(c)); standing < weakest {
-				next, weakest = without, standing
-			}
-		}
-		if weakest == 1 {
+		without, standing := b.weakest(c)
+		if standing >= 1 {
 			return c
 		}
-		c = next
+		c = without
 	}
 }
 
-// asked returns how many standard deviations of gain a part must show, given its
-// share of the whole gain. The bar is lower where the log odds that its knob has an
-// effect exceed the cost of keeping an idle knob over that share (a Bayes decision
-// rule), so the smaller the share, the better the odds must be.
-func (b *posterior) asked(knob int, share float64) float64 {
-	switch evidence := b.evidence[knob]; {
-	case evidence > beyondDoubt:
-		return earnedIfLive / 2
-	case evidence > math.Log(idlePrice/min(max(share, leastShare), idlePrice)):
-		return earnedIfLive
-	default:
-		return earned
+// finalists returns the best changes, pruned, that are worth the price of a proof.
+func (b *belief) finalists(untried bool) []valued {
+	const most = 8
+	ranked := b.ranking()
+	ranked = ranked[:min(len(ranked), most)]
+	if untried && len(ranked) > 0 {
+		ranked = append(ranked, b.climb(ranked[0].x, b.gain, 3))
 	}
-}
-
-// passable reports whether the judge is expected to pass a choice.
-func (b *posterior) passable(c choice, st stance) bool {
-	gain := b.gain(c)
-	return gain > 0 && gain >= 0.9*b.needed(c) && b.merit(c, st, 0) >= gain-1e-12
-}
-
-// winner returns the smallest change that holds the best gain, if that gain is
-// worth the price of a proof.
-func (b *posterior) winner(st stance) (choice, bool) {
-	c, _ := b.best(careful)
-	if !b.passable(c, careful) {
-		return c, false
+	var all []valued
+	for _, v := range ranked {
+		c := b.prune(v.choice)
+		gain, sd := b.lead(c, choice{b.control, 0})
+		safety := b.safety(c)
+		if gain > sd && b.expected(c) >= 0.9*b.minGain() && safety > leastSafety &&
+			!slices.ContainsFunc(all, func(d valued) bool { return d.equal(c) }) {
+			all = append(all, valued{c, (gain - shyness*sd) * safety})
+		}
 	}
-	c = b.prune(c, st)
-	gain, sd := b.lead(c, choice{b.control, c.scope})
-	return c, gain > sd
+	slices.SortStableFunc(all, func(c, d valued) int { return cmp.Compare(d.worth, c.worth) })
+	return all
 }

@@ -1,26 +1,8 @@
 package search
 
 import (
-	"cmp"
 	"math"
-	"math/bits"
 	"slices"
-
-	"nightjar/internal/list"
-)
-
-// Why launches fail is learned as regions: up to three bounds that hold
-// together, such as "batch at least 256 and memory fraction at least 0.9 and
-// load at least 64". A region that holds a success is ruled out. Of the rest,
-// those are likeliest that have few bounds and explain many failures. Since
-// memory grows with products of settings, a bound may also hold two knobs
-// together, so that less of one makes room for more of the other.
-const (
-	boundOdds    = 0.12 // of a region with one more bound
-	jointOdds    = 0.02 // of a bound on two knobs
-	controlOdds  = 0.4  // of a bound that the recipe itself lies within
-	explainsOdds = 6.0  // of a region that explains one more failure
-	mostRegions  = 48   // kept for each failure
 )
 
 // site is a combination at a point.
@@ -29,231 +11,118 @@ type site struct {
 	point int
 }
 
-// bound holds at some levels of a knob, or from some load or length upwards.
+// bound picks some levels of one knob, as bits.
 type bound struct {
-	knob         int // -1 for a bound on the point
-	levels       uint16
-	load, length float64
-	odds         float64
-	// joint, if set, gives levels for each level of the knob other.
-	joint []uint16
-	other int
+	knob   int
+	levels uint16
+	prior  float64
 }
 
-func (b bound) holds(x combo, load, length float64) bool {
-	if b.knob < 0 {
-		return load >= b.load && length >= b.length
-	}
-	if b.joint != nil {
-		return b.joint[x[b.other]]>>x[b.knob]&1 == 1
-	}
-	return b.levels>>x[b.knob]&1 == 1
-}
+func (c bound) holds(x combo) bool { return c.levels>>x[c.knob]&1 == 1 }
 
-type region struct {
-	bounds []bound
+// cause is a guess at why a launch failed: two bounds that hold together. They may be the same.
+type cause struct {
+	a, b   bound
 	chance float64
 }
 
-// hazards is what the launches so far say about which will fail.
-type hazards struct {
-	*space
-	worked, failed []site
-	causes         [][]region // for each unexplained failure, its rival explanations
+func (c cause) holds(x combo) bool { return c.a.holds(x) && c.b.holds(x) }
+
+// hazard is a failed combination with the causes that no sound launch rules out.
+type hazard struct {
+	x      combo
+	causes []cause
 }
 
-func learnHazards(sp *space, worked, failed []site) *hazards {
-	// What has also worked failed by accident.
-	failed = list.Filter(failed, func(f site) bool { return !ranAt(worked, f.x, f.point) })
-	h := &hazards{space: sp, worked: worked, failed: failed}
+type hazards []hazard
+
+const (
+	// The prior weights of causes, where one knob that is too high has 1.
+	tooLow, twoKnobs, unexplained = 0.3, 0.4, 0.03
+	// alsoExplains is how much likelier a cause is for each other failure that it explains.
+	alsoExplains = 5
+)
+
+func (b *belief) learnHazards(failed []site) hazards {
+	var all hazards
 	for _, f := range failed {
-		if h.inRegion(f.x, f.point) < 0.9 {
-			h.causes = append(h.causes, h.explain(f))
+		if slices.ContainsFunc(all, func(h hazard) bool { return h.x.equal(f.x) }) {
+			continue
 		}
-	}
-	return h
-}
-
-func ranAt(sites []site, x combo, points ...int) bool {
-	return slices.ContainsFunc(sites, func(s site) bool {
-		return slices.Equal(s.x, x) && slices.Contains(points, s.point)
-	})
-}
-
-// risk returns the chance that a combination fails at any of the points.
-func (h *hazards) risk(x combo, points ...int) float64 {
-	if ranAt(h.failed, x, points...) {
-		return 1
-	}
-	return h.inRegion(x, points...)
-}
-
-// successChance returns the chance that a combination works, allowing for causes that no
-// region describes: only failures of much the same combination put it near zero.
-func (h *hazards) successChance(x combo, points ...int) float64 {
-	risk := h.risk(x, points...)
-	if risk == 1 {
-		return 0
-	}
-	least := 0.3
-	for _, f := range h.failed {
-		apart := 0
-		for k := range x {
-			if f.x[k] != x[k] {
-				apart++
-			}
-		}
-		least *= 1 - 0.9/float64(max(apart*apart/2, 1))
-	}
-	return max(1-risk, least)
-}
-
-func (h *hazards) inRegion(x combo, points ...int) float64 {
-	load, length, risk := -1.0, -1.0, 0.0
-	for _, p := range points {
-		load = max(load, h.load[p])
-		length = max(length, h.length[p])
-	}
-	for _, regions := range h.causes {
-		chance := 0.0
-	next:
-		for _, r := range regions {
-			for _, b := range r.bounds {
-				if !b.holds(x, load, length) {
-					continue next
+		h, total := hazard{x: f.x}, unexplained
+		bounds := b.bounds(f.x)
+		for i, first := range bounds {
+			for _, second := range bounds[:i+1] {
+				c := cause{first, second, first.prior}
+				if first != second {
+					c.chance *= twoKnobs * second.prior
 				}
-			}
-			chance += r.chance
-		}
-		risk = max(risk, chance)
-	}
-	return risk
-}
-
-// boundsAround lists the bounds that a site lies just within.
-func (h *hazards) boundsAround(f site) []bound {
-	var all []bound
-	for k, d := range h.knobs {
-		var above, below uint16
-		only := uint16(1) << f.x[k]
-		for level, place := range d.place {
-			if place >= d.place[f.x[k]] {
-				above |= 1 << level
-			}
-			if place <= d.place[f.x[k]] {
-				below |= 1 << level
-			}
-		}
-		for _, levels := range slices.Compact([]uint16{above | only, only, below | only}) {
-			b := bound{knob: k, levels: levels, odds: boundOdds}
-			if levels&1 == 1 {
-				b.odds *= controlOdds
-			}
-			if bits.OnesCount16(levels) < len(d.place) {
-				all = append(all, b)
-			}
-		}
-	}
-	all = append(all, h.jointBounds(f)...)
-	if load := h.load[f.point]; load > slices.Min(h.load) {
-		all = append(all, bound{knob: -1, load: load, length: -1, odds: 2 * boundOdds})
-	}
-	if length := h.length[f.point]; length > slices.Min(h.length) {
-		all = append(all, bound{knob: -1, load: -1, length: length, odds: boundOdds})
-	}
-	return all
-}
-
-// jointBounds lists the bounds on a weighted sum of two numeric knobs' ranks.
-func (h *hazards) jointBounds(f site) []bound {
-	var all []bound
-	paired := h.knobs[:min(len(h.knobs), mostPairKnobs)]
-	for k, a := range paired {
-		for j, b := range paired[:k] {
-			if !a.ordered() || !b.ordered() || a.levels()+b.levels() == 4 {
-				continue
-			}
-			for i, w := range [][2]float64{{1, 1}, {2, 1}, {1, 2}, {1, -1}, {-1, 1}} {
-				sum := func(la, lb uint8) float64 { return w[0]*a.rank(la) + w[1]*b.rank(lb) }
-				joint := bound{
-					knob: k, other: j, joint: make([]uint16, b.levels()), odds: jointOdds / float64(1+2*min(i, 1)),
+				if first != second && first.knob == second.knob || c.holds(b.control) ||
+					slices.ContainsFunc(b.readings[f.point], func(r reading) bool { return c.holds(r.x) }) {
+					continue
 				}
-				for lb := range b.levels() {
-					for la := range a.levels() {
-						if sum(la, lb) > sum(f.x[k], f.x[j])-1e-9 {
-							joint.joint[lb] |= 1 << la
-						}
+				explained := 0.0
+				for _, other := range failed {
+					if c.holds(other.x) && !other.x.equal(f.x) {
+						explained++
 					}
 				}
-				all = append(all, joint)
+				c.chance *= math.Pow(alsoExplains, min(explained, 20))
+				total += c.chance
+				h.causes = append(h.causes, c)
+			}
+		}
+		for i := range h.causes {
+			h.causes[i].chance /= total
+		}
+		all = append(all, h)
+	}
+	return all
+}
+
+// bounds lists what could be wrong with each of x's levels: it is too high, too low, or the wrong value.
+func (sp *space) bounds(x combo) []bound {
+	var all []bound
+	for k, d := range sp.knobs {
+		above, below := bound{k, 0, 1}, bound{k, 0, tooLow}
+		for level := range d.levels() {
+			if level == x[k] || d.ordered() && d.place[level] > d.place[x[k]] {
+				above.levels |= 1 << level
+			}
+			if level == x[k] || d.ordered() && d.place[level] < d.place[x[k]] {
+				below.levels |= 1 << level
+			}
+		}
+		both := []bound{above, below}
+		if !d.ordered() {
+			both = both[:1]
+		}
+		for _, c := range both {
+			if x[k] == 0 {
+				c.prior *= tooLow // it is as the control has it
+			}
+			if c.levels != 1<<d.levels()-1 {
+				all = append(all, c)
 			}
 		}
 	}
 	return all
 }
 
-// goesWith reports whether a region may have both bounds. A joint one goes only
-// with those on the point.
-func (b bound) goesWith(earlier bound) bool {
-	return b.knob < 0 || b.knob != earlier.knob && b.joint == nil && earlier.joint == nil
-}
-
-// siteSet has one bit for each of some sites.
-type siteSet []uint64
-
-func (h *hazards) within(b bound, sites []site) siteSet {
-	set := make(siteSet, len(sites)/64+1)
-	for i, s := range sites {
-		if b.holds(s.x, h.load[s.point], h.length[s.point]) {
-			set[i/64] |= 1 << (i % 64)
+// survives returns the chance that x runs.
+func (hs hazards) survives(x combo) float64 {
+	chance := 1.0
+	for _, h := range hs {
+		if h.x.equal(x) {
+			return 0
 		}
-	}
-	return set
-}
-
-func inAll(sets []siteSet, which []int) int {
-	n := 0
-	for word := range sets[0] {
-		all := ^uint64(0)
-		for _, i := range which {
-			all &= sets[i][word]
-		}
-		n += bits.OnesCount64(all)
-	}
-	return n
-}
-
-// explain returns the likeliest regions around a failure.
-func (h *hazards) explain(f site) []region {
-	bounds := h.boundsAround(f)
-	var worked, failed []siteSet
-	for _, b := range bounds {
-		worked = append(worked, h.within(b, h.worked))
-		failed = append(failed, h.within(b, h.failed))
-	}
-	var regions []region
-	total := boundOdds * boundOdds * boundOdds // that it is none of these
-	var grow func(chosen []int, odds float64)
-	grow = func(chosen []int, odds float64) {
-		if len(chosen) > 0 && inAll(worked, chosen) == 0 {
-			r := region{chance: odds * math.Pow(explainsOdds, float64(min(inAll(failed, chosen)-1, 40)))}
-			for _, i := range chosen {
-				r.bounds = append(r.bounds, bounds[i])
-			}
-			regions = append(regions, r)
-			total += r.chance
-		}
-		for i, b := range bounds {
-			if n := len(chosen); n == 0 || n < 3 && i > chosen[n-1] && b.goesWith(bounds[chosen[n-1]]) {
-				grow(append(chosen, i), odds*b.odds)
+		risk := 0.0
+		for _, c := range h.causes {
+			if c.holds(x) {
+				risk += c.chance
 			}
 		}
+		chance = min(chance, 1-risk)
 	}
-	grow(make([]int, 0, 3), 1)
-	slices.SortStableFunc(regions, func(a, b region) int { return cmp.Compare(b.chance, a.chance) })
-	regions = regions[:min(len(regions), mostRegions)]
-	for i := range regions {
-		regions[i].chance /= total
-	}
-	return slices.DeleteFunc(regions, func(r region) bool { return r.chance < 1e-3 })
+	return chance
 }

@@ -29,6 +29,12 @@ func (x combo) with(knob int, level uint8) combo {
 	return y
 }
 
+func (x combo) equal(y combo) bool { return slices.Equal(x, y) }
+
+func (x combo) holds(pair [2]levelOf) bool {
+	return x[pair[0].knob] == pair[0].level && x[pair[1].knob] == pair[1].level
+}
+
 func (x combo) control() bool { return !slices.ContainsFunc(x, func(l uint8) bool { return l != 0 }) }
 
 // dimension is a knob as the search sees it.
@@ -61,6 +67,8 @@ type space struct {
 	ids    []tuner.PointID
 	// load and length place each point's load and prompt from -1 to 1.
 	load, length []float64
+	order        []int // the points, such that the first few span them all
+	control      combo
 	scopes       []scope // the first holds every point
 	clashes      [][2]levelOf
 }
@@ -71,17 +79,9 @@ type levelOf struct {
 }
 
 func (s Search) space() *space {
-	sp := &space{points: s.Recipe.Points, ids: tuner.IDs(s.Recipe.Points)}
-	var loads, lengths []float64
-	for _, p := range sp.points {
-		loads = append(loads, cmp.Or(float64(p.Conc), p.Rate))
-		lengths = append(lengths, float64(p.ISL))
-	}
-	sp.load = placed(loads)
-	sp.length = placed(lengths)
+	sp := spaceOf(s.Recipe.Points)
 	for _, knob := range s.searchedKnobs() {
-		if d := newDimension(knob, sp.points); slices.Contains(d.valid, true) &&
-			(len(d.When) == 0 || !s.Recipe.Uniform) {
+		if d := newDimension(knob, sp.points); slices.Contains(d.valid, true) && s.Recipe.Follows(d.When) {
 			sp.knobs = append(sp.knobs, d)
 		}
 	}
@@ -89,7 +89,7 @@ func (s Search) space() *space {
 		needed := slices.ContainsFunc(sp.knobs, func(d dimension) bool {
 			return slices.Equal(d.valid, tuner.Picked(when, sp.points))
 		})
-		if len(when) > 0 && s.Recipe.Uniform ||
+		if !s.Recipe.Follows(when) ||
 			len(when) > 1 && !needed && !slices.Contains(when, tuner.Clause{Field: tuner.FieldDPAttention}) {
 			continue
 		}
@@ -101,6 +101,7 @@ func (s Search) space() *space {
 		}
 		sp.scopes = append(sp.scopes, sc)
 	}
+	sp.control = make(combo, len(sp.knobs))
 	sp.findClashes()
 	return sp
 }
@@ -132,7 +133,7 @@ func (s Search) searchedKnobs() []knobs.Knob {
 		varied := slices.ContainsFunc(s.Probes, func(p Probe) bool { return levelIn(k, p.Change) > 0 })
 		optional := k.Promise > 0 && !hinted[k.Name] && !varied
 		if kept == mostKnobs || optional && kept >= fewestListedKnobs &&
-			(kept >= mostListedKnobs || 2*(options+len(k.Options)) > s.Budget) {
+			(kept >= mostListedKnobs || options+len(k.Options) > s.Budget/s.Panel) {
 			return true
 		}
 		kept++
@@ -270,21 +271,60 @@ func (sp *space) options() int {
 	return n
 }
 
-// heaviest returns those of the points that no other exceeds in both load and
-// length. What runs at these runs at all.
-func (sp *space) heaviest(points []int) []int {
-	var front []int
-	for _, p := range sp.heaviestFirst(points) {
-		if len(front) == 0 || sp.length[p] > sp.length[front[len(front)-1]] {
-			front = append(front, p)
-		}
+// spaceOf places some points, and orders them: the heaviest first, since it is the
+// likeliest to fail, and then always the one that is least like those before.
+func spaceOf(points []tuner.Point) *space {
+	sp := &space{points: points, ids: tuner.IDs(points)}
+	var loads, lengths []float64
+	var rest []int
+	for i, p := range points {
+		loads = append(loads, cmp.Or(float64(p.Conc), p.Rate))
+		lengths = append(lengths, float64(p.ISL))
+		rest = append(rest, i)
 	}
-	return front
+	sp.load = placed(loads)
+	sp.length = placed(lengths)
+	apart := func(p int) float64 {
+		least := math.MaxFloat64
+		for _, q := range sp.order {
+			least = min(least, sp.distance(p, q))
+		}
+		return least
+	}
+	for len(rest) > 0 {
+		next := slices.MaxFunc(rest, func(a, b int) int {
+			return cmp.Or(cmp.Compare(apart(a), apart(b)), cmp.Compare(sp.load[a]+sp.length[a], sp.load[b]+sp.length[b]))
+		})
+		sp.order = append(sp.order, next)
+		rest = slices.DeleteFunc(rest, func(p int) bool { return p == next })
+	}
+	return sp
 }
 
-// heaviestFirst orders points by how likely each is to exhaust memory.
-func (sp *space) heaviestFirst(points []int) []int {
-	return slices.SortedStableFunc(slices.Values(points), func(a, b int) int {
-		return cmp.Or(cmp.Compare(sp.load[b], sp.load[a]), cmp.Compare(sp.length[b], sp.length[a]))
-	})
+// distance says how unlike two points are.
+func (sp *space) distance(p, q int) float64 {
+	d := math.Abs(sp.load[p]-sp.load[q]) + math.Abs(sp.length[p]-sp.length[q])/2
+	if a, b := sp.points[p], sp.points[q]; a.Workers != b.Workers || a.Dataset != b.Dataset {
+		d++
+	}
+	return d
+}
+
+// pointsFor returns the first n points at which x is valid.
+func (sp *space) pointsFor(x combo, n int) []int {
+	points := list.Filter(sp.order, func(p int) bool { return sp.allows(x, p) })
+	return points[:min(len(points), n)]
+}
+
+// neighbours returns the combinations that differ from x in one knob.
+func (sp *space) neighbours(x combo) []combo {
+	var all []combo
+	for k, d := range sp.knobs {
+		for level := range d.levels() {
+			if level != x[k] {
+				all = append(all, x.with(k, level))
+			}
+		}
+	}
+	return all
 }

@@ -3,23 +3,25 @@ package searchsim
 import (
 	"flag"
 	"fmt"
+	"math"
 	"math/rand/v2"
-	"os"
-	"syscall"
+	"slices"
+	"sync"
 	"testing"
-	"text/tabwriter"
 	"time"
 
+	"gonum.org/v1/gonum/stat"
+
 	"nightjar/internal/test/noisemodel"
-	"nightjar/policies/engines"
+	"nightjar/policies"
 	"nightjar/tuner"
-	"nightjar/tuner/knobs"
 	"nightjar/tuner/search"
 )
 
 var (
 	recipeCount = flag.Int("search-recipes", 40, "simulated recipes in each row of BenchmarkSearch")
 	nullCount   = flag.Int("search-nights", 200, "nights of BenchmarkNullNights")
+	eachNight   = flag.Bool("search-each", false, "print how each night ended")
 	firstSeed   = flag.Uint64("search-seed", 1000, "seed of the first simulated recipe")
 )
 
@@ -44,83 +46,105 @@ func simulated(b *testing.B, draw func(uint64, int, noisemodel.Model) *Problem, 
 	return problems
 }
 
-// table prints the mean share of the best gain for each way to tune.
-type table struct {
-	*tabwriter.Writer
-	b        *testing.B
-	problems []*Problem
-	// idle counts the pull requests that move the knob with no effect.
-	pulls, idle int
+// tally sums up one way to tune over some recipes.
+type tally struct {
+	shares                []float64
+	hours, sweeps         float64
+	changes, broken, idle int
 }
 
-func newTable(b *testing.B, problems []*Problem) *table {
-	t := &table{Writer: tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0), b: b, problems: problems}
-	fmt.Fprintln(t, "method\tbudget in sweeps\tshare of best gain\ttarget\tchanges\twith the idle knob\tsweeps used\twaves")
-	return t
-}
-
-func (t *table) nightjar(sweeps int, wide bool, target float64) {
-	name, n := "Nightjar, proof included", float64(len(t.problems))
-	if wide {
-		name = fmt.Sprintf("Nightjar, proved within %d waves", mostWaves)
+func (t *tally) add(p *Problem, change tuner.Change, spent search.Means) {
+	t.hours += float64(spent.GPUHours)
+	t.sweeps += float64(spent.Measurements) / float64(len(p.Recipe.Points))
+	t.shares = append(t.shares, p.shareOf(change))
+	if change.Empty() {
+		return
 	}
-	var share, used, waves float64
-	pulls, idle := 0, 0
-	for i, p := range t.problems {
-		budget := sweeps * len(p.Recipe.Points)
-		night := p.Night(uint64(i), budget, func(s *search.Search) { s.Wide = wide })
-		if night.Measurements > budget {
-			t.b.Errorf("recipe %d took %d measurements of %d", i, night.Measurements, budget)
+	t.changes++
+	if p.BreaksGuard(change) {
+		t.broken++
+	}
+	if p.KeepsIdleKnob(change) {
+		t.idle++
+	}
+}
+
+func (t *tally) print(method string) {
+	n := float64(len(t.shares))
+	mean, sd := stat.MeanStdDev(t.shares, nil)
+	fmt.Printf("%-44s %5.1f%% ± %.1f of the best gain for %5.1f GPU-hours, %4.1f sweeps; of %d changes %d break a guard, %d hold the idle knob\n",
+		method, 100*mean, 100*sd/math.Sqrt(n), t.hours/n, t.sweeps/n, t.changes, t.broken, t.idle)
+}
+
+// nights prints what Nightjar's pull requests hold. Its cost includes the proof.
+func nights(b *testing.B, method string, problems []*Problem, budget func(*Problem) search.Means, wide bool) {
+	var t tally
+	for i, p := range problems {
+		night := p.Night(uint64(i), budget(p), func(s *search.Search) { s.Wide = wide })
+		if night.Spent.Measurements > budget(p).Measurements || night.Spent.GPUHours > 1.02*budget(p).GPUHours {
+			b.Errorf("recipe %d took %v of %v", i, night.Spent, budget(p))
 		}
-		used, waves = used+float64(night.Measurements)/float64(len(p.Recipe.Points))/n, waves+float64(night.Waves)/n
-		if night.Proved && (!wide || night.Waves <= mostWaves) {
-			share, pulls = share+p.Share(night)/n, pulls+1
-			if p.KeepsIdleKnob(night.Winner) {
-				idle++
+		if *eachNight {
+			fmt.Printf("%3d %.2f of %4.1f%% %3d probes %5.1f h: %s: %s\n",
+				i, p.shareOf(night.Winner), 100*p.BestGain(), len(night.Probes), night.Spent.GPUHours, night.Winner, night.Why)
+		}
+		if !night.Proved || wide && night.Waves > mostWaves {
+			night.Winner = tuner.Change{}
+		}
+		t.add(p, night.Winner, night.Spent)
+	}
+	t.print(method)
+}
+
+// studies prints what TPE's choices hold. It runs no proof, and so can lose none.
+func studies(b *testing.B, problems []*Problem, trials int) {
+	var t tally
+	for i, p := range problems {
+		change, spent := tpeSearch(b, p, rand.New(rand.NewPCG(uint64(i), 3)), trials)
+		t.add(p, change, spent)
+	}
+	t.print(fmt.Sprintf("TPE, %d trials and a run-off, no proof", trials))
+}
+
+// BenchmarkEngines prices searches in GPU-hours, on engines with queues, cliffs and a start-up.
+func BenchmarkEngines(b *testing.B) {
+	problems := sync.OnceValue(func() []*Problem {
+		return simulated(b, func(seed uint64, _ int, noise noisemodel.Model) *Problem { return Engine(seed, 0, noise) }, *recipeCount, 6)
+	})
+	row := func(startUp time.Duration, name string, run func(*testing.B)) {
+		b.Run(fmt.Sprintf("start-up=%v/%s", startUp, name), func(b *testing.B) {
+			for _, p := range problems() {
+				p.StartUp = startUp
 			}
-		}
+			run(b)
+		})
 	}
-	t.pulls, t.idle = t.pulls+pulls, t.idle+idle
-	fmt.Fprintf(t, "%s\t%d\t%.1f%%\t%s\t%d\t%d\t%.1f\t%.1f\n", name, sweeps, 100*share, against(100*target, share >= target), pulls, idle, used, waves)
+	within := func(startUp time.Duration, hours policies.GPUHours, wide bool) {
+		name := fmt.Sprintf("hours=%g,wide=%t", hours, wide)
+		row(startUp, name, func(b *testing.B) {
+			nights(b, "Nightjar, "+name, problems(), func(*Problem) search.Means { return GPUHours(hours) }, wide)
+		})
+	}
+	const usual = 10 * time.Minute
+	for _, hours := range []policies.GPUHours{75, 100, 150, policies.Default().Budget.AttemptGPUHours} {
+		within(usual, hours, false)
+	}
+	within(usual, 150, true)
+	within(10*time.Second, 75, false)
+	within(15*time.Minute, 150, false)
+	for _, trials := range []int{16, 28, 60} {
+		row(usual, fmt.Sprint("tpe=", trials), func(b *testing.B) { studies(b, problems(), trials) })
+	}
 }
 
-func against(target float64, met bool) string {
-	if met {
-		return fmt.Sprintf("%g%%: met", target)
+// BenchmarkSurfaces counts sweeps, on smooth surfaces whose launches are free.
+func BenchmarkSurfaces(b *testing.B) {
+	const sweeps, runOff = 40, 9
+	compare := func(b *testing.B, problems []*Problem) {
+		budget := func(p *Problem) search.Means { return Measurements(sweeps * len(p.Recipe.Points)) }
+		b.Run("nightjar", func(b *testing.B) { nights(b, "Nightjar, 40 sweeps", problems, budget, false) })
+		b.Run("tpe", func(b *testing.B) { studies(b, problems, sweeps-runOff) })
 	}
-	return fmt.Sprintf("%g%%: MISSED", target)
-}
-
-func (t *table) peer(name string, tune peer, sweeps int) {
-	share, changes, idle := 0.0, 0, 0
-	for i, p := range t.problems {
-		change := p.Change(tune(t.b, p, rand.New(rand.NewPCG(uint64(i), 3)), sweeps))
-		if share += p.TrueGain(change) / p.BestGain() / float64(len(t.problems)); !change.Empty() {
-			changes++
-		}
-		if p.KeepsIdleKnob(change) {
-			idle++
-		}
-	}
-	fmt.Fprintf(t, "%s, no proof\t%d\t%.1f%%\t\t%d\t%d\t%[2]d\t%[2]d\n", name, sweeps, 100*share, changes, idle)
-}
-
-func compare(b *testing.B, problems []*Problem) {
-	t := newTable(b, problems)
-	t.nightjar(40, false, 0.95)
-	t.nightjar(30, false, 0.90)
-	t.nightjar(40, true, 0.85)
-	t.peer("TPE", tpeSearch, 40)
-	t.peer("TPE", tpeSearch, 80)
-	t.peer("greedy", greedySearch, 40)
-	t.peer("random", randomSearch, 40)
-	if err := t.Flush(); err != nil {
-		b.Fatal(err)
-	}
-	fmt.Printf("The idle knob is in %d of Nightjar's %d pull requests (at most %s)\n", t.idle, t.pulls, against(5, 20*t.idle <= t.pulls))
-}
-
-func BenchmarkSearch(b *testing.B) {
 	b.Run("six-points", func(b *testing.B) { compare(b, simulated(b, Simulated, *recipeCount, 6)) })
 	b.Run("three-points", func(b *testing.B) { compare(b, simulated(b, Simulated, *recipeCount, 3)) })
 	b.Run("rugged", func(b *testing.B) { compare(b, simulated(b, Rugged, *recipeCount, 4)) })
@@ -132,70 +156,31 @@ func BenchmarkSearch(b *testing.B) {
 		fmt.Printf("%d starts on the llama.cpp grid that leave 3%% or more to gain, with %s noise\n", len(problems), noise.Name)
 		compare(b, problems)
 	})
-	b.Run("llama.cpp-busy-desktop", func(b *testing.B) {
-		// With 12% of noise, a small gain can be neither found nor proved.
-		problems := llamaGrid(0.5)
-		fmt.Printf("%d starts on the llama.cpp grid that leave 50%% or more to gain, with the grid's own noise\n", len(problems))
-		compare(b, problems)
-	})
 }
 
 func BenchmarkNullNights(b *testing.B) {
 	pulls, proofs, measurements := 0, 0, 0
 	for i, p := range simulated(b, Simulated, *nullCount, 3) {
 		p.Speed = func([]int, int) float64 { return 0 }
-		night := p.Night(uint64(i), 40*3, nil)
-		if measurements += night.Measurements; !night.Winner.Empty() {
+		night := p.Night(uint64(i), Measurements(40*3), nil)
+		if measurements += night.Spent.Measurements; !night.Winner.Empty() {
 			proofs++
 		}
 		if night.Proved {
 			pulls++
 		}
 	}
-	fmt.Printf("Where no knob does anything, %d of %d nights tried a proof and %d opened a pull request (at most %s); they used %.1f of 40 sweeps\n",
-		proofs, *nullCount, pulls, against(1, 100*pulls <= *nullCount), float64(measurements)/3/float64(*nullCount))
+	fmt.Printf("Where no knob does anything, %d of %d nights tried a proof and %d opened a pull request; they used %.1f of 40 sweeps\n",
+		proofs, *nullCount, pulls, float64(measurements)/3/float64(*nullCount))
 }
 
-// BenchmarkDecision times one step of a search of 8 knobs that holds 500
-// observations. The step chooses a whole wave.
+// BenchmarkDecision times the last step of a search of an engine, under the default cap.
 func BenchmarkDecision(b *testing.B) {
-	p := Simulated(*firstSeed, 6, noisemodel.Fitted())
-	for seed := *firstSeed; len(p.Start) < 8; seed++ {
-		p = Simulated(seed, 6, noisemodel.Fitted())
-	}
-	p.Noisy(new(noisemodel.Fitted().Cluster(rand.New(rand.NewPCG(1, 1)), 6, 0.1))) // so that it is not yet settled
-	s := search.Search{Recipe: p.Recipe, Knobs: knobs.Of(p.Recipe, engines.Knowledge{}), Policy: p.Policy, Budget: 1000}
-	rng := rand.New(rand.NewPCG(1, 2))
-	for i := range 500 {
-		levels := p.Start
-		if i >= 6 {
-			levels = nil
-			for _, knob := range p.Recipe.Tune {
-				levels = append(levels, rng.IntN(len(knob.Values)))
-			}
-		}
-		probe := search.Probe{Change: p.Change(levels), Points: tuner.IDs(p.Recipe.Points)[i%6:][:1], Wave: i / 20}
-		probe.Measurements, probe.Failed = p.Measure(rng, probe.Change, probe.Points)
-		s.Probes = append(s.Probes, probe)
-	}
-	const repeats = 5
-	before, chosen := processTime(b), 0
+	var last search.Search
+	night := Engine(*firstSeed, 10*time.Minute, noisemodel.Fitted()).Night(1, GPUHours(600), func(s *search.Search) { last = *s })
+	last.Probes = night.Probes[:slices.IndexFunc(night.Probes, func(p search.Probe) bool { return p.RunOff })-1]
 	for b.Loop() {
-		for range repeats {
-			chosen = len(s.Next().Probes)
-		}
+		last.Next()
 	}
-	if chosen < 2 {
-		b.Fatalf("the step chose %d measurements, so it skipped most of the work", chosen)
-	}
-	b.ReportMetric(float64((processTime(b)-before).Milliseconds())/float64(repeats*b.N), "cpu-ms/step")
-	b.ReportMetric(float64(chosen), "measurements/step")
-}
-
-func processTime(b *testing.B) time.Duration {
-	var usage syscall.Rusage
-	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
-		b.Fatal(err)
-	}
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	b.ReportMetric(float64(len(last.Probes)), "launches")
 }

@@ -85,9 +85,9 @@ func llamaGrid(leastGain float64) []*Problem {
 			}
 			return truth[cell(levels)][point]
 		}
-		p.Launch = func(rng *rand.Rand, levels []int) func(int) tuner.Metrics {
+		p.Launch = func(rng *rand.Rand, levels []int) func(int, tuner.Length) tuner.Metrics {
 			noise := residuals[rng.IntN(len(residuals))]
-			return func(i int) tuner.Metrics {
+			return func(i int, _ tuner.Length) tuner.Metrics {
 				return tuner.Metrics{policies.Throughput: math.Exp(p.Speed(levels, i) + noise[i])}
 			}
 		}

@@ -1,6 +1,7 @@
 package searchsim
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -12,101 +13,109 @@ import (
 
 	"nightjar/policies"
 	"nightjar/tuner"
+	"nightjar/tuner/search"
 )
 
-// peer is another way to tune. It spends every sweep on its search, proves
-// nothing, and returns the combination that it would ship.
-type peer func(tb testing.TB, p *Problem, rng *rand.Rand, sweeps int) []int
-
-// sweep returns the mean logarithm of throughput, or minus infinity for a failure.
-func (p *Problem) sweep(rng *rand.Rand, levels []int) float64 {
-	done, failed := p.Measure(rng, p.Change(levels), tuner.IDs(p.Recipe.Points))
-	if failed {
-		return math.Inf(-1)
-	}
-	sum := 0.0
-	for _, m := range done {
-		sum += math.Log(m.Metrics[policies.Throughput])
-	}
-	return sum / float64(len(done))
+// study is a search by whole sweeps. It is given the guards, and each trial's best condition.
+type study struct {
+	*Problem
+	rng    *rand.Rand
+	spent  search.Means
+	trials []*trial // the control's first
 }
 
-func randomSearch(_ testing.TB, p *Problem, rng *rand.Rand, sweeps int) []int {
-	best, most := p.Start, p.sweep(rng, p.Start)
-	for range sweeps - 1 {
-		var levels []int
-		for _, knob := range p.Recipe.Tune {
-			levels = append(levels, rng.IntN(len(knob.Values)))
-		}
-		if got := p.sweep(rng, levels); got > most {
-			best, most = levels, got
-		}
-	}
-	return best
+// trial is a combination with its sweeps.
+type trial struct {
+	levels []int
+	sweeps [][]tuner.Measurement
+	failed bool
 }
 
-// greedySearch follows Hyperloom's rule. It changes one knob at a time, and
-// keeps a value that beats a bar, which falls with each cycle, and then half of
-// that bar in a second sweep.
-func greedySearch(_ testing.TB, p *Problem, rng *rand.Rand, sweeps int) []int {
-	best, most := p.Start, p.sweep(rng, p.Start)
-	for cycle := 1.0; ; cycle++ {
-		bar := 0.001 + 0.009/cycle
-		for _, k := range rng.Perm(len(best)) {
-			for level := range p.Recipe.Tune[k].Values {
-				if sweeps < 3 {
-					return best
-				}
-				if level == best[k] {
-					continue
-				}
-				levels := slices.Clone(best)
-				levels[k], sweeps = level, sweeps-1
-				if p.sweep(rng, levels) > most+bar {
-					sweeps--
-					if again := p.sweep(rng, levels); again > most+bar/2 {
-						best, most = levels, again
-					}
-				}
-			}
-		}
-	}
+func (s *study) sweep(t *trial) {
+	done, took, failed := s.Measure(s.rng, s.Change(t.levels), tuner.Launch{Points: s.Recipe.Points})
+	s.spent.Measurements += len(s.Recipe.Points)
+	s.spent.GPUHours += s.gpuHours(took)
+	t.sweeps = append(t.sweeps, done)
+	t.failed = t.failed || failed
 }
 
-// tpeSearch is goptuna's port of Optuna's default sampler. It starts with the
-// recipe itself, and is told that a failure is a bad result.
-func tpeSearch(tb testing.TB, p *Problem, rng *rand.Rand, sweeps int) []int {
-	study, err := goptuna.CreateStudy("tpe", goptuna.StudyOptionLogger(nil),
+func (t *trial) typical(point int) tuner.Metrics {
+	ms := tuner.Metrics{}
+	for m := range t.sweeps[0][point].Metrics {
+		sum := 0.0
+		for _, sweep := range t.sweeps {
+			sum += math.Log(sweep[point].Metrics[m])
+		}
+		ms[m] = math.Exp(sum / float64(len(t.sweeps)))
+	}
+	return ms
+}
+
+// score is a trial's gain under its best condition, less a price for passing a share of the margins.
+func (s *study) score(t *trial, price, share float64) (float64, tuner.Condition) {
+	if t.failed {
+		return -1, nil
+	}
+	var steps []float64
+	for i := range s.Recipe.Points {
+		control, candidate := s.trials[0].typical(i), t.typical(i)
+		step := math.Log(candidate[policies.Throughput] / control[policies.Throughput])
+		steps = append(steps, step-price*s.breach(control, candidate, i, share))
+	}
+	best := slices.MaxFunc(s.scopes(), func(a, b scope) int { return cmp.Compare(a.mean(steps), b.mean(steps)) })
+	return max(best.mean(steps), -1), best.when
+}
+
+// tpeSearch is goptuna's port of Optuna's default sampler. After the control and its
+// trials it runs the best three and the control twice more, and chooses by hard
+// guards at 0.9 of their margins. It proves nothing.
+func tpeSearch(tb testing.TB, p *Problem, rng *rand.Rand, trials int) (tuner.Change, search.Means) {
+	const softPrice, hardPrice = 2, 1e6
+	sampler, err := goptuna.CreateStudy("tpe", goptuna.StudyOptionLogger(nil),
 		goptuna.StudyOptionSampler(tpe.NewSampler(tpe.SamplerOptionSeed(rng.Int64()))))
 	if err != nil {
 		tb.Fatal(err)
 	}
-	home := p.sweep(rng, p.Start)
-	best, most := p.Start, home
-	err = study.Optimize(func(trial goptuna.Trial) (float64, error) {
-		var levels []int
+	s := &study{Problem: p, rng: rng, trials: []*trial{{levels: p.Start}}}
+	s.sweep(s.trials[0])
+	err = sampler.Optimize(func(asked goptuna.Trial) (float64, error) {
+		t := &trial{}
 		for _, knob := range p.Recipe.Tune {
-			level, err := suggest(&trial, knob)
+			level, err := suggest(&asked, knob)
 			if err != nil {
 				return 0, err
 			}
-			levels = append(levels, level)
+			t.levels = append(t.levels, level)
 		}
-		got := p.sweep(rng, levels)
-		if got > most {
-			best, most = levels, got
-		}
-		return min(home-got, 1), nil
-	}, sweeps-1)
+		s.sweep(t)
+		s.trials = append(s.trials, t)
+		score, _ := s.score(t, softPrice, 1)
+		return -score, nil
+	}, trials)
 	if err != nil {
 		tb.Fatal(err)
 	}
-	return best
+	scores := map[*trial]float64{}
+	for _, t := range s.trials {
+		scores[t], _ = s.score(t, 10*softPrice, 1)
+	}
+	slices.SortStableFunc(s.trials[1:], func(a, b *trial) int { return cmp.Compare(scores[b], scores[a]) })
+	var best tuner.Change
+	most := 0.0
+	for _, t := range s.trials[:4] {
+		s.sweep(t)
+		s.sweep(t)
+		if score, when := s.score(t, hardPrice, 0.9); score > most {
+			best, most = p.Change(t.levels), score
+			best.When = when
+		}
+	}
+	return best, s.spent
 }
 
 // suggest tells the sampler which knobs' values are in order.
 func suggest(trial *goptuna.Trial, knob tuner.Choice) (int, error) {
-	if _, err := strconv.Atoi(knob.Values[0]); err == nil {
+	if _, err := strconv.ParseFloat(knob.Values[0], 64); err == nil {
 		return trial.SuggestInt(knob.Name, 0, len(knob.Values)-1)
 	}
 	value, err := trial.SuggestCategorical(knob.Name, knob.Values)

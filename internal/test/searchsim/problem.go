@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"nightjar/internal/test/noisemodel"
 	"nightjar/policies"
@@ -28,7 +29,14 @@ type Problem struct {
 	Speed func(levels []int, point int) float64 // the logarithm of throughput
 	Fails func(levels []int, point int) bool
 	// Launch draws one launch's measurements, as a function of the point.
-	Launch func(rng *rand.Rand, levels []int) func(point int) tuner.Metrics
+	Launch func(rng *rand.Rand, levels []int) func(point int, length tuner.Length) tuner.Metrics
+	// Truth, if set, gives a point's figures without noise. Then they bind as guards,
+	// and a point takes as long as its requests do. Otherwise it takes a minute.
+	Truth   func(levels []int, point int) tuner.Metrics
+	StartUp time.Duration
+
+	best    float64
+	margins [][]margin // by point
 }
 
 // Levels returns where a change leaves each knob.
@@ -66,36 +74,105 @@ func (p *Problem) TrueGain(c tuner.Change) float64 {
 	return math.Expm1(sum / float64(len(p.Recipe.Points)))
 }
 
-// BestGain enumerates every combination that runs at all points.
+// BestGain enumerates every combination that runs at all points and keeps the
+// guards, under every condition that the recipe can follow.
 func (p *Problem) BestGain() float64 {
-	best, home := math.Inf(-1), 0.0
-	for i := range p.Recipe.Points {
-		home += p.Speed(p.Start, i)
+	if p.best > 0 {
+		return p.best
 	}
+	best, scopes := 0.0, p.scopes()
+	steps := make([]float64, len(p.Recipe.Points))
+	candidates := make([]tuner.Metrics, len(steps))
+	var controls []tuner.Metrics
+	for i := 0; p.Truth != nil && i < len(steps); i++ {
+		controls = append(controls, p.Truth(p.Start, i))
+	}
+combinations:
 	for levels := range combinations(p.Recipe.Tune) {
-		sum := 0.0
-		for i := range p.Recipe.Points {
-			if sum += p.Speed(levels, i); p.Fails(levels, i) {
-				sum = math.Inf(-1)
+		if p.Idle >= 0 && levels[p.Idle] != p.Start[p.Idle] {
+			continue
+		}
+		for i := range steps {
+			switch {
+			case p.Fails(levels, i):
+				continue combinations
+			case p.Truth == nil:
+				steps[i] = p.Speed(levels, i) - p.Speed(p.Start, i)
+			default:
+				candidates[i] = p.Truth(levels, i)
+				steps[i] = math.Log(candidates[i][policies.Throughput] / controls[i][policies.Throughput])
 			}
 		}
-		best = max(best, sum)
+		if !slices.ContainsFunc(scopes, func(s scope) bool { return s.mean(steps) > best }) {
+			continue
+		}
+		for i, control := range controls {
+			if p.breach(control, candidates[i], i, 1) > 0 {
+				steps[i] = math.Inf(-1)
+			}
+		}
+		for _, s := range scopes {
+			best = max(best, s.mean(steps))
+		}
 	}
-	return math.Expm1((best - home) / float64(len(p.Recipe.Points)))
+	if p.Truth != nil {
+		p.best = math.Expm1(best) // an engine is not rescaled once it is drawn
+	}
+	return math.Expm1(best)
+}
+
+// scope is a condition with the points that it picks.
+type scope struct {
+	when   tuner.Condition
+	picked []bool
+}
+
+func (s scope) mean(steps []float64) float64 {
+	sum := 0.0
+	for i, step := range steps {
+		if s.picked[i] {
+			sum += step
+		}
+	}
+	return sum / float64(len(steps))
+}
+
+func (p *Problem) scopes() []scope {
+	var scopes []scope
+	for _, when := range tuner.Conditions(p.Recipe.Points) {
+		if len(when) < 2 && p.Recipe.Follows(when) {
+			scopes = append(scopes, scope{when, tuner.Picked(when, p.Recipe.Points)})
+		}
+	}
+	return scopes
 }
 
 // Measure is one launch. It stops at the first point that fails.
-func (p *Problem) Measure(rng *rand.Rand, c tuner.Change, ids []tuner.PointID) (done []tuner.Measurement, failed bool) {
+func (p *Problem) Measure(rng *rand.Rand, c tuner.Change, l tuner.Launch) (done []tuner.Measurement, took time.Duration, failed bool) {
 	levels := p.Levels(c)
 	read := p.Launch(rng, levels)
-	for _, id := range ids {
-		i := slices.Index(tuner.IDs(p.Recipe.Points), id)
+	took = p.StartUp
+	for _, point := range l.Points {
+		i := slices.Index(p.Recipe.Points, point)
 		if p.Fails(levels, i) {
-			return done, true
+			return done, took, true
 		}
-		done = append(done, tuner.Measurement{Point: p.Recipe.Points[i], Metrics: read(i)})
+		m := tuner.Measurement{Point: point, Metrics: read(i, l.Length(point)), Took: time.Minute, Length: l.Length(point)}
+		if p.Truth != nil {
+			requests := float64(point.FullRequests())*m.Length.Share() + float64(point.Conc) // with a warm-up
+			perSecond := m.Metrics[policies.Throughput] * float64(point.GPUs()) / float64(point.OSL)
+			m.Took = time.Duration(requests / perSecond * float64(time.Second))
+		}
+		if took += m.Took; len(done) == 0 && p.Recipe.LaunchPerPoint {
+			m.Took += p.StartUp
+		}
+		done = append(done, m)
 	}
-	return done, false
+	return done, took, false
+}
+
+func (p *Problem) gpuHours(d time.Duration) policies.GPUHours {
+	return policies.GPUHours(float64(p.Recipe.Points[0].GPUs()) * d.Hours())
 }
 
 // New returns a recipe with the knobs at their start, on which nothing
@@ -117,12 +194,12 @@ func New(points int, start []int, tune ...tuner.Choice) *Problem {
 
 // Noisy sets the noise, which is none for nil.
 func (p *Problem) Noisy(cluster *noisemodel.Cluster) {
-	p.Launch = func(rng *rand.Rand, levels []int) func(int) tuner.Metrics {
+	p.Launch = func(rng *rand.Rand, levels []int) func(int, tuner.Length) tuner.Metrics {
 		offsets := make([]noisemodel.Offset, len(p.Recipe.Points))
 		if cluster != nil {
 			offsets = cluster.Launch(rng)
 		}
-		return func(i int) tuner.Metrics {
+		return func(i int, _ tuner.Length) tuner.Metrics {
 			return offsets[i].Faster(p.Speed(levels, i)).Metrics(100 * float64(p.Recipe.Points[i].Conc))
 		}
 	}
@@ -217,9 +294,9 @@ func (p *Problem) KeepsIdleKnob(c tuner.Change) bool {
 // Gaussian sets a normal noise: one part for each measurement, and one that a
 // whole launch shares.
 func (p *Problem) Gaussian(each, shared float64) {
-	p.Launch = func(rng *rand.Rand, levels []int) func(int) tuner.Metrics {
+	p.Launch = func(rng *rand.Rand, levels []int) func(int, tuner.Length) tuner.Metrics {
 		offset := shared * rng.NormFloat64()
-		return func(i int) tuner.Metrics {
+		return func(i int, _ tuner.Length) tuner.Metrics {
 			speed := p.Speed(levels, i) + offset + each*rng.NormFloat64()
 			return tuner.Metrics{policies.Throughput: 100 * float64(p.Recipe.Points[i].Conc) * math.Exp(speed)}
 		}
