@@ -36,12 +36,12 @@ type Pairing struct {
 // have: dropping the worse of two layouts would then read as a gain.
 func PairPoints(control, candidate []Point) Pairing {
 	control, candidate = distinct(control), distinct(candidate)
+	fresh := without(candidate, IDs(control))
 	partners := map[PointID]Point{}
-	for _, p := range Pick(candidate, IDs(control)) {
+	for _, p := range without(candidate, IDs(fresh)) {
 		partners[p.ID()] = p
 	}
 	var possible []Pair
-	fresh := without(candidate, IDs(control))
 	for _, p := range without(control, IDs(candidate)) {
 		for _, q := range fresh {
 			if p.sameRay(q) {
@@ -106,7 +106,11 @@ func distinct(points []Point) []Point {
 }
 
 func without(points []Point, ids []PointID) []Point {
-	return list.Filter(points, func(p Point) bool { return !slices.Contains(ids, p.ID()) })
+	ids = slices.Sorted(slices.Values(ids))
+	return list.Filter(points, func(p Point) bool {
+		_, found := slices.BinarySearch(ids, p.ID())
+		return !found
+	})
 }
 
 // compareLikeness orders pairs from the most alike, whatever order their points were listed in.

@@ -144,30 +144,35 @@ func PlaceUnpaired(j *tuner.Judgement, pairing tuner.Pairing, launches []tuner.R
 		_, candidate := e.typical(p.ID())
 		j.Added = append(j.Added, tuner.Unpaired{Point: p, Metrics: candidate})
 	}
-	all := slices.Concat(j.Curve(tuner.Control), j.Curve(tuner.Candidate))
+	if len(j.Added) == 0 {
+		return
+	}
+	curves := map[string][]tuner.Metrics{}
+	for _, m := range slices.Concat(j.Curve(tuner.Control), j.Curve(tuner.Candidate)) {
+		curves[m.Point.Workload()] = append(curves[m.Point.Workload()], m.Metrics.OverAllGPUs(m.Point))
+	}
 	for i, added := range j.Added {
-		j.Added[i].Standing = standing(tuner.Measurement{Point: added.Point, Metrics: added.Metrics}, all)
+		j.Added[i].Standing = standing(added.Metrics.OverAllGPUs(added.Point), curves[added.Point.Workload()])
 	}
 }
 
-// standing says whether any point of the same workload is as good on both axes, and better on one.
-func standing(m tuner.Measurement, all []tuner.Measurement) tuner.Standing {
-	if !m.Metrics.Usable() {
+// standing says whether any of the others is as good on both axes, and better on one.
+func standing(own tuner.Metrics, others []tuner.Metrics) tuner.Standing {
+	if !own.Usable() {
 		return tuner.Unmeasured
 	}
-	own := m.Metrics.OverAllGPUs(m.Point)
 	if _, ok := own.Reading(policies.Interactivity); !ok {
 		return tuner.Unplaced
 	}
-	for _, other := range all {
-		pair := armPair{own, other.Metrics.OverAllGPUs(other.Point)}
+	for _, other := range others {
+		pair := armPair{own, other}
 		speed, otherSpeed, timed := pair.readings(policies.Interactivity)
 		rate, otherRate, counted := pair.readings(policies.Throughput)
 		if !counted {
 			rate, otherRate, counted = pair.readings(policies.TotalThroughput)
 		}
 		beaten := otherSpeed >= speed && otherRate >= rate && (otherSpeed > speed || otherRate > rate)
-		if timed && counted && beaten && other.Point.Workload() == m.Point.Workload() {
+		if timed && counted && beaten {
 			return tuner.Dominated
 		}
 	}
