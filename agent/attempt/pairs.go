@@ -141,7 +141,7 @@ func rangeLaunches(t *store.Trial, o tuner.Official) []tuner.Launch {
 	known := published(o)
 	control, candidate := t.Control.Launch(tuner.Control, nil), t.Candidate.Launch(tuner.Candidate, nil)
 	candidate.Points = t.Pairing.Added
-	if !t.Alone {
+	if !t.Alone && t.Control.Recipe == nil { // a sibling keeps its points
 		control.Points = list.Filter(t.Pairing.Lost, func(p tuner.Point) bool { return known[p.ID()] == nil })
 	}
 	return slices.DeleteFunc([]tuner.Launch{control, candidate}, func(l tuner.Launch) bool { return len(l.Points) == 0 })

@@ -228,7 +228,8 @@ func CountedGPUs(m tuner.Match, k engines.Knowledge) error {
 		p, q := pair.Control, pair.Candidate
 		relaid := p.Workers != q.Workers || p.Decode != q.Decode || m.New()
 		// Such a row states its own layout, and lint holds the settings to that.
-		if relaid && !after.Resizable {
+		// So does one whose settings were kept outside the repository until now.
+		if (relaid || len(before.At(p.ID()).Args) == 0 && p.MultiNode) && !after.Resizable {
 			continue
 		}
 		for _, role := range roles {
