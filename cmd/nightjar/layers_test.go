@@ -27,7 +27,7 @@ var layers = [][]string{
 	{"tuner"},
 	{"tuner/stat", "tuner/knobs", "tuner/search/bayes"},
 	{"tuner/judge", "tuner/cost"},
-	{"tuner/search"},
+	{"tuner/search", "tuner/bisect"},
 	{"store"},
 	{"internal/git", "internal/report"},
 	{"agent/seam"},
