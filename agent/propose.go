@@ -92,7 +92,9 @@ func (l *loop) begin(p plan.Proposal, night store.NightID, name string) error {
 	t := l.newAttempt(p.Kind, p.Recipes, p.Change)
 	return l.turn(t, func() {
 		t.Why = p.Reasons
-		t.Fallbacks = p.Fallbacks
+		if p.Recheck != nil {
+			t.Bisect("", p.Recheck)
+		}
 		t.Progress()
 		t.Log("Proposed: %s", strings.Join(p.Reasons, "; "))
 		t.Also(func(tx *store.Tx) {

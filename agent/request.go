@@ -225,7 +225,11 @@ func (k *kit) successor(ctx context.Context, old *store.Attempt) (*task, error) 
 	if recipes, err = base.Find(old.Keys); err != nil {
 		return nil, err
 	}
-	return k.newAttempt(kind, recipes, change), nil
+	t := k.newAttempt(kind, recipes, change)
+	if kind == store.KindBisect && old.Bisections[0].Cause == nil && len(recipes) == 1 {
+		t.Bisect(old.Bisections[0].Good, nil)
+	}
+	return t, nil
 }
 
 // link makes a new attempt the retry of an old one.

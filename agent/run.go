@@ -32,6 +32,8 @@ func (k *kit) requestRun(ctx context.Context, r store.Request) (decision, error)
 	switch {
 	case r.Calibrate:
 		t = k.newAttempt(store.KindCalibration, recipes, tuner.Change{})
+	case r.Bisect:
+		t, refusal = k.newBisection(ctx, base, recipes[0], r)
 	case !r.Change.Empty():
 		t = k.newAttempt(store.KindChange, recipes, r.Change)
 		inForce, refusal = k.applicable(base, recipes, r.Change)
@@ -44,10 +46,13 @@ func (k *kit) requestRun(ctx context.Context, r store.Request) (decision, error)
 		if control.Paused {
 			return o, errPaused
 		}
-		if !r.Change.Empty() {
-			if o.about, err = l.earlier(recipes, r.Change, inForce); err != nil {
-				return o, err
-			}
+		if r.Bisect {
+			o.about, err = l.earlierBisection(t)
+		} else if !r.Change.Empty() {
+			o.about, err = l.earlier(recipes, r.Change, inForce)
+		}
+		if err != nil {
+			return o, err
 		}
 		if t != nil && o.about == 0 {
 			if refusal != nil {
@@ -147,7 +152,7 @@ func (l *loop) earlier(recipes []tuner.Recipe, change tuner.Change, inForce bool
 	held := slices.ContainsFunc(l.tasks, func(t *task) bool { return t.Proposing() && slices.Contains(t.Recipes(), keys[0]) })
 	now := tuner.Fingerprints(recipes)
 	switch {
-	case old == nil:
+	case old == nil, old.State == store.Checked:
 	case old.State == store.Closed && old.Ending.Reason == store.ReasonDuplicate && !held:
 	case old.State == store.Merged && !inForce && !maps.Equal(merged(old), now):
 	case old.State == store.Closed && !inForce && !maps.Equal(old.Fingerprints, now):

@@ -101,7 +101,7 @@ func (l *loop) perform(t *task, action attempt.Action) workErrand {
 			}, err
 		}
 	}
-	return nil
+	return k.lookUpImages(t, action)
 }
 
 // consult asks the advisor, if there is one and the night has tokens left. The attempt goes on without it if it fails.

@@ -56,7 +56,7 @@ type Attempt struct {
 	Search     *Search      `json:"search,omitempty"`
 	Next       *Pending     `json:"next,omitempty"` // the candidate that preflight is to make
 	Candidates []Candidate  `json:"candidates,omitempty"`
-	Fallbacks  []string     `json:"fallbacks,omitempty"` // older images to try if the newest fails
+	Bisections []Bisection  `json:"bisections,omitempty"`
 	Pull       *Pull        `json:"pull,omitempty"`
 
 	// Owed says that a person asked for it, and a pause or another attempt has held it up.

@@ -19,6 +19,7 @@ const (
 	FromNarrowing Origin = "narrowing" // limited to the points that gain
 	FromNewBase   Origin = "new-base"  // the recipe changed underneath it
 	FromDeferred  Origin = "deferred"  // tuning flags on top of a proven bump
+	FromBisection Origin = "bisection" // the last good image, or one that is rid of a known harm
 	FromBumpAlone Origin = "bump"      // the proven bump, after its tuning flags failed
 )
 
@@ -42,6 +43,10 @@ type Candidate struct {
 	Commit   tuner.Commit `json:"commit"`
 	Diff     string       `json:"diff,omitempty"`
 	Cautions []string     `json:"cautions,omitempty"`
+	// Digest is what the image's tag stood for at preflight, if the recipe does not pin it.
+	// It is Unconfirmed until the registry has been asked again, after the rounds.
+	Digest      string `json:"digest,omitempty"`
+	Unconfirmed bool   `json:"unconfirmed,omitempty"`
 	// Losses say what a request may no longer be. They head every report.
 	Losses    []string `json:"losses,omitempty"`
 	Eval      bool     `json:"eval,omitempty"`       // whether accuracy is at stake

@@ -36,6 +36,9 @@ type Request struct {
 	Keys      []tuner.Key  `json:"keys,omitempty"`
 	Change    tuner.Change `json:"change,omitzero"`
 	Calibrate bool         `json:"calibrate,omitempty"`
+	// Bisect asks for the image to blame, after Good or else the recipe's, and up to that of Change.
+	Bisect bool   `json:"bisect,omitempty"`
+	Good   string `json:"good,omitempty"`
 
 	// Remote marks one that came over HTTP.
 	Remote bool `json:"remote,omitempty"`

@@ -8,11 +8,12 @@ const (
 	KindChange      Kind = "change"      // prove a given change
 	KindSearch      Kind = "search"      // find a change, then prove it
 	KindCheck       Kind = "check"       // judge someone else's pull request
+	KindBisect      Kind = "bisect"      // find the image that brought a harm, then prove the last good one
 	KindCalibration Kind = "calibration" // measure the control against itself
 )
 
 // Proposes reports whether the kind leads to a pull request of Nightjar's.
-func (k Kind) Proposes() bool { return k == KindChange || k == KindSearch }
+func (k Kind) Proposes() bool { return k == KindChange || k == KindSearch || k == KindBisect }
 
 // State is how far an attempt has come.
 type State string

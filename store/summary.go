@@ -31,6 +31,7 @@ type Summary struct {
 
 	Results []Result `json:"results,omitempty"` // of each recipe that has had a round
 	Awaits  Override `json:"awaits,omitempty"`  // what a person could accept
+	Bisect  *Pair    `json:"bisect,omitempty"`
 
 	RetriedAs ID        `json:"retried_as,omitempty"`
 	RetryOf   ID        `json:"retry_of,omitempty"`
@@ -64,7 +65,7 @@ func (a *Attempt) Summary() Summary {
 	s := Summary{
 		ID: a.ID, Kind: a.Kind, Recipes: a.Recipes(), State: a.State, Activity: a.Activity, Left: a.Left, Change: a.Change(),
 		Measurements: a.Measurements, Cost: a.Cost, RetryOf: a.RetryOf, Night: a.Night, Created: a.Created, Moved: a.Moved,
-		Results: a.results(), Awaits: a.Awaits(), RetriedAs: a.RetriedAs,
+		Results: a.results(), Awaits: a.Awaits(), RetriedAs: a.RetriedAs, Bisect: a.Blamed(),
 	}
 	if a.Ending != nil {
 		s.Reason, s.Activity = a.Ending.Reason, a.Ending.Detail

@@ -27,7 +27,10 @@ const (
 	ForCanary   Purpose = "canary"
 	ForSearch   Purpose = "search"
 	ForProof    Purpose = "proof"
-	ForRange    Purpose = "range" // the points that only one arm has
+	// A bisection probes images, and then confirms a pair of them.
+	ForBisection    Purpose = "bisection"
+	ForConfirmation Purpose = "confirmation"
+	ForRange        Purpose = "range" // the points that only one arm has
 )
 
 // JobKey names a job among those of every store. It holds only lower-case

@@ -70,6 +70,8 @@ type Recipe struct {
 	ImageOnly bool `json:"image_only,omitempty"`
 	// ImageUse says what would notice another image.
 	ImageUse ImageUse `json:"image_use,omitempty"`
+	// Serve is the command that its flags are added to, where it has one.
+	Serve string `json:"serve,omitempty"`
 	// TagOnly is set where the recipe's launcher may not take a digest beside a tag.
 	TagOnly bool `json:"tag_only,omitempty"`
 	// ImageLine is the line of the defining file that names the image, or 0.

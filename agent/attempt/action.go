@@ -90,6 +90,7 @@ type Prepared struct {
 	Matches  []tuner.Match // of a Head: each recipe that it changes or adds
 	Diff     string
 	Cautions []string
+	Digest   string // of the image, if the registry was asked
 	Refusal  string // why the change cannot be made
 
 	// Obstacle closes the attempt, whichever candidate it is at.

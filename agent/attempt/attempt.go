@@ -6,8 +6,8 @@
 // attempt in memory only, and notes in its Journal what must be saved with it.
 //
 // states.go has the table of states. What sets one kind of attempt apart is in
-// that kind's file: change.go, search.go, check.go and calibration.go. What they
-// share is the trial, in trial.go.
+// that kind's file: change.go, search.go, check.go, bisect.go and calibration.go.
+// What they share is the trial, in trial.go.
 package attempt
 
 import (
@@ -73,7 +73,16 @@ var kinds = map[store.Kind]kind{
 	store.KindChange:      change{},
 	store.KindSearch:      searching{},
 	store.KindCheck:       check{},
+	store.KindBisect:      change{},
 	store.KindCalibration: calibration{},
+}
+
+// kind returns what decides for the attempt now.
+func (a *Attempt) kind() kind {
+	if b := a.Bisecting(); b != nil {
+		return bisection{b}
+	}
+	return kinds[a.Kind]
 }
 
 // New returns a proposed attempt. The token must be random; saving gives it an ID.
@@ -100,11 +109,14 @@ func (a *Attempt) Decide() Action {
 		if a.Running() || a.Blocked() {
 			return nil // the last candidate's jobs end first
 		}
-		return kinds[a.Kind].prepare(a)
+		return a.kind().prepare(a)
 	case store.Baseline, store.Searching, store.Measuring:
-		return kinds[a.Kind].measure(a)
+		return a.kind().measure(a)
 	case store.Judged:
-		return kinds[a.Kind].conclude(a)
+		if c := a.Latest(); c.Unconfirmed {
+			return Resolve{c.Change.Image}
+		}
+		return a.kind().conclude(a)
 	default:
 		return nil
 	}

@@ -46,7 +46,7 @@ func (a *Attempt) tryDeferred() {
 }
 
 // lose ends the newest candidate. Where that was tuning flags on a proven
-// bump, the bump goes on alone; otherwise the attempt closes.
+// bump, the bump goes on alone; otherwise the attempt bisects or closes.
 func (a *Attempt) lose(reason store.Reason, format string, args ...any) {
 	over := 0
 	if a.Next != nil {
@@ -55,7 +55,9 @@ func (a *Attempt) lose(reason store.Reason, format string, args ...any) {
 		over = c.Over
 	}
 	if over == 0 {
-		a.Close(reason, format, args...)
+		if ending := (store.Ending{State: store.Closed, Reason: reason, Detail: fmt.Sprintf(format, args...)}); !a.bisectLoss(ending) {
+			a.end(ending)
+		}
 		return
 	}
 	bump := a.Candidates[over-1]

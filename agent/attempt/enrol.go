@@ -43,7 +43,10 @@ func (a *Attempt) Prepared(p Prepared) {
 	if p.Obstacle != nil {
 		a.end(*p.Obstacle)
 	}
-	kinds[a.Kind].begin(a, p)
+	before := len(a.Candidates)
+	if a.kind().begin(a, p); len(a.Candidates) > before && a.State == store.Baseline {
+		a.noteDigest(p.Digest)
+	}
 }
 
 // enrol makes a recipe one of the attempt's subjects, and lines it up with its official results.

@@ -95,7 +95,7 @@ func (a *Attempt) Settle(j *store.Job, status tuner.JobStatus) {
 	}
 	a.learn(s, j)
 	if a.Ending == nil && a.State != store.Preflight && j.Candidate == len(a.Candidates) {
-		kinds[a.Kind].settle(a, s, j)
+		a.kind().settle(a, s, j)
 	}
 }
 

@@ -13,8 +13,8 @@ import (
 )
 
 // repair follows a candidate that does not run with the next one to try: the
-// remedy of its failure's signature, the flags that came with its image, the
-// advisor's idea, or an older image, in that order.
+// remedy of its failure's signature, the flags that came with its image, or the
+// advisor's idea, in that order.
 func (a *Attempt) repair(s *store.Subject, j *store.Job) {
 	c := a.Latest()
 	d := a.diagnose(s, c.Change, j.Failure())
@@ -49,7 +49,7 @@ func (a *Attempt) askForRepair() Action {
 	return Consult{seam.Question{Recipe: j.Recipe, Change: c.Change, Failure: new(j.Failure())}}
 }
 
-// lastRepairs tries the advisor's changes, and then an older image.
+// lastRepairs tries the advisor's changes, and then gives up.
 func (a *Attempt) lastRepairs(advice []tuner.Change) {
 	c := a.Latest()
 	j := a.Jobs[c.FailedJob-1]
@@ -63,14 +63,7 @@ func (a *Attempt) lastRepairs(advice []tuner.Change) {
 			return
 		}
 	}
-	if c.Over > 0 || len(a.Fallbacks) == 0 {
-		a.giveUp(j)
-		return
-	}
-	next.Change = tuner.Change{Image: a.Fallbacks[0]}
-	next.Note = fmt.Sprintf("%s does not run, so the next older image takes its place.", c.Change.Image)
-	a.Fallbacks = a.Fallbacks[1:]
-	a.tryNext(next)
+	a.giveUp(j)
 }
 
 func (a *Attempt) giveUp(j *store.Job) {

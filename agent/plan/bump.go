@@ -7,6 +7,8 @@ import (
 
 	"nightjar/internal/imageref"
 	"nightjar/internal/list"
+	"nightjar/internal/report"
+	"nightjar/store"
 	"nightjar/tuner"
 	"nightjar/tuner/knobs"
 )
@@ -25,6 +27,10 @@ func (p *pass) bump(ctx context.Context, r tuner.Recipe) bool {
 		p.skip(r, "whether it has a newer image is unknown: %v", err)
 		return false
 	}
+	var known *store.Regression
+	if bump.Image != "" {
+		bump, known = p.recall(r, bump)
+	}
 	if bump.Image == "" {
 		p.skip(r, "no bump: %s", bump.Reason)
 		return false
@@ -40,6 +46,10 @@ func (p *pass) bump(ctx context.Context, r tuner.Recipe) bool {
 	proposal.Behind = bump.Behind
 	proposal.Fallbacks = bump.Fallbacks
 	_, proposal.Cautions = knobs.Migrate(r, change, p.Knowledge)
+	if proposal.Recheck = known; known != nil {
+		proposal.Cautions = append(proposal.Cautions,
+			fmt.Sprintf("it is tried first where attempt %s found that %s", known.Attempt, report.Harm(known.Harm)))
+	}
 	if r.ImageOnly {
 		proposal.Cautions = append(proposal.Cautions, "its flags are out of sight, so none that the new image has renamed can be migrated")
 	}

@@ -40,6 +40,8 @@ type Proposal struct {
 	Nights     int         `json:"nights"`  // to a verdict
 	Cautions   []string    `json:"cautions"`
 	Fallbacks  []string    `json:"fallbacks"`
+	// Recheck is a harm of older images, which is looked for before a bump is proved.
+	Recheck *store.Regression `json:"-"`
 
 	least policies.GPUHours // the cost of its cheapest verdict
 }

@@ -197,7 +197,8 @@ func (p *preparation) checkImage(ctx context.Context) error {
 		archs = list.AppendNew(archs, s.Recipe.Arch)
 	}
 	for _, arch := range archs {
-		if _, err := p.Registry.Inspect(ctx, p.Change.Image, arch); errors.Is(err, seam.ErrNoImage) {
+		build, err := p.Registry.Inspect(ctx, p.Change.Image, arch)
+		if p.Digest = build.Digest; errors.Is(err, seam.ErrNoImage) {
 			p.obstruct(store.ReasonImageUnavailable, "%v", err)
 		} else if err != nil {
 			p.Cautions = list.AppendNew(p.Cautions, fmt.Sprintf("The registry could not confirm the image: %v", err))

@@ -26,7 +26,7 @@ func newRoot(a *app) *cobra.Command {
 		newBackupCommand(a),
 		newDemoCommand(a),
 		newPlanCommand(a),
-		newRunCommand(a),
+		newRunCommand(a), newBisectCommand(a),
 		newCheckCommand(a),
 		newServeCommand(a),
 		newStatusCommand(a),

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -33,13 +34,18 @@ func newRunCommand(a *app) *cobra.Command {
 		if request.Calibrate && !request.Change.Empty() {
 			return input.Errorf("--calibrate measures the recipe as it is; leave out the change")
 		}
-		attempts, err := a.night(cmd.Context(), request)
-		if err != nil {
-			return err
-		}
-		return cmp.Or(show(a, report.NewAttemptsJSON(attempts), func(w io.Writer) { printAttempts(w, attempts) }), stalled(attempts))
+		return a.runNight(cmd.Context(), request)
 	}
 	return cmd
+}
+
+// runNight follows a night to its end, and shows its attempts.
+func (a *app) runNight(ctx context.Context, request store.Request) error {
+	attempts, err := a.night(ctx, request)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(show(a, report.NewAttemptsJSON(attempts), func(w io.Writer) { printAttempts(w, attempts) }), stalled(attempts))
 }
 
 func keys(args []string) []tuner.Key {

@@ -120,6 +120,7 @@ func (p page) report(notice string) {
 	}
 	p.results()
 	p.baselines()
+	p.bisections()
 	if course := p.course(); len(course) > 0 {
 		p.heading("Along the way")
 		p.list(course)

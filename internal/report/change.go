@@ -63,6 +63,8 @@ func Aim(kind store.Kind, change tuner.Change) string {
 	switch {
 	case kind == store.KindCalibration:
 		return "measure the noise"
+	case kind == store.KindBisect && !change.Empty():
+		return "bisect, to " + english.of(change)
 	case !change.Empty():
 		return english.of(change)
 	case kind == store.KindCheck:

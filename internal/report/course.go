@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"nightjar/internal/imageref"
 	"nightjar/internal/list"
 	"nightjar/store"
 	"nightjar/tuner"
@@ -58,6 +59,13 @@ func JobName(j *store.Job, round int) string {
 		return fmt.Sprintf("Second look at the control of %s", j.Recipe.Key)
 	case tuner.ForRange:
 		return fmt.Sprintf("Points of %s that only one arm has", j.Recipe.Key)
+	case tuner.ForBisection, tuner.ForConfirmation:
+		var tags []string
+		for _, l := range j.Launches {
+			tags = append(tags, cmp.Or(imageref.Parse(l.Image).Tag, l.Image))
+		}
+		verb := map[tuner.Purpose]string{tuner.ForBisection: "Probe", tuner.ForConfirmation: "Confirmation"}[j.Purpose]
+		return fmt.Sprintf("%s of %s on %s", verb, j.Recipe.Key, strings.Join(tags, " and "))
 	case tuner.ForSearch:
 		return fmt.Sprintf("Search of %s: %s", j.Recipe.Key, Count(len(j.Launches), "probe"))
 	default:

@@ -28,6 +28,7 @@ type AttemptJSON struct {
 	Measurements int                `json:"measurements"`
 	GPUHours     policies.GPUHours  `json:"gpu_hours"`
 	PullRequest  *store.PullSummary `json:"pull_request"`
+	Bisect       *store.Pair        `json:"bisect"`
 	RetryOf      string             `json:"retry_of"`
 	Created      time.Time          `json:"created"`
 }
@@ -63,7 +64,7 @@ func NewAttemptJSON(s store.Summary) AttemptJSON {
 	a := AttemptJSON{
 		ID: s.ID.String(), Kind: s.Kind, Recipes: List(s.Recipes), State: s.State, Reason: s.Reason, Detail: s.Activity, Error: s.Trouble,
 		Change: NewChangeJSON(s.Change), Verdict: s.Verdict, Rounds: s.Rounds, Measurements: s.Measurements, GPUHours: s.Cost,
-		PullRequest: s.Pull, Created: s.Created.UTC(),
+		PullRequest: s.Pull, Bisect: s.Bisect, Created: s.Created.UTC(),
 	}
 	if s.Gain != nil {
 		a.Gain, a.Low, a.High = &s.Gain.Value, s.Gain.Low, s.Gain.High

@@ -53,6 +53,8 @@ func Next(a *store.Attempt) string {
 		return "The pull request becomes ready for review once nothing holds it."
 	case a.State == store.Proposed:
 		return "It begins once a night has room for it."
+	case a.Bisecting() != nil:
+		return "The bisection names the last good image, which fresh rounds must then prove."
 	case a.State == store.Searching:
 		return "The search picks a candidate, which fresh rounds must then prove."
 	default:
