@@ -20,7 +20,6 @@ type Memory struct {
 	Losses    []Loss                 `json:"losses,omitempty"`
 	Win       *knobs.Win             `json:"win,omitempty"`  // its latest proven flag change
 	Idle      []knobs.Idle           `json:"idle,omitempty"` // what its latest search found to do nothing
-	Win       *knobs.Win             `json:"win,omitempty"`  // its latest proven flag change
 	// Regression is what its latest bisection found.
 	Regression *Regression `json:"regression,omitempty"`
 }
