@@ -67,23 +67,6 @@ func TestAWinGoesToReviewAndItsMergeBecomesTheBaseline(t *testing.T) {
 	r.Expect(r.Try(idle, "a").Attempt.ID, store.Closed, store.ReasonBaselineDrift)
 }
 
-func TestRoundsAlternateAfterACanary(t *testing.T) {
-	r := slotsRig(t, "", "a")
-	r.Try(winning, "a")
-	runs := r.Cluster.Runs
-	if len(runs) < 3 {
-		t.Fatalf("%d jobs; want a canary and two rounds at least", len(runs))
-	}
-	if l := runs[0].Launches; runs[0].Purpose != tuner.ForCanary || len(l) != 1 || l[0].Arm != tuner.Candidate || len(l[0].Points) != 1 {
-		t.Errorf("the first job is %+v; want one point of the candidate", runs[0].Job)
-	}
-	for i, run := range runs[1:] {
-		if want := []tuner.Arm{tuner.Control, tuner.Candidate}[i%2]; len(run.Launches) != 2 || run.Launches[0].Arm != want {
-			t.Errorf("round %d is %+v; want both arms, the %s first", i+1, run.Launches, want)
-		}
-	}
-}
-
 func TestALossIsClosedAndItsBranchDeleted(t *testing.T) {
 	r := slotsRig(t, "pull_request: {flags: draft-first}", "a")
 	id := r.Start(losing, "a").Attempt

@@ -131,8 +131,8 @@ func TestPauseHoldsNightsAndJobsUntilResume(t *testing.T) {
 func TestANightKeepsToItsMeasurements(t *testing.T) {
 	r := slotsRig(t, "budget: {measurements: 10}", "a")
 	id := r.Start(winning, "a").Attempt
-	if night := r.Finish().Night; night.Spent.Measurements != 7 || !r.Attempt(id).Attempt.State.Working() {
-		t.Fatalf("the night made %d measurements; want a canary and one round", night.Spent.Measurements)
+	if night := r.Finish().Night; night.Spent.Measurements != 6 || !r.Attempt(id).Attempt.State.Working() {
+		t.Fatalf("the night made %d measurements; want one round", night.Spent.Measurements)
 	}
 	for range 4 {
 		if r.Start(winning, "a"); r.Finish().Night.Spent.Measurements > 10 {
@@ -153,9 +153,9 @@ func TestAJobThatOutgrowsTheNightIsStopped(t *testing.T) {
 
 func TestAVerdictThatCannotFitTheCapCostsLittle(t *testing.T) {
 	r := slotsRig(t, "budget: {attempt_gpu_hours: 3}", "a")
-	r.Cluster.PointTime = time.Hour
-	if a := r.Expect(r.Try(winning, "a").Attempt.ID, store.Closed, store.ReasonBudgetExhausted).Attempt; a.Cost > 1 {
-		t.Errorf("it spent %v GPU-hours; want the canary's alone", a.Cost)
+	r.Cluster.PointTime, r.Stride = time.Hour, time.Minute
+	if a := r.Expect(r.Try(winning, "a").Attempt.ID, store.Closed, store.ReasonBudgetExhausted).Attempt; a.Cost > 1.1 {
+		t.Errorf("it spent %v GPU-hours; want little more than one point's", a.Cost)
 	}
 }
 

@@ -131,7 +131,7 @@ func TestAFaultOfTheClusterIsNotTheCandidates(t *testing.T) {
 	}
 }
 
-// Startup is not viability: the fraction passes the canary and dies under load.
+// Startup is not viability: the fraction passes the first point and dies under load.
 func TestAFractionThatDiesUnderLoadIsRejected(t *testing.T) {
 	r := bumpRig(t, "", func(s agenttest.Server) string {
 		return logIf(memoryFraction(s) > 0.8 && s.Point.Conc == 64, noHeadroom)

@@ -26,8 +26,11 @@ func (d doctored) Poll(ctx context.Context, key tuner.JobKey) (tuner.JobStatus, 
 	status, err := d.Cluster.Poll(ctx, key)
 	proofs := jobsFor(d.Cluster, tuner.ForProof)
 	if round := slices.IndexFunc(proofs, func(r *agenttest.Run) bool { return r.Key == key }); round >= 0 {
-		for i := range status.Launches {
-			d.edit(round+1, proofs[round].Launches[i], &status.Launches[i])
+		for i, l := range status.Launches {
+			if !l.Finished.IsZero() {
+				slices.SortFunc(l.Measurements, func(a, b tuner.Measurement) int { return a.Point.Conc - b.Point.Conc })
+				d.edit(round+1, proofs[round].Launches[i], &status.Launches[i])
+			}
 		}
 	}
 	return status, err
@@ -49,6 +52,7 @@ func roundLoads(r *agenttest.Rig) (rounds [][]int) {
 		for _, p := range run.Launches[0].Points {
 			loads = append(loads, p.Conc)
 		}
+		slices.Sort(loads)
 		rounds = append(rounds, loads)
 	}
 	return rounds
@@ -128,18 +132,6 @@ func TestACostlyRecipeIsProvedOnRepresentativePoints(t *testing.T) {
 			t.Errorf("the rounds measured %v for %v GPU-hours; want 2 measured again within the cap", rounds, r.Cluster.Cost())
 		}
 	})
-	t.Run("dearer than its canary", func(t *testing.T) {
-		r := verdictRig(t, settings, sevenPoints)
-		r.Cluster.PointTime = time.Minute
-		id := r.Start(winning, "a").Attempt
-		r.Until(func() bool { return len(r.Cluster.Runs) > 0 })
-		r.Cluster.PointTime = 7 * time.Minute
-		r.Finish()
-		r.Expect(id, store.InReview, "")
-		if rounds := roundLoads(r); len(rounds[1]) > 3 {
-			t.Errorf("the rounds measured %v", rounds)
-		}
-	})
 }
 
 // published gives official results with a latency, which is all that prices a first run.
@@ -162,7 +154,7 @@ func TestOfficialLatenciesRefuseAVerdictThatCannotFit(t *testing.T) {
 	r.Parts.Officials = published{6 * time.Minute}
 	r.Restart()
 	e := r.Expect(r.Try(winning, "a").Attempt.ID, store.Closed, store.ReasonBudgetExhausted)
-	if wantReport(t, e, "at least 16.5"); len(r.Cluster.Runs) > 0 {
+	if wantReport(t, e, "at least 15.4"); len(r.Cluster.Runs) > 0 {
 		t.Errorf("%d jobs ran", len(r.Cluster.Runs))
 	}
 }
@@ -194,7 +186,7 @@ func TestCalibrationSavesARoundForAsLongAsTheClusterStaysCalm(t *testing.T) {
 		r.Cluster.Runs, r.Cluster.Noise = nil, 0
 		// Two rounds favour the idle change by 4%, which a calm past would call proof.
 		r.Cluster.Speed = func(s agenttest.Server) float64 {
-			luck := map[tuner.Arm][]float64{tuner.Control: {0.97, 0.98, 1.03, 1.02}, tuner.Candidate: {1.01, 1.02, 0.97, 0.99}}
+			luck := map[tuner.Arm][]float64{tuner.Control: {0.97, 0.98, 1.03, 1.02}, tuner.Candidate: {1.015, 1.02, 0.97, 0.99}}
 			return luck[s.Arm][len(jobsFor(r.Cluster, tuner.ForProof))%4]
 		}
 		e, n := rounds(r, idle)
@@ -291,7 +283,7 @@ func TestDriftIsMeasuredOnceMore(t *testing.T) {
 	}
 	t.Run("one unlucky job", func(t *testing.T) {
 		r := shifted(t, func(_ agenttest.Server, r *agenttest.Rig) float64 {
-			return map[bool]float64{true: 0.9, false: 1}[len(r.Cluster.Runs) == 1]
+			return map[bool]float64{true: 0.9, false: 1}[len(r.Cluster.Runs) == 0]
 		})
 		wantReport(t, r.Expect(r.Try(winning, "a").Attempt.ID, store.InReview, ""), "one launch was off")
 	})
@@ -299,7 +291,7 @@ func TestDriftIsMeasuredOnceMore(t *testing.T) {
 		r := shifted(t, func(agenttest.Server, *agenttest.Rig) float64 { return 1.4 })
 		id := r.Expect(r.Try(winning, "a").Attempt.ID, store.Closed, store.ReasonBaselineDrift).Attempt.ID
 		if wantRounds(t, r, threeLoads); len(jobsFor(r.Cluster, tuner.ForBaseline)) != 1 {
-			t.Errorf("%d jobs ran; want a canary, a round and one more control", len(r.Cluster.Runs))
+			t.Errorf("%d jobs ran; want a round and one more control", len(r.Cluster.Runs))
 		}
 		id = r.Ask(store.ActionAccept, id).Attempt
 		r.Until(func() bool { return r.Attempt(id).Attempt.State == store.InReview })
@@ -309,16 +301,18 @@ func TestDriftIsMeasuredOnceMore(t *testing.T) {
 		}
 		r.Ask(store.ActionCancel, id)
 		r.Until(func() bool { return !r.Attempt(id).Attempt.Live() })
-		r.Expect(r.Try(losing, "a").Attempt.ID, store.Closed, store.ReasonRegressed)
+		r.Expect(r.Try(losing, "a").Attempt.ID, store.Closed, store.ReasonNoGain)
 	})
 }
 
 func TestAPointWithoutAResultNeverPasses(t *testing.T) {
 	for name, spoil := range map[string]func(*tuner.LaunchResult){
 		"missing": func(r *tuner.LaunchResult) { r.Measurements = r.Measurements[:2] },
-		"failed":  func(r *tuner.LaunchResult) { r.Failure = &tuner.Failure{Kind: tuner.Crashed, Detail: "It died."} },
-		"zero":    func(r *tuner.LaunchResult) { r.Measurements[2].Metrics[policies.Throughput] = 0 },
-		"empty":   func(r *tuner.LaunchResult) { clear(r.Measurements[2].Metrics) },
+		"failed": func(r *tuner.LaunchResult) {
+			r.Failure = &tuner.Failure{Kind: tuner.Crashed, Detail: "It died.", Point: r.Measurements[2].Point.ID()}
+		},
+		"zero":  func(r *tuner.LaunchResult) { r.Measurements[2].Metrics[policies.Throughput] = 0 },
+		"empty": func(r *tuner.LaunchResult) { clear(r.Measurements[2].Metrics) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := slotsRig(t, "", "a")

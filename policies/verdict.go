@@ -22,7 +22,7 @@ type Verdict struct {
 	Objective Metric   `yaml:"objective" doc:"What to improve: throughput, total-throughput, interactivity, goodput or a latency such as p99_ttft."`
 	MinGain   Fraction `yaml:"min_gain" doc:"The least gain in the objective, over all points, that counts as improved."`
 	MaxLoss   Fraction `yaml:"max_loss" doc:"The loss in the objective, over all points, that equivalent rules out."`
-	MaxRounds int      `yaml:"max_rounds" doc:"The most rounds that one candidate gets."`
+	MaxRounds int      `yaml:"max_rounds" doc:"The most rounds that one candidate gets, while the budget allows and a verdict is in reach."`
 
 	MaxPointLoss Fraction                 `yaml:"max_point_loss" doc:"How far throughput or the objective may fall at one point."`
 	MaxTPOTLoss  Fraction                 `yaml:"max_tpot_loss" doc:"How far TPOT may rise at one point. Unset, it is max_point_loss, and none where a queue is let go."`
@@ -37,7 +37,7 @@ type Verdict struct {
 
 func defaultVerdict() Verdict {
 	return Verdict{
-		Objective: Throughput, MinGain: 0.01, MaxLoss: 0.02, MaxRounds: 8,
+		Objective: Throughput, MinGain: 0.01, MaxLoss: 0.02, MaxRounds: 40,
 		MaxPointLoss: 0.05, MaxErrorRise: 0.01, MaxErrorRate: 0.10, MaxAccuracyLoss: 0.01,
 	}
 }

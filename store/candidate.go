@@ -68,6 +68,11 @@ type Trial struct {
 	Accuracy    *judge.Accuracy  `json:"accuracy,omitempty"`
 	Capped      bool             `json:"capped,omitempty"` // the attempt's cap cut its rounds short
 
+	// Whole has all its points, while the sides have only those at which a loss is being confirmed.
+	Whole []tuner.Point `json:"whole,omitempty"`
+	// From is its first job that counts, where a loss was not confirmed and it started afresh.
+	From int `json:"from,omitempty"`
+
 	// Pairing is set where the sides' points differ. Their Points are then the paired ones.
 	Pairing tuner.Pairing `json:"pairing,omitzero"`
 	// Alone is set where nothing pairs. The control is never launched, and lists the candidate's points.

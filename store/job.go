@@ -5,6 +5,7 @@ import (
 
 	"nightjar/policies"
 	"nightjar/tuner"
+	"nightjar/tuner/judge"
 	"nightjar/tuner/search"
 )
 
@@ -66,6 +67,14 @@ func (j *Job) Failed() int {
 
 // Failure returns the failure that stopped the job, which must have failed.
 func (j *Job) Failure() tuner.Failure { return *j.Status.Launches[j.Failed()].Failure }
+
+// Cut reports whether the job was ended by its cutoff, and why.
+func (j *Job) Cut() (judge.Stop, bool) {
+	if j.Failed() < 0 || j.Failure().Kind != tuner.Interrupted {
+		return judge.Stop{}, false
+	}
+	return judge.Cut(j.Cutoff, j.Status.Launches[0].Measurements)
+}
 
 // Complete reports whether the job ended with everything that it asked for.
 func (j *Job) Complete() bool { return !j.Open() && j.Failed() < 0 }

@@ -24,7 +24,7 @@ type Purpose string
 // The purposes.
 const (
 	ForBaseline Purpose = "baseline"
-	ForCanary   Purpose = "canary"
+	ForCanary   Purpose = "canary" // both arms at one point, to see whose fault a failure was
 	ForSearch   Purpose = "search"
 	ForProof    Purpose = "proof"
 	// A bisection probes images, and then confirms a pair of them.
@@ -44,6 +44,11 @@ type Job struct {
 	Purpose  Purpose  `json:"purpose"`
 	Recipe   Recipe   `json:"recipe"` // as the control has it
 	Launches []Launch `json:"launches"`
+
+	// InTurn says that the first launch is the canary of the rest, which must not start beside it.
+	InTurn bool `json:"in_turn,omitempty"`
+	// Cutoff, if set, ends the job once its first launch falls short.
+	Cutoff *Cutoff `json:"cutoff,omitempty"`
 
 	// Seed picks the requests. Every launch of the job sends the same ones.
 	Seed uint64 `json:"seed"`

@@ -31,6 +31,7 @@ func (g Goal) Passes(v Verdict) bool { return v == Improved || g == MustNotHarm 
 type Round struct {
 	Control   map[PointID]Metrics
 	Candidate map[PointID]Metrics
+	Lengths   map[PointID]Length // of the points that were shortened, in both arms alike
 }
 
 // Estimate is a relative change with its 95% interval. Positive is better,

@@ -62,7 +62,7 @@ func (calibration) conclude(a *Attempt) Action {
 	noise := s.Noise
 	for _, j := range a.Jobs {
 		if j.Recipe.Key == s.Recipe.Key {
-			noise = learnNoise(noise, j, a.Base)
+			noise = learnNoise(noise, j, a.Base, j.Recipe.Fingerprint)
 		}
 	}
 	a.Finish(store.Checked, "%s", judge.DescribeNoise(noise))

@@ -134,7 +134,7 @@ func (change) measure(a *Attempt) Action {
 func (change) settle(a *Attempt, s *store.Subject, j *store.Job) {
 	if j.Complete() {
 		a.tookRound(s, j)
-	} else if a.candidateFailed(s, j) {
+	} else if !a.tookCutoff(s, j) && a.candidateFailed(s, j) {
 		a.repair(s, j)
 	}
 }

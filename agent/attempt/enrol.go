@@ -5,8 +5,10 @@ import (
 	"strings"
 
 	"nightjar/internal/report"
+	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/cost"
 	"nightjar/tuner/judge"
 )
 
@@ -90,11 +92,10 @@ func (a *Attempt) start(c store.Candidate) {
 
 // planProof decides which points are replicated, or closes the attempt if no verdict fits its cap.
 func (a *Attempt) planProof(t *store.Trial) bool {
-	costs := costsOf(a.Subject(t.Key))
-	limit := a.share(t.Key)
-	if len(a.completed(t.Key, tuner.ForCanary)) > 0 {
-		limit += costs.Canary(t.Control.Points).GPUHours // the plan includes it
-	}
+	return a.planProofAt(t, costsOf(a.Subject(t.Key)), a.share(t.Key))
+}
+
+func (a *Attempt) planProofAt(t *store.Trial, costs cost.Model, limit policies.GPUHours) bool {
 	plan := costs.PlanProof(t.Control.Points, a.Latest().Eval, asForTwoArms(t, limit))
 	if !plan.Fits {
 		a.Close(store.ReasonBudgetExhausted, "A verdict on %s needs at least %s, and the attempt's cap leaves %s for it.",

@@ -62,6 +62,9 @@ func (a *Attempt) candidateFailed(s *store.Subject, j *store.Job) bool {
 func (a *Attempt) incompatible(j *store.Job, afterword string) {
 	f := j.Failure()
 	diagnosis := a.diagnose(a.Subject(j.Recipe.Key), a.Latest().Change, f)
+	if f.Kind == tuner.Crashed && f.Point != "" {
+		afterword = " That was at " + string(f.Point) + "." + afterword
+	}
 	a.lose(store.ReasonIncompatible, "The candidate does not run: %s%s", explain(f, diagnosis), afterword)
 	a.cite(j, j.Failed())
 }

@@ -62,6 +62,9 @@ func (a *Attempt) Polled(j *store.Job, status tuner.JobStatus) {
 	}
 	was := *j
 	j.Status = status
+	if was.Measured() == 0 && j.Measured() > 0 {
+		a.weighFirstPoint(j)
+	}
 	if status.State != was.Status.State || j.Measured() != was.Measured() || countLinks(j) != countLinks(&was) {
 		a.ChangeJob(j)
 		a.forecast()
@@ -129,7 +132,11 @@ func byPoint(measurements []tuner.Measurement) map[tuner.PointID]tuner.Metrics {
 
 // completed lists the latest candidate's jobs on a recipe that gave all their results.
 func (a *Attempt) completed(key tuner.Key, purpose tuner.Purpose) []*store.Job {
+	from := 0
+	if c := a.Latest(); c != nil && c.Trial(key) != nil {
+		from = c.Trial(key).From
+	}
 	return list.Filter(a.Jobs, func(j *store.Job) bool {
-		return j.Candidate == len(a.Candidates) && j.Recipe.Key == key && j.Purpose == purpose && j.Complete()
+		return j.Seq >= from && j.Candidate == len(a.Candidates) && j.Recipe.Key == key && j.Purpose == purpose && j.Complete()
 	})
 }

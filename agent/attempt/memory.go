@@ -26,12 +26,12 @@ func (a *Attempt) learn(s *store.Subject, j *store.Job) {
 	hardware, timing, base := s.Recipe.Hardware, s.Timing, a.Base
 	a.remember(s.Recipe.Key, func(m *store.Memory) {
 		m.Timing[hardware] = timing
-		m.Noise[hardware] = learnNoise(m.Noise[hardware], j, base)
+		m.Noise[hardware] = learnNoise(m.Noise[hardware], j, base, j.Recipe.Fingerprint)
 	})
 }
 
 // learnNoise adds a job's launches of a base to what is known of the noise.
-func learnNoise(noise stat.Noise, j *store.Job, base tuner.Commit) stat.Noise {
+func learnNoise(noise stat.Noise, j *store.Job, base tuner.Commit, fingerprint string) stat.Noise {
 	for i, result := range j.Status.Launches {
 		if j.Launches[i].Commit != base || j.Launches[i].Recipe != nil || result.Failure != nil {
 			continue
@@ -40,7 +40,7 @@ func learnNoise(noise stat.Noise, j *store.Job, base tuner.Commit) stat.Noise {
 		if at.IsZero() {
 			at = j.Ended
 		}
-		noise = noise.Learn(j.Recipe.Fingerprint, at, result.Measurements)
+		noise = noise.Learn(fingerprint, at, result.Measurements)
 	}
 	return noise
 }

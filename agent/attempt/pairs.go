@@ -80,12 +80,10 @@ func CheckCost(t *store.Trial, costs cost.Model) (total cost.Estimate) {
 			total = total.Plus(costs.Launch(l.Points, eval).Times(times))
 		}
 	}
-	canary := launchesOf(t, []tuner.PointID{costs.Cheapest(t.Control.Points).ID()})
 	round, rounds := launchesOf(t, tuner.IDs(t.Control.Points)), cost.UsualRounds
 	if t.Alone {
 		rounds = 2
 	}
-	add(canary[len(canary)-1:], false, 1)
 	add(round, costs.Recipe.Eval, 1)
 	add(round, false, rounds-1)
 	add(rangeLaunches(t, costs.Official), false, 1)
@@ -106,13 +104,7 @@ func checkAccuracy(
 
 // decide judges a trial's complete rounds.
 func (a *Attempt) decide(t *store.Trial, evidence judge.Input, control, candidate []tuner.LaunchResult) tuner.Judgement {
-	evidence.Rounds = make([]tuner.Round, len(candidate))
-	for i, l := range candidate {
-		evidence.Rounds[i].Candidate = byPoint(l.Measurements)
-	}
-	for i, l := range control {
-		evidence.Rounds[i].Control = byPoint(l.Measurements)
-	}
+	evidence.Rounds = roundsOf(control, candidate)
 	// No further round could lead to a pull request.
 	evidence.Final = evidence.Final || len(t.Pairing.Lost) > 0 && a.Kind.Proposes()
 	decide := judge.DecidePairs

@@ -13,7 +13,7 @@ import (
 	"nightjar/tuner/knobs"
 )
 
-// A trial sets a candidate against its control on one recipe: a canary, and then rounds until the judge is done.
+// A trial sets a candidate against its control on one recipe: rounds until the judge is done. opening.go has the first.
 
 const measuring = "Measuring the change against its control"
 
@@ -64,45 +64,53 @@ func (a *Attempt) nextJob(next func(*store.Subject) Action) Action {
 	})
 }
 
-// canaryOrRound starts the candidate alone on its cheapest point, before any round is paid for.
+// canaryOrRound returns the next round. A candidate is blamed for a failure of no known cause only once the control is
+// known to run, so if it has not, both are first started at the point where that struck.
 func (a *Attempt) canaryOrRound(s *store.Subject) Action {
 	c := a.Latest()
 	t := c.Trial(s.Recipe.Key)
-	// The probes of a search whose jobs queue for long have shown more than a canary would, which costs a wait.
-	probed := c.Origin == store.FromSearch && a.Search.Wide && len(a.Subjects) == 1
-	if t == nil || t.Settled() || probed || len(a.completed(t.Key, tuner.ForCanary)) > 0 {
+	if t == nil || t.Settled() || t.Alone || c.Failures == 0 || len(a.controls(s)) > 0 ||
+		len(a.completed(t.Key, tuner.ForCanary))+len(a.completed(t.Key, tuner.ForProof)) > 0 {
 		return a.nextRound(s)
 	}
-	cheapest := []tuner.PointID{costsOf(s).Cheapest(t.Control.Points).ID()}
-	launches := launchesOf(t, cheapest)
-	// A candidate is blamed for a failure only once the control is known to run.
-	if c.Failures == 0 || len(a.controls(s)) > 0 {
-		launches = launches[len(launches)-1:]
+	point := costsOf(s).Cheapest(t.Control.Points).ID()
+	for _, j := range a.Jobs {
+		if j.Recipe.Key == t.Key && j.Failed() >= 0 && slices.Contains(tuner.IDs(t.Control.Points), j.Failure().Point) {
+			point = j.Failure().Point
+		}
 	}
-	return a.withinCapOrEnd(s, t, tuner.Job{Purpose: tuner.ForCanary, Launches: launches})
+	return a.withinCapOrEnd(s, t, tuner.Job{Purpose: tuner.ForCanary, Launches: launchesOf(t, []tuner.PointID{point})})
 }
 
-// nextRound launches each side afresh, in alternating order.
+// nextRound launches each side afresh, in alternating order and the candidate first.
 func (a *Attempt) nextRound(s *store.Subject) Action {
 	t := a.Latest().Trial(s.Recipe.Key)
 	if t == nil || t.Settled() || t.Judgement == nil && !a.planProof(t) {
 		return nil
 	}
-	done := len(a.completed(t.Key, tuner.ForProof))
-	eval := a.evaluates(s) && (done == 0 || t.Accuracy != nil && t.Accuracy.WantsEval())
+	done := a.completed(t.Key, tuner.ForProof)
+	confirming := len(t.Whole) > 0
+	eval := a.evaluates(s) && !confirming && (len(done) == 0 || t.Accuracy != nil && t.Accuracy.WantsEval())
 	points := nextPoints(t)
 	if eval && s.Recipe.LaunchPerPoint {
 		points = tuner.IDs(t.Control.Points) // its evaluations belong to points, and all must be run again
 	}
 	launches := launchesOf(t, points)
 	for i := range launches {
-		launches[i].Smoke = t.Differs()
+		launches[i].Points = judge.EndsFirst(launches[i].Points)
+		launches[i].Smoke = t.Differs() && !confirming
 		launches[i].Eval = eval
 	}
-	if done%2 == 1 {
+	if len(done) == 0 || done[len(done)-1].Launches[0].Arm == tuner.Control {
 		slices.Reverse(launches)
 	}
-	return a.withinCapOrEnd(s, t, tuner.Job{Purpose: tuner.ForProof, Launches: launches})
+	job := tuner.Job{Purpose: tuner.ForProof, Launches: launches}
+	if len(done) == 0 {
+		a.open(s, t, &job)
+	} else {
+		a.shorten(s, t, &job)
+	}
+	return a.withinCapOrEnd(s, t, job)
 }
 
 func nextPoints(t *store.Trial) []tuner.PointID {
@@ -153,8 +161,9 @@ func (a *Attempt) tookRound(s *store.Subject, j *store.Job) {
 		return
 	}
 	t := a.Latest().Trial(s.Recipe.Key)
-	a.judge(s, t)
-	a.Log("%s after round %d: %s", t.Key, len(a.completed(t.Key, tuner.ForProof)), report.Estimate(t.Judgement.Gain))
+	if a.judge(s, t); t.Judgement != nil {
+		a.Log("%s after round %d: %s", t.Key, len(a.completed(t.Key, tuner.ForProof)), report.Estimate(t.Judgement.Gain))
+	}
 }
 
 // results returns each side's launches in the latest candidate's complete rounds.
@@ -175,7 +184,12 @@ func (a *Attempt) results(key tuner.Key) (control, candidate []tuner.LaunchResul
 func (a *Attempt) judge(s *store.Subject, t *store.Trial) {
 	policy := a.World.Config.Verdict
 	control, candidate := a.results(t.Key)
+	evidence := a.evidence(s, t)
 	switch {
+	case len(t.Whole) > 0:
+		evidence.Final = t.Capped
+		a.confirm(t, evidence, control, candidate)
+		return
 	case a.evaluates(s) || t.Alone:
 		t.Accuracy = new(checkAccuracy(s.Recipe, t, control, candidate, policy))
 	case t.Differs():
@@ -188,16 +202,9 @@ func (a *Attempt) judge(s *store.Subject, t *store.Trial) {
 			t.Proof = plan.Proof
 		}
 	}
-	evidence := judge.Input{
-		Points:  t.Control.Points,
-		Goal:    t.Goal,
-		Policy:  policy,
-		Noise:   s.Noise,
-		Tries:   t.Tries,
-		Proof:   t.Proof,
-		Recheck: true,
-		Final:   t.Capped || t.Unscored() && !t.Accuracy.Again,
-	}
+	evidence.Proof = t.Proof
+	evidence.Recheck = true
+	evidence.Final = t.Capped || t.Unscored() && !t.Accuracy.Again
 	t.Judgement = new(a.decide(t, evidence, control, candidate))
 }
 

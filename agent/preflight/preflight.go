@@ -187,7 +187,7 @@ func (p *preparation) claim(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// checkImage asks the registry for the image. One that cannot be reached says nothing, and the canary decides.
+// checkImage asks the registry for the image. One that cannot be reached says nothing, and the first launch decides.
 func (p *preparation) checkImage(ctx context.Context) error {
 	if !p.order.CheckImage || p.Commit == "" || p.Registry == nil {
 		return nil

@@ -157,8 +157,8 @@ tune:
 	s.expectNothingRepeated(attempt)
 	jobs := strings.Split(cluster.Run("squeue", "--noheader", "--states=all", "--format=%T"), "\n")
 	used := slices.Compact(s.lines("allocations"))
-	if len(used) != len(jobs) || len(jobs) > attempt.Rounds+1 || slices.ContainsFunc(jobs, func(state string) bool { return state != "COMPLETED" }) {
-		t.Errorf("want an allocation for each of %d rounds and the canary; launches ran in %q, and Slurm has %q", attempt.Rounds, used, jobs)
+	if len(used) != len(jobs) || len(jobs) > attempt.Rounds || slices.ContainsFunc(jobs, func(state string) bool { return state != "COMPLETED" }) {
+		t.Errorf("want an allocation for each of %d rounds; launches ran in %q, and Slurm has %q", attempt.Rounds, used, jobs)
 	}
 }
 

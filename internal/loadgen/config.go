@@ -51,6 +51,8 @@ type Config struct {
 	// Warmup is the number of unmeasured requests that go first, with prompts
 	// of their own and outputs of full length.
 	Warmup int
+	// Shortened says that the workload has fewer requests than a point of full length, for which it stands.
+	Shortened bool
 	// Warmed, if set, is called between the warm-up and the measurement.
 	Warmed func()
 	// Retake counts the earlier takes of this measurement on this server. Each

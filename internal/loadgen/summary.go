@@ -1,6 +1,7 @@
 package loadgen
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"nightjar/policies"
+	"nightjar/tuner"
 )
 
 // count fills in what is true of a result however the load ended.
@@ -41,8 +43,12 @@ func (l *load) measure(r *Result) {
 	r.PeakOutput = int(math.Round(slices.Max(t.perSecond)))
 	r.Latency = map[policies.Latency]Summary{policies.ITL: t.gaps.summary()}
 	for _, latency := range []policies.Latency{policies.TTFT, policies.TPOT, policies.E2EL} {
+		samples := t.samples
+		if latency == policies.TTFT && l.cfg.Shortened {
+			samples = thinBurst(samples, l.cfg.Concurrency)
+		}
 		var values []float64
-		for _, s := range t.samples {
+		for _, s := range samples {
 			if d, ok := s.latency(latency); ok {
 				values = append(values, float64(d))
 			}
@@ -50,6 +56,22 @@ func (l *load) measure(r *Result) {
 		r.Latency[latency] = summarise(values)
 	}
 	r.Warnings = l.warnings(r)
+}
+
+// thinBurst gives a short run's opening burst, in which requests queue behind each other, the weight that
+// it has in a full one. It keeps the burst's slowest request, and others evenly spread over its times.
+func thinBurst(samples []sample, slots int) []sample {
+	if len(samples) <= slots {
+		return samples
+	}
+	bySend := slices.SortedFunc(slices.Values(samples), func(a, b sample) int { return cmp.Compare(a.sent, b.sent) })
+	burst, kept := bySend[:slots], bySend[slots:]
+	slices.SortFunc(burst, func(a, b sample) int { return cmp.Compare(b.ttft, a.ttft) })
+	n := min(max(len(kept)/(tuner.RequestsPerSlot-1), 1), slots)
+	for i := range n {
+		kept = append(kept, burst[i*slots/n])
+	}
+	return kept
 }
 
 func (l *load) warnings(r *Result) (warnings []string) {

@@ -18,6 +18,7 @@ type sample struct {
 	ttft, e2el    time.Duration
 	input, output int
 	chunks        int
+	sent          instant
 	untimed       bool // whether no chunk showed when its tokens came
 	skimmed       bool // if so, e2el runs to the end of the stream until the tally is settled
 }
@@ -97,6 +98,7 @@ func (t *tally) fail(reason string) {
 
 func (t *tally) complete(o order, s *stream, start instant) {
 	done := sample{ttft: s.outputs[0] - s.sent, e2el: s.last() - s.sent, input: o.isl, output: s.tokens(), chunks: len(s.outputs)}
+	done.sent = s.sent
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if s.usage != nil {

@@ -142,6 +142,9 @@ func jobState(j *store.Job) string {
 		}
 		return "done on " + strings.Join(nodes, " and ")
 	default:
+		if stop, cut := j.Cut(); cut {
+			return "stopped early, since " + stop.Why
+		}
 		i := j.Failed()
 		return fmt.Sprintf("the %s failed. %s", j.Launches[i].Arm, j.Status.Launches[i].Failure.Detail)
 	}

@@ -90,7 +90,7 @@ func (p page) results() {
 	}
 	for i := range c.Trials {
 		o := &c.Trials[i]
-		if o.Judgement == nil {
+		if o.Judgement == nil || len(o.Judgement.Points) == 0 {
 			continue
 		}
 		p.heading("Results on " + string(o.Key))

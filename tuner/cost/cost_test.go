@@ -93,17 +93,17 @@ func TestCosts_PlanProof(t *testing.T) {
 		points[i].ISL, points[i].OSL, points[i].Dataset = 0, 0, tuner.Agentic
 	}
 	c := cost.Model{Recipe: tuner.Recipe{Points: points, Benchmark: true}}
-	// A measurement costs 8, so the canary and the first round cost 120.
+	// A measurement costs 8, so the first round costs 112.
 	for _, tt := range []struct {
 		limit, cost policies.GPUHours
 		proof       []int
 		fits        bool
 	}{
-		{1000, 456, nil, true},
-		{344, 456, nil, true},
-		{343, 264, []int{4, 32, 256}, true},
-		{263, 184, []int{4, 256}, true},
-		{183, 184, nil, false},
+		{1000, 448, nil, true},
+		{336, 448, nil, true},
+		{335, 256, []int{4, 32, 256}, true},
+		{255, 176, []int{4, 256}, true},
+		{175, 176, nil, false},
 	} {
 		plan := c.PlanProof(points, false, tt.limit)
 		var proof []int
@@ -113,11 +113,11 @@ func TestCosts_PlanProof(t *testing.T) {
 		if plan.Fits != tt.fits || plan.Cost.GPUHours != tt.cost || !slices.Equal(proof, tt.proof) {
 			t.Errorf("within %v: %+v", tt.limit, plan)
 		}
-		if rest := c.PlanRepeats(points, tt.limit-120); rest.Fits != tt.fits || !slices.Equal(rest.Proof, plan.Proof) {
+		if rest := c.PlanRepeats(points, tt.limit-112); rest.Fits != tt.fits || !slices.Equal(rest.Proof, plan.Proof) {
 			t.Errorf("within %v, after the first round: %+v", tt.limit, rest)
 		}
 	}
-	if plan := c.PlanProof(points[:1], false, 55); plan.Fits || plan.Cost.GPUHours != 56 {
+	if plan := c.PlanProof(points[:1], false, 47); plan.Fits || plan.Cost.GPUHours != 48 {
 		t.Errorf("one point: %+v", plan)
 	}
 }

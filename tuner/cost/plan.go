@@ -24,12 +24,7 @@ type ProofPlan struct {
 // PlanProof replicates every point if the cap allows. Otherwise it covers them
 // all once, and replicates three or two that span the range of load.
 func (c Model) PlanProof(points []tuner.Point, eval bool, limit policies.GPUHours) ProofPlan {
-	return c.planAfter(c.Canary(points).Plus(c.Round(points, eval)), points, limit)
-}
-
-// Canary estimates one launch at the cheapest of the points.
-func (c Model) Canary(points []tuner.Point) Estimate {
-	return c.Launch([]tuner.Point{c.Cheapest(points)}, false)
+	return c.planAfter(c.Round(points, eval), points, limit)
 }
 
 // PlanRepeats is PlanProof once the first round has been paid for, and has

@@ -218,7 +218,7 @@ func weighGaps(gaps map[tuner.PointID]float64, n stat.Noise, tolerance policies.
 
 // throughputGap returns the log ratio of measured to official throughput.
 func throughputGap(p tuner.Point, measured, official tuner.Metrics) (float64, bool) {
-	pair := armPair{official, measured}
+	pair := armPair{control: official, candidate: measured}
 	for _, m := range []policies.Metric{policies.Throughput, policies.TotalThroughput} {
 		if a, b, ok := pair.readings(m); ok {
 			return math.Log(b / a), true

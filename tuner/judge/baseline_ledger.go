@@ -25,7 +25,7 @@ func isFirm(o tuner.Official, row tuner.OfficialRow) bool {
 func Witnessed(row tuner.OfficialRow, launches []tuner.LaunchResult, tolerance policies.Fraction) tuner.OfficialRow {
 	row.Launches = 0
 	for _, l := range launches {
-		for _, m := range l.Measurements {
+		for _, m := range tuner.AtFullLength(l.Measurements) {
 			if m.Point.ID() == row.Point.ID() && isNear(row, m.Metrics, tolerance/2) {
 				row.Launches++
 			}

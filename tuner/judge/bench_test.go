@@ -19,6 +19,7 @@ import (
 var (
 	verdictTrials = flag.Int("verdict-trials", 2000, "trials in each row of BenchmarkVerdicts")
 	verdictRows   = flag.String("verdict-rows", "", "run only the rows of BenchmarkVerdicts whose names match this expression")
+	verdictPoints = flag.Int("verdict-points", 0, "run BenchmarkVerdicts on this many points alone, not on 6 and 9")
 	verdictSeed   = flag.Uint64("verdict-seed", 1, "seed of BenchmarkVerdicts")
 )
 
@@ -38,8 +39,6 @@ func oneStartsLate(o noisemodel.Offset) noisemodel.Offset {
 	return o
 }
 
-func twentyRounds(p *policies.Verdict) { p.MaxRounds = 20 }
-
 const (
 	flagChange = tuner.MustGain
 	imageBump  = tuner.MustNotHarm
@@ -53,7 +52,7 @@ var verdictTargets = []target{
 	{name: "no effect, desktop 15%", world: world{goal: flagChange, desktop: 0.15}, most: 3},
 	{name: "no effect, shared 3%, calm history", world: world{goal: flagChange, shared: 0.03, history: 12}, most: 3},
 	{name: "+3%", world: world{goal: flagChange, shared: 0.005, gain: 0.03}, least: 95, leastAtSix: 93, cost: 7},
-	{name: "+3%, history", world: world{goal: flagChange, shared: 0.005, gain: 0.03, history: 12}, least: 95, leastAtSix: 93, cost: 5.5},
+	{name: "+3%, history", world: world{goal: flagChange, shared: 0.005, gain: 0.03, history: 12}, least: 95, cost: 4.8},
 	{name: "+2%", world: world{goal: flagChange, shared: 0.005, gain: 0.02}, least: 75},
 	{name: "-5%", world: world{goal: flagChange, shared: 0.005, gain: -0.05}, most: 0.5, cost: 4.5},
 	{name: "+6%, one point -10%", world: world{goal: flagChange, shared: 0.005, gain: 0.06, odd: oneLoses}, most: 1},
@@ -61,6 +60,12 @@ var verdictTargets = []target{
 	{name: "bump, no effect", world: world{goal: imageBump, shared: 0.005}, least: 90, mostImproved: 1, cost: 7},
 	{name: "bump, -2%", world: world{goal: imageBump, shared: 0.005, gain: -0.02}, most: 5},
 	{name: "bump, -5%", world: world{goal: imageBump, shared: 0.005, gain: -0.05}, most: 0.5, cost: 4.5},
+	{name: "no effect, tonight's history", world: world{goal: flagChange, shared: 0.005, history: 12, recent: true}, most: 0.5, cost: 1.7},
+	{name: "+3%, tonight's history", world: world{goal: flagChange, shared: 0.005, gain: 0.03, history: 12, recent: true}, least: 95, cost: 4.8},
+	{name: "-15%, history", world: world{goal: flagChange, shared: 0.005, gain: -0.15, history: 12}, most: 0.5, cost: 1},
+	{name: "+3%, shared 2%, history alike", world: world{goal: flagChange, shared: 0.02, gain: 0.03, history: 12, alike: true, recent: true}, least: 90},
+	{name: "no effect, shared 2%, history alike", world: world{goal: flagChange, shared: 0.02, history: 12, alike: true, recent: true}, most: 1},
+	{name: "no effect, shared 2%", world: world{goal: flagChange, shared: 0.02}, most: 1},
 }
 
 // verdictExtras show what noisier clusters, retries and costly recipes do.
@@ -80,9 +85,13 @@ var verdictExtras = []target{
 	{name: "+3%, 1 launch in 10 is -20%", world: world{goal: flagChange, shared: 0.005, gain: 0.03, wild: 0.1}},
 	{name: "no effect, second launch +3%", world: world{goal: flagChange, shared: 0.005, warmth: 0.03}, most: 1},
 	{name: "+1%", world: world{goal: flagChange, shared: 0.005, gain: 0.01}},
-	{name: "+3%, shared 2%, 20 rounds", world: world{goal: flagChange, shared: 0.02, gain: 0.03, policy: twentyRounds}},
-	{name: "no effect, shared 3%, 20 rounds", world: world{goal: flagChange, shared: 0.03, policy: twentyRounds}, most: 3},
-	{name: "+3%, shared 2%, history alike", world: world{goal: flagChange, shared: 0.02, gain: 0.03, history: 12, alike: true}},
+	{name: "no effect, history", world: world{goal: flagChange, shared: 0.005, history: 12}, most: 0.5},
+	{name: "no effect, tonight's history, cluster +2%", world: world{goal: flagChange, shared: 0.005, history: 12, recent: true, shift: 0.02}, most: 1},
+	{name: "+3%, tonight's history, cluster -2%", world: world{goal: flagChange, shared: 0.005, gain: 0.03, history: 12, recent: true, shift: -0.02}},
+	{name: "no effect, shared 2%, 3 candidates", world: world{goal: flagChange, shared: 0.02, history: 12, alike: true, recent: true, rivals: 2}, most: 1},
+	{name: "+6%, one TTFT +50%, history", world: world{goal: flagChange, shared: 0.005, gain: 0.06, odd: oneStartsLate, history: 12}, most: 5},
+	{name: "bump, -15%, history", world: world{goal: imageBump, shared: 0.005, gain: -0.15, history: 12}, most: 0.5},
+	{name: "bump, no effect, history, cluster -15%", world: world{goal: imageBump, shared: 0.005, history: 12, shift: -0.15}, least: 90},
 	{name: "costly, no effect", world: world{goal: flagChange, shared: 0.005, costly: true}, most: 1},
 	{name: "costly, +3%", world: world{goal: flagChange, shared: 0.005, gain: 0.03, costly: true}},
 	{name: "costly, +6%, one point -10%", world: world{goal: flagChange, shared: 0.005, gain: 0.06, odd: oneLoses, costly: true}},
@@ -134,11 +143,16 @@ func BenchmarkVerdicts(b *testing.B) {
 		fmt.Fprint(table, "\t", peer.name)
 	}
 	fmt.Fprintln(table, "\t")
+	sizes := []int{6, 9}
+	if *verdictPoints > 0 {
+		sizes = []int{*verdictPoints}
+	}
 	for row, g := range append(verdictTargets, verdictExtras...) {
 		if !wanted.MatchString(g.name) {
 			continue
 		}
-		sizes, tallies := []int{6, 9}, make([]tally, 2)
+		g.peers = true
+		tallies := make([]tally, len(sizes))
 		var wg sync.WaitGroup
 		for i, points := range sizes {
 			wg.Go(func() { tallies[i] = g.simulate(model, points, *verdictTrials, *verdictSeed<<16+uint64(row<<8+points)) })
@@ -176,17 +190,16 @@ func TestJudge_OnANoisyDesktop(t *testing.T) {
 	wide := func(p *policies.Verdict) { p.MinGain, p.MaxLoss, p.MaxPointLoss = 0.5, 0.3, 0.5 }
 	model := noisemodel.Fitted()
 	for _, points := range []int{1, 3} {
-		canary := 1 / float64(points)
 		run := func(gain float64) tally {
 			return world{goal: flagChange, desktop: 0.15, gain: gain, policy: wide}.simulate(model, points, trials, 1)
 		}
-		if got := run(2); got.passed != trials || got.cost() > 6.5+canary {
+		if got := run(2); got.passed != trials || got.cost() > 6.5 {
 			t.Errorf("3x on %d points: %v at a cost of %.1f", points, got.verdicts, got.cost())
 		}
-		if got := run(0); got.passed > 0 || got.verdicts[tuner.Regressed] > 0 || got.cost() > 5+canary {
+		if got := run(0); got.passed > 0 || got.verdicts[tuner.Regressed] > 0 || got.cost() > 5 {
 			t.Errorf("1x on %d points: %v at a cost of %.1f", points, got.verdicts, got.cost())
 		}
-		if got := run(-0.65); got.verdicts[tuner.Regressed] != trials || got.cost() > 6.5+canary {
+		if got := run(-0.65); got.verdicts[tuner.Regressed] != trials || got.cost() > 6.5 {
 			t.Errorf("0.35x on %d points: %v at a cost of %.1f", points, got.verdicts, got.cost())
 		}
 	}

@@ -21,7 +21,10 @@ const (
 )
 
 // armPair is one point in one round.
-type armPair struct{ control, candidate tuner.Metrics }
+type armPair struct {
+	control, candidate tuner.Metrics
+	length             tuner.Length
+}
 
 func (p armPair) readings(m policies.Metric) (control, candidate float64, ok bool) {
 	control, hasControl := p.control.Reading(m)
@@ -52,10 +55,12 @@ type evidence struct {
 	proof     []*pointEvidence // those of them that the overall gain is about
 	floored   bool             // some goodput was raised to its floor
 	scatter   map[policies.Metric]float64
+	own       map[policies.Metric]map[tuner.PointID]float64 // each point's own remembered variance
 }
 
 func gatherEvidence(t Input) *evidence {
 	e := &evidence{Input: t, objective: Objective(t.Policy, t.states), scatter: map[policies.Metric]float64{}}
+	e.own = map[policies.Metric]map[tuner.PointID]float64{}
 	seen := map[tuner.PointID]bool{}
 	for _, point := range t.Points {
 		if id := point.ID(); !seen[id] {
@@ -118,7 +123,7 @@ func (e *evidence) gatherPoint(point tuner.Point, id tuner.PointID) *pointEviden
 		if !hasControl && !hasCandidate {
 			continue
 		}
-		pair := armPair{e.floorGoodput(control, id), e.floorGoodput(candidate, id)}
+		pair := armPair{e.floorGoodput(control, id), e.floorGoodput(candidate, id), r.Lengths[id]}
 		if _, _, ok := pair.readings(e.objective); !ok || control.Idle() || candidate.Idle() {
 			p.missing = true
 			continue
@@ -153,9 +158,9 @@ func (e *evidence) floorGoodput(ms tuner.Metrics, id tuner.PointID) tuner.Metric
 // series averages a metric over some points, in each round that has them all.
 // Averaging first is what makes the round, not the point, the replicate.
 func (e *evidence) series(m policies.Metric, points ...*pointEvidence) stat.Series {
-	s := stat.Series{Control: make([]float64, 0, len(e.Rounds)), Candidate: make([]float64, 0, len(e.Rounds))}
+	s := stat.NewSeries(len(e.Rounds))
 	for round := range e.Rounds {
-		var control, candidate float64
+		var control, candidate, length float64
 		complete := len(points) > 0
 		for _, p := range points {
 			a, b, ok := p.pairs[round].readings(m)
@@ -164,9 +169,11 @@ func (e *evidence) series(m policies.Metric, points ...*pointEvidence) stat.Seri
 			}
 			control += stat.Axis(m).Of(a)
 			candidate += stat.Axis(m).Of(b)
+			length += p.pairs[round].length.Share()
 		}
 		if complete {
-			s.Add(control/float64(len(points)), candidate/float64(len(points)))
+			count := float64(len(points))
+			s.AddShort(control/count, candidate/count, length/count)
 		}
 	}
 	return s
@@ -178,13 +185,9 @@ func (e *evidence) contrast(m policies.Metric, points ...*pointEvidence) (stat.C
 	if len(s.Control) == 0 {
 		return stat.Contrast{}, false
 	}
-	ids := make([]tuner.PointID, len(points))
-	for i, p := range points {
-		ids[i] = p.id
-	}
 	count := float64(len(points))
 	usual := stat.Axis(m).UsualNoise() * max(LaunchShare, 1/math.Sqrt(count))
-	c := s.Contrast(stat.Variance{Value: usual * usual, DF: stat.AssumedDF}, e.Noise.Prior(m, ids))
+	c := s.Contrast(stat.Variance{Value: usual * usual, DF: stat.AssumedDF}, e.prior(m, points))
 	c.Variance.Value = max(c.Variance.Value, e.pointVariance(m)/count)
 	return c, true
 }

@@ -12,26 +12,34 @@ import (
 // spent reports that no further round will be run.
 func (t Input) spent() bool { return t.Final || len(t.Rounds) >= t.Policy.MaxRounds }
 
-// alpha is the one-sided significance level of one look. It shrinks with
-// more looks than planned, and with the square of the trial's number, so that
-// the risks of all retries sum to less than two thirds of the first trial's.
-func (t Input) alpha() float64 {
-	looks := float64(max(t.Policy.MaxRounds, len(t.Rounds), PlannedRounds))
-	tries := float64(1 + max(t.Tries, 0))
-	return lookAlpha * math.Log(PlannedRounds/2) / math.Log(looks/2) / (tries * tries)
+// lastLook reports that a guard or a doubt has had all the rounds that it gets for its own sake.
+func (t Input) lastLook() bool { return t.spent() || len(t.Rounds) >= PlannedRounds }
+
+// alpha is the one-sided significance level of the present look.
+func (t Input) alpha() float64 { return t.alphaAt(len(t.Rounds)) }
+
+// alphaAt is the level of a look. It shrinks with more looks than planned. It shrinks too with the square
+// of the try's number, and of the candidate's, so that all later ones add less than two thirds of the first's risk.
+func (t Input) alphaAt(look int) float64 {
+	tries := float64((1 + max(t.Tries, 0)) * (1 + max(t.Rivals, 0)))
+	return lookAlpha * math.Sqrt(PlannedRounds/float64(max(look, PlannedRounds))) / (tries * tries)
 }
 
 // alphaFor is the level behind a contrast's interval. It is smaller where the
 // estimate would be claimed as a gain or a loss, and after only two rounds.
 func (e *evidence) alphaFor(c stat.Contrast) float64 {
+	alpha := e.alphaAt(max(len(e.Rounds), c.Rounds))
 	switch {
 	case c.Rounds >= policies.MinRounds && c.Mean < e.minGain() && c.Mean >= e.maxLoss():
-		return e.alpha()
+		return alpha
 	case c.Prior == stat.PriorUsed:
-		return e.alpha() / priorClaimDivisor
+		alpha /= priorClaimDivisor
 	default:
-		return e.alpha() / claimDivisor
+		alpha /= claimDivisor
 	}
+	// The noisier the launches, the more looks a trial takes, and the less each may risk.
+	looks := math.Pow(3*c.Wary().RoundError()/sought(e.minGain()), 2)
+	return alpha / min(max(math.Floor(looks/1.5), 1), mostLookDivisor)
 }
 
 func (e *evidence) minGain() float64 { return stat.Axis(e.objective).Step(e.Policy.MinGain) }
@@ -59,6 +67,33 @@ func (e *evidence) reachable(c stat.Contrast, proven func(stat.Contrast) bool) b
 	return c.Rounds < policies.MinRounds || proven(c.After(max(e.Policy.MaxRounds-len(e.Rounds), 0)))
 }
 
+// sought returns the step that a trial should not miss, given the least that counts.
+func sought(minGain float64) float64 {
+	return min(max(soughtGain*minGain, leastSought), math.MaxFloat32)
+}
+
+// refutedBelow returns the mean under which a contrast favours no gain over the sought one by
+// refutingOdds, as in Wald's sequential test. The noisier the launches, the longer it waits.
+func refutedBelow(minGain float64, c stat.Contrast) float64 {
+	const overshoot = 0.583 // how far past a boundary a round lands, in its standard deviations (Siegmund)
+	gain := sought(minGain)
+	odds := max(refutingOdds-overshoot*gain/c.RoundError(), 0)
+	return gain/2 - odds*c.StdErr()*c.StdErr()/gain
+}
+
+// mayGain reports whether a gain is worth another round: the estimate is near the minimum, or
+// the sought gain is not refuted; and the rounds that are left could prove it.
+func (e *evidence) mayGain(c stat.Contrast) bool {
+	if c.At(futilityZ) >= e.minGain() && e.reachable(c, e.gains) {
+		return true
+	}
+	c = c.Wary()
+	left := max(e.Policy.MaxRounds-len(e.Rounds), 0)
+	hoped := c.After(left)
+	hoped.Mean = (c.Mean*float64(c.Rounds) + sought(e.minGain())*float64(left)) / float64(hoped.Rounds)
+	return c.Mean >= refutedBelow(e.minGain(), c) && e.gains(hoped)
+}
+
 // findings are the facts that a verdict follows from.
 type findings struct {
 	overall stat.Contrast
@@ -75,9 +110,9 @@ func (e *evidence) weigh() findings {
 	c := e.overall()
 	f := findings{
 		overall: c, gain: e.gains(c), safe: e.safe(c), loss: e.loses(c),
-		mayGain: c.At(futilityZ) >= e.minGain() && e.reachable(c, e.gains),
+		mayGain: e.mayGain(c),
 		maySafe: e.reachable(c, e.safe),
-		mayLose: c.At(lossContinueZ) < 0 && (c.Rounds == 1 || c.At(-1) < e.maxLoss()),
+		mayLose: !e.lastLook() && c.At(lossContinueZ) < 0 && (c.Rounds == 1 || c.At(-1) < e.maxLoss()),
 	}
 	// One bad launch must not end a trial that the other rounds favour before
 	// there are enough of them to set it aside.
@@ -103,7 +138,7 @@ func (e *evidence) weighParts() (gain, mayGain bool) {
 	for _, part := range parts {
 		if c, ok := e.contrast(e.objective, part...); ok && c.Mean >= e.minGain() {
 			gain = gain || c.Replicated() && c.Above(0, e.alpha()/float64(len(parts)))
-			mayGain = mayGain || c.At(-continueZ) > 0
+			mayGain = mayGain || c.At(-continueZ) > 0 && !e.lastLook()
 		}
 	}
 	return gain, mayGain

@@ -253,7 +253,7 @@ func roundedTime(seconds float64) time.Duration {
 // guardState holds a guard that is clear of its margin, and breaks one that is
 // clearly beyond it where the harm is real. Between the two it is doubtful.
 func (e *evidence) guardState(p *pointEvidence, c guardCheck, harmed bool) tuner.GuardState {
-	beyond := c.room.At(clearanceZ) < 0 || e.spent() && c.suspect()
+	beyond := c.room.At(clearanceZ) < 0 || e.lastLook() && c.suspect()
 	switch {
 	case c.clear() || e.excused(p, c):
 		return tuner.GuardHeld
@@ -268,18 +268,23 @@ func (e *evidence) guardState(p *pointEvidence, c guardCheck, harmed bool) tuner
 // measured once, and for a limit or TTFT when the rounds have run out. Some
 // points' TTFT swings by a factor of two between healthy launches, so after
 // every allowed round its margin is at least what its own noise could give.
+// Where that noise is remembered, half the margin is room enough, and half the rounds are enough.
 func (e *evidence) excused(p *pointEvidence, c guardCheck) bool {
 	_, latency, _ := c.Metric.Latency()
 	switch {
 	case p.once && p.rounds == 1:
 		return !c.suspect()
-	case !e.spent() || c.room.Rounds < policies.MinRounds:
+	case latency == policies.TTFT && c.Limit == 0 && !c.tail && c.change.Prior != stat.PriorAbsent &&
+		c.room.Rounds > 1 && (c.room.Mean >= -c.change.Mean ||
+		c.room.Rounds >= PlannedRounds/2 && (!c.suspect() || c.change.At(clearanceZ) > 0)):
+		return true
+	case !e.lastLook() || c.room.Rounds < policies.MinRounds:
 		return false
 	case c.Limit > 0:
 		return !c.suspect()
 	default:
 		return latency == policies.TTFT &&
-			(!c.suspect() || p.rounds >= e.Policy.MaxRounds && c.change.At(continueZ) > 0)
+			(!c.suspect() || p.rounds >= min(e.Policy.MaxRounds, PlannedRounds) && c.change.At(continueZ) > 0)
 	}
 }
 
@@ -298,6 +303,11 @@ func (p *pointEvidence) has(is func(guardCheck) bool) bool { return slices.Conta
 
 func (c guardCheck) doubtful() bool { return c.State == tuner.GuardDoubtful }
 func (c guardCheck) broken() bool   { return c.State == tuner.GuardBroken }
+
+// stuck reports a doubt that a few more rounds would not lift.
+func (c guardCheck) stuck() bool {
+	return c.doubtful() && c.room.After(PlannedRounds/2).At(-clearanceZ) < 0
+}
 
 // harmful reports a broken guard that is the change's doing.
 func (c guardCheck) harmful() bool { return c.broken() && !c.inherited }

@@ -16,18 +16,25 @@ import (
 
 // These were tuned against BenchmarkVerdicts; docs/statistics.md explains them.
 const (
-	// lookAlpha is the one-sided significance level of each look at a trial of
-	// PlannedRounds. It is the same at every look, as in Pocock's group-sequential test.
+	// lookAlpha is the one-sided significance level of each look up to PlannedRounds,
+	// as in Pocock's group-sequential test. Later looks get less.
 	lookAlpha = 0.015
-	// PlannedRounds is the number of looks for which lookAlpha was set.
+	// PlannedRounds settle a guard, or a loss. Only a verdict that is still in reach gets more.
 	PlannedRounds = 8
 	// Where a gain or a loss is at stake that level is divided by claimDivisor,
 	// or by priorClaimDivisor if the rounds agree with the remembered noise.
 	claimDivisor      = 10
-	priorClaimDivisor = 7.5
+	priorClaimDivisor = 4.5
+	// mostLookDivisor bounds what a noisy trial divides it by again.
+	mostLookDivisor = 5
 	// futilityZ is how many standard errors are added to an estimate before the
 	// trial is stopped for futility.
-	futilityZ = 0.3
+	futilityZ = 0.1
+	// soughtGain is the gain, in multiples of the minimum and at least leastSought, that a trial
+	// should not miss. It is given up once no gain is likelier than that by refutingOdds, as a logarithm.
+	soughtGain   = 3
+	leastSought  = 0.03
+	refutingOdds = 2.8
 	// continueZ is how many standard errors from zero make an effect worth a round.
 	continueZ = 2.0
 	// lossContinueZ is the same for a loss, whose proof only names the reason for closing.
@@ -96,7 +103,7 @@ func (e *evidence) decide(f findings) ruling {
 		return ruling{verdict: tuner.Regressed, ground: groundMissing}
 	case gain && (harm || e.anyCheck(guardCheck.broken)):
 		return ruling{verdict: tuner.Mixed, ground: groundHarm}
-	case harm && (f.mayGain || f.partMayGain) && !e.spent() && !e.anyMissing():
+	case harm && (f.mayGain || f.partMayGain) && !e.lastLook() && !e.anyMissing():
 		return ruling{verdict: tuner.Inconclusive, ground: groundOpen, next: e.proof}
 	case harm:
 		return ruling{verdict: tuner.Regressed, ground: groundHarm}
@@ -123,7 +130,7 @@ func (e *evidence) pass(v tuner.Verdict, bar float64) ruling {
 	})
 	doubtful := list.Filter(e.paired, func(p *pointEvidence) bool { return p.has(guardCheck.doubtful) })
 	switch {
-	case blocked:
+	case blocked || e.lastLook() && e.anyCheck(guardCheck.stuck):
 		return ruling{verdict: tuner.Inconclusive, ground: groundGuard}
 	case len(doubtful) > 0:
 		return ruling{verdict: tuner.Inconclusive, ground: groundGuard, next: doubtful}
@@ -168,7 +175,7 @@ func (e *evidence) moreRounds(f findings) int {
 		equivalent := e.safe(later) && (e.Goal == tuner.MustNotHarm || later.Mean < e.minGain())
 		return !e.gains(later) && !equivalent || e.anyCheck(func(c guardCheck) bool {
 			return c.doubtful() && math.Abs(c.room.Mean) < clearanceZ*c.room.After(more).StdErr() &&
-				more < e.Policy.MaxRounds
+				more < PlannedRounds
 		})
 	}
 	// The contrast only narrows, so the first count that settles it is found by halving.
@@ -184,6 +191,8 @@ type Input struct {
 	Noise  stat.Noise // what the recipe's control did before this attempt
 	// Tries counts earlier trials of the same change that ended without a pass.
 	Tries int
+	// Rivals counts the attempt's earlier candidates that were set against the same control.
+	Rivals int
 	// Proof, if set, lists the only points that can be afforded more than once.
 	Proof []tuner.PointID
 	// Recheck makes one exception to Proof: a point whose only reading breaks a

@@ -75,7 +75,7 @@ func TestJudge_NoiseFreeScripts(t *testing.T) {
 		{"gain at a single point", 1, flagChange, tunertest.Speeds(1.05), tuner.Improved, 3, "+5.0%"},
 		{"gain just over the minimum", 3, flagChange, tunertest.Speeds(1.012), tuner.Improved, 3, "+1.2%"},
 		{"huge gain", 3, flagChange, tunertest.Speeds(1000), tuner.Improved, 3, "every checked guard holds"},
-		{"gain under the minimum", 3, flagChange, tunertest.Speeds(1.008), tuner.Inconclusive, 2, "too unlikely"},
+		{"gain under the minimum", 3, flagChange, tunertest.Speeds(1.008), tuner.Inconclusive, 1, "too unlikely"},
 		{"bump that loses a little", 1, imageBump, tunertest.Speeds(0.99), tuner.Equivalent, 3, "ruled out"},
 		{"no effect", 3, flagChange, same, tuner.Inconclusive, 1, "too unlikely"},
 		{"loss", 3, flagChange, tunertest.Speeds(0.95), tuner.Regressed, 2, "beyond the 2% allowed"},

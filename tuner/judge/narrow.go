@@ -55,7 +55,7 @@ func sharesBrokenTail(p tuner.PointResult, j tuner.Judgement) bool {
 	tails := slices.Concat(tailFamilies...)
 	return slices.ContainsFunc(j.Points, func(other tuner.PointResult) bool {
 		return slices.ContainsFunc(other.Guards, func(g tuner.Guard) bool {
-			control, candidate, ok := armPair{p.Control, p.Candidate}.readings(g.Metric)
+			control, candidate, ok := armPair{control: p.Control, candidate: p.Candidate}.readings(g.Metric)
 			broken := g.State == tuner.GuardBroken && g.Limit == 0 && slices.Contains(tails, g.Metric)
 			return ok && broken && math.Log(candidate/control) >= math.Log1p(-float64(g.Change.Value))/2
 		})

@@ -43,6 +43,7 @@ func DecidePairs(t Input, pairing tuner.Pairing) tuner.Judgement {
 // alignRound names the candidate's figures by the control's points, and makes both arms' comparable.
 func alignRound(r tuner.Round, moved []tuner.Pair) tuner.Round {
 	aligned := tuner.Round{Control: map[tuner.PointID]tuner.Metrics{}, Candidate: map[tuner.PointID]tuner.Metrics{}}
+	aligned.Lengths = r.Lengths
 	maps.Copy(aligned.Control, r.Control)
 	maps.Copy(aligned.Candidate, r.Candidate)
 	for _, pair := range moved {
@@ -70,7 +71,7 @@ func isShared(pair tuner.Pair, all []tuner.Pair) bool {
 // A client that sends a fixed number, or at least some, lies between that and the same number in all.
 func requestRatio(pair tuner.Pair, control, candidate tuner.Metrics) float64 {
 	users := float64(max(pair.Candidate.GPUs(), 1)) / float64(max(pair.Control.GPUs(), 1))
-	if ours, theirs, ok := (armPair{control, candidate}).readings(policies.RequestsSent); ok {
+	if ours, theirs, ok := (armPair{control: control, candidate: candidate}).readings(policies.RequestsSent); ok {
 		return min(max(theirs/ours, min(users, 1)), max(users, 1))
 	}
 	return users
@@ -165,7 +166,7 @@ func standing(own tuner.Metrics, others []tuner.Metrics) tuner.Standing {
 		return tuner.Unplaced
 	}
 	for _, other := range others {
-		pair := armPair{own, other}
+		pair := armPair{control: own, candidate: other}
 		speed, otherSpeed, timed := pair.readings(policies.Interactivity)
 		rate, otherRate, counted := pair.readings(policies.Throughput)
 		if !counted {

@@ -48,7 +48,7 @@ func (e *evidence) letQueueGo(p *pointEvidence, guards Guards) {
 		return
 	}
 	settled := QueueGoes(throughput.At(-clearanceZ), ttft.At(-clearanceZ)) ||
-		e.spent() && throughput.At(-clearanceZ) > 0 && ttft.At(-continueZ) > 0
+		e.lastLook() && throughput.At(-clearanceZ) > 0 && ttft.At(-continueZ) > 0
 	for i := range p.checks {
 		c := &p.checks[i]
 		switch {
@@ -60,7 +60,7 @@ func (e *evidence) letQueueGo(p *pointEvidence, guards Guards) {
 			c.Detail = fmt.Sprintf("%s is %s, while throughput is %s and TTFT %s", c.Metric,
 				betterOrWorse(c.Change.Value), betterOrWorse(stat.Axis(policies.Throughput).Gain(throughput.Mean)),
 				betterOrWorse(stat.Axis(policies.Median.Of(policies.TTFT)).Gain(ttft.Mean)))
-		case !e.spent():
+		case !e.lastLook():
 			c.State = tuner.GuardDoubtful
 		}
 	}

@@ -37,14 +37,17 @@ func (e *evidence) report(j *tuner.Judgement, f findings, g ground) {
 	}
 }
 
-// typical returns the median of each metric at one point, for each arm.
+// typical returns the median of each metric at one point, for each arm, at full length.
 func (e *evidence) typical(id tuner.PointID) (control, candidate tuner.Metrics) {
 	of := func(arm func(tuner.Round) tuner.Metrics) tuner.Metrics {
-		values := map[policies.Metric][]float64{}
+		values := make(map[policies.Metric][]float64, 16)
 		for _, r := range e.Rounds {
+			if r.Lengths[id].Short() {
+				continue
+			}
 			for m, value := range arm(r) {
 				if !math.IsNaN(value) && !math.IsInf(value, 0) {
-					values[m] = append(values[m], value)
+					values[m] = append(slices.Grow(values[m], len(e.Rounds)-len(values[m])), value)
 				}
 			}
 		}
@@ -180,6 +183,11 @@ func (e *evidence) notes(f findings) []string {
 		"The rounds do not agree with the recipe's remembered level or noise, so that memory is not used.")
 	note(e.Tries > 0, "The change was tried %s before without a pass, so the interval is wider.",
 		tuner.Counted(e.Tries, "time"))
+	note(e.Rivals > 0, "The attempt tried %s first, and they divide its risk, so the interval is wider.",
+		tuner.Counted(e.Rivals, "other candidate"))
+	short := len(list.Filter(e.paired, (*pointEvidence).shortened))
+	note(short > 0, "After the first round, both arms sent fewer requests at %s. "+
+		"Gains rest on all rounds, and the other figures on those of full length.", tuner.Counted(short, "quiet point"))
 	note(f.overall.Outliers > 0, "The overall gain leaves out %s that stood wildly apart from the rest.",
 		tuner.Counted(f.overall.Outliers, "round"))
 	note(len(trimmed) > 0, "A reading that stood wildly apart from the rest is left out of a guard at %s.",

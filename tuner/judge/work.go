@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -13,10 +14,14 @@ import (
 
 // workSeries returns one of workFigures at a point, in each round where both arms state it.
 func (p *pointEvidence) workSeries(m policies.Metric) stat.Series {
-	var s stat.Series
+	s := stat.NewSeries(len(p.pairs))
 	for _, pair := range p.pairs {
 		control, hasControl := workOf(pair.control, m)
 		candidate, hasCandidate := workOf(pair.candidate, m)
+		if m == policies.RequestsCompleted { // as at full length
+			control -= math.Log(pair.length.Share())
+			candidate -= math.Log(pair.length.Share())
+		}
 		if hasControl && hasCandidate {
 			s.Add(control, candidate)
 		}
@@ -85,7 +90,8 @@ func (e *evidence) weighWork(p *pointEvidence, m policies.Metric, s stat.Series,
 	if m == policies.RequestsCompleted && !slices.ContainsFunc(pairs, counted) {
 		return
 	}
-	rule := workRuleOf(m, p.Point, pairs[0].control)
+	shortest := slices.MinFunc(pairs, func(a, b armPair) int { return cmp.Compare(a.length.Share(), b.length.Share()) })
+	rule := workRuleOf(m, p.Point, shortest.control)
 	if e.otherRequests[p.id] {
 		rule = rule.drawnApart()
 	}
@@ -105,7 +111,7 @@ func (e *evidence) weighWork(p *pointEvidence, m policies.Metric, s stat.Series,
 	// Requests that fail now and then may yet do so in the control too.
 	steady := !rule.ofRequests() || !slices.Contains(s.Differences(), 0)
 	replicated := c.Rounds >= policies.MinRounds && steady
-	if e.spent() || replicated && rule.exceeded(c.Mean, stdErr, c.CriticalValue(workAlpha)) {
+	if e.lastLook() || replicated && rule.exceeded(c.Mean, stdErr, c.CriticalValue(workAlpha)) {
 		p.fault = detail
 		p.failing = m == policies.ErrorRate && c.Rounds >= policies.MinRounds
 		return

@@ -225,8 +225,8 @@ func LosesWork(p tuner.Point, controls []tuner.Metrics, candidate tuner.Metrics)
 	if len(controls) == 0 {
 		return false
 	}
-	latest := armPair{controls[len(controls)-1], candidate}
-	if latest.flaw(p) != "" && (armPair{latest.control, latest.control}).flaw(p) == "" {
+	latest := armPair{control: controls[len(controls)-1], candidate: candidate}
+	if latest.flaw(p) != "" && (armPair{control: latest.control, candidate: latest.control}).flaw(p) == "" {
 		return true
 	}
 	return slices.ContainsFunc(workFigures, func(m policies.Metric) bool {

@@ -53,6 +53,7 @@ func TestJudge_PassesNoCandidateThatCheats(t *testing.T) {
 		rng := rand.New(rand.NewPCG(13, trial))
 		// The gain is what cheating makes it seem.
 		w := world{goal: []tuner.Goal{flagChange, imageBump}[rng.IntN(2)], shared: 0.005, gain: 0.05 + rng.Float64()}
+		w.policy = func(p *policies.Verdict) { p.MaxTPOTLoss = 0.05 } // or so large a gain would trade its tail
 		w.history, w.costly = 12*rng.IntN(2), rng.IntN(4) == 0
 		if w.goal.Passes(w.draw(model, points, 1, trial).judge().Verdict) {
 			honestPasses++

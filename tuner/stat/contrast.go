@@ -15,10 +15,14 @@ const (
 	// and maxPriorDF the most that remembered noise does.
 	AssumedDF  = 3
 	maxPriorDF = 10
-	// rejectLevel is the level of the F test that rejects an assumed or remembered
+	// rejectLevel is the level of the F test that rejects an assumed
 	// variance. It is high because a prior that is too small narrows the interval
 	// and gives false claims, while rejecting a true one only costs a round.
 	rejectLevel = 0.2
+	// forgetLevel is the same for a remembered variance, which is the better founded.
+	forgetLevel = 0.12
+	// refuteLevel is that of a second test of it, on other readings.
+	refuteLevel = 0.03
 	// StrictLevel is the level of the F tests for an outlier, for a shift, and for
 	// arms that drift together.
 	StrictLevel = 0.002
@@ -31,10 +35,23 @@ const (
 )
 
 // Series is one figure of both arms, on its axis, round by round.
-type Series struct{ Control, Candidate []float64 }
+type Series struct {
+	Control, Candidate []float64
+	lengths            []float64 // each round's, as a share of the full length
+}
 
-// Add appends one round.
-func (s *Series) Add(control, candidate float64) {
+// NewSeries returns an empty series with room for some rounds.
+func NewSeries(rounds int) Series {
+	room := make([]float64, 3*rounds)
+	return Series{room[:0:rounds], room[rounds : rounds : 2*rounds], room[2*rounds : 2*rounds]}
+}
+
+// Add appends one round of full length.
+func (s *Series) Add(control, candidate float64) { s.AddShort(control, candidate, 1) }
+
+// AddShort appends a round that ran for a share of the full length. Rounds of each length have a level of their own.
+func (s *Series) AddShort(control, candidate, length float64) {
+	s.lengths = append(s.lengths, length)
 	s.Control = append(s.Control, control)
 	s.Candidate = append(s.Candidate, candidate)
 }
@@ -52,14 +69,33 @@ func (s Series) Differences() []float64 {
 // degrees of freedom of the differences. Where the arms clearly move together,
 // as when each round gets another node, only the differences say what is left.
 func (s Series) Variance() Variance {
-	arms := VarianceOf(s.Control).Pool(VarianceOf(s.Candidate))
 	apart := VarianceOf(s.Differences())
 	apart.Value /= 2
-	together := Variance{2*arms.Value - apart.Value, apart.DF}
+	sums := make([]float64, len(s.Control))
+	for i := range sums {
+		sums[i] = (s.Control[i] + s.Candidate[i]) / math.Sqrt2
+	}
+	var together Variance
+	for i, length := range s.lengths {
+		if slices.Index(s.lengths, length) == i {
+			together = together.Pool(VarianceOf(s.atLength(length, sums)))
+		}
+	}
 	if together.Exceeds(apart, StrictLevel) {
 		return apart
 	}
-	return arms
+	return apart.Pool(together)
+}
+
+// atLength picks from a figure of each round those of one length.
+func (s Series) atLength(length float64, figures []float64) []float64 {
+	picked := make([]float64, 0, len(figures))
+	for i, x := range figures {
+		if s.lengths[i] == length {
+			picked = append(picked, x)
+		}
+	}
+	return picked
 }
 
 // TrimOutliers drops the rounds that fail an outlier test (the externally studentised
@@ -77,6 +113,7 @@ func (s Series) TrimOutliers(floor float64) Series {
 		rest := Series{
 			slices.Delete(slices.Clone(s.Control), worst, worst+1),
 			slices.Delete(slices.Clone(s.Candidate), worst, worst+1),
+			slices.Delete(slices.Clone(s.lengths), worst, worst+1),
 		}
 		others := rest.Variance()
 		others.Value = max(others.Value, floor)
@@ -91,11 +128,19 @@ func (s Series) TrimOutliers(floor float64) Series {
 
 // Contrast is the mean step from control to candidate, with its uncertainty.
 type Contrast struct {
-	Mean     float64
-	Rounds   int
-	Variance Variance
-	Outliers int        // rounds dropped
-	Prior    PriorState // what became of the remembered noise
+	Mean       float64
+	Rounds     int
+	Variance   Variance
+	Outliers   int        // rounds dropped
+	Prior      PriorState // what became of the remembered noise
+	remembered float64    // its variance, used or not
+}
+
+// Wary returns the contrast with no less noise than is remembered. Rounds that
+// happen to agree must not make a noisy cluster look calm.
+func (c Contrast) Wary() Contrast {
+	c.Variance.Value = max(c.Variance.Value, c.remembered)
+	return c
 }
 
 // Contrast compares the arms by a moderated t statistic (Smyth, 2004): the rounds' variance is
@@ -105,10 +150,14 @@ func (s Series) Contrast(assumed Variance, past Prior) Contrast {
 	c := Contrast{
 		Mean: Mean(kept.Differences()), Rounds: len(kept.Control), Variance: kept.Variance(), Prior: past.check(kept),
 	}
+	if c.Prior != PriorAbsent {
+		c.remembered = past.Variance.Value
+	}
 	c.Outliers = len(s.Control) - c.Rounds
 	switch {
 	case c.Prior == PriorUsed:
 		c.Variance = c.Variance.Pool(past.Variance)
+	case c.Prior == PriorRejected && c.Rounds == 2: // too few to show that a cluster which changed is calm
 	case !c.Variance.Exceeds(assumed, rejectLevel):
 		c.Variance = c.Variance.WithAssumed(assumed)
 	}
@@ -119,6 +168,9 @@ func (s Series) Contrast(assumed Variance, past Prior) Contrast {
 func (c Contrast) StdErr() float64 {
 	return math.Sqrt(2 * max(c.Variance.Value, minVariance) / float64(c.Rounds))
 }
+
+// RoundError returns the standard error of a single round.
+func (c Contrast) RoundError() float64 { return c.StdErr() * math.Sqrt(float64(c.Rounds)) }
 
 // At returns the mean moved by some standard errors.
 func (c Contrast) At(stdErrs float64) float64 { return c.Mean + stdErrs*c.StdErr() }

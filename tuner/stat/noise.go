@@ -21,6 +21,9 @@ const (
 // The zero value knows nothing.
 type Noise struct {
 	Launches []PastLaunch `json:"launches,omitempty"` // oldest first
+	// Unchecked says that old launches have stopped a trial, and none has been learnt since. They stop
+	// no second one, or a cluster that has slowed would never run a control again.
+	Unchecked bool `json:"unchecked,omitempty"`
 }
 
 // PastLaunch is one remembered launch of a control.
@@ -64,7 +67,7 @@ func (n Noise) Learn(fingerprint string, at time.Time, launch []tuner.Measuremen
 		i := slices.IndexFunc(older, func(l PastLaunch) bool { return len(l.Points) == len(narrowest.Points) })
 		all = slices.Delete(all, i, i+1)
 	}
-	return Noise{all}
+	return Noise{Launches: all}
 }
 
 // memorable leaves out the rarely judged metrics, which would triple the record.
@@ -109,8 +112,28 @@ func (n Noise) runs(m policies.Metric, points []tuner.PointID) [][]float64 {
 
 // Prior is what past launches say of one figure: its pooled variance and its level.
 type Prior struct {
-	Variance Variance
-	latest   []float64 // the figure in the launches since the recipe or the cluster last changed
+	Variance   Variance
+	latest     []float64 // the figure in the launches since the recipe or the cluster last changed
+	distrusted bool
+}
+
+// Distrusted returns the memory as one that other evidence has rejected.
+func (r Prior) Distrusted() Prior {
+	r.distrusted = true
+	return r
+}
+
+// Refuted reports rounds that clearly scatter more than the memory, or stand elsewhere.
+func (r Prior) Refuted(s Series) bool { return r.present(s).Exceeds(r.Variance, refuteLevel) }
+
+// present pools the rounds' scatter with the step from the remembered control to theirs.
+func (r Prior) present(s Series) Variance {
+	full := s.atLength(1, s.Control)
+	if len(full) == 0 || len(r.latest) == 0 {
+		return s.Variance()
+	}
+	shift := Mean(full) - Mean(r.latest)
+	return s.Variance().Pool(Variance{shift * shift / (1/float64(len(full)) + 1/float64(len(r.latest))), 1})
 }
 
 // Prior returns what is remembered of a metric's mean over some points.
@@ -164,10 +187,7 @@ func (r Prior) check(s Series) PriorState {
 	if r.Variance.DF < MinPriorDF {
 		return PriorAbsent
 	}
-	shift := Mean(s.Control) - Mean(r.latest)
-	moved := Variance{shift * shift / (1/float64(len(s.Control)) + 1/float64(len(r.latest))), 1}
-	now := s.Variance().Pool(moved)
-	if now.Exceeds(r.Variance, rejectLevel) || r.Variance.Exceeds(s.Variance(), StrictLevel) {
+	if r.distrusted || r.present(s).Exceeds(r.Variance, forgetLevel) || r.Variance.Exceeds(s.Variance(), StrictLevel) {
 		return PriorRejected
 	}
 	return PriorUsed

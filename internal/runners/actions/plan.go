@@ -52,6 +52,7 @@ func (r *Runner) plan(ctx context.Context, job tuner.Job) (*record, error) {
 		if run.Inputs, err = r.inputs(ctx, w, rec, run); err != nil {
 			return nil, err
 		}
+		w.shorten(rec, run)
 	}
 	return rec, nil
 }

@@ -12,6 +12,7 @@ import (
 	"nightjar/internal/runners/jobdir"
 	"nightjar/policies"
 	"nightjar/tuner"
+	"nightjar/tuner/judge"
 )
 
 const recordFile = "runs.json"
@@ -37,6 +38,7 @@ type run struct {
 	Name     string            `json:"name"` // stands in its title, and in no other
 	Inputs   map[string]string `json:"inputs"`
 	Launches []int             `json:"launches"`
+	Brief    bool              `json:"brief,omitempty"` // its agentic points are shortened
 
 	Sent     time.Time `json:"sent"`     // of the dispatch that may have arrived
 	Accepted bool      `json:"accepted"` // GitHub is known to have taken it
@@ -94,10 +96,32 @@ func (rec *record) fail(r *run, kind tuner.FailureKind, detail string) {
 	r.Done = true
 }
 
+// hasTurn reports whether a run may be dispatched. One that follows a canary waits for it, and ends if that fell short.
+func (rec *record) hasTurn(r *run) bool {
+	first := rec.Runs[0]
+	if !rec.Job.InTurn || r == first || !r.Sent.IsZero() || rec.Stop != "" {
+		return true
+	}
+	stop, cut := judge.Cut(rec.Job.Cutoff, rec.Results[0].Measurements)
+	switch {
+	case !first.Done:
+	case rec.Results[0].Failure != nil:
+		rec.fail(r, tuner.Skipped, "An earlier launch of the job failed.")
+	case cut:
+		rec.fail(r, tuner.Interrupted, stop.Why)
+	default:
+		return true
+	}
+	return false
+}
+
 func (rec *record) status() tuner.JobStatus {
 	status := tuner.JobStatus{State: tuner.Queued, Launches: rec.Results}
 	for _, r := range rec.Runs {
 		status.Cost += r.Cost
+		if r.Brief {
+			markLengths(status.Launches[r.Launches[0]].Measurements)
+		}
 		if r.Running {
 			status.State = tuner.Running
 		}

@@ -59,7 +59,7 @@ func (r *Runner) lock(ctx context.Context, key tuner.JobKey) (unlock func(), err
 // now is GitHub's time, which is that of runs and jobs.
 func (r *Runner) now() time.Time { return r.api.OnGitHub(r.api.Clock.Now()).Round(0) }
 
-// Start saves the job and dispatches all its runs together. Once the job is
+// Start saves the job and dispatches its runs, together unless they go in turn. Once the job is
 // saved it counts as started: Poll finishes what is left, and reports what hinders that.
 func (r *Runner) Start(ctx context.Context, job tuner.Job) error {
 	unlock, err := r.lock(ctx, job.Key)
@@ -181,7 +181,7 @@ func firstOf(errs []error) error {
 }
 
 func (r *Runner) step(ctx context.Context, rec *record, run *run) error {
-	if run.ID == 0 && !run.Done {
+	if run.ID == 0 && !run.Done && rec.hasTurn(run) {
 		if err := r.dispatch(ctx, rec, run); err != nil {
 			return err
 		}
@@ -194,5 +194,8 @@ func (r *Runner) step(ctx context.Context, rec *record, run *run) error {
 
 // Traits keeps within GitHub's rate limit, and says that runs wait long for their runners.
 func (*Runner) Traits() seam.Traits {
-	return seam.Traits{Poll: 30 * time.Second, SlowestPoll: 2 * time.Minute, Retry: 30 * time.Second, Parallel: 4, Queues: true}
+	return seam.Traits{
+		Poll: 30 * time.Second, SlowestPoll: 2 * time.Minute, Retry: 30 * time.Second,
+		Parallel: 4, Queues: true, Screens: true,
+	}
 }

@@ -55,7 +55,7 @@ func TestRoundDispatchesBothArmsTogetherAndOnce(t *testing.T) {
 	}
 }
 
-func TestCanaryAsksForOnePointAndNoEvaluation(t *testing.T) {
+func TestALaunchAsksForOnePointAndNoEvaluation(t *testing.T) {
 	s := newSite(t)
 	job := s.job(tuner.Candidate)
 	job.Launches[0].Points, job.Launches[0].Eval = s.recipe.Points[:1], false

@@ -36,6 +36,7 @@ type workflow struct {
 	// dropsEvals is set for a copy of InferenceX's from August 2026, which never
 	// fills in its list of single-node evaluations, and so runs none.
 	dropsEvals bool
+	brief      briefInput
 }
 
 func (w workflow) errDropsEvals() error {
@@ -88,6 +89,7 @@ func (r *Runner) workflow(ctx context.Context) (workflow, error) {
 		}
 	}
 	maps.Copy(w.inputs, r.cfg.Inputs)
+	w.brief = findBrief(declared, w.inputs)
 	if err := w.check(name, declared, file.Root().Get("run-name").Text()); err != nil {
 		return w, err
 	}

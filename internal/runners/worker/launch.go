@@ -16,6 +16,7 @@ import (
 	"nightjar/internal/runners/neighbour"
 	"nightjar/internal/runners/process"
 	"nightjar/tuner"
+	"nightjar/tuner/judge"
 )
 
 // launch is one start of one arm.
@@ -195,6 +196,9 @@ func (l *launch) runStage(ctx context.Context, s stage) error {
 		l.record(tuner.Measurement{Point: step.point, Metrics: metrics, Took: time.Since(start)})
 		if err := l.save(); err != nil {
 			return err
+		}
+		if stop, cut := judge.Cut(l.Job.Cutoff, l.result.Measurements); cut && l.index == 0 {
+			return faultf(tuner.Interrupted, "%s", stop.Why)
 		}
 	}
 	if !s.asks {

@@ -141,6 +141,7 @@ func (s *server) measure(ctx context.Context, st step) (tuner.Metrics, error) {
 		Server: s.target(st), Workload: st.setup.Workload, Dataset: set.Dataset,
 		Concurrency: st.point.Conc, Rate: st.point.Rate, Seed: s.Job.Seed, Limits: s.Job.Limits, Warmup: st.point.Conc,
 	}
+	cfg.Shortened = cfg.Workload.Requests > 0 && cfg.Workload.Requests == s.Requests[st.point.ID()]
 	if cfg.Warmup == 0 {
 		cfg.Warmup = rateWarmup
 	}

@@ -13,6 +13,7 @@ import (
 	"nightjar/internal/recipes"
 	"nightjar/policies"
 	"nightjar/tuner"
+	"nightjar/tuner/judge"
 )
 
 // Server is what one launch runs at one point.
@@ -151,6 +152,10 @@ func (c *Cluster) launch(run *Run, l tuner.Launch, recipe tuner.Recipe) tuner.La
 			}
 		}
 		result.Measurements = append(result.Measurements, tuner.Measurement{Point: p, Metrics: c.measure(s), Took: c.PointTime})
+		if stop, cut := judge.Cut(run.Cutoff, result.Measurements); cut && len(run.results) == 0 {
+			result.Failure = &tuner.Failure{Kind: tuner.Interrupted, Detail: stop.Why}
+			return result
+		}
 	}
 	if l.Eval && recipe.Eval {
 		result.Scores = []tuner.Score{{Task: "gsm8k", Value: truth(c.Accuracy, s, 0.9), StdErr: 0.008}}
@@ -197,11 +202,23 @@ func (c *Cluster) Poll(_ context.Context, key tuner.JobKey) (tuner.JobStatus, er
 		if result.Finished.After(now) && status.State == tuner.Ended {
 			result = tuner.LaunchResult{Failure: &tuner.Failure{Kind: tuner.Interrupted, Detail: "The job was stopped."}}
 		} else if result.Finished.After(now) {
+			status.Launches = append(status.Launches, soFar(result, now))
 			break
 		}
 		status.Launches = append(status.Launches, result)
 	}
 	return status, nil
+}
+
+// soFar returns what a launch that is under way has measured.
+func soFar(r tuner.LaunchResult, now time.Time) tuner.LaunchResult {
+	part, at := tuner.LaunchResult{Node: r.Node, Started: r.Started}, r.Started
+	for _, m := range r.Measurements {
+		if at = at.Add(m.Took); !at.After(now) {
+			part.Measurements = append(part.Measurements, m)
+		}
+	}
+	return part
 }
 
 func (r *Run) cost(until time.Time) policies.GPUHours {
