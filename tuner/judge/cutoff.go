@@ -51,7 +51,7 @@ func Cutoff(t Input, fingerprint string, now time.Time, uniform bool) *tuner.Cut
 	recall := func(points ...tuner.PointID) (level float64, spread stat.Contrast, ok bool) {
 		levels := stat.Noise{Launches: past}.Means(c.Metric, points)
 		v := t.Noise.Prior(c.Metric, points).Variance
-		if len(levels) == 0 || v.DF == 0 || v.DF < stat.MinPriorDF && t.Rivals == 0 {
+		if len(levels) == 0 || v.DF == 0 || v.DF < policies.MinRounds-1 && t.Rivals == 0 {
 			return 0, spread, false
 		}
 		v.Value = max(v.Value, stat.VarianceOf(levels).Value)*(1+1/float64(len(levels))) + drift*drift

@@ -20,7 +20,7 @@ const (
 	// and gives false claims, while rejecting a true one only costs a round.
 	rejectLevel = 0.2
 	// forgetLevel is the same for a remembered variance, which is the better founded.
-	forgetLevel = 0.12
+	forgetLevel = 0.09
 	// refuteLevel is that of a second test of it, on other readings.
 	refuteLevel = 0.03
 	// StrictLevel is the level of the F tests for an outlier, for a shift, and for
