@@ -35,6 +35,12 @@ func MatchRecipes(base, head []Recipe) []Match {
 	return matches
 }
 
+// Removed lists the recipes of a base that a head lacks.
+func Removed(base, head []Recipe) []Key {
+	kept := Keys(head)
+	return list.Filter(Keys(base), func(key Key) bool { return !slices.Contains(kept, key) })
+}
+
 // NewMatch pairs two recipes' points, at matching loads where the candidate can be run at any.
 func NewMatch(control, candidate Recipe) Match {
 	pair := PairPoints

@@ -117,6 +117,9 @@ func (p *preparation) readHead(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	for _, key := range tuner.Removed(from.Recipes, to.Recipes) {
+		p.Cautions = append(p.Cautions, fmt.Sprintf("The change removes %s, which no verdict covers.", key))
+	}
 	for _, finding := range findings {
 		p.Cautions = append(p.Cautions, "Lint: "+finding.String())
 	}

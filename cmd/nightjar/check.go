@@ -111,6 +111,7 @@ func (a *app) planCheck(ctx context.Context, ref, base string) (plan report.Chec
 		sides[i] = repository.Recipes
 	}
 	plan = report.CheckPlan{Base: tuner.Commit(fork), Head: tuner.Commit(head), Cap: cfg.Budget.AttemptGPUHours}
+	plan.Removed = report.List(tuner.Removed(sides[0], sides[1]))
 	plan.Recipes = []report.RecipePlan{}
 	for _, m := range tuner.MatchRecipes(sides[0], sides[1]) {
 		planned := report.NewRecipePlan(m)

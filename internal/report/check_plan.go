@@ -13,6 +13,7 @@ type CheckPlan struct {
 	Base    tuner.Commit      `json:"base"`
 	Head    tuner.Commit      `json:"head"`
 	Recipes []RecipePlan      `json:"recipes"`
+	Removed []tuner.Key       `json:"removed"` // recipes, which no verdict covers
 	Cap     policies.GPUHours `json:"-"`
 }
 
@@ -55,6 +56,9 @@ func NewRecipePlan(m tuner.Match) RecipePlan {
 // WriteText prints each recipe's pairs, and the cost.
 func (p CheckPlan) WriteText(w io.Writer) {
 	fmt.Fprintf(w, "%.12s against %.12s\n", p.Head, p.Base)
+	for _, key := range p.Removed {
+		fmt.Fprintf(w, "It removes %s, which no verdict covers.\n", Printable(string(key)))
+	}
 	if len(p.Recipes) == 0 {
 		fmt.Fprintln(w, "It adds or alters no recipe, so there is nothing to measure.")
 		return

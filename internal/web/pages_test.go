@@ -20,6 +20,31 @@ import (
 	"nightjar/tuner"
 )
 
+func TestCurvesMarkPairsAndThePointsOfOneArm(t *testing.T) {
+	on := func(gpus, conc int) tuner.Point {
+		return tuner.Point{ISL: 1024, OSL: 1024, Conc: conc, Workers: tuner.Workers{TP: gpus}}
+	}
+	at := func(speed float64) tuner.Metrics {
+		return tuner.Metrics{policies.Interactivity: speed, policies.Throughput: 1000 / speed}
+	}
+	charts := curves(&tuner.Judgement{
+		Points: []tuner.PointResult{{Point: on(8, 16), Partner: new(on(4, 8)), Control: at(50), Candidate: at(52)}},
+		Added:  []tuner.Unpaired{{Point: on(4, 64), Metrics: at(20)}, {Point: on(4, 512)}},
+		Lost:   []tuner.Unpaired{{Point: on(8, 1), Metrics: at(90)}},
+	})
+	var dots, lines []series
+	for _, d := range charts[0].Dots {
+		dots = append(dots, d.Series)
+	}
+	for _, l := range charts[0].Lines {
+		lines = append(lines, l.Series)
+	}
+	if !slices.Equal(dots, []series{addedSeries, lostSeries, controlSeries, candidateSeries}) ||
+		!slices.Equal(lines, []series{pairSeries, controlSeries, candidateSeries}) {
+		t.Errorf("dots %v, lines %v", dots, lines)
+	}
+}
+
 func TestLastNight(t *testing.T) {
 	t.Parallel()
 	wantAll(t, newSite(t).get("/"), "No night has run yet", "in 17 h 10 min")

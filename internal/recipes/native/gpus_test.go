@@ -2,6 +2,7 @@ package native_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"nightjar/policies/engines"
@@ -74,5 +75,22 @@ func TestGPUsAndLimitsFromAFileOrAVariable(t *testing.T) {
 		if (err != nil) != c.gpus || (len(losses) > 0) != c.loses {
 			t.Errorf("%s: %v, and the losses %q", name, err, losses)
 		}
+	}
+}
+
+func TestAChangeOfLayoutBringsGPUsAndLoadsAlong(t *testing.T) {
+	recipe := func(start, gpus, loads, rates string) string {
+		return "engine: vllm\n" + start + "\ngpus: " + gpus + " # each\nargs: {tensor-parallel-size: " + gpus + "}\nworkloads:\n" +
+			"  - {isl: 1024, osl: 1024, concurrency: " + loads + "}\n  - {isl: 64, osl: 64, request_rate: " + rates + "}\n"
+	}
+	halve := tuner.Change{Set: pairs{"tensor-parallel-size": "2"}}
+	for _, start := range []string{"serve: vllm serve m", "script: bench"} {
+		for before, after := range map[string]string{"[4, 64]": "[2, 32]", "8": "4", "[1, 2, 8]": "[1, 4]"} {
+			checkEdit(t, files{recipeFile: recipe(start, "4", before, "[3]")}, halve, recipeFile, recipe(start, "2", after, "[1.5]"))
+		}
+	}
+	overridden := recipe("serve: vllm serve m", "4", "[4, 64]", "[3]") + "overrides: [{when: conc>=64, args: {a: 1}}]\n"
+	if _, err := edited(files{recipeFile: overridden}, halve); err == nil || !strings.Contains(err.Error(), "other overrides hold") {
+		t.Errorf("got %v", err)
 	}
 }
