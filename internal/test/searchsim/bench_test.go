@@ -72,13 +72,14 @@ func (t *tally) add(p *Problem, change tuner.Change, spent search.Means) {
 func (t *tally) print(method string) {
 	n := float64(len(t.shares))
 	mean, sd := stat.MeanStdDev(t.shares, nil)
-	fmt.Printf("%-44s %5.1f%% ± %.1f of the best gain for %5.1f GPU-hours, %4.1f sweeps; of %d changes %d break a guard, %d hold the idle knob\n",
+	fmt.Printf("%-60s %5.1f%% ± %.1f of the best gain for %5.1f GPU-hours, %4.1f sweeps; of %d changes %d break a guard, %d hold the idle knob\n",
 		method, 100*mean, 100*sd/math.Sqrt(n), t.hours/n, t.sweeps/n, t.changes, t.broken, t.idle)
 }
 
 // nights prints what Nightjar's pull requests hold. Its cost includes the proof.
 func nights(b *testing.B, method string, problems []*Problem, budget func(*Problem) search.Means, wide bool) {
 	var t tally
+	chosen := 0.0
 	for i, p := range problems {
 		night := p.Night(uint64(i), budget(p), func(s *search.Search) { s.Wide = wide })
 		if night.Spent.Measurements > budget(p).Measurements || night.Spent.GPUHours > 1.02*budget(p).GPUHours {
@@ -88,12 +89,13 @@ func nights(b *testing.B, method string, problems []*Problem, budget func(*Probl
 			fmt.Printf("%3d %.2f of %4.1f%% %3d probes %5.1f h: %s: %s\n",
 				i, p.shareOf(night.Winner), 100*p.BestGain(), len(night.Probes), night.Spent.GPUHours, night.Winner, night.Why)
 		}
+		chosen += p.shareOf(night.Winner) / float64(len(problems))
 		if !night.Proved || wide && night.Waves > mostWaves {
 			night.Winner = tuner.Change{}
 		}
 		t.add(p, night.Winner, night.Spent)
 	}
-	t.print(method)
+	t.print(fmt.Sprintf("%s (%.1f%% before the proof)", method, 100*chosen))
 }
 
 // studies prints what TPE's choices hold. It runs no proof, and so can lose none.

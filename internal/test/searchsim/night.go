@@ -109,10 +109,11 @@ func (n *night) prove(tries int) bool {
 	j := judge.Decide(trial)
 	for len(j.Next) > 0 {
 		l := tuner.Launch{Points: tuner.Pick(trial.Points, j.Next)}
-		// An attempt that runs out of tonight's budget waits, and has no pull request tonight.
+		// The budget is the attempt's cap, so the trial ends with the rounds that it has.
 		if price, left := n.costs.Of(l).Times(2), n.left(); price.Measurements > left.Measurements || price.GPUHours > left.GPUHours {
-			n.Why = "The budget ran out."
-			return false
+			trial.Final = true
+			j = judge.Decide(trial)
+			break
 		}
 		n.Waves++
 		candidate, failed := n.launch(n.Winner, l)
@@ -130,7 +131,7 @@ func (n *night) prove(tries int) bool {
 		j = judge.Decide(trial)
 	}
 	n.Proved, n.Why = j.Verdict == tuner.Improved, j.Why
-	return !n.Proved && search.FailedGuard(j)
+	return !n.Proved && !trial.Final && search.FailedGuard(j)
 }
 
 // Share returns how much of the best gain a night's pull request holds.
