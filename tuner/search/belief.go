@@ -33,7 +33,7 @@ type belief struct {
 	throughput, ttft *surface // nil if not stated
 	guards           []guard
 	outlooks         map[string]*outlook
-	clearest         map[int]float64 // by knob: its liveliness
+	livelyKnobs      map[int]bool
 }
 
 // unguarded is a step so far down that no reading takes it.
@@ -48,7 +48,7 @@ type guard struct {
 
 // believe returns nil if no launch of the control states the objective.
 func (s Search) believe(sp *space) *belief {
-	b := &belief{Search: s, space: sp, features: sp.features(), outlooks: map[string]*outlook{}, clearest: map[int]float64{}}
+	b := &belief{Search: s, space: sp, features: sp.features(), outlooks: map[string]*outlook{}, livelyKnobs: map[int]bool{}}
 	b.read()
 	objective := judge.Objective(s.Policy, b.states)
 	if objective == policies.Goodput {

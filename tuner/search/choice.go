@@ -2,6 +2,7 @@ package search
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"nightjar/tuner"
@@ -154,43 +155,46 @@ func (b *belief) weakest(c choice) (without choice, standing float64) {
 			continue
 		}
 		mean, sd := b.lead(c, d)
-		if s := mean / max(b.asked(k)*sd, leastShare*b.gain(c), 1e-9); s < standing && b.safety(d) >= neededForSafety*b.safety(c) {
+		least := max(leastShare*b.gain(c), 1e-9)
+		s := mean / max(earned*sd, least)
+		if s > 0 && s < standing && b.lively(k) {
+			s = mean / max(earnedIfLively*sd, least)
+		}
+		if s < standing && b.safety(d) >= neededForSafety*b.safety(c) {
 			without, standing = d, s
 		}
 	}
 	return without, standing
 }
 
-// asked is how many standard deviations of gain a part must show. One whose knob
-// clearly does something, at any value or point, need only be likely to gain.
-func (b *belief) asked(knob int) float64 {
-	if b.liveliness(knob) > lively {
-		return earnedIfLively
+// lively reports whether a knob clearly does something: to the objective or a guard, at any point,
+// beside any combination that has been tried.
+func (b *belief) lively(knob int) bool {
+	lively, known := b.livelyKnobs[knob]
+	if known {
+		return lively
 	}
-	return earned
+	var seen [mostOptions + 1]int
+	for _, x := range slices.Backward(b.tried) {
+		const enough = 5 // combinations of one level
+		if seen[x[knob]]++; x[knob] > 0 && seen[x[knob]] <= enough && b.differ(x, x.with(knob, 0)) {
+			lively = true
+			break
+		}
+	}
+	b.livelyKnobs[knob] = lively
+	return lively
 }
 
-// liveliness is the clearest effect of a knob on the objective, in standard
-// deviations, beside any combination that has been tried.
-func (b *belief) liveliness(knob int) float64 {
-	if z, ok := b.clearest[knob]; ok {
-		return z
+func (b *belief) differ(x, y combo) bool {
+	if mean, sd := b.lead(choice{x, 0}, choice{y, 0}); math.Abs(mean) > livelySigmas*sd {
+		return true
 	}
-	most := 0.0
-	for _, x := range b.tried {
-		if x[knob] == 0 {
-			continue
-		}
-		y := x.with(knob, 0)
-		mean, sd := b.lead(choice{x, 0}, choice{y, 0})
-		most = max(most, max(mean, -mean)/(sd+1e-9))
-		for _, p := range b.pointsFor(x, b.Panel) {
-			mean = b.outlook(x).gains[p] - b.outlook(y).gains[p]
-			most = max(most, 0.8*max(mean, -mean)/(b.gains.doubt(x, y, p)+1e-9))
-		}
-	}
-	b.clearest[knob] = most
-	return most
+	return slices.ContainsFunc(b.pointsFor(x, b.Panel), func(p int) bool {
+		return slices.ContainsFunc(b.guards, func(g guard) bool {
+			return math.Abs(g.step(x, p)-g.step(y, p)) > livelyAtPoint*g.doubt(x, y, p)+1e-9
+		})
+	})
 }
 
 // prune drops the parts of a choice that have not earned their place, the weakest first.

@@ -7,7 +7,7 @@ const (
 	usualStep        = 0.03 // what one step of a knob does to throughput, before any reading
 	stepFromData     = 0.5  // how far that guess follows the steps that have been read
 	trendShare       = 0.6  // the size of a trend over a knob's values, beside a single step's
-	interplay        = 0.7  // how far knobs interact, where 0 makes their effects add
+	interplay        = 0.3  // how far knobs interact, where 0 makes their effects add
 	knobPull         = 1.0  // in readings, the pull of a knob's variance toward all knobs'
 	featurePull      = 1.0  // of a feature's toward its knob's
 	pointPull        = 1.0  // of a point's toward all points'
@@ -23,8 +23,9 @@ const (
 	ttftSigmas      = 1.5  // the least margin of TTFT, in its own noise
 	leastSafety     = 0.3  // the least chance of keeping the guards that is worth a proof
 	shyness         = 0.5  // the standard deviations that a finalist's gain is discounted by
-	earned          = 2.5  // the standard deviations of gain that a part must show
-	lively          = 4.0  // those from which a knob clearly does something
+	earned          = 2.4  // the standard deviations of gain that a part must show
+	livelyAtPoint   = 3.8  // in any one metric at one point
+	livelySigmas    = 3.2  // those from which a knob clearly does something
 	earnedIfLively  = 0.3  // what is then asked of its part
 	leastShare      = 0.01 // of the whole gain, what a part must add
 	neededForSafety = 0.6  // a part stays if less than this share of the safety is left without it
@@ -32,10 +33,10 @@ const (
 
 // The waves.
 const (
-	screenLaunches   = 0.6   // for each move that is screened
+	screenLaunches   = 0.35  // for each move that is screened
 	screenShare      = 0.5   // the most of the budget that the screen takes
-	waveGrowth       = 15    // a wave has one more launch for so many that have run
-	climbMoves       = 3     // the knobs that a launch moves beyond a known combination
+	waveGrowth       = 10    // a wave has one more launch for so many that have run
+	climbMoves       = 5     // the knobs that a launch moves beyond a known combination
 	boldness         = 1.5   // the factor on the doubt while exploring
 	surpriseChance   = 0.3   // that one of a level's pairs holds a surprise
 	surpriseSize     = 0.4   // as a share of the gain in hand

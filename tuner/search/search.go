@@ -220,7 +220,7 @@ func countLaunches(launches int) string {
 func (b *belief) idle() []knobs.Knob {
 	var idle []knobs.Knob
 	for k, d := range b.knobs {
-		quiet := b.liveliness(k) < lively
+		quiet := !b.lively(k)
 		for level := uint8(1); level < d.levels() && quiet; level++ {
 			quiet = slices.ContainsFunc(b.tried, func(x combo) bool {
 				mean, sd := b.lead(choice{x, 0}, choice{x.with(k, 0), 0})

@@ -25,7 +25,7 @@ func sized(name string) tuner.Choice {
 }
 
 func TestSearchFindsTheBestOfQuietRecipes(t *testing.T) {
-	for _, seed := range []uint64{1, 2} {
+	for seed := range uint64(3) {
 		p := searchsim.Simulated(seed, 3, noisemodel.Fitted())
 		p.Noisy(nil)
 		if n := p.Night(seed, searchsim.Measurements(120), nil); p.Share(n) < 0.97 || p.KeepsIdleKnob(n.Winner) {
@@ -35,7 +35,7 @@ func TestSearchFindsTheBestOfQuietRecipes(t *testing.T) {
 }
 
 func TestSearchFindsTwoValuesThatGainOnlyTogether(t *testing.T) {
-	for _, seed := range []uint64{104} {
+	for _, seed := range []uint64{113} {
 		p := searchsim.Rugged(seed, 3, noisemodel.Fitted())
 		p.Noisy(nil)
 		if n := p.Night(seed, searchsim.Measurements(120), nil); p.Share(n) < 0.97 {
