@@ -1,6 +1,7 @@
 package tuner
 
 import (
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -10,7 +11,8 @@ import (
 )
 
 // Change turns the control into the candidate. Flags are named without their
-// dashes. When limits Set and Env; the rest apply at every point.
+// dashes. When limits Set and Env; the rest apply at every point. Parts come
+// last, in order. A value may follow the point; see Terms.
 type Change struct {
 	Image    string            `json:"image,omitempty"`
 	Rename   map[string]string `json:"rename,omitempty"` // old flag to new, keeping its value; applied first, where present
@@ -19,25 +21,40 @@ type Change struct {
 	Env      map[string]string `json:"env,omitempty"`
 	UnsetEnv []string          `json:"unset_env,omitempty"`
 	When     Condition         `json:"when,omitempty"`
+	Parts    []Part            `json:"parts,omitempty"`
 }
 
 // Empty reports whether the change leaves a recipe as it is.
 func (c Change) Empty() bool {
-	return c.Image == "" && len(c.Rename)+len(c.Set)+len(c.Unset)+len(c.Env)+len(c.UnsetEnv) == 0
+	return c.Image == "" && len(c.Rename)+len(c.Set)+len(c.Unset)+len(c.Env)+len(c.UnsetEnv)+len(c.Parts) == 0
 }
 
 // CheckSecrets refuses a change that would write a credential, or the mark that
 // is left of one, into the repository. Its error does not quote the value.
 func (c Change) CheckSecrets() error {
-	for _, settings := range []map[string]string{c.Set, c.Env, {"the image": c.Image}} {
-		for _, name := range slices.Sorted(maps.Keys(settings)) {
-			if strings.Contains(redact.Setting(name, settings[name]), redact.Placeholder) {
-				return input.Errorf("the value of %s looks like a credential, which a change would commit and publish; "+
-					"keep it in Nightjar's environment, where a server finds it", name)
-			}
+	c.Parts = append(slices.Clip(c.Parts), Part{Set: map[string]string{"the image": c.Image}})
+	for name, value := range c.values() {
+		if strings.Contains(redact.Setting(name, value), redact.Placeholder) {
+			return input.Errorf("the value of %s looks like a credential, which a change would commit and publish; "+
+				"keep it in Nightjar's environment, where a server finds it", name)
 		}
 	}
 	return nil
+}
+
+// values yields each flag and variable that the change sets, with its value.
+func (c Change) values() iter.Seq2[string, string] {
+	return func(yield func(name, value string) bool) {
+		for _, step := range c.Steps() {
+			for _, settings := range []map[string]string{step.Set, step.Env} {
+				for _, name := range slices.Sorted(maps.Keys(settings)) {
+					if !yield(name, settings[name]) {
+						return
+					}
+				}
+			}
+		}
+	}
 }
 
 // Words spells the change as command-line arguments, in a fixed order.
@@ -68,6 +85,9 @@ func (c Change) Words() []string {
 	if len(c.When) > 0 {
 		words = append(words, "--when", c.When.String())
 	}
+	if len(c.Parts) > 0 {
+		words = append(words, "--change", partsText(c.Parts...))
+	}
 	return words
 }
 
@@ -83,6 +103,7 @@ func (c Change) With(next Change) Change {
 	if len(next.When) > 0 {
 		out.When = next.When
 	}
+	out.Parts = partsBefore(c.Parts, next)
 	out.Rename, _ = overlay(c.Rename, nil, next.Rename, nil)
 	out.Set, out.Unset = overlay(c.Set, c.Unset, next.Set, next.Unset)
 	out.Env, out.UnsetEnv = overlay(c.Env, c.UnsetEnv, next.Env, next.UnsetEnv)
@@ -118,5 +139,5 @@ func Conditional(r Recipe, c Change) (Change, bool) {
 			c = c.With(Change{Set: map[string]string{name: Off}})
 		}
 	}
-	return c, !r.Uniform && c.Image == "" && len(c.Unset)+len(c.UnsetEnv) == 0 && !c.Empty()
+	return c, !r.Uniform && c.Image == "" && len(c.Unset)+len(c.UnsetEnv)+len(c.Parts) == 0 && !c.Empty()
 }

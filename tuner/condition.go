@@ -8,31 +8,23 @@ import (
 	"strings"
 
 	"nightjar/internal/input"
+	"nightjar/policies/engines"
 )
 
 // Condition picks the points at which all its clauses hold. The empty
 // condition picks every point.
 type Condition []Clause
 
-// Clause is one comparison, or DPAttention alone.
+// Clause compares a field with a number or a word. A switch such as dp-attn has neither, and no operator
+// unless it is negated.
 type Clause struct {
 	Field Field
 	Op    Operator
 	Value int
+	Word  string
+
+	among string // see Among
 }
-
-// Field is a property of a point that a clause can test.
-type Field string
-
-// The fields.
-const (
-	FieldConc        Field = "conc"
-	FieldISL         Field = "isl"
-	FieldOSL         Field = "osl"
-	FieldTP          Field = "tp"
-	FieldEP          Field = "ep"
-	FieldDPAttention Field = "dp-attn"
-)
 
 // Operator compares a field with a value.
 type Operator string
@@ -47,7 +39,11 @@ const (
 	AtLeast  Operator = ">="
 )
 
-var comparison = regexp.MustCompile(`^(conc|isl|osl|tp|ep)\s*(<=|>=|==|!=|<|>|=)\s*(.+)$`)
+var (
+	comparison = regexp.MustCompile(`^([a-z][\w.-]*)\s*(?:(<=|>=|==|!=|<|>|=)\s*(.+))?$`)
+	negation   = regexp.MustCompile(`^(?:not\s+|!\s*)`)
+	clauseWord = regexp.MustCompile(`^[\w./:*-]{1,200}$`)
+)
 
 // groupedDigits finds the comma of 8,192, since no clause starts with a digit.
 var groupedDigits = regexp.MustCompile(`(\d),(\d{3})\b`)
@@ -59,23 +55,76 @@ func ParseCondition(text string) (Condition, error) {
 	}
 	var c Condition
 	for part := range strings.SplitSeq(groupedDigits.ReplaceAllString(text, "$1$2"), ",") {
-		part = strings.ToLower(strings.TrimSpace(part))
-		if strings.ReplaceAll(part, "_", "-") == string(FieldDPAttention) {
-			c = append(c, Clause{Field: FieldDPAttention})
-			continue
-		}
-		m := comparison.FindStringSubmatch(part)
-		if m == nil {
-			return nil, input.Errorf("%q is not a condition; write dp-attn, or compare conc, isl, osl, "+
-				"tp or ep with a number, as in conc>=256", part)
-		}
-		value, err := input.Count(m[3])
+		clause, err := parseClause(strings.ToLower(strings.TrimSpace(part)))
 		if err != nil {
-			return nil, input.Errorf("condition %q: %v", part, err)
+			return nil, err
 		}
-		c = append(c, Clause{Field(m[1]), Operator(strings.Replace(m[2], "==", "=", 1)), value})
+		c = append(c, clause)
 	}
 	return c, nil
+}
+
+func parseClause(text string) (Clause, error) {
+	rest := negation.ReplaceAllString(text, "")
+	m := comparison.FindStringSubmatch(rest)
+	var c Clause
+	if m != nil {
+		c = Clause{Field: Field(strings.ReplaceAll(m[1], "_", "-")), Op: Operator(strings.Replace(m[2], "==", "=", 1))}
+	}
+	if !slices.Contains(fields(), c.Field) || c.Op == "" && !c.Field.isSwitch() {
+		return c, input.Errorf("%q is not a condition; write dp-attn, or compare conc, isl, osl, "+
+			"tp or ep with a number, as in conc>=256, or test another field of a row, as in kv-offloading=dram", text)
+	}
+	var err error
+	switch ordered := c.Op != "" && c.Op != Equal && c.Op != NotEqual; {
+	case c.Field.isSwitch():
+		if ordered || !slices.Contains([]string{"", On, Off}, m[3]) {
+			return c, input.Errorf("%q is not a condition; write %s, or not %[2]s", text, c.Field)
+		}
+		off := (m[3] == Off) != (c.Op == NotEqual)
+		if c.Op = ""; off {
+			c = c.Negated()
+		}
+	case c.Field.isWord():
+		c.Word = m[3]
+		if ordered || !clauseWord.MatchString(c.Word) {
+			return c, input.Errorf("%q is not a condition; compare %s with one word, by = or !=", text, c.Field)
+		}
+	default:
+		if c.Value, err = input.Count(m[3]); err != nil {
+			return c, input.Errorf("condition %q: %v", text, err)
+		}
+	}
+	if rest != text {
+		c = c.Negated()
+	}
+	return c, nil
+}
+
+// Negated returns the clause that holds where c does not.
+func (c Clause) Negated() Clause {
+	if c.Field.isSwitch() && c.Op == NotEqual {
+		return Clause{Field: c.Field}
+	}
+	c.Op = map[Operator]Operator{
+		"": NotEqual, Equal: NotEqual, NotEqual: Equal, Less: AtLeast, AtLeast: Less, Greater: AtMost, AtMost: Greater,
+	}[c.Op]
+	return c
+}
+
+// Accepts reports whether a word meets the clause, in which a star stands for any text.
+func (c Clause) Accepts(word string) bool {
+	return engines.MatchesWord([]string{c.Word}, word) == (c.Op != NotEqual)
+}
+
+// Among returns a clause on a field of rows that holds at these points alone. Until it is told, such a
+// clause holds at every point, since any may meet it.
+func (c Clause) Among(points []Point) Clause {
+	c.among = "\n"
+	for _, p := range points {
+		c.among += string(p.ID()) + "\n"
+	}
+	return c
 }
 
 // Holds reports whether the condition picks p.
@@ -84,21 +133,15 @@ func (c Condition) Holds(p Point) bool {
 }
 
 func (c Clause) holds(p Point) bool {
-	var v int
-	switch c.Field {
-	case FieldDPAttention:
-		return p.Workers.DPAttention || p.Decode.DPAttention
-	case FieldConc:
-		v = p.Conc
-	case FieldISL:
-		v = p.ISL
-	case FieldOSL:
-		v = p.OSL
-	case FieldTP:
-		v = p.Workers.TP
-	case FieldEP:
-		v = max(p.Workers.EP, 1)
+	switch {
+	case c.Field.OfRow():
+		return c.among == "" || strings.Contains(c.among, "\n"+string(p.ID())+"\n")
+	case c.Field.isWord():
+		return c.Accepts(c.Field.word(p))
+	case c.Field.isSwitch():
+		return (c.Field.number(p) > 0) == (c.Op != NotEqual)
 	}
+	v := c.Field.number(p)
 	switch c.Op {
 	case NotEqual:
 		return v != c.Value
@@ -119,8 +162,13 @@ func (c Condition) String() string {
 	parts := make([]string, len(c))
 	for i, clause := range c {
 		parts[i] = string(clause.Field)
-		if clause.Field != FieldDPAttention {
+		switch {
+		case clause.Field.isWord():
+			parts[i] += string(clause.Op) + clause.Word
+		case !clause.Field.isSwitch():
 			parts[i] += string(clause.Op) + strconv.Itoa(clause.Value)
+		case clause.Op == NotEqual:
+			parts[i] = "not " + parts[i]
 		}
 	}
 	return strings.Join(parts, ",")
@@ -141,16 +189,17 @@ func Conditions(points []Point) []Condition {
 	var clauses []Clause
 	for _, field := range []Field{FieldConc, FieldDPAttention, FieldISL, FieldOSL, FieldTP, FieldEP} {
 		for _, p := range points {
-			value := map[Field]int{
-				FieldConc: p.Conc, FieldISL: p.ISL, FieldOSL: p.OSL, FieldTP: p.Workers.TP,
-				FieldEP: max(p.Workers.EP, 1),
-			}[field]
 			if field == FieldDPAttention {
 				clauses = append(clauses, Clause{Field: field})
-			} else if value > 0 {
-				clauses = append(clauses, Clause{field, AtLeast, value}, Clause{field, AtMost, value})
+			} else if value := field.number(p); value > 0 {
+				clauses = append(clauses, Clause{Field: field, Op: AtLeast, Value: value}, Clause{Field: field, Op: AtMost, Value: value})
 			}
 		}
+	}
+	// These come last, so that they only pick what nothing above does.
+	clauses = append(clauses, Clause{Field: FieldDPAttention, Op: NotEqual})
+	for _, p := range points {
+		clauses = append(clauses, FieldOffload.Is(p))
 	}
 	var all []Condition
 	seen := map[string]bool{}

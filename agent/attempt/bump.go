@@ -25,7 +25,7 @@ func firstCandidate(recipes []tuner.Recipe, asked tuner.Change) *store.Pending {
 
 // splitChange parts the values that a change tunes from the move to an image, with what that renames and removes.
 func splitChange(c tuner.Change) (tuning, move tuner.Change) {
-	tuning = tuner.Change{Set: c.Set, Env: c.Env, When: c.When}
+	tuning = tuner.Change{Set: c.Set, Env: c.Env, When: c.When, Parts: c.Parts}
 	move = tuner.Change{Image: c.Image, Rename: c.Rename, Unset: c.Unset, UnsetEnv: c.UnsetEnv}
 	return tuning, move
 }

@@ -90,8 +90,7 @@ func (change) addTrial(a *Attempt, c *store.Candidate, match tuner.Match, m stor
 		}
 		own, _ = splitChange(c.Change)
 	}
-	_, move := splitChange(own)
-	control.Points = list.Filter(before.Points, func(p tuner.Point) bool { return !move.Empty() || own.When.Holds(p) })
+	control.Points = list.Filter(before.Points, func(p tuner.Point) bool { return own.Alters(before, after, p) })
 	if len(control.Points) == 0 {
 		return
 	}
@@ -172,7 +171,7 @@ func (a *Attempt) narrowed(t *store.Trial) (tuner.Change, bool) {
 	c := a.Latest()
 	own := c.Change
 	if c.Over > 0 {
-		own = tuner.Change{Set: c.Deferred.Set, Env: c.Deferred.Env, When: c.Change.When}
+		own = tuner.Change{Set: c.Deferred.Set, Env: c.Deferred.Env, When: c.Change.When, Parts: c.Deferred.Parts}
 	}
 	r := a.Subject(t.Key).Recipe
 	allowed := r.Follows

@@ -41,7 +41,8 @@ func (f *Preflight) Apply(base *repo.Snapshot, recipes []tuner.Recipe, change tu
 		}
 		a.Cautions = list.AppendNew(a.Cautions, slices.Concat(notes, cautions)...)
 	}
-	if len(a.Change.Set) > 0 && slices.ContainsFunc(recipes, base.NeedsCookbook) {
+	setsFlags := slices.ContainsFunc(a.Change.Steps(), func(p tuner.Part) bool { return len(p.Set) > 0 })
+	if setsFlags && slices.ContainsFunc(recipes, base.NeedsCookbook) {
 		a.Cautions = append(a.Cautions, repo.CookbookCaution)
 	}
 	a.Edit, err = base.Edit(tuner.Keys(recipes), a.Change, seam.PullLink{})

@@ -22,7 +22,7 @@ var flagName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$`)
 
 // changeFlags is a change as it was typed.
 type changeFlags struct {
-	image, when                       []string
+	image, when, files                []string
 	set, unset, rename, env, unsetEnv []string
 }
 
@@ -38,10 +38,31 @@ func addChangeFlags(cmd *cobra.Command) func() (tuner.Change, error) {
 	flags.StringArrayVar(&f.env, "env", nil, "set an environment variable: `NAME=VALUE` (repeats)")
 	flags.StringArrayVar(&f.unsetEnv, "unset-env", nil, "remove the environment variable `NAME` (repeats)")
 	flags.StringArrayVar(&f.when, "when", nil, "limit --set and --env to the points that meet `COND`, such as 'conc>=256'")
+	flags.StringArrayVar(&f.files, "change", nil, "apply the parts in this YAML `FILE`, each under its own condition")
 	return f.change
 }
 
-func (f *changeFlags) change() (c tuner.Change, err error) {
+func (f *changeFlags) change() (tuner.Change, error) {
+	c, err := f.settings()
+	if err != nil {
+		return tuner.Change{}, err
+	}
+	if len(c.When) > 0 && len(c.Set)+len(c.Env) == 0 {
+		return tuner.Change{}, input.Errorf("--when limits only --set and --env; give one of them, or leave it out. " +
+			"A part in a --change file can limit a removal")
+	}
+	for _, name := range f.files {
+		parts, err := readParts(name)
+		if err != nil {
+			return tuner.Change{}, err
+		}
+		c = withParts(c, parts)
+	}
+	return c, nil
+}
+
+// settings reads all but the change files.
+func (f *changeFlags) settings() (c tuner.Change, err error) {
 	var errs [7]error
 	c.Image, errs[0] = imageOf(f.image)
 	c.Set, errs[1] = pairsOf("--set", f.set, asFlag, tuner.On)
@@ -61,10 +82,7 @@ func (f *changeFlags) change() (c tuner.Change, err error) {
 			return tuner.Change{}, input.Errorf("--rename %s: %v", old, err)
 		}
 	}
-	if len(c.When) > 0 && len(c.Set)+len(c.Env) == 0 {
-		return tuner.Change{}, input.Errorf("--when limits only --set and --env; give one of them, or leave it out")
-	}
-	return c, c.CheckSecrets()
+	return c, cmp.Or(c.CheckSecrets(), c.CheckValues())
 }
 
 func asFlag(text string) (string, error) {

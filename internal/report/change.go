@@ -13,12 +13,12 @@ import (
 
 // verbs words the parts of a change in one language.
 type verbs struct {
-	image, rename, set, enable, unset, when, and string
+	image, rename, set, enable, unset, when, and, then string
 }
 
 var (
-	english = verbs{"move to %s", "rename %s to %s", "set %s to %s", "turn on %s", "remove %s", " where %s", ", "}
-	chinese = verbs{"镜像更新为 %s", "将 %s 重命名为 %s", "将 %s 设为 %s", "启用 %s", "移除 %s", "（条件：%s）", "，"}
+	english = verbs{"move to %s", "rename %s to %s", "set %s to %s", "turn on %s", "remove %s", " where %s", ", ", "; "}
+	chinese = verbs{"镜像更新为 %s", "将 %s 重命名为 %s", "将 %s 设为 %s", "启用 %s", "移除 %s", "（条件：%s）", "，", "；"}
 )
 
 func (v verbs) of(c tuner.Change) string {
@@ -46,6 +46,12 @@ func (v verbs) of(c tuner.Change) string {
 	text := strings.Join(parts, v.and)
 	if len(c.When) > 0 {
 		text += fmt.Sprintf(v.when, c.When)
+	}
+	for _, part := range c.Parts {
+		if text != "" {
+			text += v.then
+		}
+		text += v.of(part.Change())
 	}
 	return text
 }

@@ -42,6 +42,7 @@ type ChangeJSON struct {
 	UnsetEnv []string          `json:"unset_env"`
 	Rename   map[string]string `json:"rename"`
 	When     string            `json:"when"`
+	Parts    []tuner.Part      `json:"parts,omitempty"`
 }
 
 // List returns a slice that is [] in JSON where s would be null.
@@ -56,7 +57,7 @@ func Object[K comparable, V any](m map[K]V) map[K]V {
 
 // NewChangeJSON fills in every key of a change.
 func NewChangeJSON(c tuner.Change) ChangeJSON {
-	return ChangeJSON{c.Image, Object(c.Set), List(c.Unset), Object(c.Env), List(c.UnsetEnv), Object(c.Rename), c.When.String()}
+	return ChangeJSON{c.Image, Object(c.Set), List(c.Unset), Object(c.Env), List(c.UnsetEnv), Object(c.Rename), c.When.String(), c.Parts}
 }
 
 // NewAttemptJSON fills in every key of an attempt.

@@ -44,6 +44,9 @@ func Auto(text string) Value {
 	return String(text)
 }
 
+// Nothing is null.
+func Nothing() Value { return Value{&yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}} }
+
 // List is a list with an item on each line, where its place allows.
 func List(items ...Value) Value {
 	list := &yaml.Node{Kind: yaml.SequenceNode}
@@ -71,7 +74,7 @@ func (v Value) Document() string { return strings.Join(blockLines(v.node, 2), "\
 // Value returns what is at the place, for writing elsewhere in the file.
 func (n *Node) Value() Value {
 	if !n.Exists() {
-		return Value{&yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}}
+		return Nothing()
 	}
 	return Value{duplicate(n.target())}
 }

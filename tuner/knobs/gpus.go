@@ -272,13 +272,15 @@ func settingsOfRole(s tuner.Settings, role string) tuner.Settings {
 }
 
 func changeOfRole(c tuner.Change, role string) tuner.Change {
-	c.Set = lifted(c.Set, role)
-	c.Env = lifted(c.Env, role)
-	c.Unset = slices.Clone(c.Unset)
-	for i, name := range c.Unset {
-		c.Unset[i] = strings.TrimPrefix(name, role+".")
-	}
-	return c
+	return c.Each(func(c tuner.Change) tuner.Change {
+		c.Set = lifted(c.Set, role)
+		c.Env = lifted(c.Env, role)
+		c.Unset = slices.Clone(c.Unset)
+		for i, name := range c.Unset {
+			c.Unset[i] = strings.TrimPrefix(name, role+".")
+		}
+		return c
+	})
 }
 
 // lifted lays a role's own settings over those of every role.

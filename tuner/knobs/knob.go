@@ -164,10 +164,11 @@ func (s setup) listedKnob(entry engines.Knob) Knob {
 	varies := len(s.values(name)) > 1
 	for _, formula := range entry.Values {
 		value, ok := s.evaluate(formula, knob.Current, "")
-		if !ok || varies && formula.Factors() != nil || s.holds(name, value, entry.Default) {
+		written := cmp.Or(s.following(formula), value)
+		if !ok || varies && formula.Factors() != nil || s.holds(name, written, entry.Default) {
 			continue
 		}
-		if option, err := s.option(name, value, s.companions(entry, value).With(tuner.Change{When: when})); err == nil {
+		if option, err := s.option(name, written, s.companions(entry, value).With(tuner.Change{When: when})); err == nil {
 			knob.Options = append(knob.Options, option)
 		}
 	}

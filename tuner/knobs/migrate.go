@@ -73,7 +73,7 @@ func (s setup) migrate(c tuner.Change, r engines.Rename, a Assignment) (next tun
 		value, ok = s.evaluate(r.Value, a.Value, "")
 	}
 	sameTP := !slices.ContainsFunc(s.Points, func(p tuner.Point) bool { return p.Workers.TP != s.Points[0].Workers.TP })
-	if !ok || len(s.values(a.Name)) > 1 || len(c.When) > 0 || r.Value.Factors() != nil && !sameTP {
+	if !ok || len(s.values(a.Name)) > 1 || len(c.When) > 0 || s.inParts(c, a.Name) || r.Value.Factors() != nil && !sameTP {
 		return c, fmt.Sprintf("%s must become %s, but not alike at every point; edit it by hand",
 			Spoken(a.Name), Spoken(to)), false
 	}
@@ -111,8 +111,23 @@ func forgetting(c tuner.Change, name engines.Setting) tuner.Change {
 
 // renamed returns c with a flag under its new name, in the recipe and in c.
 func renamed(c tuner.Change, from, to string) tuner.Change {
-	if value, ok := c.Set[from]; ok {
-		c = forgetting(c, engines.Setting(from)).With(tuner.Change{Set: map[string]string{to: value}})
+	c = c.Each(func(c tuner.Change) tuner.Change {
+		if value, ok := c.Set[from]; ok {
+			c = forgetting(c, engines.Setting(from)).With(tuner.Change{Set: map[string]string{to: value}})
+		}
+		return c
+	})
+	for i, part := range c.Parts { // they come after the renaming
+		if j := slices.Index(part.Unset, from); j >= 0 {
+			c.Parts[i].Unset = slices.Replace(slices.Clone(part.Unset), j, j+1, to)
+		}
 	}
 	return c.With(tuner.Change{Rename: map[string]string{from: to}})
+}
+
+// inParts reports whether a part of a change names a setting.
+func (s setup) inParts(c tuner.Change, name engines.Setting) bool {
+	return slices.ContainsFunc(Edits(tuner.Change{Parts: c.Parts}), func(a Assignment) bool {
+		return s.identity(a.Name) == s.identity(name)
+	})
 }

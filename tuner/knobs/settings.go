@@ -31,11 +31,28 @@ func assignments(args, env map[string]string) []Assignment {
 
 // Edits lists what a change sets, and what it removes with the value Off.
 func Edits(c tuner.Change) []Assignment {
-	all := assignments(c.Set, c.Env)
-	for _, name := range c.Unset {
+	all := given(c)
+	for _, step := range c.Steps() {
+		all = append(all, removed(step)...)
+	}
+	return all
+}
+
+// given lists what a change sets, at any point.
+func given(c tuner.Change) []Assignment {
+	var all []Assignment
+	for _, step := range c.Steps() {
+		all = append(all, assignments(step.Set, step.Env)...)
+	}
+	return all
+}
+
+func removed(step tuner.Part) []Assignment {
+	var all []Assignment
+	for _, name := range step.Unset {
 		all = append(all, Assignment{engines.Setting(name), tuner.Off})
 	}
-	for _, name := range c.UnsetEnv {
+	for _, name := range step.UnsetEnv {
 		all = append(all, Assignment{engines.Variable(name), tuner.Off})
 	}
 	return all
@@ -104,19 +121,29 @@ func newSetup(r tuner.Recipe, c tuner.Change, k engines.Knowledge) setup {
 			}
 			held[s.identity(a.Name)] = a
 		}
-		for _, a := range Edits((tuner.Change{Unset: c.Unset, UnsetEnv: c.UnsetEnv})) {
-			if s.canonical(held[s.identity(a.Name)].Name) == s.canonical(a.Name) {
-				delete(held, s.identity(a.Name))
-			}
-		}
-		if c.When.Holds(p) {
-			for _, a := range assignments(c.Set, c.Env) {
-				held[s.identity(a.Name)] = a
+		for _, step := range c.Steps() {
+			if step.When.Holds(p) {
+				s.apply(step, p, held)
 			}
 		}
 		s.at = append(s.at, held)
 	}
 	return s
+}
+
+// apply makes one step of a change to what a point holds.
+func (s setup) apply(step tuner.Part, p tuner.Point, held map[engines.Setting]Assignment) {
+	for _, a := range removed(step) {
+		if s.canonical(held[s.identity(a.Name)].Name) == s.canonical(a.Name) {
+			delete(held, s.identity(a.Name))
+		}
+	}
+	for _, a := range assignments(step.Set, step.Env) {
+		if value, err := tuner.ValueAt(a.Value, p); err == nil { // otherwise the edit is refused
+			a.Value = value
+		}
+		held[s.identity(a.Name)] = a
+	}
 }
 
 func (s setup) catalogue() engines.Catalogue { return s.known.Catalogues[s.Engine] }

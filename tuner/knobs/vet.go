@@ -1,6 +1,7 @@
 package knobs
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -14,11 +15,11 @@ import (
 // Vet checks a change that a person asked for. It returns an input error for
 // what must never be measured, and otherwise what a reviewer should know.
 func Vet(r tuner.Recipe, c tuner.Change, k engines.Knowledge) (cautions []string, err error) {
-	if err := c.CheckSecrets(); err != nil {
+	if err := cmp.Or(c.CheckSecrets(), c.CheckValues()); err != nil {
 		return nil, err
 	}
 	s, after := newSetup(r, tuner.Change{}, k), newSetup(r, c, k)
-	for _, a := range assignments(c.Set, c.Env) {
+	for _, a := range given(c) {
 		if why, bad := s.marks(engines.Forbidden, a); bad && !s.prescribesAcceptance(a.Name) {
 			return nil, forbidden(a, why)
 		}
@@ -28,11 +29,13 @@ func Vet(r tuner.Recipe, c tuner.Change, k engines.Knowledge) (cautions []string
 			return nil, err
 		}
 	}
-	if err := keepsGPUs(r, c, r.Resizable && len(c.When) == 0, k); err != nil {
+	if err := keepsGPUs(r, c, r.Resizable && len(c.When)+len(c.Parts) == 0, k); err != nil {
 		return nil, err
 	}
-	for _, a := range assignments(c.Set, c.Env) {
-		cautions = append(cautions, s.cautions(a, c.When, after)...)
+	for _, step := range c.Steps() {
+		for _, a := range assignments(step.Set, step.Env) {
+			cautions = append(cautions, s.cautions(a, step.When, after)...)
+		}
 	}
 	cautions = append(cautions, s.randomCautions(after)...)
 	return slices.Compact(cautions), nil
@@ -87,7 +90,7 @@ var (
 // value without an eval, a knob whose needs are not met, a setting that is no
 // tuning knob, anything but a plain word as a value, and what Keep refuses.
 func Admit(r tuner.Recipe, c tuner.Change, k engines.Knowledge) error {
-	if c.Image != "" || len(c.Rename) > 0 {
+	if c.Image != "" || len(c.Rename)+len(c.Parts) > 0 {
 		return input.Errorf("a suggestion may only set and unset flags and variables")
 	}
 	if len(c.When) > 0 && (r.Uniform || !slices.ContainsFunc(r.Points, c.When.Holds)) {
@@ -96,7 +99,7 @@ func Admit(r tuner.Recipe, c tuner.Change, k engines.Knowledge) error {
 	s, after := newSetup(r, tuner.Change{}, k), newSetup(r, c, k)
 	changes := false
 	for _, a := range Edits(c) {
-		if !plainName.MatchString(string(a.Name)) || !plainValue.MatchString(a.Value) {
+		if !plainName.MatchString(string(a.Name)) || !plainValue.MatchString(a.Value) && !s.mayFollow(a.Value) {
 			return input.Errorf("%q=%q is not a plain name and value", a.Name, a.Value)
 		}
 		if why, fixed := s.marks(engines.Fixed, a); fixed {

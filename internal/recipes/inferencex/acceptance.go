@@ -239,8 +239,22 @@ func (ed *edit) follow(rec *recipe, s simulation, before, now []simulation) erro
 		if s.setting.IsVariable() {
 			c.Set, c.Env = nil, c.Set
 		}
+		if len(ed.change.Parts) > 0 {
+			c = tuner.Change{Parts: []tuner.Part{{When: ed.draftCondition(s.point.Point), Set: c.Set, Env: c.Env}}}
+		}
 		file := s.point.source.file
 		ed.acceptance[file] = ed.acceptance[file].With(c)
+	}
+	return nil
+}
+
+// draftCondition returns the condition of the last step that changes how a point drafts.
+func (ed *edit) draftCondition(p tuner.Point) tuner.Condition {
+	c, _ := answered(ed.change, ed.recipes) // the edit has been made with it
+	for _, step := range slices.Backward(c.Steps()) {
+		if step.When.Holds(p) && slices.ContainsFunc(sortedKeys(step.Set), aboutDrafts.MatchString) {
+			return step.When
+		}
 	}
 	return nil
 }

@@ -46,6 +46,9 @@ func checkChange(c tuner.Change) error {
 			check(oneLine(values[name]) && len(values[name]) <= 8192, "the value of %s is not one line of plain text, of at most 8 KiB; shorten it", name)
 		}
 	}
+	for _, part := range c.Parts {
+		errs = append(errs, checkChange(part.Change()))
+	}
 	return errors.Join(errs...)
 }
 
@@ -92,16 +95,22 @@ func respell(c tuner.Change, engine engines.Engine, known []tuner.Settings) tune
 		name, _ = spelling(name, engine, known...)
 		return name
 	}
-	set, unset := map[string]string{}, []string{}
-	for name, value := range c.Set {
-		if !slices.Contains(slices.Collect(maps.Values(c.Rename)), name) {
-			name = own(name)
+	renamed := slices.Collect(maps.Values(c.Rename))
+	return c.Each(func(c tuner.Change) tuner.Change {
+		set, unset := map[string]string{}, []string{}
+		for name, value := range c.Set {
+			if !slices.Contains(renamed, name) {
+				name = own(name)
+			}
+			set[name] = value
 		}
-		set[name] = value
-	}
-	for _, name := range c.Unset {
-		unset = append(unset, own(name))
-	}
-	c.Set, c.Unset = set, unset
-	return c
+		for _, name := range c.Unset {
+			if !slices.Contains(renamed, name) {
+				name = own(name)
+			}
+			unset = append(unset, name)
+		}
+		c.Set, c.Unset = set, unset
+		return c
+	})
 }

@@ -152,12 +152,23 @@ func (ed *edit) description(changed []*recipe) []string {
 	if len(old) > 0 {
 		lines = append(lines, "Update the image from "+strings.Join(old, " and ")+" to "+spellLike(old[0], c.Image))
 	}
+	for _, name := range sortedKeys(c.Rename) {
+		lines = append(lines, "Rename "+dashed(name)+" to "+dashed(c.Rename[name])+", keeping its value")
+	}
+	for _, step := range c.Steps() {
+		lines = append(lines, ed.stepLines(step)...)
+	}
+	if len(lines) == 0 {
+		lines = append(lines, "Bring the recipes in step with the image "+c.Image)
+	}
+	return lines
+}
+
+func (ed *edit) stepLines(c tuner.Part) []string {
+	var lines []string
 	where := ""
 	if len(c.When) > 0 {
 		where = " where " + strings.ReplaceAll(c.When.String(), ",", " and ")
-	}
-	for _, name := range sortedKeys(c.Rename) {
-		lines = append(lines, "Rename "+dashed(name)+" to "+dashed(c.Rename[name])+", keeping its value")
 	}
 	for _, name := range sortedKeys(c.Set) {
 		switch value := c.Set[name]; value {
@@ -166,20 +177,17 @@ func (ed *edit) description(changed []*recipe) []string {
 		case tuner.Off:
 			lines = append(lines, "Turn off "+dashed(name)+where)
 		default:
-			lines = append(lines, "Set "+dashed(name)+" to "+value+ed.formerly(name)+where)
+			lines = append(lines, "Set "+dashed(name)+" to "+value+ed.formerly(name, c.When)+where)
 		}
 	}
 	for _, name := range slices.Sorted(slices.Values(c.Unset)) {
-		lines = append(lines, "Remove "+dashed(name))
+		lines = append(lines, "Remove "+dashed(name)+where)
 	}
 	for _, name := range sortedKeys(c.Env) {
 		lines = append(lines, "Set "+name+"="+c.Env[name]+where)
 	}
 	for _, name := range slices.Sorted(slices.Values(c.UnsetEnv)) {
-		lines = append(lines, "Stop setting "+name)
-	}
-	if len(lines) == 0 {
-		lines = append(lines, "Bring the recipes in step with the image "+c.Image)
+		lines = append(lines, "Stop setting "+name+where)
 	}
 	return lines
 }
@@ -193,10 +201,10 @@ func dashed(name string) string {
 }
 
 // formerly gives a flag's old value, if it had the same at every point concerned.
-func (ed *edit) formerly(name string) string {
+func (ed *edit) formerly(name string, when tuner.Condition) string {
 	var values []string
 	for _, p := range ed.points() {
-		if ed.change.When.Holds(p.Point) {
+		if when.Holds(p.Point) {
 			values = append(values, p.settings.Args[name])
 		}
 	}

@@ -21,6 +21,7 @@ func (r *repository) describe(rec *recipe) tuner.Recipe {
 		Editable:       len(rec.obstacles(true)) == 0,
 		Fingerprint:    r.fingerprint(rec),
 	}
+	out.SharedSettings = rec.sharesSettings()
 	out.ImageOnly = out.Editable && len(rec.obstacles(false)) > 0
 	for _, f := range append(rec.obstacles(false), rec.otherImages()...) {
 		out.Problems = append(out.Problems, f.String())

@@ -34,10 +34,11 @@ func (Format) Edit(tree fs.FS, keys []tuner.Key, change tuner.Change, link seam.
 			return seam.Edit{}, err
 		}
 	}
-	ed.change = deploy.PlainChange(change, ed.plainName)
-	ed.change = deploy.SpellOff(ed.change, ed.turnOff)
-	if len(change.When) > 0 && !slices.ContainsFunc(ed.points(), func(p served) bool { return change.When.Holds(p.Point) }) {
-		return seam.Edit{}, input.Errorf("no point of %s meets the condition %s; see its points with nightjar recipes", joinKeys(keys), change.When)
+	ed.change = ed.change.Each(func(c tuner.Change) tuner.Change {
+		return deploy.SpellOff(deploy.PlainChange(c, ed.plainName), ed.turnOff)
+	})
+	if err := ed.checkConditions(); err != nil {
+		return seam.Edit{}, err
 	}
 	for grown := true; grown; {
 		if err = ed.apply(); err == nil {
@@ -216,7 +217,7 @@ func (ed *edit) rewrite(name string, text []byte, users []*recipe) ([]byte, erro
 	case name == users[0].master:
 		return ed.rewriteMaster(name, ed.withLengths(name, text), users)
 	case len(uses) > 0:
-		return ed.rewriteRecipe(name, text, uses)
+		return ed.rewriteRecipe(name, text, users)
 	case editsSettings(ed.change):
 		return ed.rewriteScript(name, users)
 	}

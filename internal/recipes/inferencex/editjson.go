@@ -30,7 +30,7 @@ func (b *bundle) editJSON(t table, name string, value *string) (bool, error) {
 	// without it, such as a prefill worker that drafts nothing, stays so.
 	holder := func(u *use, r role) (slot, bool) {
 		for _, s := range b.slots(t, u, r, whole) {
-			if _, given := r.Args[s.name]; given && (value == nil || b.picks(u)) {
+			if _, given := r.Args[s.name]; given && b.picks(u) {
 				return s, true
 			}
 		}
@@ -49,7 +49,7 @@ func (b *bundle) editJSON(t table, name string, value *string) (bool, error) {
 				return true, fmt.Errorf("it cannot edit %s within %s: %w", own, head, err)
 			}
 			n := b.at(u.block, s.path...)
-			if !n.Exists() && (value == nil || len(b.when) == 0) {
+			if !n.Exists() && !b.limited() {
 				n = b.at(baseBlock, s.path...)
 			}
 			// As for any key, an error is left to the reading back.

@@ -45,7 +45,8 @@ type bundle struct {
 	*yamlfile.File
 	uses   []*use
 	engine engines.Engine
-	when   tuner.Condition
+	when   tuner.Condition // of the step in hand
+	only   []*use          // if set, the variants that a value is for
 }
 
 // table is either the flags or the environment of a role.
@@ -63,27 +64,23 @@ func (t table) of(r role) (path []string, values map[string]string) {
 	return r.args, r.Args
 }
 
-func (ed *edit) rewriteRecipe(name string, text []byte, uses []*use) ([]byte, error) {
+func (ed *edit) rewriteRecipe(name string, text []byte, users []*recipe) ([]byte, error) {
 	f, err := yamlfile.Parse(name, text)
 	if err != nil {
 		return nil, err
 	}
-	c := ed.change.With(ed.acceptance[name])
-	b := &bundle{File: f, uses: uses, engine: uses[0].engine, when: c.When}
-	steps := []func() error{func() error { return b.checkCondition(c) }, func() error { return b.setImage(c.Image) }}
+	c, err := ed.changeFor(name, users)
+	if err != nil {
+		return nil, err
+	}
+	uses := usesOf(name, users)
+	b := &bundle{File: f, uses: uses, engine: uses[0].engine}
+	steps := []func() error{func() error { return b.setImage(c.Image) }}
 	for _, old := range sortedKeys(c.Rename) {
 		steps = append(steps, func() error { return b.rename(old, c.Rename[old]) })
 	}
-	for t, names := range [][]string{argsTable: c.Unset, envTable: c.UnsetEnv} {
-		for _, name := range names {
-			steps = append(steps, func() error { return b.unset(table(t), name) })
-		}
-	}
-	for t, values := range []map[string]string{argsTable: c.Set, envTable: c.Env} {
-		// A name for all roles comes before a name for one.
-		for _, name := range slices.SortedStableFunc(slices.Values(sortedKeys(values)), byRole) {
-			steps = append(steps, func() error { return b.set(table(t), name, values[name]) })
-		}
+	for _, part := range c.Steps() {
+		steps = append(steps, func() error { return b.step(part) })
 	}
 	for _, step := range steps {
 		if err := step(); err != nil {
@@ -99,11 +96,13 @@ func byRole(a, b string) int {
 	return cmp.Compare(x, y)
 }
 
-func (b *bundle) picks(u *use) bool { return slices.ContainsFunc(u.points, b.when.Holds) }
+func (b *bundle) picks(u *use) bool {
+	return slices.ContainsFunc(u.points, b.when.Holds) && (b.only == nil || slices.Contains(b.only, u))
+}
 
-func (b *bundle) checkCondition(c tuner.Change) error {
+func (b *bundle) checkCondition() error {
 	for _, u := range b.uses {
-		if i := slices.IndexFunc(u.points, func(p tuner.Point) bool { return !b.when.Holds(p) }); i >= 0 && b.picks(u) && len(c.Set)+len(c.Env) > 0 {
+		if i := slices.IndexFunc(u.points, func(p tuner.Point) bool { return !b.when.Holds(p) }); i >= 0 && b.picks(u) {
 			return fmt.Errorf("one launch of this recipe serves both points that meet %s and %s, which does not", b.when, u.points[i].ID())
 		}
 	}

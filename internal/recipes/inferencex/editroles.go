@@ -122,7 +122,7 @@ func (b *bundle) set(t table, name, value string) error {
 	if t == argsTable && value == tuner.On {
 		opposite := strings.TrimSuffix(name, own) + deploy.Opposite(own)
 		undo := func() error { return b.unset(t, opposite) }
-		if len(b.when) > 0 {
+		if b.limited() {
 			undo = func() error { return b.set(t, opposite, tuner.Off) }
 		}
 		if err := undo(); err != nil {
@@ -212,7 +212,7 @@ func (b *bundle) write(u *use, path []string, text string, v yamlfile.Value) err
 		return n.Set(v)
 	}
 	own, base := b.at(u.block, path...), b.at(baseBlock, path...)
-	if u.block != "" && len(b.when) == 0 && (base.Exists() || !own.Exists()) {
+	if u.block != "" && !b.limited() && (base.Exists() || !own.Exists()) {
 		if err := put(base); err != nil || !own.Exists() {
 			return err
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"nightjar/internal/list"
 	"nightjar/internal/recipes/inferencex/script"
 	"nightjar/tuner"
 )
@@ -13,7 +14,16 @@ func (ed *edit) rewriteScript(name string, users []*recipe) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, flag := range slices.Concat(sortedKeys(ed.change.Set), sortedKeys(ed.change.Env)) {
+	change, err := ed.changeFor(name, users)
+	if err != nil {
+		return nil, err
+	}
+	var named, variables []string
+	for _, step := range ed.change.Steps() {
+		named = slices.Concat(named, sortedKeys(step.Set), sortedKeys(step.Env))
+		variables = slices.Concat(variables, sortedKeys(step.Env), step.UnsetEnv)
+	}
+	for _, flag := range named {
 		if role, _ := splitRole(flag); role != "" {
 			return nil, fmt.Errorf("it has no %s role of its own", role)
 		}
@@ -31,12 +41,12 @@ func (ed *edit) rewriteScript(name string, users []*recipe) ([]byte, error) {
 			}
 		}
 	}
-	for _, variable := range slices.Concat(sortedKeys(ed.change.Env), ed.change.UnsetEnv) {
+	for _, variable := range variables {
 		if _, given := cases[0].Inputs.Env[variable]; given {
 			return nil, fmt.Errorf("%s comes from the workflow and the master config, not from the script", variable)
 		}
 	}
-	return s.Edit(users[0].engine(), respell(ed.change.With(ed.acceptance[name]), users[0].engine(), known), cases)
+	return s.Edit(users[0].engine(), respell(change, users[0].engine(), known), cases)
 }
 
 // cases returns a point, its evaluation, and its neighbours across the edges
@@ -47,19 +57,37 @@ func (ed *edit) cases(rec *recipe, p served) []script.Case {
 	eval.Env["RUN_EVAL"] = "true"
 	eval.Env["EVAL_MAX_MODEL_LEN"] = "16384"
 	cases := []script.Case{{Inputs: p.inputs, Point: p.Point}, {Inputs: eval, Point: p.Point, Purpose: script.Evaluated}}
-	for _, clause := range ed.change.When {
-		for _, value := range []int{clause.Value - 1, clause.Value, clause.Value + 1} {
-			probe := p.Point
-			fields := map[tuner.Field]*int{tuner.FieldConc: &probe.Conc, tuner.FieldISL: &probe.ISL, tuner.FieldOSL: &probe.OSL, tuner.FieldTP: &probe.Workers.TP, tuner.FieldEP: &probe.Workers.EP}
-			if value < 1 {
-				continue
-			} else if field := fields[clause.Field]; field != nil {
-				*field = value
-			} else {
-				probe.Workers.DPAttention = !probe.Workers.DPAttention
-			}
-			cases = append(cases, script.Case{Inputs: ed.inputs(rec.entry, p.row, probe), Point: probe, Purpose: script.Probed})
+	var probes []tuner.Point
+	for _, step := range ed.change.Steps() {
+		for _, clause := range step.When {
+			probes = list.AppendNew(probes, neighbours(p.Point, clause)...)
 		}
 	}
+	for _, probe := range probes {
+		cases = append(cases, script.Case{Inputs: ed.inputs(rec.entry, p.row, probe), Point: probe, Purpose: script.Probed})
+	}
 	return cases
+}
+
+// neighbours returns a point moved to either side of a clause.
+func neighbours(p tuner.Point, clause tuner.Clause) []tuner.Point {
+	var all []tuner.Point
+	numbers := map[tuner.Field]*int{
+		tuner.FieldConc: &p.Conc, tuner.FieldISL: &p.ISL, tuner.FieldOSL: &p.OSL, tuner.FieldTP: &p.Workers.TP,
+		tuner.FieldEP: &p.Workers.EP, tuner.FieldPP: &p.Workers.PP, tuner.FieldDCP: &p.Workers.DCP, tuner.FieldPCP: &p.Workers.PCP,
+	}
+	switch number := numbers[clause.Field]; {
+	case number != nil:
+		for *number = max(clause.Value-1, 1); *number <= min(clause.Value, maxLength)+1; *number++ {
+			all = append(all, p)
+		}
+	case clause.Field == tuner.FieldDPAttention:
+		p.Workers.DPAttention = !p.Workers.DPAttention
+		all = append(all, p)
+	case clause.Field == tuner.FieldOffload && p.Dataset == tuner.Agentic:
+		for _, p.Offload = range []string{"", "dram"} {
+			all = append(all, p)
+		}
+	}
+	return all
 }

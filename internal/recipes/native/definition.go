@@ -3,6 +3,7 @@ package native
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"nightjar/internal/input"
@@ -89,6 +90,9 @@ type override struct {
 func (o override) Validate() error {
 	if len(o.When) == 0 {
 		return input.FieldError{Key: "when", Problem: "it is missing; write a condition such as conc>=256"}
+	}
+	if i := slices.IndexFunc(o.When, func(c tuner.Clause) bool { return c.Field.OfRow() }); i >= 0 {
+		return input.FieldErrorf("when", "only InferenceX's rows have %s; test conc, isl, osl or tp", o.When[i].Field)
 	}
 	return nil
 }

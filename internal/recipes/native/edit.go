@@ -32,7 +32,7 @@ func (Format) Edit(tree fs.FS, keys []tuner.Key, change tuner.Change, _ seam.Pul
 		}
 	}
 	for _, key := range keys {
-		if err := rd.edit(key, change); err != nil {
+		if err := rd.editInSteps(key, change); err != nil {
 			return seam.Edit{}, err
 		}
 	}

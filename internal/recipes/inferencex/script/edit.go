@@ -38,7 +38,7 @@ type Case struct {
 
 // Edit returns the script with a change's flags and environment in force.
 func (s *Script) Edit(engine engines.Engine, change tuner.Change, cases []Case) ([]byte, error) {
-	e := &editor{Script: s, engine: engine, when: change.When}
+	e := &editor{Script: s, engine: engine}
 	for _, c := range cases {
 		run := s.Trace(c.Inputs)
 		if run.Err == nil {
@@ -47,17 +47,30 @@ func (s *Script) Edit(engine engines.Engine, change tuner.Change, cases []Case) 
 			return nil, fmt.Errorf("at %s %w", c.Point.ID(), run.Err)
 		}
 	}
-	err := errors.Join(
-		inOrder(change.Rename, e.rename),
-		inOrder(asKeys(change.Unset), e.unset),
-		inOrder(change.Set, e.set),
-		inOrder(asKeys(change.UnsetEnv), e.unsetEnv),
-		inOrder(change.Env, e.setEnv),
-	)
-	if err != nil {
+	if err := inOrder(change.Rename, e.rename); err != nil {
 		return nil, err
 	}
+	for _, step := range change.Steps() {
+		if err := e.step(step); err != nil {
+			return nil, err
+		}
+	}
 	return []byte(e.src), nil
+}
+
+func (e *editor) step(p tuner.Part) (err error) {
+	if len(p.When) > 0 && len(e.picked(p.When)) == 0 {
+		return nil
+	}
+	if e.when, err = e.testable(p.When); err != nil {
+		return err
+	}
+	return errors.Join(
+		inOrder(asKeys(p.Unset), e.unset),
+		inOrder(p.Set, e.following(e.set)),
+		inOrder(asKeys(p.UnsetEnv), e.unsetEnv),
+		inOrder(p.Env, e.following(e.setEnv)),
+	)
 }
 
 func asKeys(names []string) map[string]string {
@@ -138,6 +151,8 @@ type goal struct {
 	ownInEval bool
 	// notInEval makes it keep what it had.
 	notInEval bool
+	// terms are what marks in the settings must become.
+	terms map[string]tuner.Term
 }
 
 func normalSettings(s *Server) tuner.Settings {
@@ -153,6 +168,7 @@ func (g goal) met(before traced, after *Run) bool {
 		return false
 	}
 	want, got := normalSettings(before.Server), normalSettings(after.Server)
+	unmark(want, g.terms, before.Point)
 	same := func() bool { return maps.EqualFunc(want.Args, got.Args, dotted.Same) && maps.Equal(want.Env, got.Env) }
 	if before.Purpose == Evaluated && (g.notInEval || g.ownInEval && same()) {
 		return same()

@@ -3,6 +3,7 @@ package script
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 
@@ -87,11 +88,46 @@ func lastExport(stmts []*syntax.Stmt, before int) *syntax.Stmt {
 
 func (e *editor) unsetEnv(name, _ string) error {
 	d := e.envRemoval(name)
-	g := goal{what: "remove " + name, apply: func(s tuner.Settings) { delete(s.Env, name) }}
+	g := goal{what: "remove " + name, when: e.when, apply: func(s tuner.Settings) { delete(s.Env, name) }}
+	if len(e.when) > 0 {
+		return e.unsetEnvWhere(g, name)
+	}
 	if len(d) == 0 && e.reached(g) {
 		return nil
 	}
 	return e.try(g, d)
+}
+
+// unsetEnvWhere deletes the exports that serve only the picked points, and puts those that serve others too
+// under a condition. Failing that, it unsets the variable before the launch.
+func (e *editor) unsetEnvWhere(g goal, name string) error {
+	if e.reached(g) {
+		return nil
+	}
+	var narrowed, atLaunch draft
+	each(e.file, func(stmt *syntax.Stmt) {
+		decl, ok := stmt.Cmd.(*syntax.DeclClause)
+		if !ok || len(decl.Args) != 1 {
+			return
+		}
+		served := e.filter(func(c traced) bool {
+			v := c.Server.env[name]
+			return c.Purpose != Probed && v != nil && v.assign == decl.Args[0]
+		})
+		switch some, all := within(e.when, served); {
+		case some && all:
+			narrowed = append(narrowed, e.statementRemoval(stmt))
+		case some:
+			at := spanOf(stmt.Cmd)
+			lines := "if " + unless(e.when) + "; then\n    " + e.text(at) + "\nfi"
+			narrowed = append(narrowed, splice{at, strings.TrimSpace(indented(lines, e.indent(at.start)))})
+		}
+	})
+	unset := guarded(e.when, "unset "+name)
+	for _, call := range e.calls() {
+		atLaunch = append(atLaunch, e.before(spanOf(call).start, unset))
+	}
+	return e.try(g, narrowed, atLaunch, e.hoisted(name, unset))
 }
 
 // envRemoval deletes every export of a variable, on whichever branch.

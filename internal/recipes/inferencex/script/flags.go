@@ -58,12 +58,12 @@ func within(when tuner.Condition, cases []traced) (some, all bool) {
 }
 
 func (e *editor) unset(name, _ string) error {
-	if len(inJSON(e.picked(nil), name)) > 0 {
+	if len(inJSON(e.picked(e.when), name)) > 0 {
 		if err := e.unsetKey(name); err != nil {
 			return err
 		}
 	}
-	return e.drop(name, nil, Measured, Evaluated)
+	return e.drop(name, e.when, Measured, Evaluated)
 }
 
 // drop takes a flag away wherever a condition holds.
@@ -83,6 +83,13 @@ func (e *editor) drop(name string, when tuner.Condition, purposes ...Purpose) er
 			array := e.fresh(name+"_ARGS", taken)
 			d = append(d, splice{s.at, `"${` + array + `[@]}"`},
 				e.before(s.at.start, array+"=("+e.text(s.at)+")\n"+guarded(when, array+"=()")))
+		case some && (s.quote == doubleQuoted || s.quote == hereDoc):
+			variable, text := e.fresh(name+"_TEXT", taken), e.text(s.at)
+			if s.quote == hereDoc {
+				text = strings.ReplaceAll(text, `"`, `\"`)
+			}
+			d = append(d, splice{s.at, "${" + variable + "}"},
+				e.before(s.at.start, variable+`="`+text+"\"\n"+guarded(when, variable+`=""`)))
 		}
 	}
 	return e.try(g, d)

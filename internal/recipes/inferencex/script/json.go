@@ -51,7 +51,7 @@ func (e *editor) unsetKey(name string) error {
 		member := keyPattern(keys[len(keys)-1]) + valuePattern
 		return slices.Concat(e.rewrites(`,\s*`+member, ""), e.rewrites(member+`(,\s*)?`, ""))
 	}
-	return e.editJSON("remove", name, nil, func(old string) (string, error) { return dotted.Unset(old, keys), nil }, removals)
+	return e.editJSON("remove", name, e.when, func(old string) (string, error) { return dotted.Unset(old, keys), nil }, removals)
 }
 
 // editJSON passes a flag's JSON through edit wherever a condition holds. An

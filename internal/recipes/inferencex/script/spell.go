@@ -61,20 +61,47 @@ func guarded(when tuner.Condition, lines string) string {
 	if len(when) == 0 {
 		return lines
 	}
-	variables := map[tuner.Field]string{
-		tuner.FieldConc: "$CONC", tuner.FieldISL: "$ISL", tuner.FieldOSL: "$OSL", tuner.FieldTP: "$TP", tuner.FieldEP: "${EP_SIZE:-1}",
-	}
+	return "if " + testOf(when) + "; then\n" + indented(lines, "    ") + "fi"
+}
+
+// variables are the fields that the workflow hands to a script.
+var variables = map[tuner.Field]string{
+	tuner.FieldConc: "$CONC", tuner.FieldISL: "$ISL", tuner.FieldOSL: "$OSL", tuner.FieldTP: "$TP",
+	tuner.FieldEP: "${EP_SIZE:-1}", tuner.FieldPP: "${PP_SIZE:-1}", tuner.FieldDCP: "${DCP_SIZE:-1}",
+	tuner.FieldPCP: "${PCP_SIZE:-1}", tuner.FieldDPAttention: "${DP_ATTENTION:-false}",
+	tuner.FieldSpeculation: "${SPEC_DECODING:-none}", tuner.FieldOffload: "${KV_OFFLOADING:-none}",
+	tuner.FieldOffloadBackend: "${KV_OFFLOAD_BACKEND:-none}",
+}
+
+func testOf(when tuner.Condition) string {
 	operators := map[tuner.Operator]string{
 		tuner.Equal: "-eq", tuner.NotEqual: "-ne", tuner.Less: "-lt", tuner.AtMost: "-le", tuner.Greater: "-gt", tuner.AtLeast: "-ge",
 	}
 	tests := make([]string, len(when))
 	for i, c := range when {
-		tests[i] = fmt.Sprintf(`"%s" %s %d`, variables[c.Field], operators[c.Op], c.Value)
-		if c.Field == tuner.FieldDPAttention {
-			tests[i] = `"${DP_ATTENTION:-false}" == "true"`
+		op, word := "==", c.Word
+		if c.Op == tuner.NotEqual {
+			op = "!="
 		}
+		switch {
+		case c.Field == tuner.FieldDPAttention:
+			word = `"true"`
+		case word == "":
+			op, word = operators[c.Op], strconv.Itoa(c.Value)
+		case !strings.Contains(word, "*"):
+			word = `"` + word + `"`
+		}
+		tests[i] = fmt.Sprintf(`"%s" %s %s`, variables[c.Field], op, word)
 	}
-	return "if [[ " + strings.Join(tests, " && ") + " ]]; then\n" + indented(lines, "    ") + "fi"
+	return "[[ " + strings.Join(tests, " && ") + " ]]"
+}
+
+// unless returns the test that passes where a condition does not hold.
+func unless(when tuner.Condition) string {
+	if len(when) == 1 {
+		return testOf(tuner.Condition{when[0].Negated()})
+	}
+	return "! " + testOf(when)
 }
 
 // names are the variables that a draft has introduced.
