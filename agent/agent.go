@@ -84,7 +84,11 @@ func newKit(p Parts) *kit {
 	if n := p.Config.Runner.Parallel; n > 0 {
 		k.traits.Parallel = n
 	}
-	k.repo = repo.New(p.Clone, p.Format, p.Config.Branch, p.Store, k.now)
+	format := p.Format
+	if p.Config.Verdict.Objective == policies.Capacity {
+		format = func(tree fs.FS) seam.Format { return repo.ByCapacity{Format: p.Format(tree)} }
+	}
+	k.repo = repo.New(p.Clone, format, p.Config.Branch, p.Store, k.now)
 	rivals := &repo.Rivals{Repo: k.repo, Community: p.Community, Log: p.Log}
 	baselines := repo.Baselines{Officials: p.Officials}
 	k.preflight = &preflight.Preflight{

@@ -1,6 +1,8 @@
 package policies
 
 import (
+	"math"
+	"strconv"
 	"time"
 
 	"nightjar/internal/input"
@@ -12,6 +14,19 @@ type Budget struct {
 	Wall            time.Duration `yaml:"wall" doc:"How long a night may go on starting work."`
 	Measurements    int           `yaml:"measurements" doc:"Measurements per night, each one point of one arm."`
 	AttemptGPUHours GPUHours      `yaml:"attempt_gpu_hours" doc:"Allocated GPU-hours per attempt, over all its nights."`
+	Price           Price         `yaml:"price_per_gpu_hour" doc:"What a GPU-hour costs, in any currency. If set, reports give the cost of a million tokens."`
+}
+
+// Price is what a GPU-hour costs.
+type Price float64
+
+// PerMillion spells the cost of a million tokens from a GPU that makes so many a second, to three digits.
+func (p Price) PerMillion(tokens float64) string {
+	if tokens <= 0 {
+		return "–"
+	}
+	cost := float64(p) / (3600 * tokens) * 1e6
+	return strconv.FormatFloat(cost, 'f', max(2-int(math.Floor(math.Log10(cost))), 0), 64)
 }
 
 func defaultBudget() Budget {
@@ -29,6 +44,8 @@ func (b Budget) Validate() error {
 		return input.FieldError{Key: "wall", Problem: problem}
 	case b.Measurements <= 0:
 		return input.FieldError{Key: "measurements", Problem: problem}
+	case b.Price < 0:
+		return input.FieldError{Key: "price_per_gpu_hour", Problem: "a price is not negative; write a number such as 2.5"}
 	case b.AttemptGPUHours <= 0:
 		return input.FieldError{Key: "attempt_gpu_hours", Problem: problem}
 	}

@@ -19,6 +19,7 @@ const (
 	InputThroughput Metric = "input-throughput" // input tokens/s/GPU
 	Interactivity   Metric = "interactivity"    // tokens/s/user
 	Goodput         Metric = "goodput"          // requests/s/GPU within the policy's limits
+	Capacity        Metric = "capacity"         // output tokens/s/GPU at the heaviest load that keeps those limits
 	ErrorRate       Metric = "error-rate"       // failed requests as a share of all
 )
 
@@ -32,7 +33,13 @@ const (
 	TextTokens        Metric = "text-tokens"   // in the text that came back, by the client's own count
 )
 
-var counts = []Metric{RequestsSent, RequestsCompleted, InputTokens, OutputTokens, TextTokens}
+// The loads between which a capacity lies. Like counts, they are never judged. Without the second, it is a lower bound.
+const (
+	PassingLoad Metric = "passing-load"
+	FailingLoad Metric = "failing-load"
+)
+
+var counts = []Metric{RequestsSent, RequestsCompleted, InputTokens, OutputTokens, TextTokens, PassingLoad, FailingLoad}
 
 // IsCount reports whether the metric counts work.
 func (m Metric) IsCount() bool { return slices.Contains(counts, m) }
@@ -69,10 +76,13 @@ const (
 // Of names this statistic of a latency.
 func (s Statistic) Of(l Latency) Metric { return Metric(string(s) + "_" + string(l)) }
 
+// NeedsLimits reports whether an objective is defined by the limits on latency, and so charges for breaking them.
+func (m Metric) NeedsLimits() bool { return m == Goodput || m == Capacity }
+
 // HigherIsBetter reports which way a gain points.
 func (m Metric) HigherIsBetter() bool {
 	switch m {
-	case Throughput, TotalThroughput, InputThroughput, Interactivity, Goodput:
+	case Throughput, TotalThroughput, InputThroughput, Interactivity, Goodput, Capacity:
 		return true
 	default:
 		return false
@@ -86,7 +96,7 @@ var (
 )
 
 func allMetrics() []Metric {
-	all := []Metric{Throughput, TotalThroughput, InputThroughput, Interactivity, Goodput, ErrorRate}
+	all := []Metric{Throughput, TotalThroughput, InputThroughput, Interactivity, Goodput, Capacity, ErrorRate}
 	for _, l := range latencies {
 		for _, s := range statistics {
 			all = append(all, s.Of(l))
@@ -129,6 +139,6 @@ func (m *Metric) UnmarshalText(text []byte) error {
 			text, P99.Of(Latency(name)))
 	}
 	return fmt.Errorf("%q is not a metric: use throughput, total-throughput, interactivity, "+
-		"goodput or a latency such as p99_ttft; did you mean %s?",
+		"goodput, capacity or a latency such as p99_ttft; did you mean %s?",
 		text, input.Nearest(name, metrics))
 }

@@ -19,7 +19,7 @@ const mostRounds = 1000
 
 // Verdict says what counts as a gain and what counts as harm.
 type Verdict struct {
-	Objective Metric   `yaml:"objective" doc:"What to improve: throughput, total-throughput, interactivity, goodput or a latency such as p99_ttft."`
+	Objective Metric   `yaml:"objective" doc:"What to improve: throughput, total-throughput, interactivity, goodput, capacity or a latency such as p99_ttft."`
 	MinGain   Fraction `yaml:"min_gain" doc:"The least gain in the objective, over all points, that counts as improved."`
 	MaxLoss   Fraction `yaml:"max_loss" doc:"The loss in the objective, over all points, that equivalent rules out."`
 	MaxRounds int      `yaml:"max_rounds" doc:"The most rounds that one candidate gets, while the budget allows and a verdict is in reach."`
@@ -29,7 +29,7 @@ type Verdict struct {
 	MaxTTFTLoss  Fraction                 `yaml:"max_ttft_loss" doc:"How far TTFT may rise at one point. Unset, it is 25%, or max_point_loss if that is more."`
 	MaxErrorRise Fraction                 `yaml:"max_error_rise" doc:"How many more requests may fail at one point by chance, as a share of all."`
 	MaxErrorRate Fraction                 `yaml:"max_error_rate" doc:"The share of the candidate's requests that may fail at one point; 0 for no limit."`
-	Limits       map[Metric]time.Duration `yaml:"limits" doc:"Latencies that the candidate must keep at every point. Under goodput, those that a request must keep to count."`
+	Limits       map[Metric]time.Duration `yaml:"limits" doc:"Latencies that the candidate must keep at every point. Under goodput, those that a request must keep to count; under capacity, those that a load must."`
 
 	MaxAccuracyLoss Fraction                       `yaml:"max_accuracy_loss" doc:"The fall in an eval's score that is allowed however small its standard errors."`
 	AccuracyFloors  map[string]map[string]Fraction `yaml:"accuracy_floors" doc:"The least score, by model (or default) and task. InferenceX's floors apply where none is given."`
@@ -118,6 +118,9 @@ func (v Verdict) Validate() error {
 		return input.FieldErrorf("objective",
 			"goodput counts the requests within verdict.limits, and there are none; add one, "+
 				"such as limits: {p99_ttft: 2s}")
+	case v.Objective == Capacity && len(v.Limits) == 0:
+		return input.FieldErrorf("objective",
+			"capacity is the throughput within verdict.limits, and there are none; add one, such as limits: {p99_ttft: 2s}")
 	case latency && v.MinGain >= 1:
 		return input.FieldErrorf("min_gain", "%g%% cannot be gained in %s; use a share such as 1%%",
 			100*v.MinGain, v.Objective)

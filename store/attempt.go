@@ -72,6 +72,7 @@ type Attempt struct {
 	Models   []string     `json:"models,omitempty"` // LLMs whose advice it took into account
 
 	Cost         policies.GPUHours `json:"cost"`
+	GPUPrice     policies.Price    `json:"gpu_price,omitempty"` // as set when it last measured
 	Measurements int               `json:"measurements"`
 	Faults       int               `json:"faults,omitempty"`    // infrastructure faults in a row
 	NotBefore    time.Time         `json:"not_before,omitzero"` // for its next job

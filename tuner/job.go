@@ -54,6 +54,8 @@ type Job struct {
 	Seed uint64 `json:"seed"`
 	// Limits are the latencies within which a request counts as goodput.
 	Limits map[policies.Metric]time.Duration `json:"limits,omitempty"`
+	// Capacity asks for the capacity of each point's curve too, under those limits.
+	Capacity bool `json:"capacity,omitempty"`
 	// Estimate is how long the job should run once it has its GPUs.
 	Estimate time.Duration `json:"estimate,omitempty"`
 	// Limit, if set, is the most GPU time that the job may have, even if nobody is left to cancel it.

@@ -8,6 +8,7 @@ import (
 
 	"nightjar/internal/list"
 	"nightjar/internal/report"
+	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"
 )
@@ -27,7 +28,9 @@ func (a *Attempt) Submit(run Run) {
 	j.Created = a.World.Now
 	j.Recipe = run.Subject.Recipe
 	j.Limits = a.World.Config.Verdict.Limits
+	j.Capacity = a.World.Config.Verdict.Objective == policies.Capacity
 	j.Status.State = tuner.Absent
+	a.GPUPrice = a.World.Config.Budget.Price
 
 	// After a backup is restored, the runner may hold another job of this
 	// number, whose results must not pass for this one's.

@@ -31,6 +31,7 @@ type Conventions struct {
 	SweepLabels  []string // those that start the repository's own sweep, the preferred one first
 	DraftsSweep  bool     // whether that sweep runs on a draft
 	ReuseCommand string   // the comment that, with a run's ID after it, publishes that sweep at merge
+	OwnHarness   bool     // its own workflow measures its recipes, at the loads that they list
 	Chinese      bool     // titles and bodies carry Simplified Chinese too
 	Disclosure   bool     // bodies say which models were used, even if none was
 	Cookbook     bool     // a new flag must be in the engine's cookbook before it merges

@@ -58,6 +58,7 @@ ends the command with status 1.`,
 	flags.BoolVar(&cfg.EveryChunk, "every-chunk", false, "take ITL from every stream even at 128 and more, at several times the CPU")
 	flags.DurationVar(&cfg.Stall, "stall", loadgen.DefaultStall, "give up if no stream has output for this `TIME`")
 	flags.DurationVar(&cfg.Timeout, "timeout", loadgen.DefaultTimeout, "give up if one request takes this `TIME`")
+	flags.Bool("capacity", false, "search from the given load for the heaviest that keeps each --limit, such as p99_ttft=2s")
 	_ = cmd.MarkFlagRequired("url")
 	return cmd
 }
@@ -83,6 +84,9 @@ func bench(cmd *cobra.Command, a *app, cfg loadgen.Config) error {
 			return err
 		}
 		cfg.Limits = settings.Verdict.Limits
+	}
+	if search, _ := cmd.Flags().GetBool("capacity"); search {
+		return benchCapacity(cmd.Context(), a, cfg)
 	}
 	if file, ok := a.terminal.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
 		cfg.Progress = func(p loadgen.Progress) { fmt.Fprint(a.stderr, eraseLine, p) }

@@ -50,3 +50,15 @@ func TestBenchGivesNoFiguresForAHungServer(t *testing.T) {
 		t.Errorf("status %d, %v\n%s%s", status, err, stdout, stderr)
 	}
 }
+
+func TestBenchFindsCapacityOrSaysWhyNot(t *testing.T) {
+	status, stdout, stderr := benchAgainst(t, simulated.Options{}, "--capacity --requests 2 --limit p99_ttft=1h")
+	if status != 0 || !strings.Contains(stdout, "lower bound, since no load up to 32 requests in flight") {
+		t.Errorf("status %d\n%s%s", status, stdout, stderr)
+	}
+	for flags, want := range map[string]string{"--limit p99_ttft=1ns": "no load keeps the limits", "--limit ttft=1s": "needs a statistic"} {
+		if status, _, stderr := benchAgainst(t, simulated.Options{}, "--capacity --requests 2 "+flags); status == 0 || !strings.Contains(stderr, want) {
+			t.Errorf("%s: status %d, %s", flags, status, stderr)
+		}
+	}
+}

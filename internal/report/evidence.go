@@ -204,7 +204,7 @@ func (p page) caveats(c *store.Candidate, o *store.Trial) []string {
 	if j.Rounds > 1 {
 		notes = append(notes, "A point's interval is for reading the table. The verdict's is stricter, since it must hold wherever the rounds stop.")
 	}
-	notes = append(sides(o), notes...)
+	notes = slices.Concat(sides(o), capacities(j), j.Prices(p.GPUPrice), notes)
 	if slices.ContainsFunc(j.Points, func(r tuner.PointResult) bool { return r.Partner == nil && r.Point.Disaggregated() }) {
 		notes = append(notes, "At disaggregated points, output is divided by the decode GPUs and total by all GPUs.")
 	}

@@ -123,6 +123,8 @@ func MetricName(m policies.Metric) string {
 		return "total tok/s/GPU"
 	case policies.Interactivity:
 		return "tok/s/user"
+	case policies.Capacity:
+		return "capacity per GPU"
 	case policies.Goodput:
 		return "goodput per GPU"
 	default:

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"nightjar/internal/input"
 	"nightjar/policies"
 	"nightjar/tuner"
 	"nightjar/tuner/judge"
@@ -70,6 +71,10 @@ type ComparedGuard struct {
 // Compare judges files or folders of results, a control and a candidate for
 // each round.
 func Compare(controls, candidates []string, goal tuner.Goal, cfg policies.Config) (Comparison, error) {
+	if cfg.Verdict.Objective == policies.Capacity {
+		return Comparison{}, input.Errorf("capacity must be searched for on a running server, and a grid of loads would fake a gain; " +
+			"use nightjar check or bench --capacity, or another verdict.objective")
+	}
 	p, err := pair(controls, candidates, cfg.Official.Aliases)
 	if err != nil {
 		return Comparison{}, err
@@ -97,6 +102,9 @@ func Compare(controls, candidates []string, goal tuner.Goal, cfg policies.Config
 		if result.Gain != nil {
 			c.Points = append(c.Points, comparedPoint(result, j.Objective))
 		}
+	}
+	if !p.whole {
+		p.notes = append(p.notes, j.Prices(cfg.Budget.Price)...)
 	}
 	c.Notes = append([]string{}, slices.Concat(p.notes, j.Notes)...)
 	return c, nil

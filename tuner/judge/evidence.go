@@ -128,7 +128,7 @@ func (e *evidence) gatherPoint(point tuner.Point, id tuner.PointID) *pointEviden
 			p.missing = true
 			continue
 		}
-		p.fault = cmp.Or(p.fault, pair.flaw(point))
+		p.fault = cmp.Or(p.fault, pair.flaw(point), pair.unbounded())
 		p.pairs[i] = pair
 		p.rounds++
 	}
@@ -236,4 +236,13 @@ func (e *evidence) steps(points []*pointEvidence) []float64 {
 		steps[i] = stat.Mean(e.series(e.objective, p).Differences())
 	}
 	return steps
+}
+
+// unbounded says why two capacities cannot be compared, if the control's may be any greater than was found.
+func (p armPair) unbounded() string {
+	if p.control[policies.Capacity] > 0 && p.control[policies.FailingLoad] == 0 && p.candidate[policies.FailingLoad] > 0 &&
+		p.candidate[policies.Capacity] > p.control[policies.Capacity] {
+		return "the control's capacity is only a lower bound; list a heavier load"
+	}
+	return ""
 }

@@ -55,8 +55,8 @@ type Guards struct {
 	trade    bool                        // whether a queue may be let go; see Trades
 }
 
-// GuardsOf returns the guards of a policy. Goodput already charges for every
-// request that misses a limit on latency, so under that objective those limits
+// GuardsOf returns the guards of a policy. Goodput and capacity already charge
+// for a latency beyond its limit, so under those objectives the limits
 // are no guards, and their latencies are free to move.
 func GuardsOf(policy policies.Verdict, objective policies.Metric) Guards {
 	g := Guards{
@@ -69,7 +69,7 @@ func GuardsOf(policy policies.Verdict, objective policies.Metric) Guards {
 		g.Limits[policies.ErrorRate] = float64(policy.MaxErrorRate)
 	}
 	for m, limit := range policy.Limits {
-		if objective != policies.Goodput {
+		if !objective.NeedsLimits() {
 			g.Limits[m] = limit.Seconds()
 		} else if _, limited, ok := m.Latency(); ok {
 			free := func(family []policies.Metric) bool {

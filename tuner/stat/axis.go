@@ -58,7 +58,7 @@ func (a Axis) UsualNoise() float64 {
 		return 0.002
 	case latency == policies.TTFT:
 		return 0.10
-	case policies.Metric(a) == policies.Goodput, ok && statistic != policies.Mean && statistic != policies.Median:
+	case policies.Metric(a).NeedsLimits(), ok && statistic != policies.Mean && statistic != policies.Median:
 		return 0.03
 	default:
 		return 0.01

@@ -39,6 +39,7 @@ func (r *repository) conventions() seam.Conventions {
 		".github/PULL_REQUEST_TEMPLATE/pull_request_template.md", ".github/pull_request_template.md", r.path("docs/PR_REVIEW_CHECKLIST.md"))
 	lower := strings.ToLower(guides)
 	c := seam.Conventions{
+		OwnHarness:  true,
 		DraftsSweep: workflow != "" && !skipsDrafts.MatchString(workflow),
 		Chinese:     strings.Contains(lower, "simplified chinese") || strings.Contains(guides, "<summary>中文"),
 		Disclosure:  strings.Contains(lower, "model disclosure"),

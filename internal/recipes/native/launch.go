@@ -21,6 +21,7 @@ type Recipe struct {
 	Image  string
 	Model  string
 	GPUs   int
+	Points []tuner.Point
 	// These are shell command lines, to be run from the top of the checkout.
 	// Either Serve or Script is empty. Quoted flags can be appended to Serve.
 	Serve, Script, Eval string
@@ -50,7 +51,8 @@ func Load(tree fs.FS, key tuner.Key) (Recipe, error) {
 		return Recipe{}, err
 	}
 	return Recipe{
-		Key: key, Engine: r.summary.Engine, Image: r.summary.Image, Model: r.summary.Model, GPUs: r.mostGPUs(),
+		Points: r.summary.Points,
+		Key:    key, Engine: r.summary.Engine, Image: r.summary.Image, Model: r.summary.Model, GPUs: r.mostGPUs(),
 		Serve: r.serveLine(), Script: strings.TrimSpace(r.Script), Eval: strings.TrimSpace(r.Eval), read: r,
 		ImageUse: r.summary.ImageUse, Pod: r.pod(), Mounts: r.mounts(),
 	}, nil

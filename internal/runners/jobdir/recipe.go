@@ -26,6 +26,20 @@ func (r Recipe) At(id tuner.PointID, getenv func(string) string) (native.Setup, 
 	return setup, nil
 }
 
+// AtLoad is At for one of the recipe's workloads at any load, listed or not.
+func (r Recipe) AtLoad(p tuner.Point, getenv func(string) string) (native.Setup, error) {
+	if r.Setups == nil {
+		return r.Recipe.AtLoad(p, getenv)
+	}
+	id := p.ID()
+	for _, listed := range r.Points {
+		if _, known := r.Setups[id]; !known && listed.Workload() == p.Workload() && listed.GPUs() == p.GPUs() {
+			id = listed.ID()
+		}
+	}
+	return r.At(id, getenv)
+}
+
 // Side names a launch's arm and commit. Launches of one side share a checkout and a recipe.
 func Side(l tuner.Launch) string { return string(l.Arm) + "-" + string(l.Commit) }
 

@@ -168,6 +168,18 @@ type form interface {
 	evaluate(context.Context, step) error
 }
 
+// timed gives each measurement its time limit.
+type timed struct {
+	launch *launch
+	form
+}
+
+func (t timed) measure(ctx context.Context, st step) (tuner.Metrics, error) {
+	ctx, cancel := within(ctx, t.launch.Timeouts.Measure, "the measurement did not finish", "measure")
+	defer cancel()
+	return t.form.measure(ctx, st)
+}
+
 func (l *launch) runStage(ctx context.Context, s stage) error {
 	port, release, err := reservePort()
 	if err != nil {
@@ -176,18 +188,29 @@ func (l *launch) runStage(ctx context.Context, s stage) error {
 	defer release()
 	ctx, stop := watchPort(ctx, port)
 	defer stop()
-	var f form = script{l, port}
-	if l.recipe.Serve != "" {
-		if f, err = l.serve(ctx, s, port); err != nil {
-			return err
+	begin := func() (form, error) {
+		if l.recipe.Serve == "" {
+			return script{l, port}, nil
 		}
+		return l.serve(ctx, s, port)
+	}
+	f, err := begin()
+	if err != nil {
+		return err
+	}
+	if f = (timed{l, f}); l.Job.Capacity {
+		f = &capacitySearch{launch: l, form: f, restart: func() (form, error) {
+			if err := errors.Join(l.endAll(), neighbour.AwaitIdle(ctx, l.watched, l.GPUs)); err != nil {
+				return nil, err
+			}
+			f, err := begin()
+			return timed{l, f}, err
+		}}
 	}
 	for _, step := range s.steps[:min(len(s.steps), len(l.Points))] {
 		l.log.notef("measuring %s", step.point.ID())
 		start := time.Now()
-		limited, cancel := within(ctx, l.Timeouts.Measure, "the measurement did not finish", "measure")
-		metrics, err := f.measure(limited, step)
-		cancel()
+		metrics, err := f.measure(ctx, step)
 		if err := cmp.Or(checkLoopback(port), err); errors.Is(err, errExposed) {
 			return err
 		} else if err != nil {
