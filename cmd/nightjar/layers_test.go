@@ -25,7 +25,7 @@ var layers = [][]string{
 	{"policies"},
 	{"policies/engines"},
 	{"tuner"},
-	{"tuner/stat", "tuner/knobs", "tuner/search/bayes"},
+	{"tuner/stat", "tuner/capacity", "tuner/knobs", "tuner/search/bayes"},
 	{"tuner/judge", "tuner/cost"},
 	{"tuner/search", "tuner/bisect"},
 	{"store"},

@@ -23,7 +23,7 @@ const (
 	// A bracket over which the strain rises by more than cliffRise may hold a cliff, and is halved down to cliffWidth.
 	cliffRise  = 1.35
 	cliffWidth = 1.02
-	// reach is how many times the heaviest listed load a search goes, and what part of the lightest.
+	// reach is how many times the heaviest listed load a search goes. An open loop goes down to the square of that part of the lightest.
 	reach = 16
 	// A load that fails more requests than errorMargin, or gives shorter answers than
 	// shortestAnswers of the first load's, breaks the limits whatever its latencies.
@@ -111,7 +111,7 @@ func (s *Search) Next() (load float64, more bool) {
 		return 2 * passed.load, 2*passed.load <= reach*slices.Max(s.Listed)
 	case passed == nil:
 		load = s.round(failed.load / 2)
-		return load, load < failed.load && (!s.Open || load >= s.Listed[0]/reach)
+		return load, load < failed.load && (!s.Open || load >= s.Listed[0]/(reach*reach))
 	}
 	width := smoothWidth
 	if failed.strain > cliffRise*passed.strain {

@@ -84,7 +84,7 @@ func TestWhereNoLoadFailsOrNonePasses(t *testing.T) {
 	}
 	s.limit = time.Microsecond
 	for _, open := range []bool{false, true} {
-		if got, loads := s.find(listed, open, nil); len(got) > 0 || loads > 6 {
+		if got, loads := s.find(listed, open, nil); len(got) > 0 || loads > 9 {
 			t.Errorf("without a pass: %v in %d loads", got, loads)
 		}
 	}
