@@ -34,7 +34,7 @@ dist:
 		echo "$(DIST)/$$name.tar.gz"; \
 		mkdir "$$stage/$$name"; \
 		GOOS=$$os GOARCH=$$arch $(GO_BUILD) -o "$$stage/$$name/nightjar" ./cmd/nightjar; \
-		cp -R LICENSE $(wildcard README.md) docs packaging/nightjar.service "$$stage/$$name"; \
+		cp -R LICENSE $(wildcard README.md) docs packaging/nightjar.service packaging/kubernetes "$$stage/$$name"; \
 		COPYFILE_DISABLE=1 tar -czf "$(DIST)/$$name.tar.gz" -C "$$stage" "$$name"; \
 	done
 	cd "$(DIST)" && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) nightjar_*.tar.gz > SHA256SUMS

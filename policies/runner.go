@@ -18,9 +18,10 @@ type RunnerKind string
 
 // The runners.
 const (
-	LocalRunner   RunnerKind = "local"
-	SlurmRunner   RunnerKind = "slurm"
-	ActionsRunner RunnerKind = "actions"
+	LocalRunner      RunnerKind = "local"
+	SlurmRunner      RunnerKind = "slurm"
+	ActionsRunner    RunnerKind = "actions"
+	KubernetesRunner RunnerKind = "kubernetes"
 )
 
 // runnerTerms are the settings that a kind of runner takes.
@@ -34,12 +35,17 @@ type runnerTerms struct {
 
 const outsideAllocation = "would run outside Slurm's allocation; use pyxis or apptainer"
 
+const clusterRuns = "has no say in a cluster, whose nodes run the images; remove the engine"
+
 var runners = []runnerTerms{
 	{kind: LocalRunner, ownsMachine: true, refuses: map[ContainerEngine]string{
 		Pyxis: "needs the slurm runner; use docker, podman or apptainer",
 	}},
 	{kind: SlurmRunner, refuses: map[ContainerEngine]string{Docker: outsideAllocation, Podman: outsideAllocation}},
 	{kind: ActionsRunner, needsGitHub: true},
+	{kind: KubernetesRunner, refuses: map[ContainerEngine]string{
+		Docker: clusterRuns, Podman: clusterRuns, Pyxis: clusterRuns, Apptainer: clusterRuns, NoContainers: clusterRuns,
+	}},
 }
 
 func (k RunnerKind) terms() runnerTerms {
@@ -73,6 +79,7 @@ type Runner struct {
 	Containers Containers `yaml:"containers"`
 	Slurm      Slurm      `yaml:"slurm"`
 	Actions    Actions    `yaml:"actions"`
+	Kubernetes Kubernetes `yaml:"kubernetes"`
 }
 
 func defaultRunner() Runner {
@@ -89,6 +96,7 @@ func defaultRunner() Runner {
 		Containers: Containers{Engine: AnyContainers, Env: []string{"HF_TOKEN", "HF_ENDPOINT", "HF_HUB_OFFLINE"}},
 		Slurm:      Slurm{Poll: 5 * time.Second},
 		Actions:    defaultActions(),
+		Kubernetes: Kubernetes{MaxWait: 12 * time.Hour},
 	}
 }
 
@@ -102,6 +110,10 @@ func (r Runner) Validate() error {
 	case !terms.ownsMachine && len(r.GPUs.Devices) > 0:
 		return input.FieldErrorf("gpus", "the %s runner is given its devices; remove the list, or use the local runner",
 			r.Kind)
+	case r.Kind == KubernetesRunner && r.Kubernetes.Image == "":
+		return input.FieldErrorf("kubernetes", "image is not set; push an image of packaging/Dockerfile, and name it there")
+	case r.Kind == KubernetesRunner && len(r.Containers.Mounts)+len(r.Containers.Options) > 0:
+		return input.FieldErrorf("containers", "mounts and options do not reach a pod; put them in runner.kubernetes.pod")
 	case terms.refuses[engine] != "":
 		return input.FieldErrorf("containers", "%s %s", engine, terms.refuses[engine])
 	}

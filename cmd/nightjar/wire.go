@@ -16,6 +16,7 @@ import (
 	"nightjar/internal/recipes"
 	"nightjar/internal/registry"
 	"nightjar/internal/runners/actions"
+	"nightjar/internal/runners/kubernetes"
 	"nightjar/internal/runners/local"
 	"nightjar/internal/runners/slurm"
 	"nightjar/policies"
@@ -67,6 +68,8 @@ func wire(ctx context.Context, cfg policies.Config, dir stateDir) (p agent.Parts
 		p.Runner, p.Sweeps = runner, runner
 	case policies.SlurmRunner:
 		p.Runner = slurm.New(cfg, dir.path("jobs"), clone, executable)
+	case policies.KubernetesRunner:
+		p.Runner = kubernetes.New(cfg, dir.path("jobs"), clone)
 	case policies.LocalRunner:
 		runner := local.New(cfg, dir.path("jobs"), clone, executable)
 		p.Runner, p.Restore = runner, runner.Restore

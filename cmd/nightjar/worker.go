@@ -6,15 +6,17 @@ import (
 	"github.com/spf13/cobra"
 
 	"nightjar/internal/runners/jobdir"
+	"nightjar/internal/runners/kubernetes/inpod"
 	"nightjar/internal/runners/neighbour"
 	"nightjar/internal/runners/worker"
 )
 
 func newWorkerCommand() *cobra.Command {
-	var keep bool
+	var keep, install bool
+	var pod inpod.Launch
 	cmd := &cobra.Command{
 		Use:     "worker DIR",
-		Short:   "Run the job in a folder; the local and Slurm runners start this",
+		Short:   "Run the job in a folder; the runners start this",
 		Example: "  nightjar worker ~/.local/state/nightjar/recipes/jobs/KEY",
 		Hidden:  true,
 		Args:    cobra.ExactArgs(1),
@@ -23,12 +25,22 @@ func newWorkerCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if keep {
+			switch {
+			case keep:
 				return neighbour.Keep(cmd.Context(), dir)
+			case install:
+				return inpod.Install(dir)
+			case pod.Bundle != "":
+				pod.Work = dir
+				return pod.Run(cmd.Context(), cmd.OutOrStdout())
 			}
 			return worker.Run(cmd.Context(), jobdir.Dir(dir), cmd.InOrStdin())
 		},
 	}
 	cmd.Flags().BoolVar(&keep, "keep", false, "watch the jobs in DIR, and run the restore hook after the last")
+	cmd.Flags().BoolVar(&install, "install", false, "copy this program into DIR, for a pod's other containers")
+	cmd.Flags().StringVar(&pod.Bundle, "bundle", "", "in a pod, the `folder` that holds the job")
+	cmd.Flags().IntVar(&pod.Index, "launch", 0, "in a pod, the `index` of the launch to run")
+	cmd.Flags().StringVar(&pod.Secrets, "secrets", "", "in a pod, a `folder` of texts to keep out of the log")
 	return cmd
 }

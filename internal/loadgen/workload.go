@@ -67,10 +67,10 @@ type Workload struct {
 	ISL      int    `yaml:"isl" doc:"Mean prompt length as the server counts it, with the chat template and the shared prefix"`
 	OSL      int    `yaml:"osl" doc:"Mean output length; with a dataset it overrides the records' own"`
 	Dataset  string `yaml:"dataset" doc:"A JSON, CSV or text file of prompts or chats, in place of isl"`
-	API      API    `yaml:"api" doc:"The route; default completions, or chat for a dataset that has chats"`
+	API      API    `yaml:"api" json:",omitempty" doc:"The route; default completions, or chat for a dataset that has chats"`
 	Requests int    `yaml:"requests" doc:"Requests measured at each load; default ten for each in flight, or a minute's worth at the rate"`
 
-	Distribution Distribution      `yaml:"distribution" doc:"How lengths vary; default uniform"`
+	Distribution Distribution      `yaml:"distribution" json:",omitempty" doc:"How lengths vary; default uniform"`
 	ISLSpread    policies.Fraction `yaml:"isl_spread" doc:"How far prompt lengths vary, as a share of isl"`
 	OSLSpread    policies.Fraction `yaml:"osl_spread" doc:"How far output lengths vary, as a share of osl"`
 	MaxISL       int               `yaml:"max_isl" doc:"Cuts the tail of the prompt lengths"`

@@ -128,16 +128,6 @@ func TestScriptFailures(t *testing.T) {
 	}
 }
 
-func TestSearchGoesOnAfterAFailure(t *testing.T) {
-	t.Parallel()
-	r := newRig(t)
-	unreadable := r.Script(tuner.Candidate, result)
-	unreadable.Points = []tuner.Point{{ISL: 999, OSL: 1, Conc: 1}}
-	job := runnertest.Job(r.Script(tuner.Candidate, "exit 1"), unreadable, r.Script(tuner.Control, result))
-	job.Purpose = tuner.ForSearch
-	r.Expect(r.wait(r.Start(r.runner(), job)), tuner.Crashed, tuner.NoStart, "")
-}
-
 func TestAnEarlierResultIsNeverReused(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
@@ -236,40 +226,6 @@ func TestSecretsReachNeitherScriptNorLog(t *testing.T) {
 		if data, _ := os.ReadFile(file); strings.Contains(string(data), "secret-value") {
 			t.Errorf("a secret is in %s", file)
 		}
-	}
-}
-
-func TestStartIsIdempotentAndForgetRemoves(t *testing.T) {
-	t.Parallel()
-	r := newRig(t)
-	job := runnertest.Job(r.Script(tuner.Control, "echo ran >> @OUT@/runs\n"+runnertest.Until("go")+result))
-	r.Must(r.runner().Cancel(t.Context(), job.Key))
-	if state := r.poll(job).State; state != tuner.Absent {
-		t.Fatalf("before Start the job is %s", state)
-	}
-	errs := make(chan error)
-	for range 4 {
-		go func() { errs <- r.runner().Start(t.Context(), job) }()
-	}
-	for range 4 {
-		r.Must(<-errs)
-	}
-	r.Start(r.runner(), job)
-	if r.runner().Forget(t.Context(), job.Key) == nil {
-		t.Error("a live job was forgotten")
-	}
-	r.Write("go", "")
-	r.Expect(r.wait(job), "")
-	r.Must(r.runner().Start(t.Context(), job))
-	if state := r.poll(job).State; state != tuner.Ended || r.Read("runs") != "ran" {
-		t.Errorf("after another Start the job is %s, and ran as %q", state, r.Read("runs"))
-	}
-	r.Must(r.runner().Forget(t.Context(), job.Key))
-	if state := r.poll(job).State; state != tuner.Absent {
-		t.Errorf("after Forget the job is %s", state)
-	}
-	if r.runner().Forget(t.Context(), "..") == nil {
-		t.Error("a path was accepted as a key")
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"nightjar/agent/seam"
 	"nightjar/internal/runners/slurm"
 	"nightjar/internal/test/runnertest"
 	"nightjar/internal/test/slurmtest"
@@ -67,6 +68,11 @@ func TestOnARealSlurm(t *testing.T) {
 	r := newRig(t)
 	overdue, id := r.blocked()
 	cluster.Run("scontrol", "update", "JobId="+id, "EndTime=now+1")
+	for name, test := range runnertest.Contract {
+		run(name, func(t *testing.T, r rig) {
+			test(t, runnertest.Subject{Rig: r.Rig, Runner: func() seam.Runner { return r.runner() }})
+		})
+	}
 	run("a lost answer", testLostAnswer)
 	run("a server as a job step", testStep)
 	run("refusals", testRefusals)

@@ -1,5 +1,5 @@
-// Package runnertest holds what the tests of the local and Slurm runners
-// share. The test binary stands in for the nightjar program.
+// Package runnertest holds what the tests of the local, Slurm and Kubernetes
+// runners share. The test binary stands in for the nightjar program.
 package runnertest
 
 import (
@@ -65,7 +65,9 @@ type Rig struct {
 	Clone      *git.Clone
 	JobsDir    string
 	Executable string
-	Out        string // where the recipe's scripts leave word for the test
+	Out        string        // where the recipe's scripts leave word for the test
+	Pause      time.Duration // the least between two looks of Await
+	Patience   time.Duration // how long Await waits
 
 	t    testing.TB
 	repo string
@@ -77,6 +79,7 @@ func New(t testing.TB) *Rig {
 	r := &Rig{Config: policies.Default(), JobsDir: filepath.Join(t.TempDir(), "the jobs"), Out: t.TempDir(), t: t, repo: testenv.Repo(t, nil)}
 	r.Config.Runner.GPUs.Vendor, r.Config.Runner.GPUs.LockDir = policies.NoVendor, t.TempDir()
 	r.Config.Runner.Containers.Engine = policies.NoContainers
+	r.Patience = 90 * time.Second
 	var err error
 	r.Executable, err = os.Executable()
 	r.Must(err)
@@ -172,8 +175,9 @@ func (r *Rig) Wait(runner seam.Runner, job tuner.Job) (status tuner.JobStatus) {
 // Await waits for something to come true.
 func (r *Rig) Await(what string, done func() bool) {
 	r.t.Helper()
-	for start := time.Now(); !done(); time.Sleep(min(time.Millisecond+time.Since(start)/20, 50*time.Millisecond)) {
-		if time.Since(start) > 90*time.Second {
+	for start := time.Now(); !done(); {
+		time.Sleep(r.Pause + min(time.Millisecond+time.Since(start)/20, 50*time.Millisecond))
+		if time.Since(start) > r.Patience {
 			r.t.Fatalf("gave up waiting for %s", what)
 		}
 	}
