@@ -21,7 +21,7 @@ func rememberedRig(t *testing.T) (r *agenttest.Rig, speed *float64) {
 	r = agenttest.New(t, "", map[string]string{"recipes/a.yaml": recipe})
 	speed = new(1.0)
 	r.Cluster.Speed = func(s agenttest.Server) float64 {
-		gain := map[string]float64{"16": 0.1, "4": -0.15}[s.Args["slots"]]
+		gain := map[string]float64{"16": 0.1, "4": -0.15, "5": -0.15}[s.Args["slots"]]
 		if s.Args["slots"] == "32" {
 			gain = map[bool]float64{true: -0.15, false: 0.15}[s.Point.Conc == 4]
 		}
@@ -70,7 +70,7 @@ func TestAnOldControlStopsOneClearLoserAndNothingElse(t *testing.T) {
 	}
 	r.Pass(24 * time.Hour)
 	r.Expect(r.Try(losing, "a").Attempt.ID, store.Closed, store.ReasonNoGain)
-	r.Expect(r.Try(losing, "a").Attempt.ID, store.Closed, store.ReasonRegressed)
+	r.Expect(r.Try(agenttest.Set("slots", "5"), "a").Attempt.ID, store.Closed, store.ReasonRegressed)
 }
 
 func TestARememberedControlWinsNothing(t *testing.T) {

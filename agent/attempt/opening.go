@@ -29,7 +29,8 @@ func (a *Attempt) evidence(s *store.Subject, t *store.Trial) judge.Input {
 	}
 	for _, c := range a.Candidates[:len(a.Candidates)-1] {
 		rival := c.Trial(t.Key)
-		if rival != nil && rival.Judgement != nil && rival.Goal == tuner.MustGain && rival.Control.Commit == t.Control.Commit {
+		if rival != nil && rival.Judgement != nil && rival.Goal == tuner.MustGain &&
+			rival.Control.Commit == t.Control.Commit {
 			in.Rivals++
 		}
 	}
@@ -75,7 +76,7 @@ func (a *Attempt) weighFirstPoint(j *store.Job) {
 	}
 }
 
-// shorten gives both arms of a later round the same, fewer requests. The first round, which the baseline check reads, has all.
+// shorten gives both arms of a later round the same, fewer requests. The first, which the baseline check reads, has all.
 func (a *Attempt) shorten(s *store.Subject, t *store.Trial, job *tuner.Job) {
 	if !a.World.Runner.Shortens || !samePoints(t) {
 		return

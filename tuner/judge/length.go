@@ -10,11 +10,11 @@ import (
 )
 
 // guardSigmas is how many times a guard's margin must be the noise of a shortened point.
-const guardSigmas = 4
+const guardSigmas = 2.8
 
-// Requests shortens the points of a trial's later rounds, as far as their remembered noise allows and
-// while its rounds agree with that. A point keeps the requests that its tails need. A dataset keeps its full length for the sake of its rare
-// prompts, and so does every point where a latency is limited or is the objective, since a short run shifts it.
+// Requests shortens the points of a trial's next round, as far as their remembered noise allows and while its
+// rounds agree with that. A point keeps the requests that its tails need. A dataset keeps its full length for the sake
+// of its rare prompts, and so does every point where a latency is limited or is the objective: a short run shifts it.
 func Requests(t Input, r tuner.Recipe) map[tuner.PointID]int {
 	if _, _, latency := t.Policy.Objective.Latency(); latency || len(t.Policy.Limits) > 0 {
 		return nil

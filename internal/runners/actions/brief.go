@@ -25,7 +25,8 @@ func findBrief(declared *yamlfile.Node, given map[string]string) briefInput {
 // shorten asks for a brief run where its launch wants one, and the workflow can give it.
 func (w workflow) shorten(rec *record, run *run) {
 	l := rec.Job.Launches[run.Launches[0]]
-	if !rec.Whole && w.brief.name != "" && slices.ContainsFunc(l.Points, func(p tuner.Point) bool { return l.Brief && p.Dataset == tuner.Agentic }) {
+	agentic := slices.ContainsFunc(l.Points, func(p tuner.Point) bool { return p.Dataset == tuner.Agentic })
+	if l.Brief && agentic && !rec.Whole && w.brief.name != "" {
 		run.Inputs[w.brief.name] = w.brief.value
 		run.Brief = true
 	}
