@@ -75,7 +75,8 @@ func sought(minGain float64) float64 {
 // refutedBelow returns the mean under which a contrast favours no gain over the sought one by
 // refutingOdds, as in Wald's sequential test. The noisier the launches, the longer it waits.
 func refutedBelow(minGain float64, c stat.Contrast) float64 {
-	const overshoot = 0.583 // how far past a boundary a round lands, in its standard deviations (Siegmund)
+	// Where one round says much, the evidence lands far past any boundary, so a nearer one misses no more.
+	const overshoot = 1.1
 	gain := sought(minGain)
 	odds := max(refutingOdds-overshoot*gain/c.RoundError(), 0)
 	return gain/2 - odds*c.StdErr()*c.StdErr()/gain

@@ -268,15 +268,16 @@ func (e *evidence) guardState(p *pointEvidence, c guardCheck, harmed bool) tuner
 // measured once, and for a limit or TTFT when the rounds have run out. Some
 // points' TTFT swings by a factor of two between healthy launches, so after
 // every allowed round its margin is at least what its own noise could give.
-// Where that noise is remembered, half the margin is room enough, and half the rounds are enough.
+// Half its margin is room enough however noisy it is, and after half the rounds any room is.
 func (e *evidence) excused(p *pointEvidence, c guardCheck) bool {
 	_, latency, _ := c.Metric.Latency()
 	switch {
 	case p.once && p.rounds == 1:
 		return !c.suspect()
-	case latency == policies.TTFT && c.Limit == 0 && !c.tail && c.change.Prior != stat.PriorAbsent &&
-		c.room.Rounds > 1 && (c.room.Mean >= -c.change.Mean ||
-		c.room.Rounds >= PlannedRounds/2 && (!c.suspect() || c.change.At(clearanceZ) > 0)):
+	case latency == policies.TTFT && c.Limit == 0 && !c.tail && c.room.Rounds > 1 && c.room.Mean >= -c.change.Mean:
+		return true
+	case latency == policies.TTFT && c.Limit == 0 && c.room.Rounds >= PlannedRounds/2 &&
+		(!c.suspect() || c.change.At(clearanceZ) > 0):
 		return true
 	case !e.lastLook() || c.room.Rounds < policies.MinRounds:
 		return false

@@ -24,9 +24,9 @@ const (
 	// Where a gain or a loss is at stake that level is divided by claimDivisor,
 	// or by priorClaimDivisor if the rounds agree with the remembered noise.
 	claimDivisor      = 10
-	priorClaimDivisor = 4.5
+	priorClaimDivisor = 3.75
 	// mostLookDivisor bounds what a noisy trial divides it by again.
-	mostLookDivisor = 5
+	mostLookDivisor = 6
 	// futilityZ is how many standard errors are added to an estimate before the
 	// trial is stopped for futility.
 	futilityZ = 0.1
@@ -34,7 +34,7 @@ const (
 	// should not miss. It is given up once no gain is likelier than that by refutingOdds, as a logarithm.
 	soughtGain   = 3
 	leastSought  = 0.03
-	refutingOdds = 2.8
+	refutingOdds = 3.8
 	// continueZ is how many standard errors from zero make an effect worth a round.
 	continueZ = 2.0
 	// lossContinueZ is the same for a loss, whose proof only names the reason for closing.

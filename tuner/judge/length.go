@@ -10,10 +10,10 @@ import (
 )
 
 // guardSigmas is how many times a guard's margin must be the noise of a shortened point.
-const guardSigmas = 2.8
+const guardSigmas = 3
 
-// Requests shortens the points of a trial's next round, as far as their remembered noise allows and while its
-// rounds agree with that. A point keeps the requests that its tails need. A dataset keeps its full length for the sake
+// Requests shortens the points of a trial's next round, as far as their remembered noise allows and until its
+// rounds refute that. A point keeps the requests that its tails need. A dataset keeps its full length for the sake
 // of its rare prompts, and so does every point where a latency is limited or is the objective: a short run shifts it.
 func Requests(t Input, r tuner.Recipe) map[tuner.PointID]int {
 	if _, _, latency := t.Policy.Objective.Latency(); latency || len(t.Policy.Limits) > 0 {
@@ -21,7 +21,7 @@ func Requests(t Input, r tuner.Recipe) map[tuner.PointID]int {
 	}
 	ids := tuner.IDs(t.Points)
 	objective := Objective(t.Policy, func(m policies.Metric) bool { return t.Noise.Own(m, ids) != nil })
-	if e := gatherEvidence(t); len(e.proof) == 0 || e.overall().Prior != stat.PriorUsed {
+	if e := gatherEvidence(t); e.prior(e.objective, e.proof).Refuted(e.series(e.objective, e.proof...)) {
 		return nil
 	}
 	needs := t.Noise.Own(objective, ids)
