@@ -23,6 +23,8 @@ func Attempts(list []store.Summary) string {
 		facts := []string{state}
 		if s.Gain != nil {
 			facts = append(facts, fmt.Sprintf("%s %s in %s", cmp.Or(string(s.Verdict), "so far"), Estimate(s.Gain), Count(s.Rounds, "round")))
+		} else if s.Verdict != "" {
+			facts = append(facts, string(s.Verdict))
 		}
 		fmt.Fprintf(&b, "     %s\n", strings.Join(append(facts, GPUHours(s.Cost)), " · "))
 		if s.Verdict == "" || !s.State.Finished() && s.State != store.InReview {
