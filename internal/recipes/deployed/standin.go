@@ -153,12 +153,15 @@ func (c *Container) StandIn() string {
 
 // Unlaunchable says why the rendering does not tell all of how the container starts, and what would. It returns "" if it does.
 func (c *Container) Unlaunchable() string {
+	started, _ := c.Command().Program()
 	switch s, kind := c.settings(), c.kind(); {
 	case c.Server.Engine == "":
 		return "its command and image do not show which engine it starts; write the recipe's serve"
 	case kind == dynamoGraph || kind == kserveLLM || strings.HasSuffix(kind, "ServingRuntime"),
 		kind == kserveService && (c.pod == nil || s.Env["STORAGE_URI"] != ""):
 		return "a controller makes up the pod of a " + kind + "; to measure it, give the recipe a script, or a serve that starts the server as that does"
+	case started == "" && len(c.entry) == 0 && c.Server.Model == "" && c.Server.Engine != engines.LlamaCpp && c.Server.ConfigName(c.flags()) == "":
+		return "its image's own entry point picks the model, and the repository does not show how; write the recipe's serve, with that entry point"
 	case c.node.Get("build").Exists():
 		return "Compose builds its image, and a launch only pulls one; push the image and take build out, or write the recipe's serve"
 	}

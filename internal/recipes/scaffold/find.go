@@ -158,6 +158,8 @@ func (s *survey) add(source render.Source) bool {
 	}
 	if len(servers) > 0 {
 		s.settle(d.Inputs...)
+	} else if source.Tool == render.Helm || source.Tool == render.Kustomize {
+		s.reasons[source.Name()] = source.Name() + ": " + noServer(d.Text)
 	}
 	return len(servers) > 0
 }
@@ -288,8 +290,9 @@ func (s *survey) findManifests() {
 				return doc.Get("spec", "template").Exists() || doc.Get("spec", "predictor").Exists()
 			}) && slices.ContainsFunc(docs, func(doc *yamlfile.Node) bool {
 				kind := doc.Get("kind").Text()
-				mention := regexp.MustCompile(`(name|runtime): *["']?` + regexp.QuoteMeta(doc.Get("metadata", "name").Text()) + `["']?\s*($|[\n,}#])`)
-				return (kind == "ConfigMap" && strings.Contains(data, "onfigMap") || strings.HasSuffix(kind, "ServingRuntime")) && mention.MatchString(data)
+				key := map[string]string{"ConfigMap": "name", "ServingRuntime": "runtime", "ClusterServingRuntime": "runtime"}[kind]
+				mention := regexp.MustCompile(key + `: *["']?` + regexp.QuoteMeta(doc.Get("metadata", "name").Text()) + `["']?\s*($|[\n,}#])`)
+				return (key == "name" && strings.Contains(data, "onfigMap") || key == "runtime") && mention.MatchString(data)
 			})
 		})
 		if !s.settled[name] {
@@ -330,8 +333,7 @@ func (s *survey) reason(name string) string {
 		return name + ": a script; if it alone starts the server on its host, write a recipe with source: {file: " + name + "}, or else " + paste
 	case ext == ".service":
 		return name + ": Nightjar does not edit a systemd unit; move its command into a script, which it does"
-	case strings.Contains(kinds, "Ray") || file != nil && file.Root().Get("applications").Exists():
-		return name + ": Ray starts the engine from Python, with no command line; write a recipe with a script that deploys it"
+	case file != nil && file.Root().Get("applications").Exists():
 	case strings.Contains(kinds, "HelmRelease") || strings.Contains(kinds, "Application"),
 		file != nil && kinds == strings.Repeat(" ", len(kinds)) && deployed.ToolOf(file) == "", ext == ".gotmpl":
 		return name + ": it seems to hold the values of a chart that is not in the repository; " +
@@ -339,6 +341,23 @@ func (s *survey) reason(name string) string {
 	case file == nil && !slices.Contains(s.charts, name) && !slices.Contains(s.overlays, name):
 		return name + ": Nightjar does not read this kind of file; " + paste
 	}
-	return name + ": nothing that it deploys shows the command that starts an engine; if a container does start one, " +
-		"write a recipe with serve, and name that container in its source"
+	data, _ := fs.ReadFile(s.tree, name) // a folder has no text
+	return name + ": " + noServer(data)
+}
+
+var (
+	rayObject      = regexp.MustCompile(`kind: *Ray|ray\.serve\.llm|engine_kwargs:`)
+	operatorObject = regexp.MustCompile(`kind: *(VLLMRuntime|Model|\w*InferenceService)\s`)
+)
+
+// noServer says why some objects show no server.
+func noServer(objects []byte) string {
+	switch {
+	case rayObject.Match(objects):
+		return "Ray starts the engine, with no command line of its own; write a recipe with a script that deploys it"
+	case operatorObject.Match(objects):
+		return "an operator makes the server's pod from it; write a recipe with a script that deploys it"
+	}
+	return "nothing that it deploys shows the command that starts an engine; " +
+		"if a container does start one, write a recipe with serve, and name that container in its source"
 }

@@ -1,6 +1,7 @@
 package scaffold
 
 import (
+	"nightjar/internal/list"
 	"path"
 	"slices"
 	"strings"
@@ -41,18 +42,23 @@ func draftOf(c *deployed.Container, oneOfSeveral bool) draft {
 			place = d.Files[len(d.Files)-1]
 		}
 	}
+	which := ""
 	if oneOfSeveral {
-		workload := c.Workload
-		source = append(source, text("workload", workload))
-		if slices.ContainsFunc(d.Servers(), func(o *deployed.Container) bool { return o != c && o.Workload == workload }) {
+		source = append(source, text("workload", c.Workload))
+		which = path.Base(c.Workload)
+		if slices.ContainsFunc(d.Servers(), func(o *deployed.Container) bool { return o != c && o.Workload == c.Workload }) {
+			which = c.Name
 			source = append(source, text("container", c.Name))
 		}
 	}
 	if absent := slices.Concat(d.Absent, c.Outside); len(absent) > 0 && d.Tool == render.Compose {
 		notes = append(notes, "the repository does not hold "+strings.Join(absent, ", ")+
 			"; give a launch what it needs of that through runner.containers.mounts and the recipe's env")
-	} else if len(c.Outside) > 0 {
-		notes = append(notes, "only a launch on Kubernetes has "+strings.Join(c.Outside, ", ")+
+	} else if needed := list.Filter(c.Outside, func(what string) bool {
+		target, isVolume := strings.CutPrefix(what, "the volume at ")
+		return !isVolume || strings.Contains(c.Doc.Get("args").JSON(), target) // any other is taken for a cache
+	}); len(needed) > 0 {
+		notes = append(notes, "only a launch on Kubernetes has "+strings.Join(needed, ", ")+
 			"; on another runner, see runner.containers.mounts and the recipe's env")
 	}
 	if c.AllGPUs && c.Server.Engine == engines.LlamaCpp {
@@ -65,10 +71,7 @@ func draftOf(c *deployed.Container, oneOfSeveral bool) draft {
 	if place = strings.TrimSuffix(place, path.Ext(place)); usualProject.MatchString(path.Base(place) + ".yaml") {
 		place = path.Dir(place)
 	}
-	place = path.Base(place)
-	if oneOfSeveral {
-		place += "-" + path.Base(c.Workload) + "-" + c.Name
-	}
+	place = path.Base(place) + "-" + which
 	return draft{
 		key: key(model, c.Workload, string(c.Server.Engine)), place: place, notes: notes,
 		text: yamlfile.Map(yamlfile.Pair{Key: "source", Value: yamlfile.Map(source...)}).Document() + workloads,
