@@ -259,3 +259,44 @@ func TestAFasterServerThatWritesGarbageIsRefused(t *testing.T) {
 		t.Errorf("got:\n%s", log)
 	}
 }
+
+func TestAHelmUserGoesFromInitToAPullRequest(t *testing.T) {
+	t.Parallel()
+	helm := testenv.Program(t, "helm")
+	s := newSite(t, "{gpus: {vendor: none}, containers: {engine: none}}", map[string]string{
+		"prod.yaml": "model: Qwen/Qwen3-8B\n",
+	})
+	chart := testenv.Repo(t, map[string]string{
+		"Chart.yaml":  "{apiVersion: v2, name: llm, version: 1.0.0}",
+		"values.yaml": "model: small\nengine: {maxNumSeqs: 1}\n",
+		"templates/llm.yaml": `apiVersion: v1
+kind: Pod
+metadata: {name: llm}
+spec:
+  containers:
+    - name: llm
+      image: vllm/vllm-openai:v0.24.0
+      args: ["{{ .Values.model }}", "--max-num-seqs={{ .Values.engine.maxNumSeqs }}", --port=8000]
+`,
+	})
+	if out, err := exec.CommandContext(t.Context(), helm, "package", chart, "--destination", s.repo).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	if out, err := s.command("init", "--repo", s.repo, "--config", "nightjar.yaml").CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	source, _, _ := strings.Cut(readText(t, filepath.Join(s.repo, "recipes", "qwen3-8b.yaml")), "\n\n")
+	if !strings.Contains(readText(t, filepath.Join(testenv.Root(), "docs", "getting-started.md")), source) {
+		t.Errorf("the manual does not show what init writes:\n%s", source)
+	}
+	testenv.Commit(t, s.repo, map[string]string{
+		"recipes/qwen3-8b.yaml": source + "\nworkloads: [{isl: 32, osl: 16, concurrency: [8], requests: 16}]\n",
+	})
+	vllm := "#!/bin/sh\ncase \"$*\" in *seqs\\ 128*) n=8;; *) n=1;; esac\nexec nightjar simulate --port \"$PORT\" --parallel $n\n"
+	noError(t, os.WriteFile(filepath.Join(s.dir, "vllm"), []byte(vllm), 0o700))
+	s.env = append(s.env, "PATH="+s.dir+string(os.PathListSeparator)+os.Getenv("PATH"))
+	_, diff := s.win("qwen3-8b", "--set", "max-num-seqs=128")
+	if want := []string{"+++ b/prod.yaml", "+engine:", "+  maxNumSeqs: 128"}; !slices.Equal(diff, want) {
+		t.Errorf("diff: %q", diff)
+	}
+}

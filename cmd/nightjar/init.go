@@ -23,7 +23,8 @@ func newInitCommand(a *app) *cobra.Command {
 		Use:   "init [COMMAND]",
 		Short: "Write the settings, and a first recipe, for the repository at hand",
 		Long: `Write nightjar.yaml. In a repository without recipes, also write one for each
-server found in its Compose files, Helm values and Kubernetes manifests.
+server that its Compose files, Helm charts, Kustomize overlays or Kubernetes
+manifests deploy, and say why any other that looks like a server is passed over.
 
 With COMMAND, write a recipe from the line that starts your server. Give it in
 quotes, after --, or as - to paste it on standard input. It is read, never run.

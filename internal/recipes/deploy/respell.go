@@ -107,7 +107,7 @@ func (c Command) extend(l line, words []string) error {
 	if n := len(l.options); n > 0 && l.options[n-1].first > 0 {
 		i := l.options[n-1].first
 		from, to := l.words[i-1].to, l.words[i].from
-		if last.node.Wraps(from, to) && strings.Trim(last.node.Text()[from:to], " \t\n\\") == "" {
+		if from < to && l.words[i-1].item == last.item && last.node.Wraps(from, to) && strings.Trim(last.node.Text()[from:to], " \t\n\\") == "" {
 			return last.node.SpliceLike(last.to, from, to, text)
 		}
 	}
@@ -146,7 +146,9 @@ func (c Command) remove(l line, o option) error {
 		return n.Errorf("%s shares this item with other flags, and its value is in the next; give each its own item", o.name)
 	case !before && !after:
 		return n.Set(yamlfile.String(""))
-	case !before, after && n.Wraps(l.words[o.first-1].to, first.from) && !n.Wraps(last.to, l.words[o.last+1].from):
+	case before && l.words[o.first-1].to > first.from: // it opens an array that is written above the call
+		return n.Splice(first.from, last.to, "")
+	case !before, after && l.words[o.last+1].from > last.to && n.Wraps(l.words[o.first-1].to, first.from) && !n.Wraps(last.to, l.words[o.last+1].from):
 		return n.Splice(first.from, l.words[o.last+1].from, "")
 	default:
 		return n.Splice(l.words[o.first-1].to, last.to, "")

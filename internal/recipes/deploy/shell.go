@@ -3,10 +3,13 @@ package deploy
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"nightjar/internal/list"
 )
 
 // The limits on one command line.
@@ -35,7 +38,9 @@ type call struct {
 	locals []span // each NAME=value that is sure to have been set before it
 }
 
-// calls returns the simple commands of a script.
+var wholeArray = regexp.MustCompile(`^"?\$\$?\{(\w+)\[@\]\}"?$`)
+
+// calls returns the simple commands of a script. An array stands for the elements that it is sure to have.
 func calls(text string) ([]call, error) {
 	script, err := ParseShell(text)
 	if err != nil {
@@ -56,6 +61,7 @@ func calls(text string) ([]call, error) {
 	}
 	var all []call
 	var exported, locals []span
+	arrays := map[string][]span{}
 	certain := map[syntax.Node]bool{}
 	for _, statement := range script.Stmts {
 		certain[statement.Cmd] = true
@@ -71,11 +77,24 @@ func calls(text string) ([]call, error) {
 			}
 		case *syntax.CallExpr:
 			if len(n.Args) == 0 && certain[n] {
+				for _, a := range list.Filter(n.Assigns, func(a *syntax.Assign) bool { return a.Array != nil && a.Name != nil }) {
+					if !a.Append {
+						arrays[a.Name.Value] = nil
+					}
+					for _, element := range a.Array.Elems {
+						arrays[a.Name.Value] = append(arrays[a.Name.Value], spanOf(element))
+					}
+				}
 				locals = with(locals, n.Assigns)
 			} else if len(n.Args) > 0 {
 				c := call{env: with(exported, n.Assigns), locals: locals}
 				for _, arg := range n.Args {
-					c.words = append(c.words, spanOf(arg))
+					at := spanOf(arg)
+					if m := wholeArray.FindStringSubmatch(text[at.from:at.to]); m != nil && len(arrays[m[1]]) > 0 && len(c.words) < maxBrackets {
+						c.words = append(c.words, arrays[m[1]]...)
+					} else {
+						c.words = append(c.words, at)
+					}
 				}
 				all = append(all, c)
 			}

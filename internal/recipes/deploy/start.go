@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"nightjar/internal/list"
 	"nightjar/internal/shellword"
 	"nightjar/policies/engines"
 )
@@ -59,7 +60,11 @@ type Start struct {
 	Script string
 	// Calls counts the places where the script starts the server.
 	Calls int
+	// Numbered is set where the script takes its arguments by their places, so that none can be added.
+	Numbered bool
 }
+
+var numberedArgument = regexp.MustCompile(`(?m)^[^#\n']*(serve|model|path)\S* +"?\$\{?[1-9]`)
 
 // Start reads a command that is a list.
 func (c Command) Start() Start {
@@ -69,13 +74,17 @@ func (c Command) Start() Start {
 	if i < 0 {
 		return Start{Words: c.expand(l.words[:l.lead])}
 	}
-	script, calls := passOn(c.server.literal(items[i].raw))
+	given := i+2 < len(items)
+	script, calls := passOn(c.server.literal(items[i].raw), given && allArguments.MatchString(items[i].raw))
 	name := "sh"
 	if i+1 < len(items) {
 		name = items[i+1].raw
 	}
 	arguments := slices.DeleteFunc(slices.Clone(l.words[:l.lead]), func(w word) bool { return w.shell })
-	return Start{slices.Concat(c.expand(items[:i]), []string{script, name}, c.expand(arguments)), items[i].node.Path(), calls}
+	return Start{
+		Words: slices.Concat(c.expand(items[:i]), []string{script, name}, c.expand(arguments)), Script: items[i].node.Path(), Calls: calls,
+		Numbered: given && numberedArgument.MatchString(script),
+	}
 }
 
 // Frame returns all of a command that is a list, but for the server's flags.
@@ -85,20 +94,20 @@ func (c Command) Frame() string {
 	for _, item := range c.itemWords() {
 		texts = append(texts, item.raw)
 	}
-	for _, o := range slices.Backward(l.options) {
-		for _, w := range slices.Backward(l.words[o.first : o.last+1]) {
-			if o.name != "" {
-				texts[w.item] = texts[w.item][:w.from] + texts[w.item][w.to:]
-			}
+	for _, o := range list.Filter(l.options, func(o option) bool { return o.name != "" }) {
+		for _, w := range l.words[o.first : o.last+1] {
+			texts[w.item] = blank(texts[w.item], w.span)
 		}
 	}
 	for i, text := range texts {
-		if text == "" && c.node.Index(i).Text() == "" {
+		if text == "" {
 			texts[i] = `""`
 		}
 	}
-	return strings.Join(strings.Fields(strings.ReplaceAll(strings.Join(texts, " ")+"\n", "\\\n", " ")), " ")
+	return strings.Join(strings.Fields(frameLayout.Replace(strings.Join(texts, " ")+"\n")), " ")
 }
+
+var frameLayout = strings.NewReplacer("\\\n", " ", "(", " ( ", ")", " ) ")
 
 var kubernetesReference = regexp.MustCompile(`\$\$|\$\([\w.-]+\)`)
 
@@ -119,7 +128,7 @@ func (s Server) literal(text string) string {
 
 // passOn rewrites each call of a script that starts a server, so that it takes
 // the script's arguments and has none of its own about where to listen.
-func passOn(script string) (rewritten string, starts int) {
+func passOn(script string, takesArguments bool) (rewritten string, starts int) {
 	all, _ := calls(script) // the script has been parsed before
 	var servers [][]word
 	var last []word
@@ -137,21 +146,28 @@ func passOn(script string) (rewritten string, starts int) {
 	if servers == nil && last != nil && !forwarded {
 		servers = [][]word{last}
 	}
-	for _, words := range slices.Backward(servers) {
-		if end := words[len(words)-1].to; !forwards(words) {
-			script = script[:end] + ` "$@"` + script[end:]
+	var ends []int
+	for _, words := range servers {
+		if !forwards(words) && !takesArguments {
+			ends = list.AppendNew(ends, words[len(words)-1].to)
 		}
 		_, start := program(words)
-		for i := len(words) - 1; i >= max(start, 1); i-- {
+		for i := start; i < len(words); i++ {
 			if m := flagWord.FindStringSubmatch(string(words[i].text)); m != nil && IsListenerFlag(m[2]) {
-				to := words[i].to
-				if m[3] == "" && i+1 < len(words) {
-					to = words[i+1].to
+				if script = blank(script, words[i].span); m[3] == "" && i+1 < len(words) {
+					script = blank(script, words[i+1].span)
 				}
-				script = script[:words[i-1].to] + script[to:]
-				words[i].to = words[i-1].to
 			}
 		}
 	}
+	slices.Sort(ends)
+	for _, end := range slices.Backward(ends) {
+		script = script[:end] + ` "$@"` + script[end:]
+	}
 	return script, len(servers)
+}
+
+// blank puts spaces in the place of a word, so that the others stay where they are.
+func blank(text string, at span) string {
+	return text[:at.from] + strings.Repeat(" ", at.to-at.from) + text[at.to:]
 }

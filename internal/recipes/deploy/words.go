@@ -32,6 +32,7 @@ var (
 	shellOption  = regexp.MustCompile(`^-[a-z]*c[a-z]*$`)
 	spacedFlag   = regexp.MustCompile(`^--?[A-Za-z][\w.-]*\s+\S`)
 	moduleEngine = regexp.MustCompile(`^(vllm|sglang|atom)\.|^dynamo\.(vllm|sglang|trtllm)\b`)
+	allArguments = regexp.MustCompile(`\$\{?[@*]`)
 	otherModule  = regexp.MustCompile(`bench|batch|compile|router|\.gguf$`)
 	// wrappers take switches of their own, and then the program.
 	wrappers = regexp.MustCompile(`^(mpirun|mpiexec|srun|numactl)$`)
@@ -90,6 +91,8 @@ func (c Command) listWords() ([]word, error) {
 		if at := slices.IndexFunc(inner, isForwarded); at >= 0 && i+2 < len(words) {
 			words[i+2].env = inner[at].env
 			inner = slices.Replace(inner, at, at+1, words[i+2:]...)
+		} else if i+2 < len(words) && allArguments.MatchString(words[i].raw) { // it sifts them first
+			inner = append(inner, words[i+2:]...)
 		}
 		return inner, err
 	}
@@ -154,7 +157,7 @@ func (c Command) split(proto word, text string) ([]word, error) {
 		if n > 0 && flagWord.MatchString(string(words[0].text)) {
 			return nil, proto.node.Errorf("a line starts with a flag, which a shell would run as a command; end the line before it with \\")
 		}
-		if engine, _ := program(words); engine != "" || !startsEngine(chosen) && !forwards(chosen) || forwards(words) && !startsEngine(chosen) {
+		if likelihood(words) >= likelihood(chosen) {
 			chosen = words
 		}
 	}
@@ -169,6 +172,17 @@ func (c Command) wordAt(w word, text string, at span) word {
 	}
 	w.text = c.server.Dialect.template(plain, w.shell)
 	return w
+}
+
+// likelihood ranks a call as the server's: it names an engine, and it passes the script's arguments on.
+func likelihood(words []word) (n int) {
+	if startsEngine(words) {
+		n += 2
+	}
+	if forwards(words) {
+		n++
+	}
+	return n
 }
 
 func forwards(words []word) bool { return slices.ContainsFunc(words, isForwarded) }

@@ -46,10 +46,13 @@ func (e *editor) candidates(s step) iter.Seq[map[string][]byte] {
 				return !e.offerEdits(f, search{step: s, editor: e, server: e.serverIn(f), file: f.name}, find, offer)
 			})
 		}
-		files, templates := e.sources()
+		own, templates := e.sources()
+		defaults := e.defaults()
+		files := slices.Concat(own, defaults)
 		more := each(files, search.held) && e.offerAssignments(files, s, offer) && each(files, search.byValue) &&
 			!slices.ContainsFunc(blunt, func(edit map[string][]byte) bool { return !yield(edit) }) &&
-			each(templates, search.held) && each(files, search.known) && each(files, search.added) && each(templates, search.added)
+			each(templates, search.held) && each(files, search.ownKeys) && each(own, search.added) &&
+			each(own, search.extraKeys) && each(defaults, search.added) && each(defaults, search.extraKeys) && each(templates, search.added)
 		if !more {
 			return
 		}
@@ -91,7 +94,7 @@ func (e *editor) sources() (files, templates []file) {
 		}
 		files = append(files, f)
 	}
-	return append(files, e.defaults()...), templates
+	return files, templates
 }
 
 // serverIn returns the server as a file must be read.

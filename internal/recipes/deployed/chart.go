@@ -101,35 +101,57 @@ var (
 	engineKey  = regexp.MustCompile(`(?i)^(vllm|sglang|engine|server)(config)?$`)
 )
 
-// templates returns the text of the chart's templates that make containers, and of its helpers.
-func (e *editor) templates() string {
-	if d := e.server.deployment; e.templateText == "" {
+// chartKeys returns the keys, and the whole paths, that are read by the chart's helpers and its templates of containers.
+func (e *editor) chartKeys() (keys, paths []string) {
+	if d := e.server.deployment; e.keys == nil {
 		chart := render.ChartFiles(d.tree, d.Folder)
 		for _, name := range slices.Sorted(maps.Keys(chart)) {
-			if isTemplate(name) && (strings.Contains(string(chart[name]), "ontainers:") || path.Ext(name) == ".tpl") {
-				e.templateText += string(chart[name])
+			text := string(chart[name])
+			if !isTemplate(name) || !strings.Contains(text, "ontainers:") && path.Ext(name) != ".tpl" {
+				continue
+			}
+			for _, m := range fieldName.FindAllStringSubmatch(text, -1) {
+				e.keys = list.AppendNew(e.keys, m[1])
+			}
+			for _, m := range valuesPath.FindAllStringSubmatch(text, -1) {
+				e.paths = list.AppendNew(e.paths, m[1][1:])
 			}
 		}
 	}
-	return e.templateText
+	return e.keys, e.paths
 }
 
-// known finds the keys that a chart's templates read and its values lack.
-func (s search) known(n *yamlfile.Node) []try {
+// ownKeys finds the missing keys that are named for the setting.
+func (s search) ownKeys(n *yamlfile.Node) (tries []try) {
+	for _, place := range s.missingKeys(n) {
+		tries = append(tries, s.asKey(place, place.Key())...)
+	}
+	return tries
+}
+
+// extraKeys finds the missing keys that are named for any flags or variables.
+func (s search) extraKeys(n *yamlfile.Node) (tries []try) {
+	for _, place := range s.missingKeys(n) {
+		if key := place.Key(); key != "command" && key != "entrypoint" {
+			tries = append(tries, s.addAt(place, key)...)
+		}
+	}
+	return tries
+}
+
+// missingKeys returns the places at a node that a chart's templates may read, and its values lack.
+func (s search) missingKeys(n *yamlfile.Node) []*yamlfile.Node {
 	if s.editor.server.deployment.Tool != render.Helm || isTemplate(s.file) || s.kind != setFlag && s.kind != setVariable {
 		return nil
 	}
 	var places []*yamlfile.Node
+	keys, paths := s.editor.chartKeys()
 	if n.Path() == "" {
-		for _, m := range valuesPath.FindAllStringSubmatch(s.editor.templates(), -1) {
-			places = append(places, n.Get(strings.Split(m[1][1:], ".")...))
+		for _, path := range paths {
+			places = append(places, n.Get(strings.Split(path, ".")...))
 		}
 	}
 	if s.feedsServer(n) {
-		var keys []string
-		for _, m := range fieldName.FindAllStringSubmatch(s.editor.templates(), -1) {
-			keys = list.AppendNew(keys, m[1])
-		}
 		parents := []*yamlfile.Node{n}
 		for _, key := range list.Filter(keys, engineKey.MatchString) {
 			parents = slices.Insert(parents, 0, n.Get(key))
@@ -140,18 +162,7 @@ func (s search) known(n *yamlfile.Node) []try {
 			}
 		}
 	}
-	var own, extra []try
-	for _, place := range places {
-		if key := place.Key(); !place.Exists() {
-			own = append(own, s.asKey(place, key)...)
-			if key != "command" && key != "entrypoint" {
-				extra = append(extra, s.addAt(place, key)...)
-			}
-		} else if strings.HasPrefix(key, "extra") {
-			extra = slices.Insert(extra, 0, s.addAt(place, key)...)
-		}
-	}
-	return append(own, extra...)
+	return slices.DeleteFunc(places, (*yamlfile.Node).Exists)
 }
 
 // feedsServer reports whether a map has the server's model or one of its flags.
@@ -159,17 +170,13 @@ func (s search) feedsServer(n *yamlfile.Node) bool {
 	c := s.editor.server
 	return slices.ContainsFunc(n.Entries(), func(entry *yamlfile.Node) bool {
 		text := entry.Text()
-		return text != "" && (text == c.Server.Model || s.editor.flagValues()[plain(entry.Key())] == text)
+		return text != "" && (text == c.Server.Model || s.editor.now[fact{c.id(), "--" + dashed(entry.Key())}] == text)
 	})
 }
 
-// flagValues returns the server's flags by their plain names.
-func (e *editor) flagValues() map[string]string {
-	values := map[string]string{}
-	for f, value := range e.now {
-		if f.of == e.server.id() && strings.HasPrefix(f.name, "--") {
-			values[plain(f.name)] = value
-		}
-	}
-	return values
+var capital = regexp.MustCompile(`[A-Z]+`)
+
+// dashed turns maxNumSeqs into max-num-seqs.
+func dashed(key string) string {
+	return strings.ToLower(strings.ReplaceAll(capital.ReplaceAllString(key, "-$0"), "_", "-"))
 }

@@ -109,6 +109,9 @@ func (c *Container) read() error {
 	if c.Config != nil {
 		c.Server.Model = cmp.Or(c.Server.Model, deploy.ModelIn(c.Server.Config(c.Config)))
 	}
+	if strings.Contains(c.Server.Model, "[@]") {
+		c.Server.Model = "" // only running the script would tell
+	}
 	c.Server.Model = cmp.Or(c.model, c.Server.Model)
 	byVariable := slices.ContainsFunc(c.env, func(v variable) bool { return strings.Contains(v.Name, "MODEL") || strings.Contains(v.Name, "HF_REPO") })
 	plausible := started != "" || namesModel || !ownEntry && (c.Server.Model != "" || len(flags) > 0 || byVariable)

@@ -45,7 +45,7 @@ type editor struct {
 	random map[fact]bool
 	common map[string]bool // the files of other overlays; nil until they are needed
 
-	templateText string
+	keys, paths []string // that the chart reads; nil until they are needed
 }
 
 // Edit returns the files that make the container run with a change. What no
@@ -181,7 +181,7 @@ func (e *editor) refuseStrays(s step, files map[string][]byte, after *Deployment
 	return &input.Error{
 		File:    slices.Sorted(maps.Keys(files))[0],
 		Problem: fmt.Sprintf("changing %s here would also change %s", s, strings.Join(names, " and ")),
-		Remedy:  "make the change by hand or, if another server is meant to follow, add shared: true to the recipe's source",
+		Remedy:  "commit that part first or, if another server is meant to follow, add shared: true to the recipe's source",
 	}
 }
 

@@ -162,8 +162,16 @@ func (c *Container) Unlaunchable() string {
 		return "a controller makes up the pod of a " + kind + "; to measure it, give the recipe a script, or a serve that starts the server as that does"
 	case started == "" && len(c.entry) == 0 && c.Server.Model == "" && c.Server.Engine != engines.LlamaCpp && c.Server.ConfigName(c.flags()) == "":
 		return "its image's own entry point picks the model, and the repository does not show how; write the recipe's serve, with that entry point"
+	case c.Command().Start().Numbered:
+		return "its script takes its arguments by their places; write the recipe's serve"
 	case c.node.Get("build").Exists():
 		return "Compose builds its image, and a launch only pulls one; push the image and take build out, or write the recipe's serve"
 	}
 	return ""
+}
+
+// Uncounted reports whether the server is meant to spread over several GPUs, and only its host says how many.
+func (c *Container) Uncounted() bool {
+	mode := flag(c.Server.Engine, c.settings(), "split-mode")
+	return c.AllGPUs && !c.footprint().Stated && mode != "" && mode != "none"
 }

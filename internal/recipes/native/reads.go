@@ -218,6 +218,8 @@ func isOwn(name string) bool {
 // imageUse says what would notice another image.
 func (r *recipe) imageUse(rd *reader) tuner.ImageUse {
 	switch {
+	case r.asDeployed:
+		return tuner.ImageAsContainer
 	case r.Serve == "" && r.Script == "", r.readsImage(rd):
 		return ""
 	case r.Serve != "":

@@ -161,6 +161,9 @@ func (r *recipe) refuseStandIn() {
 	reason := deployed.StandIn(r.summary.Engine, r.serve().Launcher(), r.summary.At(r.summary.Points[0].ID()))
 	if c := r.container(); c != nil {
 		reason = c.StandIn()
+		if c.Uncounted() && !r.top.Field("gpus").Exists() {
+			reason = cmp.Or(reason, "it spreads over all the GPUs of its host; say how many that is, as in gpus: 2")
+		}
 		if r.asDeployed {
 			reason = cmp.Or(reason, c.Unlaunchable())
 		}

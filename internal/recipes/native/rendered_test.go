@@ -136,8 +136,9 @@ func TestAnEntryPointIsLaunchedAsItIs(t *testing.T) {
 	branches := "entrypoint:\n- sh\n- -c\n- |\n  if [ $$MODE = safe ]; then\n    exec vllm serve --safe \"$$@\"\n  else\n" +
 		"    exec vllm serve --bold \"$$@\"\n  fi\n- --\nenvironment: {MODE: safe}\ncommand: [a/b, --x, '1']"
 	for lines, want := range map[string]string{
-		"entrypoint: [vllm, serve, -tp, '2']\ncommand: [--model, a/b, --port, 80]":          "serve --port 1 -tp 2 --model a/b",
-		"entrypoint: sh -c\ncommand: ['N=4; vllm serve a/b --port 80 --api-key=k --x $$N']": "serve a/b --x 4 --port 1",
+		"entrypoint: [vllm, serve, -tp, '2']\ncommand: [--model, a/b, --port, 80]":                                                "serve --port 1 -tp 2 --model a/b",
+		"entrypoint: sh -c\ncommand: ['N=4; vllm serve a/b --port 80 --api-key=k --x $$N']":                                       "serve a/b --x 4 --port 1",
+		"entrypoint: [bash, -c, 'for a in \"$$@\"; do A+=(\"$$a\"); done; vllm serve \"$${A[@]}\"', --]\ncommand: [--model, a/b]": "serve --port 1 --model a/b",
 		branches: "serve --safe --port 1 a/b --x 1",
 	} {
 		if got := started(t, rendered("file: c.yaml", "c.yaml", service("image: "+image+"\n"+lines))); got != want {
@@ -147,6 +148,15 @@ func TestAnEntryPointIsLaunchedAsItIs(t *testing.T) {
 	all := rendered("file: c.yaml", "c.yaml", service("image: "+image+"\n"+branches))
 	checkEdits(t, all, edits(set("y", "true"), "c.yaml", "'1']", "'1', --y]"))
 	checkRefused(t, all, unset("bold"), "starts the server in 2 ways")
+}
+
+func TestFlagsInAnArrayAreRead(t *testing.T) {
+	all := rendered("file: c.yaml", "c.yaml", service("image: "+image+"\nentrypoint:\n- bash\n- -c\n- |\n"+
+		"  ARGS=(\n    --port 80\n    --model a/b\n    -tp ${TP:-2}\n    --x 1\n  )\n  exec vllm serve \"$${ARGS[@]}\""))
+	if got := started(t, all); !strings.HasPrefix(got, "serve --model a/b -tp 2 --x 1 --port 1") || read(t, all).Points[0].GPUs() != 2 {
+		t.Errorf("started %s", got)
+	}
+	checkEdits(t, all, edits(set("x", "2"), "c.yaml", "--x 1", "--x 2"), edits(unset("x"), "c.yaml", "        --x 1\n", ""))
 }
 
 func TestAStartScriptIsASource(t *testing.T) {

@@ -216,8 +216,9 @@ func (s *survey) findCharts() {
 		source.Release = about.Root().Get("name").Text()
 		found := false
 		for _, name := range s.named("") {
+			foreign := !within(name, chart) && slices.ContainsFunc(s.charts, func(other string) bool { return within(name, other) })
 			beside := path.Dir(name) == chart && strings.Contains(path.Base(name), "values")
-			if (isServer || s.isSuspect(name)) && !s.isDefaults(name) && (beside || fits(s.files[name], defaults, about)) {
+			if (isServer || s.isSuspect(name)) && !s.isDefaults(name) && !foreign && (beside || fits(s.files[name], defaults, about)) {
 				source.Files = []string{name}
 				found = s.add(source) || found
 			}
