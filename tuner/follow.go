@@ -128,7 +128,7 @@ var sumText = regexp.MustCompile(`^[\w $+*/%<>=?:()-]{1,200}$`)
 
 func isSum(sum string) bool {
 	unknown := func(name string) bool { return pointVariables[strings.TrimPrefix(name, "$")] == "" }
-	if !sumText.MatchString(sum) || beyondSums.MatchString(sum) ||
+	if !sumText.MatchString(sum) || beyondSums.MatchString(sum) || bracketed("("+sum+")") != len(sum)+2 ||
 		slices.ContainsFunc(identifier.FindAllString(sum, -1), unknown) {
 		return false
 	}

@@ -61,7 +61,7 @@ func (k searching) begin(a *Attempt, p Prepared) {
 		}
 	}
 	plan.Short = Shortens(a.World.Runner, s.Recipe)
-	awake, idle := knobs.Awake(s.Recipe, knobs.Of(s.Recipe, a.World.Knowledge), p.Idle[s.Recipe.Image])
+	awake, idle := knobs.Awake(s.Recipe, knobs.Of(s.Recipe, a.World.Knowledge, p.Peers...), p.Idle[s.Recipe.Image])
 	for _, change := range idle {
 		a.Log("Left out %s: it did nothing for another recipe on this image", change)
 	}

@@ -106,7 +106,11 @@ func (pl *Planner) Plan(ctx context.Context, keys []tuner.Key) (Plan, error) {
 		return Plan{}, err
 	}
 	p.peers = knobs.NewKin(base.Recipes, func(r tuner.Recipe) tuner.Recipe { return r })
-	p.wins = knobs.NewKin(store.Wins(p.memories), func(w knobs.Win) tuner.Recipe { return w.Recipe })
+	wins := store.Wins(p.memories)
+	if pl.Config.Tuning.Search {
+		wins = append(wins, pl.Repo.Merged(ctx, base.Snapshot)...)
+	}
+	p.wins = knobs.NewKin(wins, func(w knobs.Win) tuner.Recipe { return w.Recipe })
 	p.idle = store.IdleKnobs(p.memories)
 	for _, r := range recipes {
 		p.consider(ctx, r)

@@ -107,7 +107,7 @@ func (p *pass) tune(r tuner.Recipe) {
 		p.skip(r, "its flags cannot be tuned: %s", cmp.Or(strings.Join(r.Problems, "; "), "its source names no args"))
 		return
 	}
-	all := knobs.Of(r, p.Knowledge)
+	all := knobs.Of(r, p.Knowledge, p.peers.Of(r)...)
 	tunable, idle := knobs.Awake(r, all, p.idle[r.Image])
 	withheld := knobs.Withheld(r, p.Knowledge)
 	switch {
@@ -126,7 +126,7 @@ func (p *pass) tune(r tuner.Recipe) {
 		p.skip(r, "its only change, %s, depends on the load, and one server meets every load", only)
 		return
 	}
-	if !single && p.lost(r, tuner.Change{}, attempt.KnobsDigest(all), "a search") {
+	if !single && p.lost(r, tuner.Change{}, attempt.KnobsDigest(knobs.Of(r, p.Knowledge)), "a search") {
 		return
 	}
 	proposal, ok := p.price(r, only, false)

@@ -210,13 +210,13 @@ func (p *preparation) checkImage(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (p *preparation) survey(context.Context) error {
+func (p *preparation) survey(ctx context.Context) error {
 	if !p.order.Survey {
 		return nil
 	}
 	memories, err := store.Memories(p.Store, tuner.Keys(p.base.Recipes))
 	p.Peers = p.base.Recipes
-	p.Wins = store.Wins(memories)
+	p.Wins = append(store.Wins(memories), p.Repo.Merged(ctx, p.base)...)
 	p.Idle = store.IdleKnobs(memories)
 	return err
 }

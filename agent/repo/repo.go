@@ -29,6 +29,7 @@ type Repo struct {
 	now      func() time.Time
 	fetching *semaphore.Weighted
 	base     atomic.Pointer[Base]
+	merged   atomic.Pointer[merges]
 }
 
 // Base is the base branch as it was fetched.

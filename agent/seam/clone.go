@@ -27,5 +27,6 @@ type Clone interface {
 	Diff(ctx context.Context, from, to tuner.Commit) (string, error)
 	Changed(ctx context.Context, from, to tuner.Commit) ([]string, error)
 	LastChanged(ctx context.Context, commit tuner.Commit, file string, lines []int) (map[int]time.Time, error)
+	Earlier(ctx context.Context, commit tuner.Commit, by time.Duration) (tuner.Commit, error)
 	Tidy(ctx context.Context, wanted []string, age time.Duration) error
 }

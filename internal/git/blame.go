@@ -34,3 +34,20 @@ func (c *Clone) LastChanged(ctx context.Context, commit tuner.Commit, file strin
 	}
 	return changed, nil
 }
+
+// Earlier returns what a commit's branch held some time before it was made, or else its first commit.
+func (c *Clone) Earlier(ctx context.Context, commit tuner.Commit, by time.Duration) (tuner.Commit, error) {
+	out, err := c.git(ctx, "rev-list", "--first-parent", "--timestamp", "--max-count=5000", string(commit), "--")
+	var limit int64
+	for line := range strings.Lines(out) {
+		stamp, hash, _ := strings.Cut(strings.TrimSpace(line), " ")
+		seconds, _ := strconv.ParseInt(stamp, 10, 64) // git wrote it
+		if limit == 0 {
+			limit = seconds - int64(by.Seconds())
+		}
+		if commit = tuner.Commit(hash); seconds <= limit {
+			break
+		}
+	}
+	return commit, err
+}

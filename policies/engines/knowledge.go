@@ -28,11 +28,12 @@ type Knowledge struct {
 type Catalogue struct {
 	// Keyed is set where settings are keys of a configuration file, so that a
 	// switch is turned off by the value false and not by its absence.
-	Keyed   bool
-	version Pattern // finds the engine's version in an image's name
-	aliases map[Setting]Setting
-	Knobs   []Knob
-	Renames []Rename
+	Keyed    bool
+	version  Pattern // finds the engine's version in an image's name
+	aliases  map[Setting]Setting
+	Knobs    []Knob
+	Renames  []Rename
+	Drafting *Drafting // nil where Nightjar cannot set speculation
 	// Variables maps flags to the variables that the engine reads in their absence.
 	Variables map[Setting]Setting
 	sizing    *Sizing

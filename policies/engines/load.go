@@ -36,6 +36,7 @@ type knowledgeFile struct {
 	Abbreviated  []Setting           `yaml:"abbreviated"` // flags that the engine takes by any prefix
 	Variables    map[Setting]Setting `yaml:"variables"`
 	GPUs         *Sizing             `yaml:"gpus"`
+	Drafting     *Drafting           `yaml:"speculation"`
 	Limits       []Limit             `yaml:"limits"`
 }
 
@@ -186,6 +187,7 @@ func (k *Knowledge) extend(name string, open opener) error {
 	c.Knobs = slices.Concat(f.Knobs, kept)
 	c.Renames = slices.Concat(f.Renames, c.Renames)
 	c.abbreviate(f.Abbreviated)
+	c.Drafting = cmp.Or(f.Drafting, c.Drafting)
 	c.sizing = cmp.Or(f.GPUs, c.sizing)
 	c.limits = slices.Concat(c.limits, f.Limits)
 	variables := map[Setting]Setting{}

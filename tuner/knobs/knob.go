@@ -42,13 +42,15 @@ const UsualPromise policies.Fraction = 0.02
 
 // Of returns what may be searched on a recipe, the most promising first:
 // the values of its Tune or, without one, the catalogue's that are valid for it.
-func Of(r tuner.Recipe, k engines.Knowledge) []Knob {
+// Any of its peers may name a draft for its model.
+func Of(r tuner.Recipe, k engines.Knowledge, peers ...tuner.Recipe) []Knob {
 	s := newSetup(r, tuner.Change{}, k)
 	var knobs []Knob
 	for _, choice := range r.Tune {
 		knobs = Merge(knobs, s.tunedKnob(choice))
 	}
 	if len(r.Tune) == 0 {
+		knobs = Merge(knobs, s.speculationKnob(peers))
 		for _, entry := range s.catalogue().Knobs {
 			knobs = Merge(knobs, s.listedKnob(entry))
 		}

@@ -67,7 +67,7 @@ func (s setup) recipeMeets(n engines.Need) bool {
 func (s setup) pointMeets(n engines.Need, i int) bool {
 	p := s.Points[i]
 	has := func(name engines.Setting, pattern string) bool {
-		a, ok := s.at[i][s.identity(name)]
+		a, ok := s.held(i, name)
 		return ok && a.Value != tuner.Off && engines.MatchesWord([]string{pattern}, a.Value)
 	}
 	for name, pattern := range n.Has {
@@ -84,8 +84,7 @@ func (s setup) pointMeets(n engines.Need, i int) bool {
 	dpAttention := p.Workers.DPAttention || p.Decode.DPAttention || has("enable-dp-attention", "*") ||
 		has("enable-attention-dp", "*") ||
 		has("attn-dp-size", "*") && !has("attn-dp-size", "1")
-	speculates := p.Speculation != "" || has("speculative-algorithm", "*") || has("speculative-config", "*") ||
-		has("spec-tokens", "*")
+	speculates := p.Speculation != "" || s.draftsAt(i)
 	return p.GPUs() >= n.MinGPUs && (n.DPAttention == nil || *n.DPAttention == dpAttention) &&
 		(n.Speculation == nil || *n.Speculation == speculates)
 }

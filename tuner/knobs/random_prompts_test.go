@@ -13,7 +13,7 @@ import (
 func drafting(dataset string) tuner.Recipe {
 	args := map[string]string{"speculative-algorithm": "EAGLE", "speculative-num-steps": "2", "speculative-eagle-topk": "1"}
 	return tuner.Recipe{
-		Key: "r", Engine: engines.SGLang, Model: "meta-llama/Llama-3.1-8B", Traces: []string{"lengths.jsonl"},
+		Key: "r", Eval: true, Engine: engines.SGLang, Model: "meta-llama/Llama-3.1-8B", Traces: []string{"lengths.jsonl"},
 		Points: []tuner.Point{{ISL: 128, OSL: 128, Dataset: dataset, Conc: 4}}, Settings: tuner.Settings{Args: args},
 	}
 }

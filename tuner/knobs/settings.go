@@ -201,12 +201,31 @@ func (s setup) spelling(name engines.Setting) engines.Setting {
 func (s setup) values(name engines.Setting) []string {
 	id := s.identity(name)
 	var values []string
-	for _, held := range s.at {
-		if value := held[id].Value; !slices.Contains(values, value) {
-			values = append(values, value)
+	for i := range s.at {
+		if a, _ := s.heldAs(i, id); !slices.Contains(values, a.Value) {
+			values = append(values, a.Value)
 		}
 	}
 	return values
+}
+
+// held returns a setting as a point has it: as a flag, or as a key of a flag's JSON.
+func (s setup) held(point int, name engines.Setting) (Assignment, bool) {
+	return s.heldAs(point, s.identity(name))
+}
+
+func (s setup) heldAs(point int, id engines.Setting) (Assignment, bool) {
+	a, ok := s.at[point][id]
+	head, rest, dotted := strings.Cut(string(id), ".")
+	if ok || !dotted {
+		return a, ok
+	}
+	for _, key := range keysOf(s.at[point][engines.Setting(head)]) {
+		if _, own, _ := strings.Cut(string(key.Name), "."); strings.ReplaceAll(own, "_", "-") == rest {
+			return key, true
+		}
+	}
+	return a, false
 }
 
 // valueAt returns a setting's value at one point, from the flag or else from the
@@ -267,7 +286,7 @@ func (s setup) offWhenAbsent(name engines.Setting) bool {
 // switch that is off by default is turned off by taking it away.
 func (s setup) assign(name engines.Setting, value string) tuner.Change {
 	name = s.spelling(name)
-	if value == tuner.Off && !name.IsVariable() && s.offWhenAbsent(name) && s.Benchmark {
+	if value == tuner.Off && !name.IsVariable() && !strings.Contains(string(name), ".") && s.offWhenAbsent(name) && s.Benchmark {
 		return Removal(name)
 	}
 	return Assignment{name, value}.Change()

@@ -16,13 +16,18 @@ type Win struct {
 	Recipe tuner.Recipe      `json:"recipe"`
 	Change tuner.Change      `json:"change"`
 	Gain   policies.Fraction `json:"gain"`
+	// Merged is set where people made the change, and Gain is a guess.
+	Merged bool `json:"merged,omitempty"`
 }
 
 // maxHints keeps borrowed ideas from crowding out the catalogue.
 const maxHints = 6
 
+// maxMerged leaves room among them for what many siblings use.
+const maxMerged = 4
+
 // Hints returns the changes that a search should try first, best first: what
-// won on siblings, then settings that siblings use. Each has passed Admit, and
+// won on siblings, what was lately merged into them, then settings that siblings use. Each has passed Admit, and
 // stays within the recipe's Tune if it has one.
 func Hints(r tuner.Recipe, others []tuner.Recipe, wins []Win, k engines.Knowledge) []tuner.Change {
 	s := newSetup(r, tuner.Change{}, k)
@@ -40,7 +45,7 @@ func Hints(r tuner.Recipe, others []tuner.Recipe, wins []Win, k engines.Knowledg
 	promise := func(w Win) float64 { return kinship(r, w.Recipe) * float64(w.Gain) }
 	bestFirst := func(a, b Win) int { return cmp.Compare(promise(b), promise(a)) }
 	for _, win := range slices.SortedStableFunc(slices.Values(wins), bestFirst) {
-		if promise(win) > 0 {
+		if promise(win) > 0 && (!win.Merged || len(hints) < maxMerged && s.carriesOver(win)) {
 			take(Edits(win.Change)...)
 		}
 	}
@@ -79,6 +84,10 @@ func (s setup) habits(others []tuner.Recipe) []Assignment {
 func (s setup) borrow(settings []Assignment) tuner.Change {
 	var c tuner.Change
 	for _, a := range settings {
+		// The parts of a draft make sense only together, as the speculation knob has them.
+		if d := s.catalogue().Drafting; d != nil && len(s.Tune) == 0 && engines.MatchesWord(d.Settings, string(s.identity(a.Name))) {
+			continue
+		}
 		next := s.assign(a.Name, a.Value)
 		for _, entry := range s.entries(a.Name) {
 			if when, valid := s.validity(entry); valid {
@@ -127,6 +136,10 @@ func kinship(a, b tuner.Recipe) float64 {
 		return 0
 	}
 	return (model + hardware) / 2
+}
+
+func sameModel(a, b tuner.Recipe) bool {
+	return strings.EqualFold(cmp.Or(a.Family, a.Model), cmp.Or(b.Family, b.Model))
 }
 
 // likeness is 1 for equal names, and a half for names of one line: those that

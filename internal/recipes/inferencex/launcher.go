@@ -13,10 +13,12 @@ import (
 
 // launch is what the launchers of an entry's runners do for one row.
 type launch struct {
-	scripts   []string          // those that they run
-	copies    map[string]string // folders of srt-slurm, and the local ones that they copy there
-	exclusive bool              // they take whole nodes
+	scripts   []string  // those that they run
+	copies    []copying // into their clone of srt-slurm, in order
+	exclusive bool      // they take whole nodes
 }
+
+type copying struct{ from, to string }
 
 // launchers returns the scripts that start jobs on an entry's runners.
 func (r *repository) launchers(e *entry) []string {
@@ -38,7 +40,7 @@ func (r *repository) launchers(e *entry) []string {
 func (r *repository) launch(e *entry, row *row) launch {
 	p := row.points[0]
 	l, _ := r.launches.get(fmt.Sprint(e.key, "\x00", p.Dataset, "\x00", p.Speculation), func() (launch, error) {
-		l := launch{copies: map[string]string{}}
+		l := launch{}
 		for _, name := range r.launchers(e) {
 			if s := r.include(name); s != nil {
 				for _, c := range s.Trace(r.inputs(e, row, p)).Commands {
@@ -55,7 +57,7 @@ func (r *repository) observe(l *launch, words []string) {
 	last := path.Clean(words[len(words)-1])
 	switch name := r.path(last); {
 	case words[0] == "cp" && len(words) > 2:
-		l.copies[last] = path.Clean(words[len(words)-2])
+		l.copies = append(l.copies, copying{strings.TrimSuffix(path.Clean(words[len(words)-2]), "/*"), last})
 	case strings.HasPrefix(last, "benchmarks/") && strings.HasSuffix(last, ".sh") && !strings.Contains(last, "$"):
 		l.scripts = list.AppendNew(l.scripts, name)
 	}

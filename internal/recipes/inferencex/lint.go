@@ -20,6 +20,7 @@ const (
 	ruleParity           seam.Rule = "parity"
 	ruleChatTemplate     seam.Rule = "chat-template"
 	ruleOnePerLine       seam.Rule = "one-per-line"
+	ruleStrayWord        seam.Rule = "stray-word"
 	ruleForbiddenFlag    seam.Rule = "forbidden-flag"
 	ruleAcceptance       seam.Rule = "golden-acceptance"
 	ruleLocalImage       seam.Rule = "local-image"
@@ -72,6 +73,7 @@ func lintRecipe(before, after *repository, key tuner.Key) (found []seam.Finding,
 	}
 	for rule, check := range map[seam.Rule]func(*recipe) []mismatch{
 		ruleParity: (*recipe).outOfStep, ruleChatTemplate: (*recipe).untemplated, ruleForbiddenFlag: (*recipe).forbidden,
+		ruleStrayWord:  (*recipe).strayWords,
 		ruleLocalImage: (*recipe).localImage, ruleUnreadable: func(rec *recipe) []mismatch { return rec.unreadable(whole) },
 	} {
 		for _, f := range newFaults(check(old), check(next)) {

@@ -21,6 +21,7 @@ type changelogLint struct {
 	base, head []byte
 	link       seam.PullLink
 	found      []seam.Finding
+	misplaced  []string // the keys of new entries among the earlier ones
 }
 
 func (l *changelogLint) report(rule seam.Rule, line int, format string, args ...any) {
@@ -50,7 +51,7 @@ func lintChangelog(before, after *repository, changed []*entry, link seam.PullLi
 		l.checkEntry(v)
 	}
 	for _, e := range changed {
-		if !slices.ContainsFunc(named, func(pattern string) bool { return names(pattern, e.key) }) {
+		if !slices.ContainsFunc(slices.Concat(named, l.misplaced), func(pattern string) bool { return names(pattern, e.key) }) {
 			l.found = append(l.found, finding(ruleChangelogMissing, fault{e.master, e.Line,
 				fmt.Sprintf("%s runs differently, but no new entry at the end of %s names it; append one", e.key, l.changelog())}))
 		}
@@ -109,6 +110,14 @@ func (l *changelogLint) checkHistory() int {
 	}
 	if slices.ContainsFunc(entries, func(e rawEntry) bool { return e.start < end && !slices.ContainsFunc(old, e.continues) }) && len(entries) > len(old) {
 		l.report(ruleChangelogHistory, line+1, "a new entry is misplaced among the earlier ones; move it to the end of the file")
+		for _, e := range entries {
+			if e.start < end && !slices.ContainsFunc(old, e.continues) {
+				doc, _ := plain.Parse("", e.text) // one that does not parse names nothing
+				for _, v := range doc.Each() {
+					l.misplaced = append(l.misplaced, stringsOf(v.Get("config-keys"))...)
+				}
+			}
+		}
 	} else {
 		l.report(ruleChangelogHistory, line+1, "earlier entries were edited or removed; restore the base's file byte for byte, and append after it")
 	}
@@ -118,6 +127,7 @@ func (l *changelogLint) checkHistory() int {
 // rawEntry is an entry's text.
 type rawEntry struct {
 	start      int
+	text       []byte
 	body, link string
 }
 
@@ -127,7 +137,7 @@ func splitEntries(text []byte) []rawEntry {
 		start := lastEntry(text[:end])
 		if entry := text[start:end]; bytes.HasPrefix(entry, []byte(entryStart)) {
 			body := strings.Join(strings.Fields(string(anyLink.ReplaceAll(entry, nil))), " ")
-			entries = append(entries, rawEntry{start, body, strings.TrimSpace(string(pullLink.Find(entry)))})
+			entries = append(entries, rawEntry{start, entry, body, strings.TrimSpace(string(pullLink.Find(entry)))})
 		}
 		end = start
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"nightjar/internal/list"
 	"nightjar/internal/recipes/inferencex/script"
@@ -54,4 +55,22 @@ func (c crowded) descendsFrom(old crowded) bool {
 	}
 	sameValues := slices.EqualFunc(c.settings, old.settings, func(a, b script.Setting) bool { return a.Value == b.Value })
 	return kept == len(c.settings) || sameValues && (kept > 0 || c.line == old.line) || kept == len(c.settings)-1 && len(c.settings) == len(old.settings) && c.line == old.line
+}
+
+// strayWords lists the words in a script that its server would refuse, or never get.
+func (rec *recipe) strayWords() []mismatch {
+	var found []mismatch
+	for _, p := range rec.served {
+		if p.run == nil {
+			continue
+		}
+		for _, stray := range p.run.Strays() {
+			text := fmt.Sprintf("the server's command has the stray word %.40q, which no flag takes; remove it", stray.Word)
+			if strings.HasPrefix(stray.Word, "--") {
+				text = fmt.Sprintf("%.40s would run as a command; end the line before it with a backslash, and nothing after that", stray.Word)
+			}
+			found = list.AppendNew(found, mismatch{fault{p.source.file, stray.Line, text}, stray.Word})
+		}
+	}
+	return found
 }

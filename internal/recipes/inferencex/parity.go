@@ -40,6 +40,10 @@ func (rec *recipe) outOfStep() []mismatch {
 				note(p.source.file, p.run.Server.LineOf(""), text, "the server has "+text+"; change the topology in the master")
 			}
 		}
+		if flag := flagsOf(p.settings).offloader(); flag != "" && p.deniesOffloading() {
+			text := "the row has no KV offloading, but its server offloads with " + flag + "; set kv-offloading and its backend, or remove the flag"
+			note(rec.master, cmp.Or(p.row.Get("kv-offloading"), p.row.Value).At(), "offloading "+topologyOf(p.Point), text)
+		}
 		for _, v := range p.variants {
 			differs := func(at *plain.Value, text string) {
 				note(v.file, at.At(), text, text+"; make them equal")
@@ -103,4 +107,27 @@ func (v *variant) compareWorkers(e *entry, p tuner.Point, differs func(*plain.Va
 func topologyOf(p tuner.Point) string {
 	id := string(p.ID())
 	return id[:strings.LastIndexByte(id, '/')]
+}
+
+// deniesOffloading reports whether a row says that its KV cache stays on the GPUs. Only agentic rows say,
+// and early ones did so in another field.
+func (p served) deniesOffloading() bool {
+	return p.Dataset == tuner.Agentic && p.Offload == "" && unlessNone(p.row.Get("offloading")) == ""
+}
+
+// offloader returns the flag, if any, with which a server moves its KV cache off the GPUs.
+func (f flags) offloader() string {
+	switch connector := f["kv-transfer-config"]; {
+	case f.on("enable-hierarchical-cache"):
+		return "--enable-hierarchical-cache"
+	case f.on("enable-lmcache"):
+		return "--enable-lmcache"
+	case f.size("kv-offloading-size") != 0:
+		return "--kv-offloading-size"
+	case strings.Contains(connector, "Offload") || strings.Contains(connector, "LMCache"):
+		return "--kv-transfer-config"
+	case f.size("kv-cache-config.host-cache-size") != 0:
+		return "kv_cache_config.host_cache_size"
+	}
+	return ""
 }

@@ -1,6 +1,7 @@
 package inferencex_test
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -97,6 +98,16 @@ func inForce(r tuner.Recipe, p tuner.Point) map[string]string {
 			}
 		}
 	}
+	// vLLM gathers dotted flags into a value that replaces any JSON given for the same flag.
+	gathered := map[string]string{}
+	for name, value := range all {
+		if head, keys := dotted.Split(name); len(keys) > 0 && r.Engine == engines.VLLM && strings.HasPrefix(all[head], "{") {
+			text, _ := dotted.Set(cmp.Or(gathered[head], "{}"), keys, value)
+			gathered[head] = dotted.Normal(text)
+			delete(all, name)
+		}
+	}
+	maps.Copy(all, gathered)
 	return all
 }
 

@@ -1,7 +1,6 @@
 package inferencex
 
 import (
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -59,18 +58,27 @@ func (r *repository) overlaidRecipe(e *entry, row *row, ref string, forEval bool
 		s.file = r.path(local)
 		return r.exists(path.Dir(s.file)) && r.exists(s.file) // most absent files share an absent folder
 	}
-	if strings.HasPrefix(name, "benchmarks/") && found(name) || found(path.Join(multiNodeRecipes, strings.TrimPrefix(name, "recipes/"))) {
+	if strings.HasPrefix(name, "benchmarks/") && found(name) {
+		return s
+	}
+	// The launcher's own copies come first: the local folder of the same name may be another recipe's.
+	usual, replaced := path.Join(multiNodeRecipes, strings.TrimPrefix(name, "recipes/")), false
+	for _, c := range slices.Backward(r.launch(e, row).copies) {
+		rest, under := strings.CutPrefix(name, c.to+"/")
+		if !under || !r.exists(r.path(c.from)) {
+			continue
+		}
+		if found(path.Join(c.from, rest)) {
+			return s
+		}
+		replaced = replaced || strings.Count(c.to, "/") > 1 && !strings.HasPrefix(usual, c.from)
+	}
+	if !replaced && found(usual) {
 		return s
 	}
 	if !strings.Contains(name, "/") && found(path.Join("benchmarks/multi_node/llm-d-recipes", name)) {
 		s.script = true // like a script, it leaves the image to the master
 		return s
-	}
-	copies := r.launch(e, row).copies
-	for _, to := range slices.Sorted(maps.Keys(copies)) {
-		if rest, under := strings.CutPrefix(name, to+"/"); under && found(path.Join(copies[to], rest)) {
-			return s
-		}
 	}
 	return source{file: name, selector: selector, external: true, forEval: forEval}
 }

@@ -131,13 +131,6 @@ knobs:
     risk: numerics
     gain: 4%
     why: bounds the tokens of one step
-  - name: spec-draft-n-max
-    values: [3, 8]
-    default: 16
-    needs: [{has: {spec-type: "draft*"}}, {has: {spec-draft-model: "*"}}]
-    risk: numerics
-    gain: 4%
-    why: longer drafts pay only while they are accepted
   - name: kv-unified
     values: [true]
     needs: [{has: {parallel: "*"}, since: b6000}]
@@ -164,6 +157,16 @@ knobs:
     needs: [{since: b6800}]
     gain: 1%
     why: spares the upkeep of a prompt cache that the traffic never hits
+
+speculation:
+  settings: ["spec-*", "draft-*"]
+  switches: [spec-type, spec-draft-model]
+  depth: spec-draft-n-max
+  depths: [2, 3, 8]
+  chain: [{has: {spec-type: "draft*"}}, {has: {spec-draft-model: "*"}}]
+  head: {spec-type: draft-mtp}
+  # Most conversions drop the head, and those that keep it say so in their names.
+  has_head: [{since: b9222, models: ["*mtp*"]}]
 
 renames:
   - {old: flash-attn, if: [true], new: flash-attn, value: "on", from: b6441, note: it now takes a value}

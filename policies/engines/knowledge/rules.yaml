@@ -35,6 +35,10 @@ rules:
     except: [none, fp, "false"]
     why: it lowers the precision of what GPUs exchange
   - kind: lossy
+    names: ["attention-config.*kv-dtype", "attention-config.*quantization", "attention-config.*fp[48]*"]
+    except: [auto, bf16, bfloat16, "false"]
+    why: it lowers the precision of attention
+  - kind: lossy
     names: [allreduce-strategy]
     values: [lowprecision]
     why: it lowers the precision of what GPUs exchange
@@ -61,11 +65,11 @@ rules:
     why: it turns the prefix cache off
 
   - kind: topology
-    names: [dp-size, attn-dp-size, data-parallel-*, ep-size, "*expert-parallel-size", enable-expert-parallel, enable-ep-moe, enable-dp-attention, enable-attention-dp, "*context-parallel-size", dcp-size, speculative-algorithm, speculative-algo, speculative-config, num-speculative-tokens, spec-method, spec-tokens]
-    why: each point states its own parallelism and speculation
+    names: [dp-size, attn-dp-size, data-parallel-*, ep-size, "*expert-parallel-size", enable-expert-parallel, enable-ep-moe, enable-dp-attention, enable-attention-dp, "*context-parallel-size", dcp-size, enable-hierarchical-cache, enable-lmcache, "kv-offloading-*", hicache-size, hicache-ratio, speculative-algorithm, speculative-algo, speculative-config, speculative-config.method, speculative-config.decoding-type, num-speculative-tokens, spec-method, spec-tokens]
+    why: each point states its own parallelism, offloading and speculation
 
   - kind: fixed
-    names: [model, model-*, "*-model", "*-path", "*-dir", "*-file", "*-url", hf-*, tokenizer, revision, served-model-name, alias, "lora*", "*chat-template*", "*-parser", "*generation-config", n-predict, config, extra-llm-api-options]
+    names: [model, model-*, "*-model", "*.model", "*-path", "*-dir", "*-file", "*-url", hf-*, tokenizer, revision, served-model-name, alias, "lora*", "*chat-template*", "*-parser", "*generation-config", n-predict, config, extra-llm-api-options]
     why: it says what is served
   - kind: fixed
     names: [max-model-len, context-length, max-seq-len, ctx-size]

@@ -151,12 +151,6 @@ knobs:
     conflicts: [speculative-algorithm]
     gain: 1.5%
     why: decodes in the same batch as a prefill
-  - name: speculative-num-steps
-    values: [1, 2, 3]
-    needs: [{has: {speculative-num-steps: "*", speculative-eagle-topk: "1"}, benchmark: false}]
-    risk: numerics
-    gain: 3%
-    why: longer drafts pay at low load and cost at high load
   - name: disable-radix-cache
     values: [true]
     gain: 1%
@@ -174,6 +168,55 @@ knobs:
     gain: 0.1%
     why: a vendor's build may run several decode steps between scheduling passes
     caution: mainline SGLang has not read this flag since November 2024, so expect no effect
+  - name: page-size
+    values: [16, 64]
+    default: 1
+    # A size that the recipe sets may be the only one that its model or kernel takes.
+    needs: [{lacks: {page-size: "*", speculative-eagle-topk: "[2-9]*"}}]
+    gain: 1%
+    why: larger KV pages shorten the page tables
+  - name: enable-dp-lm-head
+    values: [true]
+    needs: [{dp_attention: true}]
+    risk: numerics
+    gain: 1.5%
+    why: spares an all-gather of the logits across data-parallel ranks
+  - name: enable-symm-mem
+    values: [true, false]
+    default: false
+    needs: [{hardware: ["h[12]00*", "gh200*", "b[123]00*", "gb[23]00*"], min_gpus: 2, since: 0.5.3 2025-10-06}]
+    risk: numerics
+    gain: 1.5%
+    why: reduces through NCCL's symmetric memory, which is faster for small messages
+  - name: swa-full-tokens-ratio
+    values: [0.1, 0.2, 0.5]
+    needs: [{has: {swa-full-tokens-ratio: "*"}}, {models: ["*gpt-oss*", "*deepseek-v4*", "*gemma-[34]*", "*mimo-v2*"], since: 0.5.3 2025-10-06}]
+    conflicts: [disable-hybrid-swa-memory]
+    gain: 1.5%
+    why: splits the KV cache between sliding-window and full layers
+  - name: hicache-write-policy
+    values: [write_back, write_through, write_through_selective]
+    default: write_through
+    needs: &hicache [{has: {enable-hierarchical-cache: "*"}}]
+    gain: 3%
+    why: decides how early a prefix is copied to the host, and so how much is copied
+  - name: hicache-io-backend
+    values: [direct]
+    default: kernel
+    needs: *hicache
+    with: {hicache-mem-layout: page_first_direct}
+    gain: 2%
+    why: copies pages to the host without a GPU kernel
+
+speculation:
+  settings: ["speculative-*"]
+  switches: [speculative-algorithm, speculative-algo]
+  depth: speculative-num-steps
+  verified: speculative-num-draft-tokens
+  depths: [1, 2, 3, 5]
+  chain: [{has: {speculative-num-steps: "*", speculative-eagle-topk: "1"}}]
+  head: {speculative-algorithm: EAGLE, speculative-eagle-topk: 1}
+  has_head: [{lacks: {pp-size: "[2-9]*", enable-mixed-chunk: "*"}, models: ["*deepseek-r1*", "*deepseek-v3*", "*deepseek-v4*", "*glm-4.[5-7]*", "*glm-5*", "*qwen3-next*", "*qwen3.[56]*", "*mimo-7b*", "!*r1*qwen*", "!*r1*llama*", "!*distill*", "!*glm-4.?v*"]}]
 
 # A version beside a date is the first release taken to hold that day's change.
 renames:

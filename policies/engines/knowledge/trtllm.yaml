@@ -137,6 +137,35 @@ knobs:
     needs: *file
     gain: 1%
     why: spares the upkeep of a cache that the traffic never hits
+  - name: kv_cache_config.tokens_per_block
+    values: [64, 128]
+    default: 32
+    # A size that the recipe sets may be the model's only one.
+    needs: [{config_file: true, lacks: {kv_cache_config.tokens_per_block: "*"}}]
+    gain: 1%
+    why: larger KV blocks shorten the block tables
+  - name: scheduler_config.capacity_scheduler_policy
+    values: [MAX_UTILIZATION, GUARANTEED_NO_EVICT]
+    default: GUARANTEED_NO_EVICT
+    needs: *file
+    gain: 2%
+    why: admits requests by the cache that they use now, not by all that they may need
+    caution: a request may be paused when the cache fills
+  - name: disable_overlap_scheduler
+    values: [false]
+    default: false
+    needs: *file
+    gain: 3%
+    why: without it, the next step is prepared while the GPU runs this one
+
+speculation:
+  settings: ["speculative-config*"]
+  switches: [speculative_config.decoding_type]
+  depth: speculative_config.max_draft_len
+  depths: [1, 2, 3]
+  chain: [{has: {speculative_config.max_draft_len: "*"}, lacks: {speculative_config.eagle_choices: "*"}}]
+  head: {speculative_config.decoding_type: MTP}
+  has_head: [{config_file: true, models: ["*deepseek-r1*", "*deepseek-v3*", "*deepseek-v4*", "*glm-4.[5-7]*", "*glm-5*", "*qwen3.5*", "!*r1*qwen*", "!*r1*llama*", "!*distill*", "!*glm-4.?v*"]}]
 
 renames:
   - {old: pytorch_backend_config.*, new: "*", from: 1.3.0rc7}

@@ -129,6 +129,90 @@ knobs:
     conflicts: [enable-prefix-caching]
     gain: 1%
     why: spares the upkeep of a cache that the traffic never hits
+  - name: moe-backend
+    values: [flashinfer_trtllm, flashinfer_cutlass]
+    default: auto
+    needs: [{hardware: &blackwell ["b[123]00*", "gb[23]00*"], since: 0.18.0 2026-03-20, moe: true, precision: ["*fp4", fp8]}]
+    risk: numerics
+    gain: 3%
+    why: the fastest expert kernel depends on the GPU, the precision and the batch
+  - name: compilation-config.cudagraph_mode
+    values: [FULL_AND_PIECEWISE, FULL_DECODE_ONLY]
+    default: FULL_AND_PIECEWISE
+    needs: [{since: 0.11.0 2025-10-02}]
+    conflicts: [enforce-eager]
+    risk: numerics
+    gain: 2%
+    why: graphs for mixed batches save launches, and cost memory
+  - name: compilation-config.pass_config.fuse_allreduce_rms
+    values: [true]
+    needs: [{hardware: &nvidia ["h[12]00*", "gh200*", "b[123]00*", "gb[23]00*"], min_gpus: 2, since: 0.13.0 2025-12-19, dp_attention: false}]
+    conflicts: [enforce-eager]
+    risk: numerics
+    gain: 1.5%
+    why: fuses the all-reduce with the norm after it
+  - name: attention-config.use_trtllm_attention
+    values: [true]
+    needs:
+      - {hardware: *blackwell, since: 0.13.0 2025-12-19, has: {attention-config.backend: FLASHINFER}}
+      - {hardware: *blackwell, since: 0.13.0 2025-12-19, has: {attention-backend: FLASHINFER}}
+    risk: numerics
+    gain: 2%
+    why: makes FlashInfer use the attention kernels built for Blackwell at every batch size
+  - name: attention-config.use_prefill_query_quantization
+    values: [true]
+    needs: [{hardware: *blackwell, has: {attention-config.mla_prefill_backend: FLASHINFER, kv-cache-dtype: "fp8*"}}]
+    risk: lossy
+    gain: 2%
+    why: prefills with 8-bit queries
+  - name: attention-config.indexer_kv_dtype
+    values: [fp8]
+    needs: [{hardware: *blackwell, models: ["*minimax-m3*", "minimaxm3*"], since: 0.25.0 2026-07-10}]
+    risk: lossy
+    gain: 2%
+    why: halves the cache that sparse attention's indexer reads
+  - name: no-enable-flashinfer-autotune
+    values: [true, false]
+    default: false
+    needs: [{hardware: *nvidia, moe: true, since: 0.18.0 2026-03-20}]
+    conflicts: [enable-flashinfer-autotune]
+    risk: numerics
+    gain: 1.5%
+    why: autotuning picks kernels at the start, and may pick worse ones than the defaults
+  - name: performance-mode
+    values: [interactivity, throughput]
+    default: balanced
+    needs: [{since: 0.18.0 2026-03-20}]
+    gain: 1.5%
+    why: moves the defaults for graphs and batch sizes towards light or heavy load
+  - name: linear-backend
+    values: [flashinfer_cutlass]
+    default: auto
+    needs: [{hardware: *blackwell, precision: ["*fp4"], since: 0.24.0 2026-06-11}]
+    risk: numerics
+    gain: 1.5%
+    why: the fastest kernel for quantised linear layers depends on their shapes
+  - name: no-async-scheduling
+    values: [true, false]
+    default: false
+    needs: [{since: 0.14.0 2026-01-20}]
+    conflicts: [async-scheduling]
+    gain: 1%
+    why: scheduling a step ahead usually pays, but delays each new request by that step
+  - name: language-model-only
+    values: [true]
+    needs: [{benchmark: true, since: 0.18.0 2026-03-20, models: ["*qwen3.[56]*", "*qwen*-vl*", "*kimi-k2.[5-9]*", "*kimi-k3*", "*minimax-m3*", "*gemma-[34]*"]}]
+    gain: 1%
+    why: leaves the image encoder's memory to the KV cache
+
+speculation:
+  settings: ["speculative-config*", spec-method, spec-model, spec-tokens]
+  switches: [speculative-config, speculative-config.method, speculative-config.model, spec-method, spec-tokens]
+  depth: speculative-config.num_speculative_tokens
+  depths: [1, 2, 3]
+  chain: [{has: {speculative-config.num_speculative_tokens: "*"}, lacks: {speculative-config: "*token_tree*", speculative-config.method: "d[fs][lp]a*"}}]
+  head: {speculative-config.method: mtp}
+  has_head: [{since: 0.11.1 2025-11-18, lacks: {pipeline-parallel-size: "[2-9]*"}, models: ["*deepseek-r1*", "*deepseek-v3*", "*deepseek-v4*", "*glm-4.[5-7]*", "*glm-5*", "*qwen3-next*", "*qwen3.[56]*", "*mimo-7b*", "!*r1*qwen*", "!*r1*llama*", "!*distill*", "!*glm-4.?v*"]}]
 
 # A version beside a date is the first release taken to hold that day's change.
 renames:

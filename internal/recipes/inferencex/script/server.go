@@ -22,8 +22,9 @@ type Server struct {
 
 	script   *Script
 	call     *syntax.CallExpr
-	launcher span  // the last word before the arguments
-	args     []arg // in order, so that of two with one name the later counts
+	launcher span    // the last word before the arguments
+	args     []arg   // in order, so that of two with one name the later counts
+	loose    []field // the words that follow no flag
 	env      map[string]*variable
 	config   *config // nil if the script writes none
 }
@@ -81,6 +82,7 @@ func (t *tracer) started(c *syntax.CallExpr, words []field, end int) {
 	}
 	s := &Server{script: t.main, call: c, launcher: words[end].at, env: map[string]*variable{}}
 	flags, positional := parseArgs(words[end+1:])
+	s.loose = positional
 	s.args = slices.Concat(t.readConfig(s, flags), flags)
 	s.Args, s.Env = make(map[string]string, len(s.args)), map[string]string{}
 	spelling := make(map[string]string, len(s.args))
@@ -90,7 +92,7 @@ func (t *tracer) started(c *syntax.CallExpr, words []field, end int) {
 	}
 	t.readEnvironment(s, words[:end])
 	t.run.Server = s
-	t.record(append(texts(words[:end+1]), positional...)...)
+	t.record(append(texts(words[:end+1]), texts(positional)...)...)
 	for _, settings := range []map[string]string{s.Args, s.Env} {
 		for _, name := range slices.Sorted(maps.Keys(settings)) {
 			t.record(name, settings[name])
@@ -99,7 +101,7 @@ func (t *tracer) started(c *syntax.CallExpr, words []field, end int) {
 	t.record(slices.DeleteFunc(slices.Sorted(maps.Keys(t.run.doubts)), func(name string) bool { return name[0] == '$' && s.env[name[1:]] == nil })...)
 }
 
-func parseArgs(words []field) (args []arg, positional []string) {
+func parseArgs(words []field) (args []arg, positional []field) {
 	args = make([]arg, 0, len(words)*2/3)
 	for _, word := range words {
 		if name, value, joined, ok := splitFlag(word.text); ok {
@@ -108,7 +110,7 @@ func parseArgs(words []field) (args []arg, positional []string) {
 			}
 			args = append(args, arg{name: name, value: value, flag: word, joined: joined})
 		} else if last := len(args) - 1; last < 0 || args[last].joined {
-			positional = append(positional, word.text)
+			positional = append(positional, word)
 		} else {
 			args[last].values = append(args[last].values, word)
 		}
