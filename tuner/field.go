@@ -138,7 +138,8 @@ func Cover(points []Point, wanted []bool, hints ...Condition) ([]Condition, bool
 			continue
 		}
 		var c Condition
-		for _, f := range slices.DeleteFunc(fields(), Field.OfRow) {
+		// The last clauses are dropped first, and one launch may serve several loads.
+		for _, f := range append(slices.DeleteFunc(fields(), func(f Field) bool { return f.OfRow() || f == FieldConc }), FieldConc) {
 			c = append(c, f.Is(p))
 		}
 		if !fits(c) {
