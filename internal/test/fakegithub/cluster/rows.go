@@ -21,6 +21,17 @@ func pointRow(t Trial, own row) row {
 		"tp": w.TP, "ep": max(w.EP, 1), "dp_attention": strconv.FormatBool(w.DPAttention),
 	}
 	maps.Copy(r, own)
+	if t.Point.MultiNode || t.Point.Disaggregated() {
+		delete(r, "tp")
+		delete(r, "ep")
+		delete(r, "dp_attention")
+		r["is_multinode"], r["disagg"] = true, t.Point.Disaggregated()
+		for role, w := range map[string]tuner.Workers{"prefill_": w, "decode_": t.Point.Decode} {
+			r[role+"num_workers"] = max(w.Count, min(w.TP, 1))
+			r[role+"tp"], r[role+"ep"] = w.TP, max(w.EP, 1)
+			r[role+"dp_attention"] = strconv.FormatBool(w.DPAttention)
+		}
+	}
 	return r
 }
 
