@@ -102,6 +102,10 @@ func (change) addTrial(a *Attempt, c *store.Candidate, match tuner.Match, m stor
 		Goal:        tuner.MustGain,
 		Tries:       m.Tries(before, c.Change),
 	}
+	if !match.Identical() {
+		pairSides(&t, match)
+		c.Cautions = list.AppendNew(c.Cautions, layoutCautions(match)...)
+	}
 	// A recipe that only shares a file with the one being tuned need not gain.
 	if own.Image != "" && after.Image != before.Image || !slices.Contains(a.Keys, before.Key) {
 		t.Goal = tuner.MustNotHarm
