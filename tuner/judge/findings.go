@@ -79,6 +79,9 @@ func refutedBelow(minGain float64, c stat.Contrast) float64 {
 	const overshoot = 1.1
 	gain := sought(minGain)
 	odds := max(refutingOdds-overshoot*gain/c.RoundError(), 0)
+	if c.Prior != stat.PriorAbsent {
+		odds *= rememberedOdds
+	}
 	return gain/2 - odds*c.StdErr()*c.StdErr()/gain
 }
 

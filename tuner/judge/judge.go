@@ -35,6 +35,8 @@ const (
 	soughtGain   = 3
 	leastSought  = 0.03
 	refutingOdds = 3.8
+	// rememberedOdds multiplies those where the noise is remembered, so that no round is spent on a mere guess at it.
+	rememberedOdds = 1.3
 	// continueZ is how many standard errors from zero make an effect worth a round.
 	continueZ = 2.0
 	// lossContinueZ is the same for a loss, whose proof only names the reason for closing.
