@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"nightjar/internal/runners/jobdir"
+	"nightjar/policies"
 	"nightjar/tuner"
 )
 
@@ -59,7 +61,8 @@ func TestABundleCarriesACheckoutInParts(t *testing.T) {
 	must(t, os.Mkdir(filepath.Join(from, "bin"), 0o700))
 	must(t, os.WriteFile(filepath.Join(from, "bin", "serve"), []byte("#!/bin/sh"), 0o700))
 	must(t, os.Symlink("bin/serve", filepath.Join(from, "start")))
-	sent := Bundle{Contents: map[string][]byte{}}
+	spec := jobdir.NewSpec(jobdir.Host{}, policies.Default(), tuner.Job{})
+	sent := Bundle{Spec: spec, Contents: map[string][]byte{}}
 	files, err := sent.Add(from, ".")
 	must(t, err)
 	packed, err := sent.Encode()
