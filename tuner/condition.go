@@ -192,7 +192,8 @@ func Conditions(points []Point) []Condition {
 			if field == FieldDPAttention {
 				clauses = append(clauses, Clause{Field: field})
 			} else if value := field.number(p); value > 0 {
-				clauses = append(clauses, Clause{Field: field, Op: AtLeast, Value: value}, Clause{Field: field, Op: AtMost, Value: value})
+				clauses = append(clauses, Clause{Field: field, Op: AtLeast, Value: value},
+					Clause{Field: field, Op: AtMost, Value: value})
 			}
 		}
 	}

@@ -139,7 +139,8 @@ func Cover(points []Point, wanted []bool, hints ...Condition) ([]Condition, bool
 		}
 		var c Condition
 		// The last clauses are dropped first, and one launch may serve several loads.
-		for _, f := range append(slices.DeleteFunc(fields(), func(f Field) bool { return f.OfRow() || f == FieldConc }), FieldConc) {
+		layout := slices.DeleteFunc(fields(), func(f Field) bool { return f.OfRow() || f == FieldConc })
+		for _, f := range append(layout, FieldConc) {
 			c = append(c, f.Is(p))
 		}
 		if !fits(c) {

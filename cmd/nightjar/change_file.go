@@ -56,7 +56,9 @@ func readPart(n *yamlfile.Node) (tuner.Part, error) {
 		return tuner.Part{}, err
 	}
 	var f changeFlags
-	lists := map[string]*[]string{"when": &f.when, "set": &f.set, "unset": &f.unset, "env": &f.env, "unset_env": &f.unsetEnv}
+	lists := map[string]*[]string{
+		"when": &f.when, "set": &f.set, "unset": &f.unset, "env": &f.env, "unset_env": &f.unsetEnv,
+	}
 	for _, entry := range n.Entries() {
 		key := plain(entry.Key())
 		if lists[key] == nil {

@@ -115,9 +115,13 @@ type rule struct {
 // Marks reports whether a rule of the kind covers a setting at a value, and why.
 func (k Knowledge) Marks(kind RuleKind, engine Engine, s Setting, value string) (why string, marked bool) {
 	name := string(k.Canonical(engine, s))
+	// What may not be set as a whole may not be set a key at a time.
+	head, _, inherits := strings.Cut(name, ".")
+	inherits = inherits && (kind == Forbidden || kind == Fixed)
 	for _, rule := range k.rules {
 		named := rule.Kind == kind && slices.ContainsFunc(rule.Names, func(pattern Setting) bool {
-			return pattern.IsVariable() == s.IsVariable() && MatchesWord([]string{string(pattern.plain())}, name)
+			own := []string{string(pattern.plain())}
+			return pattern.IsVariable() == s.IsVariable() && (MatchesWord(own, name) || inherits && MatchesWord(own, head))
 		})
 		if named && (len(rule.Values) == 0 || MatchesWord(rule.Values, value)) && !MatchesWord(rule.Except, value) {
 			return rule.Why, true

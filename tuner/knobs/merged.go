@@ -29,7 +29,8 @@ func Merged(before, after []tuner.Recipe) []Win {
 		had, has := steady(old), steady(r)
 		for _, name := range slices.Sorted(maps.Keys(has)) {
 			if !SameValue(had[name], has[name]) {
-				wins = append(wins, Win{Recipe: r, Change: Assignment{name, has[name]}.Change(), Gain: mergedPromise, Merged: true})
+				change := Assignment{name, has[name]}.Change()
+				wins = append(wins, Win{Recipe: r, Change: change, Gain: mergedPromise, Merged: true})
 			}
 		}
 	}
@@ -41,7 +42,7 @@ func steady(r tuner.Recipe) map[engines.Setting]string {
 	all := map[engines.Setting]string{}
 	for _, a := range assignments(r.Settings.Args, r.Settings.Env) {
 		keys := keysOf(a)
-		if len(keys) == 0 {
+		if len(keys) == 0 || r.Engine != engines.VLLM { // which alone takes a key as a flag
 			keys = []Assignment{a}
 		}
 		for _, key := range keys {
@@ -87,5 +88,6 @@ func keysOf(a Assignment) []Assignment {
 // one that only that model, or that way of serving, takes.
 func (s setup) carriesOver(w Win) bool {
 	known := !slices.ContainsFunc(Edits(w.Change), func(a Assignment) bool { return len(s.entries(a.Name)) == 0 })
-	return w.Recipe.Key != s.Key && (known || kinship(s.Recipe, w.Recipe) >= 0.75 && sameModel(s.Recipe, w.Recipe) && sameMode(s.Recipe, w.Recipe))
+	near := kinship(s.Recipe, w.Recipe) >= 0.75 && sameModel(s.Recipe, w.Recipe) && sameMode(s.Recipe, w.Recipe)
+	return w.Recipe.Key != s.Key && (known || near)
 }

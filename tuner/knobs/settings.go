@@ -286,7 +286,8 @@ func (s setup) offWhenAbsent(name engines.Setting) bool {
 // switch that is off by default is turned off by taking it away.
 func (s setup) assign(name engines.Setting, value string) tuner.Change {
 	name = s.spelling(name)
-	if value == tuner.Off && !name.IsVariable() && !strings.Contains(string(name), ".") && s.offWhenAbsent(name) && s.Benchmark {
+	isFlag := !name.IsVariable() && !strings.Contains(string(name), ".")
+	if value == tuner.Off && isFlag && s.offWhenAbsent(name) && s.Benchmark {
 		return Removal(name)
 	}
 	return Assignment{name, value}.Change()

@@ -98,9 +98,12 @@ func (s setup) draftingPoints() (n int) {
 
 // draftSettings lists the flags in force that describe the draft.
 func (s setup) draftSettings() []Assignment {
-	return slices.DeleteFunc(s.inForce(), func(a Assignment) bool {
-		return !engines.MatchesWord(s.catalogue().Drafting.Settings, string(s.identity(a.Name)))
-	})
+	return slices.DeleteFunc(s.inForce(), func(a Assignment) bool { return !s.describesDraft(a.Name) })
+}
+
+func (s setup) describesDraft(name engines.Setting) bool {
+	d := s.catalogue().Drafting
+	return d != nil && engines.MatchesWord(d.Settings, string(s.identity(name)))
 }
 
 func (s setup) withoutDraft() (c tuner.Change) {
@@ -136,7 +139,8 @@ func (s setup) draft(peers []tuner.Recipe) (c tuner.Change) {
 
 // lend returns the recipe's draft for another to use, if it is one chain at every point, and honest.
 func (s setup) lend(to setup) (c tuner.Change) {
-	if _, chain := s.validity(engines.Knob{Needs: s.catalogue().Drafting.Chain}); !chain || s.draftingPoints() < len(s.Points) {
+	_, chain := s.validity(engines.Knob{Needs: s.catalogue().Drafting.Chain})
+	if !chain || s.draftingPoints() < len(s.Points) {
 		return c
 	}
 	for _, a := range s.draftSettings() {

@@ -97,7 +97,8 @@ func TestOnlyABenchmarksKnobsFollowTheLoad(t *testing.T) {
 func TestWhatWasMergedIntoASiblingIsACandidate(t *testing.T) {
 	before := serving(engines.VLLM, "acme/m", "old", "1", "kernel-config", `{"a":1}`)
 	after := serving(engines.VLLM, "acme/m", "old", "1", "kernel-config", `{"a":1,"b":"fast"}`, "new", "2",
-		"load-format", "dummy", "port", "9", "kv-cache-dtype", "fp8")
+		"load-format", "dummy", "port", "9", "kv-transfer-config", `{"kv_role":"both"}`, "json-model-override-args", `{"layers":2}`,
+		"kv-cache-dtype", "fp8")
 	before.Key, after.Key = "sibling", "sibling"
 	wins := knobs.Merged([]tuner.Recipe{before}, []tuner.Recipe{after})
 	r := serving(engines.VLLM, "acme/m")

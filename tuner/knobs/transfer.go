@@ -85,7 +85,7 @@ func (s setup) borrow(settings []Assignment) tuner.Change {
 	var c tuner.Change
 	for _, a := range settings {
 		// The parts of a draft make sense only together, as the speculation knob has them.
-		if d := s.catalogue().Drafting; d != nil && len(s.Tune) == 0 && engines.MatchesWord(d.Settings, string(s.identity(a.Name))) {
+		if len(s.Tune) == 0 && s.describesDraft(a.Name) {
 			continue
 		}
 		next := s.assign(a.Name, a.Value)

@@ -60,10 +60,8 @@ func (s setup) cautions(a Assignment, when tuner.Condition, after setup) []strin
 	tuned := slices.ContainsFunc(s.Tune, func(c tuner.Choice) bool {
 		return s.identity(engines.Setting(c.Name)) == s.identity(a.Name)
 	})
-	d := s.catalogue().Drafting
-	drafts := d != nil && engines.MatchesWord(d.Settings, string(s.identity(a.Name)))
 	switch {
-	case tuned || lossy || drafts:
+	case tuned || lossy || s.describesDraft(a.Name):
 	case len(entries) == 0:
 		note(" is not in the catalogue for %s, so nothing is known of its risks", s.Engine)
 	case a.Value != tuner.Off && !s.suits(entries, when) && !after.suits(entries, when):

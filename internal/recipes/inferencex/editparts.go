@@ -45,7 +45,8 @@ func answered(c tuner.Change, recipes []*recipe) (tuner.Change, error) {
 				}
 			}
 			if c.When[i] = clause.Among(meeting); slices.ContainsFunc(others, c.When[i:i+1].Holds) {
-				err = input.Errorf("recipes that share a file have equal points that differ in %s; make this change by hand", clause.Field)
+				err = input.Errorf("recipes that share a file have equal points that differ in %s; "+
+					"make this change by hand", clause.Field)
 			}
 		}
 		return c
@@ -170,7 +171,8 @@ func (b *bundle) follow(t table, name, value string) error {
 		}
 	}
 	defer func() { b.only = nil }()
-	for _, pair := range slices.SortedFunc(maps.Keys(takers), func(x, y [2]string) int { return slices.Compare(x[:], y[:]) }) {
+	inOrder := func(x, y [2]string) int { return slices.Compare(x[:], y[:]) }
+	for _, pair := range slices.SortedFunc(maps.Keys(takers), inOrder) {
 		if len(takers) > 1 {
 			b.only = takers[pair]
 		}

@@ -74,7 +74,8 @@ func neighbours(p tuner.Point, clause tuner.Clause) []tuner.Point {
 	var all []tuner.Point
 	numbers := map[tuner.Field]*int{
 		tuner.FieldConc: &p.Conc, tuner.FieldISL: &p.ISL, tuner.FieldOSL: &p.OSL, tuner.FieldTP: &p.Workers.TP,
-		tuner.FieldEP: &p.Workers.EP, tuner.FieldPP: &p.Workers.PP, tuner.FieldDCP: &p.Workers.DCP, tuner.FieldPCP: &p.Workers.PCP,
+		tuner.FieldEP: &p.Workers.EP, tuner.FieldPP: &p.Workers.PP,
+		tuner.FieldDCP: &p.Workers.DCP, tuner.FieldPCP: &p.Workers.PCP,
 	}
 	switch number := numbers[clause.Field]; {
 	case number != nil:

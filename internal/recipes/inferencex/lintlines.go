@@ -67,7 +67,8 @@ func (rec *recipe) strayWords() []mismatch {
 		for _, stray := range p.run.Strays() {
 			text := fmt.Sprintf("the server's command has the stray word %.40q, which no flag takes; remove it", stray.Word)
 			if strings.HasPrefix(stray.Word, "--") {
-				text = fmt.Sprintf("%.40s would run as a command; end the line before it with a backslash, and nothing after that", stray.Word)
+				text = fmt.Sprintf("%.40s would run as a command; "+
+					"end the line before it with a backslash, and nothing after that", stray.Word)
 			}
 			found = list.AppendNew(found, mismatch{fault{p.source.file, stray.Line, text}, stray.Word})
 		}

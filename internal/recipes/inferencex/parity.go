@@ -41,8 +41,10 @@ func (rec *recipe) outOfStep() []mismatch {
 			}
 		}
 		if flag := flagsOf(p.settings).offloader(); flag != "" && p.deniesOffloading() {
-			text := "the row has no KV offloading, but its server offloads with " + flag + "; set kv-offloading and its backend, or remove the flag"
-			note(rec.master, cmp.Or(p.row.Get("kv-offloading"), p.row.Value).At(), "offloading "+topologyOf(p.Point), text)
+			text := "the row has no KV offloading, but its server offloads with " + flag +
+				"; set kv-offloading and its backend, or remove the flag"
+			line := cmp.Or(p.row.Get("kv-offloading"), p.row.Value).At()
+			note(rec.master, line, "offloading "+topologyOf(p.Point), text)
 		}
 		for _, v := range p.variants {
 			differs := func(at *plain.Value, text string) {
@@ -126,8 +128,6 @@ func (f flags) offloader() string {
 		return "--kv-offloading-size"
 	case strings.Contains(connector, "Offload") || strings.Contains(connector, "LMCache"):
 		return "--kv-transfer-config"
-	case f.size("kv-cache-config.host-cache-size") != 0:
-		return "kv_cache_config.host_cache_size"
 	}
 	return ""
 }

@@ -1,8 +1,11 @@
 package native
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 
 	"nightjar/internal/input"
 	"nightjar/internal/list"
@@ -77,7 +80,9 @@ func (rd *reader) editPart(key tuner.Key, part tuner.Part) error {
 	var steps []func(*recipe) ([]tuner.Change, error)
 	for i, names := range [][]string{part.Unset, part.UnsetEnv} {
 		for _, name := range names {
-			steps = append(steps, func(r *recipe) ([]tuner.Change, error) { return r.removing(setting{name, i > 0}, part.When) })
+			steps = append(steps, func(r *recipe) ([]tuner.Change, error) {
+				return r.removing(setting{name, i > 0}, part.When)
+			})
 		}
 	}
 	fixed := tuner.Change{When: part.When}
@@ -118,7 +123,7 @@ func (r *recipe) following(s setting, value string, when tuner.Condition) ([]tun
 	var values, seen []string
 	for _, p := range r.pointsWhere(when) {
 		at, err := tuner.ValueAt(value, p)
-		if err != nil {
+		if err = cmp.Or(err, r.checkSizes(value, p)); err != nil {
 			return nil, input.Errorf("%s: %v; write the value out, or pick other points with a condition", s.name, err)
 		}
 		values = list.AppendNew(values, at)
@@ -139,6 +144,24 @@ func (r *recipe) following(s setting, value string, when tuner.Condition) ([]tun
 			r.summary.Files[len(r.summary.Files)-1], s.name, value)
 	}
 	return changes, nil
+}
+
+// checkSizes refuses $TP and $EP where the flags make them other than the point has them. A native point
+// has all its GPUs as TP, and no EP.
+func (r *recipe) checkSizes(value string, p tuner.Point) error {
+	flags := map[tuner.Field][]string{
+		tuner.FieldTP: {"tensor-parallel-size"},
+		tuner.FieldEP: {"expert-parallel-size", "moe-expert-parallel-size", "enable-expert-parallel"},
+	}
+	for _, f := range tuner.Followed(value) {
+		for _, name := range flags[f] {
+			own, given := r.valueAt(setting{name: name}, p)
+			if given && own != tuner.Off && own != strconv.Itoa(f.Is(p).Value) {
+				return fmt.Errorf("the point %s does not show that %s is %s, so %s cannot follow it", p.ID(), name, own, value)
+			}
+		}
+	}
+	return nil
 }
 
 // valueAt returns a setting's value at a point, under any spelling.
@@ -196,7 +219,8 @@ func (r *recipe) removing(s setting, when tuner.Condition) ([]tuner.Change, erro
 	for _, value := range slices.Sorted(maps.Keys(holders)) {
 		conditions, ok := tuner.Cover(points, holders[value], tuner.Condition{when[0].Negated()}, when)
 		if !ok {
-			return nil, input.Errorf("no condition picks the points of %s that keep %s; make this change by hand", r.summary.Key, s.name)
+			return nil, input.Errorf("no condition picks the points of %s that keep %s; make this change by hand",
+				r.summary.Key, s.name)
 		}
 		for _, c := range conditions {
 			changes = append(changes, s.set(value, c))

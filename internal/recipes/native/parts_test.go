@@ -33,3 +33,14 @@ func TestADeploymentCannotFollowTheLoad(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestAValueDoesNotFollowASizeThatThePointLacks(t *testing.T) {
+	recipe := files{recipeFile: head + "args: {tensor-parallel-size: 2, enable-expert-parallel: true}\n"}
+	if _, err := edited(recipe, tuner.Change{Set: pairs{"a": "$EP"}}); err == nil {
+		t.Error("$EP was taken for 1")
+	}
+	after, err := edited(recipe, tuner.Change{Set: pairs{"a": "$TP"}})
+	if err != nil || read(t, after).Settings.Args["a"] != "2" {
+		t.Errorf("%v\n%s", err, after[recipeFile])
+	}
+}

@@ -63,12 +63,14 @@ knobs:
   - name: attention-backend
     values: [TRITON_ATTN, ROCM_AITER_FA]
     needs: [{hardware: *amd, since: 0.13.0 2025-12-19, models: ["*qwen*", "*llama*", "*gpt-oss*", "*minimax*", "*mistral*"]}]
+    conflicts: [attention-config.backend]
     risk: numerics
     gain: 3%
     why: the fastest attention kernel depends on the model and the GPU
   - name: attention-backend
     values: [FLASH_ATTN, FLASHINFER]
     needs: [{hardware: ["h[12]00*", "gh200*", "b[123]00*", "gb[23]00*"], since: 0.13.0 2025-12-19, models: ["*qwen*", "*llama*", "*mistral*"]}]
+    conflicts: [attention-config.backend]
     risk: numerics
     gain: 3%
     why: the fastest attention kernel depends on the model and the GPU
