@@ -20,7 +20,8 @@ func ServeLine(engine engines.Engine, image string, launcher []string, model str
 		launcher = launcher[1:]
 	}
 	line := cmp.Or(shellword.Quote(launcher...), usualLauncher(engine, image))
-	modelFlag := map[engines.Engine]string{engines.SGLang: "--model-path", engines.LlamaCpp: "-m", engines.ATOM: "--model"}[engine]
+	modelFlag := map[engines.Engine]string{engines.SGLang: "--model-path", engines.LlamaCpp: "-m",
+		engines.ATOM: "--model"}[engine]
 	if strings.Contains(line, "vllm.entrypoints") {
 		modelFlag = "--model"
 	}
@@ -82,7 +83,8 @@ func (c Command) Start() Start {
 	}
 	arguments := slices.DeleteFunc(slices.Clone(l.words[:l.lead]), func(w word) bool { return w.shell })
 	return Start{
-		Words: slices.Concat(c.expand(items[:i]), []string{script, name}, c.expand(arguments)), Script: items[i].node.Path(), Calls: calls,
+		Words:  slices.Concat(c.expand(items[:i]), []string{script, name}, c.expand(arguments)),
+		Script: items[i].node.Path(), Calls: calls,
 		Numbered: given && numberedArgument.MatchString(script),
 	}
 }

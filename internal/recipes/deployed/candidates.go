@@ -52,7 +52,8 @@ func (e *editor) candidates(s step) iter.Seq[map[string][]byte] {
 		more := each(files, search.held) && e.offerAssignments(files, s, offer) && each(files, search.byValue) &&
 			!slices.ContainsFunc(blunt, func(edit map[string][]byte) bool { return !yield(edit) }) &&
 			each(templates, search.held) && each(files, search.ownKeys) && each(own, search.added) &&
-			each(own, search.extraKeys) && each(defaults, search.added) && each(defaults, search.extraKeys) && each(templates, search.added)
+			each(own, search.extraKeys) && each(defaults, search.added) && each(defaults, search.extraKeys) &&
+			each(templates, search.added)
 		if !more {
 			return
 		}
@@ -81,7 +82,8 @@ func (e *editor) sources() (files, templates []file) {
 		f := file{name: name}
 		f.data, _ = fs.ReadFile(d.tree, name) // it has been read before
 		switch {
-		case e.isCommon(name), d.Tool == render.Helm && !slices.Contains(e.valuesFiles(), name) && (!isTemplate(name) || !e.ownsTemplate(name)):
+		case e.isCommon(name), d.Tool == render.Helm && !slices.Contains(e.valuesFiles(), name) &&
+			(!isTemplate(name) || !e.ownsTemplate(name)):
 			continue
 		case d.Tool == render.Helm && isTemplate(name):
 			f.open = openTemplate
@@ -169,7 +171,8 @@ func (s search) ranked(docs []*yamlfile.Node) []*yamlfile.Node {
 		other := doc.Get("metadata", "name").Exists() && !strings.Contains(c.Workload, doc.Get("metadata", "name").Text())
 		for n := range render.Nodes(doc) {
 			nodes = append(nodes, n)
-			if other || strings.HasPrefix(n.Path(), "services.") && c.deployment.isProject() && !strings.HasPrefix(n.Path()+".", c.node.Path()+".") {
+			if other || strings.HasPrefix(n.Path(), "services.") && c.deployment.isProject() &&
+				!strings.HasPrefix(n.Path()+".", c.node.Path()+".") {
 				rank[n] += 2
 			}
 			if n.Key() == "entrypoint" || n.Key() == "command" && s.server.Dialect != deploy.Compose {
@@ -196,6 +199,9 @@ func role(n *yamlfile.Node) string {
 	if n.Key() == "value" && n.Parent().Get("op").Exists() {
 		return path.Base(n.Parent().Get("path").Text())
 	}
+	if n.Key() == "value" && n.Parent().Get("name").Text() == additionalFlags {
+		return additionalFlags
+	}
 	return n.Key()
 }
 
@@ -221,16 +227,19 @@ func (s search) held(n *yamlfile.Node) []try {
 	if s.isConfig(n) {
 		place = s.server.Config(n)
 	}
-	holdsFlags := s.isConfig(n) || n.Kind() > yamlfile.Null && flagsKey.MatchString(role(n)) || strings.HasPrefix(n.Text(), "-") && n.Key() != ""
+	holdsFlags := s.isConfig(n) || n.Kind() > yamlfile.Null && flagsKey.MatchString(role(n)) ||
+		strings.HasPrefix(n.Text(), "-") && n.Key() != ""
 	switch {
 	case s.kind == setImage:
 		return s.images(n)
-	case s.isFlag() && holdsFlags && (s.server.Holds(place, s.name) || s.server.HoldsJSON(place, s.name) || s.server.Holds(place, deploy.Opposite(s.name))):
+	case s.isFlag() && holdsFlags && (s.server.Holds(place, s.name) || s.server.HoldsJSON(place, s.name) ||
+		s.server.Holds(place, deploy.Opposite(s.name))):
 		tries = append(tries, func() error { return s.applyTo(s.server, place) })
 		if n.Parent().Get("op").Exists() && s.removes() {
 			tries = append(tries, n.Parent().Delete)
 		}
-	case s.isVariable() && (variablesKey.MatchString(role(n)) || n.Key() == "literals") && s.server.Environment(n).Has(s.name):
+	case s.isVariable() && (variablesKey.MatchString(role(n)) || n.Key() == "literals") &&
+		s.server.Environment(n).Has(s.name):
 		tries = append(tries, func() error { return s.applyToVariables(s.server.Environment(n)) })
 	case s.isVariable() && n.Key() == "value" && n.Parent().Get("name").Text() == s.name && !s.removes():
 		tries = append(tries, func() error { return n.Set(yamlfile.String(s.server.Dialect.Escape(s.value))) })
@@ -266,7 +275,8 @@ func (s search) valueFor(n *yamlfile.Node, value string) yamlfile.Value {
 // images finds the places that hold the image, whole or in parts.
 func (s search) images(n *yamlfile.Node) []try {
 	old, next := imageref.Parse(s.old), imageref.Parse(s.value)
-	if n.Parent().Key() == "images" && n.Get("name").Exists() && cmp.Or(n.Get("newName").Text(), n.Get("name").Text()) == old.Repository {
+	if n.Parent().Key() == "images" && n.Get("name").Exists() &&
+		cmp.Or(n.Get("newName").Text(), n.Get("name").Text()) == old.Repository {
 		return []try{func() error { return setImageEntry(n, next) }}
 	}
 	if key := strings.ToLower(n.Key()); !strings.HasSuffix(key, "image") && key != "repository" {
@@ -362,7 +372,8 @@ func (s search) added(n *yamlfile.Node) []try {
 	if s.isConfig(n) && s.kind == setFlag {
 		return []try{func() error { return s.applyTo(s.server, s.server.Config(n)) }}
 	}
-	if n.Key() == "" && n.Parent().Key() == "containers" || n.Key() == "mainContainer" || n.Path() == "spec.predictor.model" {
+	if n.Key() == "" && n.Parent().Key() == "containers" || n.Key() == "mainContainer" ||
+		n.Path() == "spec.predictor.model" {
 		return s.addTo(n, "args", "env")
 	}
 	if n.Parent().Path() == "services" && s.server.Dialect == deploy.Compose {
@@ -373,15 +384,17 @@ func (s search) added(n *yamlfile.Node) []try {
 
 // addTo adds to a container, under keys that it may lack.
 func (s search) addTo(container *yamlfile.Node, flags, variables string) []try {
-	if s.kind == setFlag && !container.Get(flags).Exists() && container.Get("command").Exists() {
-		return nil // they stand in its command
+	elsewhere := container.Get("command").Exists() || s.server.Environment(container.Get(variables)).Has(additionalFlags)
+	if s.kind == setFlag && !container.Get(flags).Exists() && elsewhere {
+		return nil
 	}
 	return slices.Concat(s.addAt(container.Get(flags), flags), s.addAt(container.Get(variables), variables))
 }
 
 func (s search) addAt(n *yamlfile.Node, key string) []try {
 	switch {
-	case s.kind == setFlag && flagsKey.MatchString(key) && (s.editor.server.Config == nil || !s.server.BelongsInConfig(s.name)):
+	case s.kind == setFlag && flagsKey.MatchString(key) &&
+		(s.editor.server.Config == nil || !s.server.BelongsInConfig(s.name)):
 		return []try{func() error { return s.applyTo(s.server, s.server.Flags(n)) }}
 	case s.kind == setVariable && variablesKey.MatchString(key):
 		return []try{func() error { return s.applyToVariables(s.server.Environment(n)) }}

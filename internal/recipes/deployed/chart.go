@@ -30,7 +30,8 @@ func (e *editor) ownsTemplate(name string) bool {
 	d := e.server.deployment
 	inside := func(file string) bool { return d.Folder == "." || strings.HasPrefix(file, d.Folder+"/") }
 	data, _ := fs.ReadFile(d.tree, name) // it has been read before
-	return strings.HasPrefix(name, path.Join(d.Folder, "templates")+"/") && regexp.MustCompile(`containers:|ConfigMap`).Match(data) &&
+	return strings.HasPrefix(name, path.Join(d.Folder, "templates")+"/") &&
+		regexp.MustCompile(`containers:|ConfigMap`).Match(data) &&
 		(e.Shared || len(d.Files) == 0 || slices.ContainsFunc(d.Files, inside))
 }
 
@@ -50,8 +51,10 @@ func (e *editor) defaults() []file {
 		if path.Base(name) != "values.yaml" || path.Join(d.Folder, name) == target {
 			continue
 		}
-		under := list.Filter(strings.Split(path.Dir(name), "/"), func(part string) bool { return part != "charts" && part != "." })
-		files = append(files, file{target, data, func(string, []byte) (source, error) { return openDefaults(chart[name], target, data, under) }})
+		under := list.Filter(strings.Split(path.Dir(name), "/"),
+			func(part string) bool { return part != "charts" && part != "." })
+		files = append(files, file{target, data,
+			func(string, []byte) (source, error) { return openDefaults(chart[name], target, data, under) }})
 	}
 	return files
 }
@@ -101,7 +104,8 @@ var (
 	engineKey  = regexp.MustCompile(`(?i)^(vllm|sglang|engine|server)(config)?$`)
 )
 
-// chartKeys returns the keys, and the whole paths, that are read by the chart's helpers and its templates of containers.
+// chartKeys returns the keys, and the whole paths, that are read by the chart's helpers and its templates of
+// containers.
 func (e *editor) chartKeys() (keys, paths []string) {
 	if d := e.server.deployment; e.keys == nil {
 		chart := render.ChartFiles(d.tree, d.Folder)
@@ -141,7 +145,8 @@ func (s search) extraKeys(n *yamlfile.Node) (tries []try) {
 
 // missingKeys returns the places at a node that a chart's templates may read, and its values lack.
 func (s search) missingKeys(n *yamlfile.Node) []*yamlfile.Node {
-	if s.editor.server.deployment.Tool != render.Helm || isTemplate(s.file) || s.kind != setFlag && s.kind != setVariable {
+	if s.editor.server.deployment.Tool != render.Helm || isTemplate(s.file) ||
+		s.kind != setFlag && s.kind != setVariable {
 		return nil
 	}
 	var places []*yamlfile.Node

@@ -68,7 +68,8 @@ func (c *Container) String() string {
 
 func (c *Container) fits(workload, name string) bool {
 	_, bare, _ := strings.Cut(c.Workload, "/")
-	return (workload == "" || strings.EqualFold(workload, c.Workload) || workload == bare) && (name == "" || name == c.Name)
+	return (workload == "" || strings.EqualFold(workload, c.Workload) || workload == bare) &&
+		(name == "" || name == c.Name)
 }
 
 // Deployment returns the deployment that the container is part of.
@@ -113,7 +114,8 @@ func (c *Container) read() error {
 		c.Server.Model = "" // only running the script would tell
 	}
 	c.Server.Model = cmp.Or(c.model, c.Server.Model)
-	byVariable := slices.ContainsFunc(c.env, func(v variable) bool { return strings.Contains(v.Name, "MODEL") || strings.Contains(v.Name, "HF_REPO") })
+	byVariable := slices.ContainsFunc(c.env,
+		func(v variable) bool { return strings.Contains(v.Name, "MODEL") || strings.Contains(v.Name, "HF_REPO") })
 	plausible := started != "" || namesModel || !ownEntry && (c.Server.Model != "" || len(flags) > 0 || byVariable)
 	c.IsServer = c.IsServer && c.Server.Engine != "" && (plausible || unreadable != nil)
 	return nil

@@ -90,9 +90,11 @@ func (d *Deployment) Pick(workload, container string) (*Container, error) {
 	case len(names) == 0:
 		return nil, fmt.Errorf("%s deploys no container; name the files that deploy the server", d.Name())
 	case len(fitting) == 0:
-		return nil, fmt.Errorf("%s has no such server; set workload, and container if need be, to one of: %s", d.Name(), strings.Join(names, ", "))
+		return nil, fmt.Errorf("%s has no such server; set workload, and container if need be, to one of: %s", d.Name(),
+			strings.Join(names, ", "))
 	default:
-		return nil, fmt.Errorf("%s has several servers; set workload, and container if need be, to one of: %s", d.Name(), strings.Join(names, ", "))
+		return nil, fmt.Errorf("%s has several servers; set workload, and container if need be, to one of: %s", d.Name(),
+			strings.Join(names, ", "))
 	}
 }
 
@@ -143,9 +145,10 @@ func ToolOf(file *yamlfile.File) render.Tool {
 	case kind != "":
 		return render.Manifests
 	case slices.ContainsFunc(top.Get("services").Entries(), func(service *yamlfile.Node) bool {
-		return slices.ContainsFunc(strings.Fields("image build extends command entrypoint environment"), func(key string) bool {
-			return service.Get(key).Exists()
-		})
+		return slices.ContainsFunc(strings.Fields("image build extends command entrypoint environment"),
+			func(key string) bool {
+				return service.Get(key).Exists()
+			})
 	}), top.Get("include").Kind() == yamlfile.Sequence:
 		return render.Compose
 	}

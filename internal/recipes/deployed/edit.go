@@ -51,7 +51,8 @@ type editor struct {
 // Edit returns the files that make the container run with a change. What no
 // edit does, exactly, it refuses with an input.Error.
 func (c *Container) Edit(r Request) (map[string][]byte, error) {
-	e := &editor{Request: r, tree: c.deployment.tree, files: map[string][]byte{}, server: c, now: c.deployment.facts(r.Mean)}
+	e := &editor{Request: r, tree: c.deployment.tree, files: map[string][]byte{}, server: c,
+		now: c.deployment.facts(r.Mean)}
 	gpus := e.gpuStep()
 	for _, s := range stepsOf(r.Change) {
 		if err := e.take(s); err != nil {
@@ -99,7 +100,8 @@ func (e *editor) take(s step) error {
 		return s.isFlag() && f.Node.Path() == start.Script && c.Server.Canonical(f.Name) == c.Server.Canonical(s.name)
 	}) {
 		return &input.Error{File: c.deployment.Name(), Remedy: "move the flag to the container's arguments",
-			Problem: fmt.Sprintf("its script starts the server in %d ways, and only running it shows which has %s", start.Calls, s)}
+			Problem: fmt.Sprintf("its script starts the server in %d ways, and only running it shows which has %s",
+				start.Calls, s)}
 	}
 	for _, o := range c.deployment.Containers {
 		switch {
@@ -125,7 +127,8 @@ func (c *Container) imageFor(o *Container, image string) string {
 	switch {
 	case together && o.Image == c.Image:
 		return image
-	case together && c.kind() == dynamoGraph && its.Tag == own.Tag && path.Dir(its.Repository) == path.Dir(next.Repository) && its.Digest == "":
+	case together && c.kind() == dynamoGraph && its.Tag == own.Tag &&
+		path.Dir(its.Repository) == path.Dir(next.Repository) && its.Digest == "":
 		return its.Repository + ":" + next.Tag // its front end has an image of its own, of the same release
 	}
 	return ""
@@ -232,7 +235,8 @@ func (e *editor) mayFollow(s step, f fact, got facts) bool {
 	case s.kind == setFlag && f.name == "command" && o == c: // the script sets a variable for it
 		return onlyReplaces(e.now[f], got[f], s.old, s.value)
 	}
-	return shared && o != c && got[f] == e.Mean(o.settings(), s.change())[f.name] && f.name != "image" && f.name != "command"
+	return shared && o != c && got[f] == e.Mean(o.settings(), s.change())[f.name] && f.name != "image" &&
+		f.name != "command"
 }
 
 // onlyReplaces reports whether after is before with one mention of a value replaced.

@@ -50,7 +50,8 @@ func (e *editor) patchOverlay(s step) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		entry := yamlfile.Map(yamlfile.Pair{Key: "target", Value: target.Flow()}, yamlfile.Pair{Key: "patch", Value: patch.Root().Get("patch").Value()})
+		entry := yamlfile.Map(yamlfile.Pair{Key: "target", Value: target.Flow()},
+			yamlfile.Pair{Key: "patch", Value: patch.Root().Get("patch").Value()})
 		if err := top.Get("patches").Append(entry); err != nil {
 			return nil, err
 		}
@@ -96,7 +97,8 @@ func (e *editor) operations(s step, c *Container) string {
 	}
 	n := c.node.Get(key)
 	before := itemsAsJSON(n)
-	if s.isVariable() && s.applyToVariables(c.Server.Environment(n)) != nil || s.isFlag() && s.applyTo(c.Server, c.Server.Command(n)) != nil {
+	if s.isVariable() && s.applyToVariables(c.Server.Environment(n)) != nil ||
+		s.isFlag() && s.applyTo(c.Server, c.Server.Command(n)) != nil {
 		return ""
 	}
 	after := itemsAsJSON(n)

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"mvdan.cc/sh/v3/shell"
+
 	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/recipes/render"
 	"nightjar/internal/yamlfile"
@@ -38,11 +40,13 @@ func (d *Deployment) addPods(object *yamlfile.Node) {
 			list = n.Parent().Key()
 		}
 		predictor := kind == kserveService && n.Path() == "spec.predictor.model"
-		if n.Kind() != yamlfile.Mapping || list != "containers" && list != "initContainers" && n.Key() != "mainContainer" && !predictor {
+		if n.Kind() != yamlfile.Mapping || list != "containers" && list != "initContainers" && n.Key() != "mainContainer" &&
+			!predictor {
 			continue
 		}
 		c := &Container{
-			Workload: kind + "/" + object.Get("metadata", "name").Text(), Name: n.Get("name").Text(), Image: n.Get("image").Text(),
+			Workload: kind + "/" + object.Get("metadata", "name").Text(), Name: n.Get("name").Text(),
+			Image:    n.Get("image").Text(),
 			IsServer: list != "initContainers", Server: deploy.Server{Dialect: deploy.Kubernetes},
 			deployment: d, object: object, node: n, workingDir: n.Get("workingDir").Text(),
 			entry: itemTexts(n.Get("command")), args: itemTexts(n.Get("args")),
@@ -53,6 +57,7 @@ func (d *Deployment) addPods(object *yamlfile.Node) {
 		c.complete()
 		c.addVariables(n)
 		c.addVolumes()
+		c.takeAdditionalFlags()
 		d.Containers = append(d.Containers, c)
 	}
 	isWorker := func(c *Container) int { return strings.Count(c.node.Path(), ".worker") }
@@ -97,12 +102,27 @@ func (c *Container) complete() {
 	}
 }
 
+// additionalFlags is the variable that KServe's preset passes to vLLM as flags.
+const additionalFlags = "VLLM_ADDITIONAL_ARGS"
+
+func (c *Container) takeAdditionalFlags() {
+	i := slices.IndexFunc(c.env, func(v variable) bool { return v.Name == additionalFlags && v.Value != nil })
+	if i < 0 || c.kind() != kserveLLM || len(c.entry) > 0 {
+		return
+	}
+	words, _ := shell.Fields(*c.env[i].Value,
+		func(name string) string { return "$" + name }) // none, if they are no words
+	c.args = append(c.args, words...)
+	c.env = slices.Delete(c.env, i, i+1)
+}
+
 var gpuResource = regexp.MustCompile(`(^|/)gpu$`)
 
 // takeRuntime lays a KServe predictor over its runtime, if that is rendered too.
 func (c *Container) takeRuntime() {
 	name := c.node.Get("runtime").Text()
-	if hint := strings.ToLower(name + c.node.Get("modelFormat", "name").Text()); strings.Contains(hint, "vllm") || strings.Contains(hint, "huggingface") {
+	if hint := strings.ToLower(name + c.node.Get("modelFormat", "name").Text()); strings.Contains(hint, "vllm") ||
+		strings.Contains(hint, "huggingface") {
 		c.Server.Engine = engines.VLLM
 	}
 	runtime := cmp.Or(c.deployment.object("ServingRuntime", name), c.deployment.object("ClusterServingRuntime", name))
@@ -166,7 +186,8 @@ func (c *Container) addVolumes() {
 			switch host := volume.Get("hostPath", "path").Text(); {
 			case volume.Get("name").Text() != mount.Get("name").Text() || volume.Get("emptyDir").Exists():
 			case host != "":
-				c.Mounts = append(c.Mounts, Mount{Target: target, Host: path.Join(host, subPath), ReadOnly: mount.Get("readOnly").Text() == "true"})
+				c.Mounts = append(c.Mounts, Mount{Target: target, Host: path.Join(host, subPath),
+					ReadOnly: mount.Get("readOnly").Text() == "true"})
 			case volume.Get("configMap").Exists() && object != nil:
 				c.addFiles(object.Get("data"), volume.Get("configMap", "items"), target, subPath)
 			default:

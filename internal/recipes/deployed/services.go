@@ -71,14 +71,16 @@ func (c *Container) addConfig(use, config *yamlfile.Node) {
 		target = "/" + use.Get("source").Text()
 	}
 	if content := config.Get("content"); content.Exists() {
-		c.Mounts = append(c.Mounts, Mount{Target: target, Content: strings.ReplaceAll(content.Text(), "$$", "$"), ReadOnly: true, value: content})
+		c.Mounts = append(c.Mounts, Mount{Target: target, Content: strings.ReplaceAll(content.Text(), "$$", "$"),
+			ReadOnly: true, value: content})
 	} else {
 		c.addVolume(config.Get("file").Text(), target, true)
 	}
 }
 
 func (c *Container) countDevices() {
-	requests := append(c.node.Get("deploy", "resources", "reservations", "devices").Items(), c.node.Get("gpus").Items()...)
+	requests := append(c.node.Get("deploy", "resources", "reservations", "devices").Items(),
+		c.node.Get("gpus").Items()...)
 	for _, request := range requests {
 		count, _ := strconv.Atoi(request.Get("count").Text())
 		for _, id := range itemTexts(request.Get("device_ids")) {

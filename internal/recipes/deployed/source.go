@@ -26,7 +26,8 @@ func isTemplate(name string) bool {
 }
 
 func isYAML(name string) bool {
-	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name))) || path.Base(name) == "Kustomization"
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name))) ||
+		path.Base(name) == "Kustomization"
 }
 
 // openYAML opens a file, and the patches and configuration files that stand in it as text.
@@ -171,7 +172,8 @@ func reassign(s step, text string) []string {
 		named := s.isVariable() && name == s.name
 		if named && s.removes() {
 			texts = append(texts, text[:at[0]]+text[at[1]:])
-		} else if fresh, ok := s.replace(value); ok && (named || !s.isVariable()) && !strings.ContainsAny(fresh, "\n\"'`$\\;&|<>()") {
+		} else if fresh, ok := s.replace(value); ok && (named || !s.isVariable()) &&
+			!strings.ContainsAny(fresh, "\n\"'`$\\;&|<>()") {
 			texts = append(texts, text[:at[4]]+fresh+text[at[5]:])
 		}
 	}

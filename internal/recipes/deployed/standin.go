@@ -67,7 +67,8 @@ func (c *Container) statedPhase() phase {
 // phase is empty for a server that does both.
 func (c *Container) phase() phase {
 	own := c.statedPhase()
-	if own == "" && slices.ContainsFunc(c.deployment.Containers, func(o *Container) bool { return c.isLike(o) && o.statedPhase() == prefill }) {
+	if own == "" && slices.ContainsFunc(c.deployment.Containers,
+		func(o *Container) bool { return c.isLike(o) && o.statedPhase() == prefill }) {
 		return decode
 	}
 	return own
@@ -115,12 +116,14 @@ var cacheFlags = strings.Fields(`block-size page-size kv-cache-dtype dtype quant
 // text, would not measure what is deployed, and what would. It returns "" if it would.
 func StandIn(engine engines.Engine, launcher []string, s tuner.Settings) string {
 	value := func(name string) string { return flag(engine, s, name) }
-	pools := value("runner") == "pooling" || slices.Contains([]string{"embed", "embedding", "classify", "score", "reward"}, cmp.Or(value("task"), value("convert")))
+	pools := value("runner") == "pooling" || slices.Contains([]string{"embed", "embedding", "classify", "score",
+		"reward"}, cmp.Or(value("task"), value("convert")))
 	switch {
 	case pools || value("is-embedding")+value("embedding")+value("embeddings")+value("reranking")+value("rerank") != "":
 		return "it serves embeddings or scores, and the load generator asks for text; to measure it, give the recipe a script that sends such requests"
 	case phaseOf(engine, s) != "":
-		return fmt.Sprintf("it is the %s half of a server that runs prefill and decode apart; %s", phaseOf(engine, s), useScript)
+		return fmt.Sprintf("it is the %s half of a server that runs prefill and decode apart; %s", phaseOf(engine, s),
+			useScript)
 	case knobs.FootprintOf(engine, s, 1, engines.Builtin()).Nodes > 1:
 		return "it runs on several nodes, and a launch has one; " + useScript
 	case slices.ContainsFunc(launcher, func(word string) bool { return strings.HasPrefix(word, "dynamo.") }):
@@ -144,14 +147,16 @@ func (c *Container) StandIn() string {
 	case size > 1 || strings.HasPrefix(kind, "Ray"):
 		return "it runs on several nodes, and a launch has one; " + useScript
 	case c.GPUs > 0 && needs.Stated && needs.GPUs > c.GPUs:
-		return fmt.Sprintf("its flags take %d GPUs and its container has %d, so it needs other nodes too; %s", needs.GPUs, c.GPUs, useScript)
+		return fmt.Sprintf("its flags take %d GPUs and its container has %d, so it needs other nodes too; %s", needs.GPUs,
+			c.GPUs, useScript)
 	case s.Env["LMCACHE_REMOTE_URL"] != "":
 		return "it shares a KV cache with other servers; " + useScript
 	}
 	return ""
 }
 
-// Unlaunchable says why the rendering does not tell all of how the container starts, and what would. It returns "" if it does.
+// Unlaunchable says why the rendering does not tell all of how the container starts, and what would. It
+// returns "" if it does.
 func (c *Container) Unlaunchable() string {
 	started, _ := c.Command().Program()
 	switch s, kind := c.settings(), c.kind(); {
@@ -159,8 +164,10 @@ func (c *Container) Unlaunchable() string {
 		return "its command and image do not show which engine it starts; write the recipe's serve"
 	case kind == dynamoGraph || kind == kserveLLM || strings.HasSuffix(kind, "ServingRuntime"),
 		kind == kserveService && (c.pod == nil || s.Env["STORAGE_URI"] != ""):
-		return "a controller makes up the pod of a " + kind + "; to measure it, give the recipe a script, or a serve that starts the server as that does"
-	case started == "" && len(c.entry) == 0 && c.Server.Model == "" && c.Server.Engine != engines.LlamaCpp && c.Server.ConfigName(c.flags()) == "":
+		return "the controller of this " + kind +
+			" makes up the pod; to measure it, give the recipe a script, or a serve that starts the server as that does"
+	case started == "" && len(c.entry) == 0 && c.Server.Model == "" && c.Server.Engine != engines.LlamaCpp &&
+		c.Server.ConfigName(c.flags()) == "":
 		return "its image's own entry point picks the model, and the repository does not show how; write the recipe's serve, with that entry point"
 	case c.Command().Start().Numbered:
 		return "its script takes its arguments by their places; write the recipe's serve"

@@ -28,7 +28,8 @@ func (r *recipe) findConfig(rd *reader) {
 	if name == "" || nameIn(r.overriddenFlags()...) != "" {
 		return
 	}
-	if file, err := rd.file(cleanPath(name)); err == nil && file.Root().Kind() != yamlfile.Scalar && file.Root().Kind() != yamlfile.Sequence {
+	if file, err := rd.file(cleanPath(name)); err == nil && file.Root().Kind() != yamlfile.Scalar &&
+		file.Root().Kind() != yamlfile.Sequence {
 		r.config = file.Root()
 	}
 }

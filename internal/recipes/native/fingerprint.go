@@ -14,6 +14,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"nightjar/internal/recipes/deploy"
+	"nightjar/internal/recipes/deployed"
 	"nightjar/tuner"
 )
 
@@ -50,6 +51,10 @@ func (r *recipe) fingerprint(rd *reader) (string, error) {
 		facts = append(facts, fmt.Sprintf("%q %d %q %q", p.ID(), workload.Requests, r.flagFacts(r.at(p, layers), named), variableFacts(s.At(p.ID()))))
 	}
 	if c := r.container(); c != nil && !r.Source.hasPaths() {
+		// A container sees only what is mounted, unless that is the whole repository.
+		if r.asDeployed && c.Image != "" && !slices.ContainsFunc(c.Mounts, func(m deployed.Mount) bool { return m.Path == "." }) {
+			commands = []string{minify(r.Eval)}
+		}
 		facts = append(facts, c.Facts()...)
 		for _, m := range c.Mounts {
 			for _, name := range rd.matches(m.Path, true) {

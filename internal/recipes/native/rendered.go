@@ -69,7 +69,8 @@ func (rd *reader) specify(s source, top *yamlfile.Node) (render.Source, error) {
 		key   string
 		names []string
 		found *[]string
-	}{{"file", []string{s.File}, &spec.Files}, {"with", s.With, &spec.Files}, {"values", s.Values, &spec.Files}, {"env_files", s.EnvFiles, &spec.EnvFiles}} {
+	}{{"file", []string{s.File}, &spec.Files}, {"with", s.With, &spec.Files}, {"values", s.Values, &spec.Files},
+		{"env_files", s.EnvFiles, &spec.EnvFiles}} {
 		for _, name := range part.names {
 			if name == "" {
 				continue
@@ -110,7 +111,8 @@ func folderOf(name, file string) string {
 
 // throughCompose renders a source of paths into a Compose service, where more than that service decides its server.
 func (rd *reader) throughCompose(d *deployment, at *yamlfile.Node) (*deployment, error) {
-	if d.server.Dialect != deploy.Compose || d.args == nil || d.fields != nil || d.args.Parent().Parent().Path() != "services" {
+	if d.server.Dialect != deploy.Compose || d.args == nil || d.fields != nil ||
+		d.args.Parent().Parent().Path() != "services" {
 		return d, nil
 	}
 	service, name := d.args.Parent(), d.file.Name()
@@ -233,7 +235,8 @@ func (rd *reader) editRendered(r *recipe, change tuner.Change) error {
 			return err
 		}
 	}
-	files, err := r.container().Edit(deployed.Request{Change: change, Mean: r.after, Shared: r.Source.Shared, Together: rd.together})
+	files, err := r.container().Edit(deployed.Request{Change: change, Mean: r.after, Shared: r.Source.Shared,
+		Together: rd.together})
 	for name, data := range files {
 		rd.edited[name] = data
 		delete(rd.files, name)

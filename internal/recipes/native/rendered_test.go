@@ -229,6 +229,12 @@ func TestEveryRankAndRoleGetsWhatItMustShare(t *testing.T) {
 		edits(set("x", "true"), "k.yaml", "'16']", "'16', --x]"))
 }
 
+func TestKServesAdditionalFlags(t *testing.T) {
+	all := rendered("file: k.yaml", "k.yaml", "kind: LLMInferenceService\nmetadata: {name: llm}\nspec:\n  model: {uri: 'hf://a/b'}\n"+
+		"  template:\n    containers:\n    - name: main\n      env:\n      - name: VLLM_ADDITIONAL_ARGS\n        value: --x 1\n")
+	checkEdits(t, all, edits(set("x", "2"), "k.yaml", "x 1", "x 2"), edits(set("y", "2"), "k.yaml", "x 1", "x 1 --y 2"))
+}
+
 func TestAStandInIsNotRunnable(t *testing.T) {
 	deployed := func(lines string) files {
 		return rendered("file: k.yaml", "k.yaml", pod("llm", "image: "+image+"\n"+lines))

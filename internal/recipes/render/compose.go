@@ -35,7 +35,8 @@ func Override(tree fs.FS, name string) string {
 	if !defaultComposeFile.MatchString(path.Base(name)) {
 		return ""
 	}
-	for _, override := range []string{"compose.override.yml", "compose.override.yaml", "docker-compose.override.yml", "docker-compose.override.yaml"} {
+	for _, override := range []string{"compose.override.yml", "compose.override.yaml", "docker-compose.override.yml",
+		"docker-compose.override.yaml"} {
 		if _, err := fs.Stat(tree, path.Join(path.Dir(name), override)); err == nil {
 			return path.Join(path.Dir(name), override)
 		}
@@ -66,12 +67,14 @@ func Variables(name string, data []byte, known map[string]string) (map[string]st
 		}
 		key, _, _ = strings.Cut(key, ":")
 		if sizes[strings.TrimSpace(key)] = size; max(size, len(text)) > maxVariables {
-			return nil, &input.Error{File: name, Problem: fmt.Sprintf("it holds more than %d KiB", maxVariables>>10), Remedy: "shorten it"}
+			return nil, &input.Error{File: name, Problem: fmt.Sprintf("it holds more than %d KiB", maxVariables>>10),
+				Remedy: "shorten it"}
 		}
 	}
 	variables, err := dotenv.ParseWithLookup(bytes.NewReader(text), types.Mapping(known).Resolve)
 	if err != nil { // its words may quote a secret
-		return nil, &input.Error{File: name, Problem: "Compose cannot read these variables", Remedy: "write NAME=value on each line, and close every quote"}
+		return nil, &input.Error{File: name, Problem: "Compose cannot read these variables",
+			Remedy: "write NAME=value on each line, and close every quote"}
 	}
 	return variables, nil
 }
@@ -123,7 +126,8 @@ func (in *inputs) compose(s Source) ([]byte, error) {
 	for _, name := range slices.Sorted(maps.Keys(services)) {
 		if service, ok := services[name].(map[string]any); ok {
 			if err := in.resolveService(service, variables); err != nil {
-				return nil, &input.Error{File: s.Name(), Problem: fmt.Sprintf("the service %s cannot be read (%v)", name, err), Remedy: "mend that"}
+				return nil, &input.Error{File: s.Name(), Problem: fmt.Sprintf("the service %s cannot be read (%v)", name, err),
+					Remedy: "mend that"}
 			}
 		}
 	}
@@ -205,7 +209,8 @@ var outside = regexp.MustCompile(`^/.*/nightjar-render-\d+(/up)*`)
 
 // loadProject returns the merged project, with paths from the top of the repository as ./PATH.
 func loadProject(s Source, top string, variables map[string]string) ([]byte, error) {
-	details := types.ConfigDetails{WorkingDir: filepath.Join(top, path.Dir(s.Files[0])), Environment: maps.Clone(variables)}
+	details := types.ConfigDetails{WorkingDir: filepath.Join(top, path.Dir(s.Files[0])),
+		Environment: maps.Clone(variables)}
 	for _, name := range s.Files {
 		details.ConfigFiles = append(details.ConfigFiles, types.ConfigFile{Filename: filepath.Join(top, name)})
 	}

@@ -99,7 +99,8 @@ func (in *inputs) addDependency(dependency *yamlfile.Node, folder, at string, de
 		return in.addChart(path.Join(folder, local), place, depth+1)
 	}
 	in.absent = append(in.absent, "the chart "+name)
-	in.files[path.Join(place, ChartFile)], _ = json.Marshal(map[string]string{"apiVersion": "v2", "name": name, "version": "0.0.0"})
+	in.files[path.Join(place, ChartFile)],
+		_ = json.Marshal(map[string]string{"apiVersion": "v2", "name": name, "version": "0.0.0"})
 	return nil
 }
 

@@ -47,7 +47,8 @@ var (
 func (in *inputs) addOverlay(folder string, depth int) error {
 	name := Kustomization(in.tree, folder)
 	if name == "" || depth > maxDepth {
-		return &input.Error{File: folder, Problem: "this folder has no kustomization.yaml, or includes itself", Remedy: "name an overlay"}
+		return &input.Error{File: folder, Problem: "this folder has no kustomization.yaml, or includes itself",
+			Remedy: "name an overlay"}
 	}
 	if _, seen := in.files[name]; seen {
 		return nil

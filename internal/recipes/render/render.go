@@ -17,6 +17,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -130,7 +131,8 @@ func (in *inputs) add(name string) ([]byte, error) {
 	if !known {
 		info, err := fs.Stat(in.tree, name)
 		if err != nil || !info.Mode().IsRegular() {
-			return nil, &input.Error{File: name, Problem: "this is not a file of the repository", Remedy: "commit it, or mend the path"}
+			return nil, &input.Error{File: name, Problem: "this is not a file of the repository",
+				Remedy: "commit it, or mend the path"}
 		}
 		if in.size += info.Size(); in.size > maxBytes || len(in.files) >= maxFiles {
 			return nil, &input.Error{File: name, Remedy: "keep other files out of its folder",
@@ -179,7 +181,8 @@ func (in *inputs) staged(s Source, tool func(top string) ([]byte, error)) ([]byt
 	text, err := tool(top)
 	if refused, ok := errors.AsType[refusal](err); ok {
 		said := strings.Join(strings.Fields(strings.ReplaceAll(string(refused), top+"/", "")), " ")
-		err = &input.Error{File: s.Name(), Problem: fmt.Sprintf("%s cannot render it (%.400s)", s.Tool, said), Remedy: "mend that"}
+		err = &input.Error{File: s.Name(), Problem: fmt.Sprintf("%s cannot render it (%.400s)", s.Tool, said),
+			Remedy: "mend that"}
 	} else if err != nil {
 		return nil, err // it may go better next time
 	}
@@ -198,7 +201,8 @@ func run(s Source, top, program string, args ...string) ([]byte, error) {
 	defer cancel()
 	cmd := exec.CommandContext(ctx, program, args...)
 	if cmd.Err != nil {
-		return nil, &input.Error{File: s.Name(), Problem: program + " renders this, and is not on PATH", Remedy: "install it"}
+		return nil, &input.Error{File: s.Name(), Problem: program + " renders this, and is not on PATH",
+			Remedy: "install it"}
 	}
 	home := filepath.Dir(top)
 	cmd.Dir = top
@@ -211,12 +215,15 @@ func run(s Source, top, program string, args ...string) ([]byte, error) {
 		return nil, refusal(fmt.Sprintf("it makes more than %d MiB", yamlfile.MaxSize>>20))
 	case err != nil && cmd.ProcessState.ExitCode() > 0:
 		said, _, _ := strings.Cut(stderr.data.String(), "Use --debug")
-		return nil, refusal(said[max(strings.LastIndex("\n"+said, "\nError: "), strings.LastIndex("\n"+said, "\nerror: "), 0):])
+		return nil, refusal(preamble.ReplaceAllString(said, ""))
 	case err != nil:
 		return nil, fmt.Errorf("%s did not finish rendering %s: %w", program, s.Name(), err)
 	}
 	return stdout.data.Bytes(), nil
 }
+
+// preamble matches what a tool prints before its last error.
+var preamble = regexp.MustCompile(`(?sm)\A.*(^[Ee]rror: |"command failed" err=)`)
 
 // capped is a buffer that takes no more than a YAML file may hold.
 type capped struct {

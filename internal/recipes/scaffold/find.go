@@ -31,7 +31,8 @@ var skipped = []string{"node_modules", "vendor", "test", "tests", "testdata", "s
 // looksLikeServer matches an engine's image, the command that starts one, or an object that stands for one.
 var looksLikeServer = regexp.MustCompile(`(?im)^[^#\n]*((image|repository|newName)"?:.*(vllm|sglang|llama.?cpp|tensorrt-llm|llm-d)|` +
 	`\b(vllm|sglang)\W+serve\b|vllm\.entrypoints|sglang\.launch_server|trtllm-serve|llama-server\s+-|dynamo\.(vllm|sglang|trtllm)|` +
-	`kind: *(\w*InferenceService|VLLMRuntime|DynamoGraphDeployment)\b|ray\.serve\.llm|\b(modelURL|modelArtifacts|engine_kwargs):|resourceProfile:)`)
+	`kind: *(LLMInferenceService|VLLMRuntime|DynamoGraphDeployment)\b|ray\.serve\.llm|` +
+	`runtime:.*(huggingface|vllm)|modelFormat:\s*\{?name: *(huggingface|vllm)|\b(modelURL|modelArtifacts|engine_kwargs):|resourceProfile:)`)
 
 // survey is a search of a tree for servers.
 type survey struct {
@@ -216,15 +217,18 @@ func (s *survey) findCharts() {
 		source.Release = about.Root().Get("name").Text()
 		found := false
 		for _, name := range s.named("") {
-			foreign := !within(name, chart) && slices.ContainsFunc(s.charts, func(other string) bool { return within(name, other) })
+			foreign := !within(name, chart) && slices.ContainsFunc(s.charts,
+				func(other string) bool { return within(name, other) })
 			beside := path.Dir(name) == chart && strings.Contains(path.Base(name), "values")
-			if (isServer || s.isSuspect(name)) && !s.isDefaults(name) && !foreign && (beside || fits(s.files[name], defaults, about)) {
+			if (isServer || s.isSuspect(name)) && !s.isDefaults(name) && !foreign &&
+				(beside || fits(s.files[name], defaults, about)) {
 				source.Files = []string{name}
 				found = s.add(source) || found
 			}
 		}
 		own := list.Filter(s.suspects, func(name string) bool {
-			return within(name, path.Join(chart, "templates")) || within(name, path.Join(chart, "charts")) || name == path.Join(chart, "values.yaml")
+			return within(name, path.Join(chart, "templates")) || within(name, path.Join(chart, "charts")) ||
+				name == path.Join(chart, "values.yaml")
 		})
 		if source.Files = nil; !found && isServer && !s.add(source) {
 			s.passOver(s.reason(chart))
@@ -245,9 +249,10 @@ func (s *survey) isDefaults(name string) bool {
 func fits(values, defaults, about *yamlfile.File) bool {
 	entries := values.Root().Entries()
 	known := list.Filter(entries, func(entry *yamlfile.Node) bool {
-		return defaults.Root().Get(entry.Key()).Exists() || slices.ContainsFunc(about.Root().Get("dependencies").Items(), func(d *yamlfile.Node) bool {
-			return d.Get("name").Text() == entry.Key() || d.Get("alias").Text() == entry.Key()
-		})
+		return defaults.Root().Get(entry.Key()).Exists() ||
+			slices.ContainsFunc(about.Root().Get("dependencies").Items(), func(d *yamlfile.Node) bool {
+				return d.Get("name").Text() == entry.Key() || d.Get("alias").Text() == entry.Key()
+			})
 	})
 	return 2*len(known) > len(entries)
 }
@@ -259,13 +264,15 @@ func (s *survey) findProjects() {
 	part := map[string]bool{}
 	whole := map[string]bool{}
 	for _, name := range names {
-		rendering, _ := render.Render(s.tree, render.Source{Tool: render.Compose, Files: []string{name}}) // add reports the error
+		rendering, _ := render.Render(s.tree,
+			render.Source{Tool: render.Compose, Files: []string{name}}) // add reports the error
 		for _, other := range rendering.Inputs {
 			part[other] = part[other] || other != name && !usualProject.MatchString(path.Base(other))
 		}
-		whole[name] = !slices.ContainsFunc(s.files[name].Root().Get("services").Entries(), func(service *yamlfile.Node) bool {
-			return !service.Get("image").Exists() && !service.Get("build").Exists() && !service.Get("extends").Exists()
-		})
+		whole[name] = !slices.ContainsFunc(s.files[name].Root().Get("services").Entries(),
+			func(service *yamlfile.Node) bool {
+				return !service.Get("image").Exists() && !service.Get("build").Exists() && !service.Get("extends").Exists()
+			})
 	}
 	for _, name := range list.Filter(names, func(name string) bool { return !part[name] }) {
 		files := []string{name}
@@ -287,12 +294,15 @@ func (s *survey) findManifests() {
 		data := string(s.files[name].Bytes())
 		with := list.Filter(all, func(other string) bool {
 			docs := s.files[other].Docs()
-			return other != name && path.Dir(other) == path.Dir(name) && !slices.ContainsFunc(docs, func(doc *yamlfile.Node) bool {
-				return doc.Get("spec", "template").Exists() || doc.Get("spec", "predictor").Exists()
-			}) && slices.ContainsFunc(docs, func(doc *yamlfile.Node) bool {
+			return other != name && path.Dir(other) == path.Dir(name) &&
+				!slices.ContainsFunc(docs, func(doc *yamlfile.Node) bool {
+					return doc.Get("spec", "template").Exists() || doc.Get("spec", "predictor").Exists()
+				}) && slices.ContainsFunc(docs, func(doc *yamlfile.Node) bool {
 				kind := doc.Get("kind").Text()
-				key := map[string]string{"ConfigMap": "name", "ServingRuntime": "runtime", "ClusterServingRuntime": "runtime"}[kind]
-				mention := regexp.MustCompile(key + `: *["']?` + regexp.QuoteMeta(doc.Get("metadata", "name").Text()) + `["']?\s*($|[\n,}#])`)
+				key := map[string]string{"ConfigMap": "name", "ServingRuntime": "runtime",
+					"ClusterServingRuntime": "runtime"}[kind]
+				mention := regexp.MustCompile(key + `: *["']?` + regexp.QuoteMeta(doc.Get("metadata", "name").Text()) +
+					`["']?\s*($|[\n,}#])`)
 				return (key == "name" && strings.Contains(data, "onfigMap") || key == "runtime") && mention.MatchString(data)
 			})
 		})
@@ -308,7 +318,8 @@ func (s *survey) findScripts() {
 		return
 	}
 	for _, name := range s.suspects {
-		if data, _ := fs.ReadFile(s.tree, name); path.Ext(name) == ".sh" && len(data) <= maxScript && !startsContainer.Match(data) {
+		if data, _ := fs.ReadFile(s.tree, name); path.Ext(name) == ".sh" && len(data) <= maxScript &&
+			!startsContainer.Match(data) {
 			s.add(render.Source{Tool: render.Shell, Files: []string{name}})
 		}
 	}
@@ -331,13 +342,14 @@ func (s *survey) reason(name string) string {
 	}
 	switch ext := path.Ext(name); {
 	case ext == ".sh":
-		return name + ": a script; if it alone starts the server on its host, write a recipe with source: {file: " + name + "}, or else " + paste
+		return name + ": a script; if it alone starts the server on its host, write a recipe with source: {file: " + name +
+			"}, or else " + paste
 	case ext == ".service":
 		return name + ": Nightjar does not edit a systemd unit; move its command into a script, which it does"
 	case file != nil && file.Root().Get("applications").Exists():
 	case strings.Contains(kinds, "HelmRelease") || strings.Contains(kinds, "Application"),
 		file != nil && kinds == strings.Repeat(" ", len(kinds)) && deployed.ToolOf(file) == "", ext == ".gotmpl":
-		return name + ": it seems to hold the values of a chart that is not in the repository; " +
+		return name + ": it is no Compose file or manifest; if it holds the values of a chart, " +
 			"commit the chart, as helm pull fetches it, and a plain values file, and run init again"
 	case file == nil && !slices.Contains(s.charts, name) && !slices.Contains(s.overlays, name):
 		return name + ": Nightjar does not read this kind of file; " + paste

@@ -131,7 +131,7 @@ func TestWhatIsNoServerIsPassedOver(t *testing.T) {
 	notes := strings.Join(result.Notes, "\n")
 	for _, want := range []string{
 		"does not hold the file x.env", "over idle.yaml: nothing", "over join.yaml: nothing", "over build.yaml: nothing",
-		"over invalid.yaml:2: this is not valid YAML", "over values.yaml: it seems to hold the values of a chart", "over ray.yaml: Ray", "over llm.service",
+		"over invalid.yaml:2: this is not valid YAML", "over values.yaml: it is no Compose file", "over ray.yaml: Ray", "over llm.service",
 	} {
 		if !strings.HasPrefix(got, "b G ") || !strings.Contains(notes, want) {
 			t.Errorf("launch %s; the notes lack %q:\n%s", got, want, notes)

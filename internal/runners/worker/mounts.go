@@ -17,7 +17,8 @@ func (l *launch) contain(words, env []string) ([]string, error) {
 	mounts, err := l.mounts()
 	engine := l.engine
 	engine.Mounts = slices.Concat(mounts, engine.Mounts)
-	run := container.Run{Image: l.recipe.Image, Checkout: l.dir.Checkout(l.Launch), GPUs: l.gpus, Env: env, Command: words}
+	run := container.Run{Image: l.recipe.Image, Checkout: l.dir.Checkout(l.Launch), GPUs: l.gpus, Env: env,
+		Command: words}
 	return engine.Command(run), err
 }
 
