@@ -157,8 +157,12 @@ func (b *belief) weakest(c choice) (without choice, standing float64) {
 		mean, sd := b.lead(c, d)
 		least := max(leastShare*b.gain(c), 1e-9)
 		s := mean / max(earned*sd, least)
-		if s > 0 && s < standing && b.lively(k) {
+		switch {
+		case s <= 0 || s >= standing:
+		case b.lively(k):
 			s = mean / max(earnedIfLively*sd, least)
+		case mean > largePart:
+			s = mean / max(earnedIfLarge*sd, least)
 		}
 		if s < standing && b.safety(d) >= neededForSafety*b.safety(c) {
 			without, standing = d, s

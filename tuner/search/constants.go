@@ -19,16 +19,18 @@ const (
 
 // The choice.
 const (
-	marginShare     = 0.9  // of a guard's margin, what a change may use
-	ttftSigmas      = 1.5  // the least margin of TTFT, in its own noise
-	leastSafety     = 0.3  // the least chance of keeping the guards that is worth a proof
-	shyness         = 0.5  // the standard deviations that a finalist's gain is discounted by
-	earned          = 2.4  // the standard deviations of gain that a part must show
-	livelyAtPoint   = 3.8  // in any one metric at one point
-	livelySigmas    = 3.2  // those from which a knob clearly does something
-	earnedIfLively  = 0.3  // what is then asked of its part
-	leastShare      = 0.01 // of the whole gain, what a part must add
-	neededForSafety = 0.6  // a part stays if less than this share of the safety is left without it
+	marginShare     = 0.9   // of a guard's margin, what a change may use
+	ttftSigmas      = 1.5   // the least margin of TTFT, in its own noise
+	leastSafety     = 0.3   // the least chance of keeping the guards that is worth a proof
+	shyness         = 0.5   // the standard deviations that a finalist's gain is discounted by
+	earned          = 2.4   // the standard deviations of gain that a part must show
+	livelyAtPoint   = 3.8   // in any one metric at one point
+	livelySigmas    = 3.2   // those from which a knob clearly does something
+	earnedIfLively  = 0.3   // what is then asked of its part
+	largePart       = 0.012 // a gain that an idle knob is seldom credited with
+	earnedIfLarge   = 0.8   // what is asked of such a part
+	leastShare      = 0.01  // of the whole gain, what a part must add
+	neededForSafety = 0.6   // a part stays if less than this share of the safety is left without it
 )
 
 // The waves.
@@ -40,6 +42,7 @@ const (
 	boldness         = 1.5   // the factor on the doubt while exploring
 	surpriseChance   = 0.3   // that one of a level's pairs holds a surprise
 	surpriseSize     = 0.4   // as a share of the gain in hand
+	leastSurprise    = 0.025 // or else this much
 	enoughGain       = 0.001 // the least expected improvement worth a launch, as a share of the gain in hand
 	thoroughLaunches = 1.5   // for each value, until which far less will do
 	runOffShare      = 0.15  // of the launches, those kept for the run-off

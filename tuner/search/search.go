@@ -134,7 +134,11 @@ func (s Search) Next() Step {
 	}
 	runOffs := w.runOffs()
 	if runOffs == 0 {
-		if w.explore(b, w.launches()); len(w.probes) > 0 {
+		launches := w.launches()
+		if len(finalists) == 0 && !s.Wide {
+			launches = max(launches, 1) // there is nothing to keep a run-off for
+		}
+		if w.explore(b, launches); len(w.probes) > 0 {
 			return w.step("Trying %s.%s", tuner.Counted(len(w.probes), "combination"), b.bestSoFar(finalists))
 		}
 	}

@@ -142,7 +142,7 @@ func (w *wave) explore(b *belief, launches int) {
 		// A launch resolves only so much of the doubt as stands above its noise.
 		worth := improvement(lead, boldness*sd) * (1 - noise/math.Hypot(sd, noise))
 		// Two values that have never met may hold a surprise, of which the model has had no sign.
-		surprise := max(surpriseSize*bar, noise)
+		surprise := max(surpriseSize*bar, leastSurprise)
 		return worth + surpriseChance*met.strangers(c.x)*(improvement(lead, math.Hypot(sd, surprise))-improvement(lead, sd))
 	}
 	enough := enoughGain * bar

@@ -94,8 +94,8 @@ func (p *Problem) Night(seed uint64, budget search.Means, adjust func(*search.Se
 	if step.Winner.Empty() {
 		return n.Night
 	}
-	for tries, change := range append([]tuner.Change{step.Winner}, step.RunnersUp...) {
-		if n.Winner = change; !n.prove(tries) {
+	for rivals, change := range append([]tuner.Change{step.Winner}, step.RunnersUp...) {
+		if n.Winner = change; !n.prove(rivals) {
 			break
 		}
 	}
@@ -103,12 +103,15 @@ func (p *Problem) Night(seed uint64, budget search.Means, adjust func(*search.Se
 }
 
 // prove takes the winner to the judge, and reports whether a runner-up is called for.
-func (n *night) prove(tries int) bool {
-	trial := judge.Input{Goal: tuner.MustGain, Policy: n.Policy, Tries: tries, Noise: n.noise}
+func (n *night) prove(rivals int) bool {
+	trial := judge.Input{Goal: tuner.MustGain, Policy: n.Policy, Rivals: rivals, Noise: n.noise}
 	trial.Points = list.Filter(n.Recipe.Points, n.Winner.When.Holds)
 	j := judge.Decide(trial)
 	for len(j.Next) > 0 {
 		l := tuner.Launch{Points: tuner.Pick(trial.Points, j.Next)}
+		if n.Truth != nil && len(trial.Rounds) > 0 {
+			l.Requests = judge.Requests(trial, n.Recipe)
+		}
 		// The budget is the attempt's cap, so the trial ends with the rounds that it has.
 		if price, left := n.costs.Of(l).Times(2), n.left(); price.Measurements > left.Measurements || price.GPUHours > left.GPUHours {
 			trial.Final = true
@@ -123,7 +126,9 @@ func (n *night) prove(tries int) bool {
 		}
 		control, _ := n.launch(tuner.Change{}, l)
 		round := tuner.Round{Control: map[tuner.PointID]tuner.Metrics{}, Candidate: map[tuner.PointID]tuner.Metrics{}}
+		round.Lengths = map[tuner.PointID]tuner.Length{}
 		for i, p := range l.Points {
+			round.Lengths[p.ID()] = l.Length(p)
 			round.Control[p.ID()] = control[i].Metrics
 			round.Candidate[p.ID()] = candidate[i].Metrics
 		}
