@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"nightjar/policies"
 	"nightjar/tuner"
 	"nightjar/tuner/stat"
 )
@@ -148,7 +149,7 @@ func (b *belief) expected(c choice) float64 {
 // weakest returns a choice without the part that has least shown its worth within
 // the choice's scope, and that part's standing, which is 1 once it has earned its place.
 func (b *belief) weakest(c choice) (without choice, standing float64) {
-	without, standing = c, 1.5
+	without, standing = c, 1
 	for k, level := range c.x {
 		d := choice{c.x.with(k, 0), c.scope}
 		if level == 0 || d.x.control() {
@@ -161,7 +162,7 @@ func (b *belief) weakest(c choice) (without choice, standing float64) {
 		case s <= 0 || s >= standing:
 		case b.lively(k):
 			s = mean / max(earnedIfLively*sd, least)
-		case mean > largePart:
+		case mean > largePart && b.runs(d.x, b.order[0]) == 0:
 			s = mean / max(earnedIfLarge*sd, least)
 		}
 		if s < standing && b.safety(d) >= neededForSafety*b.safety(c) {
@@ -196,9 +197,38 @@ func (b *belief) differ(x, y combo) bool {
 	}
 	return slices.ContainsFunc(b.pointsFor(x, b.Panel), func(p int) bool {
 		return slices.ContainsFunc(b.guards, func(g guard) bool {
-			return math.Abs(g.step(x, p)-g.step(y, p)) > livelyAtPoint*g.doubt(x, y, p)+1e-9
+			sigmas := livelyAtPoint
+			if _, latency, _ := g.metric.Latency(); latency == policies.TTFT {
+				sigmas *= 1.5 // its noise has outliers
+			}
+			return math.Abs(g.step(x, p)-g.step(y, p)) > sigmas*g.doubt(x, y, p)+1e-9
 		})
 	})
+}
+
+// unproven returns a choice without each part that may yet prove idle, the likeliest first. A
+// part is beyond doubt only if two launches have differed in its knob alone, or its gain is very clear.
+func (b *belief) unproven(c choice) []combo {
+	var parts []valued
+	for k, level := range c.x {
+		d := choice{c.x.with(k, 0), c.scope}
+		if level == 0 || d.x.control() || b.safety(d) < neededForSafety*b.safety(c) {
+			continue
+		}
+		mean, sd := b.lead(c, d)
+		isolated := slices.ContainsFunc(b.tried, func(x combo) bool {
+			return x[k] > 0 && slices.ContainsFunc(b.tried, x.with(k, 0).equal)
+		})
+		if z := mean / (sd + 1e-9); !b.lively(k) || !isolated && z < beyondDoubt {
+			parts = append(parts, valued{d, z})
+		}
+	}
+	slices.SortStableFunc(parts, func(c, d valued) int { return cmp.Compare(c.worth, d.worth) })
+	var xs []combo
+	for _, part := range parts {
+		xs = append(xs, part.x)
+	}
+	return xs
 }
 
 // prune drops the parts of a choice that have not earned their place, the weakest first.

@@ -26,9 +26,10 @@ const (
 	earned          = 2.4   // the standard deviations of gain that a part must show
 	livelyAtPoint   = 3.8   // in any one metric at one point
 	livelySigmas    = 3.2   // those from which a knob clearly does something
-	earnedIfLively  = 0.3   // what is then asked of its part
+	earnedIfLively  = 0.4   // what is then asked of its part
 	largePart       = 0.012 // a gain that an idle knob is seldom credited with
-	earnedIfLarge   = 0.8   // what is asked of such a part
+	earnedIfLarge   = 1.3   // what is asked of such a part, until it has been left out once
+	beyondDoubt     = 6.0   // from which a part needs no launch without it
 	leastShare      = 0.01  // of the whole gain, what a part must add
 	neededForSafety = 0.6   // a part stays if less than this share of the safety is left without it
 )
@@ -55,5 +56,7 @@ const (
 	narrowingGain    = 1.15 // a panel loses a point only for this many times the launches
 	widePanelShare   = 1.0  // of those launches, what a wide panel must leave
 	smallPanelShare  = 0.8  // and what one of fewestPoints must
+	spareRounds      = 2.0  // kept for a proof, beyond the fewest
+	guardSigmas      = 3.0  // the standard errors at which a guard is clear, nine times in ten
 	proofSigmas      = 4.5  // the standard errors at which a proof passes, nine times in ten
 )

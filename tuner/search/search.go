@@ -184,12 +184,29 @@ func (b *belief) bestSoFar(finalists []valued) string {
 	return " The best so far is expected to give " + b.percent(finalists[0].choice) + "."
 }
 
-// heldBack returns the measurements that a search leaves unspent because its
-// leader's gain is small against the noise, so that its proof will run long.
+// heldBack returns the measurements that a search leaves unspent because its leader's proof will
+// run long: its gain is small against the noise, or a guard is too noisy to clear in the fewest rounds.
 func (b *belief) heldBack(leader choice) int {
-	rounds := 2 * square(proofSigmas*b.gains.noise()/max(b.expected(leader), b.minGain(), 1e-6))
-	extra := min(rounds, judge.PlannedRounds) - cost.FewestRounds
-	return min(max(int(2*extra), 0)*len(b.scopes[leader.scope].points), b.Budget/4)
+	shortened := 1.0
+	if readings := b.readings[b.order[0]]; len(readings) > 0 {
+		shortened = readings[0].length.Share()
+	}
+	// The leader leads partly by luck, and the proof's points are longer than a probe's.
+	_, sd := b.lead(leader, choice{b.control, 0})
+	gain := max(b.expected(leader)-sd, b.minGain(), 1e-6)
+	rounds := max(2*shortened*square(proofSigmas*b.gains.noise()/gain), cost.FewestRounds+spareRounds)
+	extra := 0.0
+	for _, p := range b.scopes[leader.scope].points {
+		own := rounds
+		for _, g := range b.guards {
+			if process := g.processes[g.leans[p][0].point]; g.over == nil && g.least[p] > unguarded {
+				room := max(g.step(leader.x, p)-g.warp(g.least[p]), 1e-6)
+				own = max(own, 2*shortened*process.noise*square(guardSigmas/room))
+			}
+		}
+		extra += 2 * (min(own, judge.PlannedRounds) - cost.FewestRounds)
+	}
+	return min(int(extra), b.Budget/5)
 }
 
 func (b *belief) result(finalists []valued) Step {

@@ -239,14 +239,14 @@ func (w *wave) contest(b *belief, finalists []valued) {
 		again(leader.x, mostRuns)
 		again(b.control, mostRuns)
 	}
+	for _, without := range b.unproven(leader) {
+		again(without, mostRuns)
+	}
 	if ranked := b.ranking(); !ranked[0].equal(leader) {
 		contested(ranked[0].choice)
 	}
 	for _, v := range finalists[1:min(len(finalists), 3)] {
 		contested(v.choice)
-	}
-	if without, standing := b.weakest(leader); standing < 1.5 {
-		again(without.x, mostRuns-1)
 	}
 }
 
