@@ -1,0 +1,95 @@
+//go:build !race
+
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"nightjar/internal/list"
+	"nightjar/internal/test/podmantest"
+	"nightjar/internal/test/testenv"
+	"nightjar/store"
+)
+
+// stallOnce starts the server, but for the first launch of an image that only a bisection would try.
+const stallOnce = `#!/bin/sh
+if [ -n "$BETWEEN" ] && [ ! -e @DIR@/waiting ]; then
+	echo yes > @DIR@/waiting
+	exec sleep 600
+fi
+llama-server --version 2>> @DIR@/versions
+exec llama-server -m "$MODEL" --host 127.0.0.1 --port "$PORT" "$@"
+`
+
+func TestANightInPodmanBisectsABumpAndSurvivesAKill(t *testing.T) {
+	older := os.Getenv("NIGHTJAR_OLDER_LLAMA")
+	if older == "" {
+		testenv.Need(t, "an older llama-server, named by NIGHTJAR_OLDER_LLAMA")
+	}
+	newer := testenv.Program(t, "llama-server")
+	podman := podmantest.Start(t)
+	layer := func(server string) v1.Layer { return podmantest.Layer(t, server, "/bin/sh", "/bin/sleep") }
+	// Batches of under 32 tokens need none of MKL's kernels, which would treble the images.
+	const usual, slowed = "LLAMA_ARG_UBATCH=28", "LLAMA_ARG_UBATCH=1"
+	current := podman.Push("llama:v1.0", layer(older), usual)
+	build := layer(newer)
+	want := store.Pair{
+		LastGood: podman.Push("llama:v1.1", build, usual, "BETWEEN=1"),
+		FirstBad: podman.Push("llama:v1.2", build, slowed, "BETWEEN=1"),
+	}
+	podman.Push("llama:v1.3", build, slowed)
+
+	s := newSite(t, "{}", map[string]string{
+		"serve.sh": stallOnce,
+		"recipes/toy.yaml": `engine: llama.cpp
+image: ` + current + `
+model: "@DIR@/toy.gguf"
+serve: ./serve.sh
+args: {threads: 1, ctx-size: 1024, parallel: 1}
+workloads:
+  - {isl: 256, osl: 2, concurrency: [1], requests: 4}
+`,
+	})
+	s.write("nightjar.yaml", "repo: "+s.repo+`
+verdict: {min_gain: 25%, max_loss: 50%, max_point_loss: 90%, max_tpot_loss: 5000%, max_ttft_loss: 5000%, max_rounds: 16}
+tuning: {search: false}
+runner: {gpus: {vendor: none}, containers: {engine: podman, mounts: ["`+s.dir+`"]}}
+`)
+	s.env = append(s.env, podman.Env...)
+
+	// The worker dies too, so that nothing but the next run can remove its container.
+	s.crashDuring("waiting", "run")
+	workers, err := exec.CommandContext(t.Context(), "pgrep", "-f", " worker .*"+regexp.QuoteMeta(s.dir)).Output()
+	noError(t, err)
+	for worker := range strings.FieldsSeq(string(workers)) {
+		pid, err := strconv.Atoi(worker)
+		noError(t, err)
+		noError(t, syscall.Kill(pid, syscall.SIGKILL))
+	}
+	if podman.Run("ps", "--quiet") == "" {
+		t.Fatal("the kill left no container to remove")
+	}
+
+	attempt, log := s.run()
+	t.Log(log)
+	if attempt.Bisect == nil || *attempt.Bisect != want || attempt.State != store.InReview ||
+		!strings.HasPrefix(attempt.Change.Image, want.LastGood+"@sha256:") {
+		t.Errorf("want %+v, and a pull request for the first:\n%s", want, log)
+	}
+	if left := podman.Run("ps", "--all", "--quiet"); left != "" {
+		t.Errorf("containers are left: %s", left)
+	}
+	versions := regexp.MustCompile(`version: .*`).FindAllString(readText(t, filepath.Join(s.dir, "versions")), -1)
+	if versions = list.AppendNew(nil, versions...); len(versions) != 2 {
+		t.Errorf("want two builds of llama.cpp, got %q", versions)
+	}
+}
