@@ -71,7 +71,7 @@ func (s *site) crashDuring(file string, args ...string) {
 	if err := cmd.Start(); err != nil {
 		s.Fatal(err)
 	}
-	for deadline := time.Now().Add(2 * time.Minute); len(s.lines(file)) == 0 && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(8 * time.Minute); len(s.lines(file)) == 0 && time.Now().Before(deadline); {
 		time.Sleep(20 * time.Millisecond)
 	}
 	_ = cmd.Process.Kill()

@@ -5,8 +5,8 @@ package main
 import (
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -14,20 +14,26 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
-	"nightjar/internal/list"
 	"nightjar/internal/test/podmantest"
 	"nightjar/internal/test/testenv"
 	"nightjar/store"
 )
 
 // stallOnce starts the server, but for the first launch of an image that only a bisection would try.
+// In a slowed image, the server is stopped for most of the time.
 const stallOnce = `#!/bin/sh
 if [ -n "$BETWEEN" ] && [ ! -e @DIR@/waiting ]; then
 	echo yes > @DIR@/waiting
 	exec sleep 600
 fi
-llama-server --version 2>> @DIR@/versions
-exec llama-server -m "$MODEL" --host 127.0.0.1 --port "$PORT" "$@"
+llama-server -m "$MODEL" --host 127.0.0.1 --port "$PORT" "$@" &
+trap 'kill -KILL $!; exit' TERM
+[ -e @DIR@/version-$BUILD ] || llama-server --version 2> @DIR@/version-$BUILD
+while [ -n "$SLOWED" ] && sleep 0.01 && kill -STOP $!; do
+	sleep 0.1
+	kill -CONT $!
+done
+wait
 `
 
 func TestANightInPodmanBisectsABumpAndSurvivesAKill(t *testing.T) {
@@ -38,15 +44,13 @@ func TestANightInPodmanBisectsABumpAndSurvivesAKill(t *testing.T) {
 	newer := testenv.Program(t, "llama-server")
 	podman := podmantest.Start(t)
 	layer := func(server string) v1.Layer { return podmantest.Layer(t, server, "/bin/sh", "/bin/sleep") }
-	// Batches of under 32 tokens need none of MKL's kernels, which would treble the images.
-	const usual, slowed = "LLAMA_ARG_UBATCH=28", "LLAMA_ARG_UBATCH=1"
-	current := podman.Push("llama:v1.0", layer(older), usual)
+	current := podman.Push("llama:v1.0", layer(older), "BUILD=older")
 	build := layer(newer)
 	want := store.Pair{
-		LastGood: podman.Push("llama:v1.1", build, usual, "BETWEEN=1"),
-		FirstBad: podman.Push("llama:v1.2", build, slowed, "BETWEEN=1"),
+		LastGood: podman.Push("llama:v1.1", build, "BUILD=newer", "BETWEEN=1"),
+		FirstBad: podman.Push("llama:v1.2", build, "BUILD=newer", "SLOWED=1", "BETWEEN=1"),
 	}
-	podman.Push("llama:v1.3", build, slowed)
+	podman.Push("llama:v1.3", build, "BUILD=newer", "SLOWED=1")
 
 	s := newSite(t, "{}", map[string]string{
 		"serve.sh": stallOnce,
@@ -54,9 +58,9 @@ func TestANightInPodmanBisectsABumpAndSurvivesAKill(t *testing.T) {
 image: ` + current + `
 model: "@DIR@/toy.gguf"
 serve: ./serve.sh
-args: {threads: 1, ctx-size: 1024, parallel: 1}
+args: {threads: 1, ctx-size: 512, parallel: 1, ubatch-size: 28} # from 32 on, it needs 300 MB of MKL
 workloads:
-  - {isl: 256, osl: 2, concurrency: [1], requests: 4}
+  - {isl: 128, osl: 2, concurrency: [1], requests: 4}
 `,
 	})
 	s.write("nightjar.yaml", "repo: "+s.repo+`
@@ -88,8 +92,7 @@ runner: {gpus: {vendor: none}, containers: {engine: podman, mounts: ["`+s.dir+`"
 	if left := podman.Run("ps", "--all", "--quiet"); left != "" {
 		t.Errorf("containers are left: %s", left)
 	}
-	versions := regexp.MustCompile(`version: .*`).FindAllString(readText(t, filepath.Join(s.dir, "versions")), -1)
-	if versions = list.AppendNew(nil, versions...); len(versions) != 2 {
-		t.Errorf("want two builds of llama.cpp, got %q", versions)
+	if a, b := s.lines("version-older"), s.lines("version-newer"); len(a) == 0 || len(b) == 0 || slices.Equal(a, b) {
+		t.Errorf("want two builds of llama.cpp, got %q and %q", a, b)
 	}
 }
