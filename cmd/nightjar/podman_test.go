@@ -83,14 +83,15 @@ runner: {gpus: {vendor: none}, containers: {engine: podman, mounts: ["`+s.dir+`"
 		t.Fatal("the kill left no container to remove")
 	}
 
+	other := podman.Run("create", "--quiet", "--label", "nightjar.job=someone-else", current, "sleep", "1")
 	attempt, log := s.run()
 	t.Log(log)
 	if attempt.Bisect == nil || *attempt.Bisect != want || attempt.State != store.InReview ||
 		!strings.HasPrefix(attempt.Change.Image, want.LastGood+"@sha256:") {
 		t.Errorf("want %+v, and a pull request for the first:\n%s", want, log)
 	}
-	if left := podman.Run("ps", "--all", "--quiet"); left != "" {
-		t.Errorf("containers are left: %s", left)
+	if left := podman.Run("ps", "--all", "--quiet", "--no-trunc"); left != other {
+		t.Errorf("the containers %q are left, want only someone else's", left)
 	}
 	if a, b := s.lines("version-older"), s.lines("version-newer"); len(a) == 0 || len(b) == 0 || slices.Equal(a, b) {
 		t.Errorf("want two builds of llama.cpp, got %q and %q", a, b)

@@ -4,7 +4,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -31,7 +30,7 @@ run)
 		esac
 		shift
 	done
-	shift 2; echo $PPID > worker
+	shift 2
 	exec "$entrypoint" "$@";;
 esac`
 
@@ -58,17 +57,6 @@ func TestServeRunsInItsImage(t *testing.T) {
 	r.Contains(calls, `--gpus "device=1"`, "--env MODE=fast", "--env HF_TOKEN ", "-- example/server:1 -c ")
 	if strings.Count(calls, "pull ") != 1 || strings.Contains(calls, "hub-secret") || len(r.containers()) > 0 {
 		t.Errorf("containers left: %q; calls:\n%s", r.containers(), calls)
-	}
-}
-
-func TestContainersAreRemovedByLabelAfterACrash(t *testing.T) {
-	r := containerRig(t)
-	r.Write("container-other", "nightjar.job=someone-else")
-	job := r.start(r.served(tuner.Control, "image: example/server:1\nargs: {sim-never-ready: true}\n"))
-	r.Must(syscall.Kill(r.PID("worker"), syscall.SIGKILL))
-	r.Expect(r.wait(job), tuner.Infrastructure)
-	if left := r.containers(); len(left) != 1 || filepath.Base(left[0]) != "container-other" {
-		t.Errorf("containers left: %q", left)
 	}
 }
 
