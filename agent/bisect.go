@@ -34,14 +34,16 @@ func (k *kit) newBisection(ctx context.Context, base *repo.Base, r tuner.Recipe,
 	return t, err
 }
 
-// earlierBisection finds the attempt that a repeated request stands for: one that is unfinished, or of the recipe as it is.
+// earlierBisection finds the attempt that a repeated request stands for: one that is unfinished, or of the
+// recipe as it is.
 func (l *loop) earlierBisection(t *task) (store.ID, error) {
 	asked := t.Bisections[0]
 	return store.Read(l.Store, func(tx *store.Tx) store.ID {
 		for _, id := range tx.AttemptsOn(asked.Key) {
 			old := tx.Attempt(id)
 			if old != nil && len(old.Bisections) > 0 && old.By != "" && old.Bisections[0].Good == asked.Good &&
-				old.Bisections[0].Bad == asked.Bad && (!old.State.Finished() || maps.Equal(old.Fingerprints, t.Fingerprints)) {
+				old.Bisections[0].Bad == asked.Bad &&
+				(!old.State.Finished() || maps.Equal(old.Fingerprints, t.Fingerprints)) {
 				return id
 			}
 		}

@@ -94,7 +94,8 @@ func (b bisection) prepare(a *Attempt) Action {
 		return a.order()
 	}
 	r := a.Subject(b.Key).Recipe
-	return LineUp{Workspace: a.workspace(), Recipe: r, Good: cmp.Or(b.Good, r.Image), Bad: b.Bad, EndsOnly: b.Recheck != nil}
+	return LineUp{Workspace: a.workspace(), Recipe: r, Good: cmp.Or(b.Good, r.Image), Bad: b.Bad,
+		EndsOnly: b.Recheck != nil}
 }
 
 // begin has nothing to make. The next step lines the images up.
@@ -121,7 +122,8 @@ func (a *Attempt) LinedUp(l LinedUp) {
 	}
 	switch {
 	case b.Recheck != nil:
-		a.Move(store.Baseline, "Trying the image first where attempt %s found that %s", b.Recheck.Attempt, report.Harm(*b.Harm))
+		a.Move(store.Baseline, "Trying the image first where attempt %s found that %s",
+			b.Recheck.Attempt, report.Harm(*b.Harm))
 	case b.Cause != nil && last == 1:
 		b.found(a, bisect.Step{To: last, Rounds: len(good)}, good, bad)
 		return
@@ -184,7 +186,8 @@ func (b bisection) measure(a *Attempt) Action {
 		case bisect.Clean:
 			b.clean(a)
 		case bisect.Unsure:
-			b.end(a, step.Action, step.From, "No pair of neighbours could be confirmed: the harm may be gradual, or lost in the noise.")
+			b.end(a, step.Action, step.From,
+				"No pair of neighbours could be confirmed: the harm may be gradual, or lost in the noise.")
 		default:
 			return b.probe(a, s, step)
 		}
@@ -196,7 +199,8 @@ func (b bisection) measure(a *Attempt) Action {
 func (bisection) conclude(*Attempt) Action { return nil }
 
 func (b bisection) clean(a *Attempt) {
-	b.end(a, bisect.Clean, 0, "%s did not show the harm against %s.", imageref.Unpinned(b.Bad), imageref.Unpinned(b.Images[0].Image))
+	b.end(a, bisect.Clean, 0, "%s did not show the harm against %s.",
+		imageref.Unpinned(b.Bad), imageref.Unpinned(b.Images[0].Image))
 }
 
 // found keeps a pair with the launches that bear it out, and what nights should know of it.
@@ -227,10 +231,12 @@ func (b bisection) found(a *Attempt, step bisect.Step, good, bad []tuner.LaunchR
 	a.remember(b.Key, func(m *store.Memory) { m.Regression = &learnt })
 	pair := b.Pair()
 	if b.Recheck != nil {
-		b.end(a, bisect.Found, 0, "%s still has the harm that attempt %s found: %s.", pair.FirstBad, b.Recheck.Attempt, report.Harm(*b.Harm))
+		b.end(a, bisect.Found, 0, "%s still has the harm that attempt %s found: %s.",
+			pair.FirstBad, b.Recheck.Attempt, report.Harm(*b.Harm))
 		return
 	}
-	b.end(a, bisect.Found, step.From, "The last good image is %s, and the first bad one %s.", pair.LastGood, pair.FirstBad)
+	b.end(a, bisect.Found, step.From, "The last good image is %s, and the first bad one %s.",
+		pair.LastGood, pair.FirstBad)
 }
 
 // end goes on to prove a good image, if that is a step forward, and otherwise ends the attempt.

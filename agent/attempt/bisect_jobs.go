@@ -21,7 +21,8 @@ const mostSurveys = 2
 
 // locate finds the harm in rounds of two images, or returns nil.
 func (a *Attempt) locate(s *store.Subject, good, bad []tuner.LaunchResult) *bisect.Harm {
-	if harm, ok := bisect.Locate(s.Recipe, a.World.Config.Verdict, good, bad, costsOf(s).Cheapest(s.Recipe.Points).ID()); ok {
+	if harm, ok := bisect.Locate(s.Recipe, a.World.Config.Verdict, good, bad,
+		costsOf(s).Cheapest(s.Recipe.Points).ID()); ok {
 		return &harm
 	}
 	return nil
@@ -118,7 +119,8 @@ func (b bisection) indexOf(l tuner.Launch) int {
 // anchor returns the newest probe of the first image.
 func (b bisection) anchor(a *Attempt) (tuner.LaunchResult, bool) {
 	for _, j := range slices.Backward(a.Jobs[b.FirstJob-1:]) {
-		if j.Purpose == tuner.ForBisection && !j.Open() && b.indexOf(j.Launches[0]) == 0 && j.Status.Launches[0].Failure == nil {
+		if j.Purpose == tuner.ForBisection && !j.Open() && b.indexOf(j.Launches[0]) == 0 &&
+			j.Status.Launches[0].Failure == nil {
 			return j.Status.Launches[0], true
 		}
 	}
@@ -237,7 +239,8 @@ func (b bisection) stepRound(a *Attempt, i int, why string) {
 	image.Note = why
 	a.Log("Stepping round %s: %s", imageref.Unpinned(image.Image), why)
 	if i == len(b.Images)-1 {
-		b.end(a, bisect.Unsure, b.search(a).Likely(), "%s could not be measured again. %s", imageref.Unpinned(b.Bad), why)
+		b.end(a, bisect.Unsure, b.search(a).Likely(), "%s could not be measured again. %s",
+			imageref.Unpinned(b.Bad), why)
 	}
 }
 

@@ -36,12 +36,15 @@ func (a *Attempt) Resolved(digest string, gone bool) {
 	case gone:
 		a.Close(store.ReasonImageUnavailable, "%s left the registry while it was measured.", c.Change.Image)
 	case digest == "":
-		c.Cautions = append(c.Cautions, fmt.Sprintf("The registry could not confirm that the tag still stands for %s.", c.Digest))
+		c.Cautions = append(c.Cautions,
+			fmt.Sprintf("The registry could not confirm that the tag still stands for %s.", c.Digest))
 	case digest != c.Digest:
-		a.Close(store.ReasonImageUnavailable, "%s moved from %s to %s while it was measured, so the rounds prove nothing of either.",
+		a.Close(store.ReasonImageUnavailable,
+			"%s moved from %s to %s while it was measured, so the rounds prove nothing of either.",
 			c.Change.Image, c.Digest, digest)
 	default:
-		c.Cautions = append(c.Cautions, fmt.Sprintf("The image is not pinned. Its tag stood for %s before the rounds and after.", digest))
+		c.Cautions = append(c.Cautions,
+			fmt.Sprintf("The image is not pinned. Its tag stood for %s before the rounds and after.", digest))
 	}
 	a.Progress()
 }

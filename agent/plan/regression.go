@@ -17,7 +17,8 @@ import (
 func (p *pass) recall(r tuner.Recipe, bump seam.Bump) (seam.Bump, *store.Regression) {
 	for _, key := range p.alike(r) {
 		known := p.memories[key].Regression
-		if known == nil || !among(known.Good, r.Image) && !among(bump.Fallbacks, known.Bad[0]) && !among(known.Bad[:1], bump.Image) {
+		if known == nil || !among(known.Good, r.Image) && !among(bump.Fallbacks, known.Bad[0]) &&
+			!among(known.Bad[:1], bump.Image) {
 			continue
 		}
 		lastGood := known.Good[len(known.Good)-1]
@@ -27,10 +28,12 @@ func (p *pass) recall(r tuner.Recipe, bump seam.Bump) (seam.Bump, *store.Regress
 			return bump, nil
 		case bad && ahead:
 			fallbacks := list.Filter(bump.Fallbacks, func(image string) bool { return !among(known.Bad, image) })
-			return seam.Bump{Image: lastGood, Behind: max(len(fallbacks), 1), Fallbacks: fallbacks[min(len(fallbacks), 1):]}, nil
+			return seam.Bump{Image: lastGood, Behind: max(len(fallbacks), 1),
+				Fallbacks: fallbacks[min(len(fallbacks), 1):]}, nil
 		case bad && len(known.Good) > 1:
 			return seam.Bump{Reason: fmt.Sprintf("attempt %s found that from %s on, %s; it waits for an image after %s",
-				known.Attempt, imageref.Unpinned(known.Bad[0]), report.Harm(known.Harm), imageref.Unpinned(bump.Image))}, nil
+				known.Attempt, imageref.Unpinned(known.Bad[0]), report.Harm(known.Harm),
+				imageref.Unpinned(bump.Image))}, nil
 		case len(tuner.Pick(r.Points, known.Harm.Points)) == len(known.Harm.Points):
 			return bump, known
 		}

@@ -56,7 +56,9 @@ func (f *Preflight) lineUp(ctx context.Context, order attempt.LineUp, lastTry bo
 			}
 		}
 		for i, image := range images {
-			images[i].Ahead = image.Ahead && slices.ContainsFunc(ahead, func(a string) bool { return tuner.SameImage(a, image.Image) })
+			images[i].Ahead = image.Ahead && slices.ContainsFunc(ahead, func(a string) bool {
+				return tuner.SameImage(a, image.Image)
+			})
 		}
 	}
 	for _, i := range []int{0, len(images) - 1} {
@@ -102,7 +104,9 @@ func (f *Preflight) MakeImage(ctx context.Context, order attempt.MakeImage, last
 	if err != nil {
 		return image, err
 	}
-	if ref := imageref.Parse(image.Image); ref.Digest == "" && !slices.ContainsFunc(recipes, func(r tuner.Recipe) bool { return r.TagOnly }) {
+	if ref := imageref.Parse(image.Image); ref.Digest == "" && !slices.ContainsFunc(recipes, func(r tuner.Recipe) bool {
+		return r.TagOnly
+	}) {
 		ref.Digest = image.Build.Digest
 		image.Image = ref.String()
 	}

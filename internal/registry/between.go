@@ -21,7 +21,8 @@ func (c *Client) Between(ctx context.Context, older, newer string) ([]string, er
 		return nil, err
 	}
 	if !Holds(older) || !Holds(newer) || to.repository.Name() != p.ref.repository.Name() {
-		return nil, input.Errorf("%s and %s are not in one repository of a registry, so no images lie between them", older, newer)
+		return nil, input.Errorf("%s and %s are not in one repository of a registry, so no images lie between them",
+			older, newer)
 	}
 	s, err := c.session(p.ref)
 	if err != nil {
@@ -63,7 +64,9 @@ func (t tag) upTo(last tag, all []tag) (names []string) {
 	before := list.Filter(t.newer(all), func(other tag) bool {
 		return t.order(other, last) < 0 && other.toolkit.compare(last.toolkit) <= 0
 	})
-	for _, other := range slices.Backward(slices.CompactFunc(before, func(a, b tag) bool { return t.order(a, b) == 0 })) {
+	for _, other := range slices.Backward(slices.CompactFunc(before, func(a, b tag) bool {
+		return t.order(a, b) == 0
+	})) {
 		names = append(names, other.name)
 	}
 	return names
@@ -97,7 +100,8 @@ func (l listing) builtBefore(ctx context.Context, to reference) (names []string,
 		var left int
 		if dated, left, err = l.date(ctx, l.lineOf(on)); left > 0 {
 			// A pair that is found among some of the builds would pass for neighbours.
-			err = fmt.Errorf("cannot look up %s: %d builds are still undated, to spare the registry's quota", l.ref.plain(), left)
+			err = fmt.Errorf("cannot look up %s: %d builds are still undated, to spare the registry's quota",
+				l.ref.plain(), left)
 		}
 	}
 	for _, b := range dated {

@@ -42,7 +42,8 @@ type Client struct {
 // New returns a client that has asked nothing yet.
 func New(cfg policies.Images, now func() time.Time) *Client {
 	cfg.Timeout = cmp.Or(cfg.Timeout, policies.Default().Images.Timeout)
-	c := &Client{cfg: cfg, transport: lookup.NewTransport(cfg.Timeout, cfg.Timeout), now: now, outages: map[string]outage{}}
+	c := &Client{cfg: cfg, transport: lookup.NewTransport(cfg.Timeout, cfg.Timeout), now: now,
+		outages: map[string]outage{}}
 	c.tags.Fresh = freshFor
 	c.manifests.Fresh = freshFor
 	c.contents.Fresh = 7 * 24 * time.Hour
@@ -116,7 +117,8 @@ func (l listing) firstUsable(ctx context.Context, options []option) (seam.Bump, 
 		if l.archs[0] != "" {
 			current.archs = l.archs
 		}
-		if l.rule.Follow != "" && m.digest != "" && m.digest == current.digest && (l.ref.Digest != "" || l.ref.Tag != o.tag) {
+		if l.rule.Follow != "" && m.digest != "" && m.digest == current.digest &&
+			(l.ref.Digest != "" || l.ref.Tag != o.tag) {
 			return seam.Bump{Reason: o.tag + " is still the image in use"}, nil
 		}
 		fault := m.lacks(current.archs)
@@ -187,7 +189,8 @@ func (m manifest) lacks(archs []string) string {
 	}
 	for _, arch := range archs {
 		if arch != "" && !slices.Contains(m.archs, arch) {
-			return fmt.Sprintf("has no linux/%s build (it has %s)", arch, cmp.Or(strings.Join(m.archs, " and "), "none for Linux"))
+			return fmt.Sprintf("has no linux/%s build (it has %s)",
+				arch, cmp.Or(strings.Join(m.archs, " and "), "none for Linux"))
 		}
 	}
 	return ""

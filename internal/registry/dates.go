@@ -25,7 +25,8 @@ type built struct {
 	at time.Time
 }
 
-// lineOf lists the other builds on a line that spelling cannot order. In a model's build, the version may be the model's.
+// lineOf lists the other builds on a line that spelling cannot order. In a model's build, the version may be
+// the model's.
 func (l listing) lineOf(t tag) []tag {
 	return list.Filter(l.all, func(other tag) bool {
 		return other.line == t.line && other.version.compare(t.version) == 0 && other.toolkit.compare(t.toolkit) >= 0 &&
@@ -57,7 +58,9 @@ func (l listing) date(ctx context.Context, tags []tag) (dated []built, left int,
 func (l listing) head(ctx context.Context, builds []tag) ([]tag, error) {
 	alias := builds[0].line
 	alias.commit = false
-	i := slices.IndexFunc(l.all, func(t tag) bool { return t.line == alias && t.toolkit.compare(builds[0].toolkit) == 0 })
+	i := slices.IndexFunc(l.all, func(t tag) bool {
+		return t.line == alias && t.toolkit.compare(builds[0].toolkit) == 0
+	})
 	if i < 0 || !builds[0].line.commit {
 		return nil, nil
 	}
@@ -132,7 +135,8 @@ const leapInMinor = 10
 // falseLeap says why a far higher version is no newer image, or returns "".
 // Repositories keep tags of older schemes, and of other things than the engine.
 func (l listing) falseLeap(ctx context.Context, to tag) (string, error) {
-	from, next := slices.Concat(l.current.version.release, numbers{0, 0}), slices.Concat(to.version.release, numbers{0, 0})
+	from, next := slices.Concat(l.current.version.release, numbers{0, 0}), slices.Concat(to.version.release,
+		numbers{0, 0})
 	if to.line != l.current.line || next[0] == from[0] && next[1]-from[1] < leapInMinor {
 		return "", nil
 	}

@@ -37,7 +37,8 @@ func factsOf(config *v1.ConfigFile) facts {
 		}
 	}
 	for _, label := range []string{
-		"ai.vllm.build.commit", "ai.sglang.build.commit", "org.opencontainers.image.revision", "org.label-schema.vcs-ref",
+		"ai.vllm.build.commit", "ai.sglang.build.commit", "org.opencontainers.image.revision",
+		"org.label-schema.vcs-ref",
 	} {
 		if commitSpelling.MatchString(labels[label]) {
 			f.commit = cmp.Or(f.commit, labels[label])

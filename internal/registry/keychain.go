@@ -31,7 +31,8 @@ func (podmanLogins) Resolve(target authn.Resource) (authn.Authenticator, error) 
 		files = append(files, fmt.Sprintf("/run/containers/%d/auth.json", os.Getuid()))
 	}
 	home, _ := os.UserHomeDir() // without one, the file is not found
-	files = append(files, filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "containers", "auth.json"))
+	files = append(files, filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")),
+		"containers", "auth.json"))
 	for _, file := range files {
 		data, err := os.ReadFile(file)
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {

@@ -23,7 +23,9 @@ var (
 
 // variant lists the words that say what an image holds and runs on.
 func (t tag) variant() []string {
-	return slices.DeleteFunc(strings.Split(t.line.words, "-"), func(w string) bool { return w == "" || channelWord.MatchString(w) })
+	return slices.DeleteFunc(strings.Split(t.line.words, "-"), func(w string) bool {
+		return w == "" || channelWord.MatchString(w)
+	})
 }
 
 // suits reports whether another line's tag is of t's variant. Most words of a model's build are the model's own.
@@ -35,7 +37,9 @@ func (t tag) suits(other tag) bool {
 	case !t.forModel:
 		return slices.Equal(own, theirs)
 	}
-	dropped := slices.ContainsFunc(own, func(w string) bool { return familyWord.MatchString(w) && !slices.Contains(theirs, w) })
+	dropped := slices.ContainsFunc(own, func(w string) bool {
+		return familyWord.MatchString(w) && !slices.Contains(theirs, w)
+	})
 	return !dropped && !slices.ContainsFunc(theirs, func(w string) bool { return !slices.Contains(own, w) })
 }
 

@@ -44,7 +44,8 @@ func newPlan(image string, cfg policies.Images) (plan, error) {
 	if p.rule.Hold {
 		p.stay = "the rule for " + p.rule.Image + " holds it"
 	} else if p.rule.Tags != "" && !p.pattern.MatchString(ref.Tag) {
-		p.stay = fmt.Sprintf("%s does not match the tags of the rule for %s, so it has no place in their order", ref.Tag, p.rule.Image)
+		p.stay = fmt.Sprintf("%s does not match the tags of the rule for %s, so it has no place in their order",
+			ref.Tag, p.rule.Image)
 	}
 	return p, nil
 }
@@ -71,7 +72,8 @@ func (p plan) placed(tags []string) bool {
 
 // unplaced is the failure of a listing that may be cut short, or of another repository.
 func (p plan) unplaced() error {
-	return fmt.Errorf("cannot look up %s: the listing has neither %s nor a tag to compare it with", p.ref.plain(), p.ref.Tag)
+	return fmt.Errorf("cannot look up %s: the listing has neither %s nor a tag to compare it with",
+		p.ref.plain(), p.ref.Tag)
 }
 
 // choose ranks a repository's tags by their spelling. Their order in the list does not matter.
@@ -81,7 +83,8 @@ func (p plan) choose(tags []string) choice {
 	case p.rule.Follow != "" && !slices.Contains(tags, p.rule.Follow):
 		return none("the rule for %s follows %s, which is absent or skipped", p.rule.Image, p.rule.Follow)
 	case p.rule.Follow != "":
-		return choice{options: []option{{p.rule.Follow, fmt.Sprintf("the rule for %s follows %s", p.rule.Image, p.rule.Follow), 1}}}
+		return choice{options: []option{{p.rule.Follow,
+			fmt.Sprintf("the rule for %s follows %s", p.rule.Image, p.rule.Follow), 1}}}
 	case p.rule.Tags != "":
 		return p.chooseByRule(tags)
 	case p.current.byEvidence():
@@ -94,11 +97,14 @@ func (p plan) chooseByRule(tags []string) choice {
 	order := func(a, b string) int {
 		return slices.CompareFunc(p.pattern.FindStringSubmatch(a)[1:], p.pattern.FindStringSubmatch(b)[1:], natural)
 	}
-	tags = slices.DeleteFunc(tags, func(tag string) bool { return !p.pattern.MatchString(tag) || order(tag, p.ref.Tag) <= 0 })
+	tags = slices.DeleteFunc(tags, func(tag string) bool {
+		return !p.pattern.MatchString(tag) || order(tag, p.ref.Tag) <= 0
+	})
 	slices.SortStableFunc(tags, func(a, b string) int { return order(b, a) })
 	c := none("no tag is newer than %s by the rule for %s", p.ref.Tag, p.rule.Image)
 	for i, tag := range tags {
-		c.options = append(c.options, option{tag, fmt.Sprintf("%s is the newest tag by the rule for %s", tag, p.rule.Image), len(tags) - i})
+		c.options = append(c.options,
+			option{tag, fmt.Sprintf("%s is the newest tag by the rule for %s", tag, p.rule.Image), len(tags) - i})
 	}
 	return c
 }
@@ -121,7 +127,8 @@ const maxFallbacks = 100
 // bump moves to the first of the options.
 func (p plan) bump(options []option, digest string) seam.Bump {
 	best := options[0]
-	b := seam.Bump{Image: p.ref.with(best.tag, digest), Reason: best.reason, Behind: best.behind, Moving: p.rule.Follow != ""}
+	b := seam.Bump{Image: p.ref.with(best.tag, digest), Reason: best.reason, Behind: best.behind,
+		Moving: p.rule.Follow != ""}
 	for i, o := range options[1:] {
 		if o.behind < options[i].behind && len(b.Fallbacks) < maxFallbacks {
 			b.Fallbacks = append(b.Fallbacks, p.ref.with(o.tag, ""))

@@ -77,7 +77,8 @@ func (p page) forUpstream(b *store.Bisection, r tuner.Recipe) {
 		text += fmt.Sprintf(" The change is %s, over %s.", Estimate(f.Gain), Count(f.Rounds, "fresh round"))
 	}
 	if passed := f.FirstBad - f.LastGood - 1; passed > 0 {
-		text += fmt.Sprintf(" The harm may begin in the %s between them that could not be measured.", Count(passed, "image"))
+		text += fmt.Sprintf(" The harm may begin in the %s between them that could not be measured.",
+			Count(passed, "image"))
 	}
 	p.paragraph("", strings.TrimSpace(text+" "+Clip(f.Detail, 1000)))
 	row := func(name string, image store.BisectedImage) []string {
@@ -89,13 +90,15 @@ func (p page) forUpstream(b *store.Bisection, r tuner.Recipe) {
 	}
 	p.table([]string{"", "Image", "Digest", "Commit", "Built"}, [][]string{row("Good", good), row("Bad", bad)})
 	if from, to := good.Build, bad.Build; from.Commit != "" && to.Commit != "" && from.Commit != to.Commit {
-		p.paragraph("Commits", strings.TrimSpace(fmt.Sprintf("%s..%s %s", from.Commit, to.Commit, Clip(to.Source, 200))))
+		p.paragraph("Commits", strings.TrimSpace(fmt.Sprintf("%s..%s %s",
+			from.Commit, to.Commit, Clip(to.Source, 200))))
 	}
 	var rows [][]string
 	for _, figures := range f.Figures {
 		for i := range figures.Good {
 			rows = append(rows, []string{
-				string(figures.Point), strconv.Itoa(i + 1), fmt.Sprintf("%.5g", figures.Good[i]), fmt.Sprintf("%.5g", figures.Bad[i]),
+				string(figures.Point), strconv.Itoa(i + 1), fmt.Sprintf("%.5g", figures.Good[i]),
+				fmt.Sprintf("%.5g", figures.Bad[i]),
 			})
 		}
 	}
@@ -110,7 +113,8 @@ func (p page) forUpstream(b *store.Bisection, r tuner.Recipe) {
 	if len(point) == 0 {
 		return
 	}
-	setup := []string{string(r.Engine), r.Model, r.Precision, Count(point[0].GPUs(), "GPU"), r.Hardware, r.Arch, Few(f.Nodes, 3)}
+	setup := []string{string(r.Engine), r.Model, r.Precision, Count(point[0].GPUs(), "GPU"), r.Hardware, r.Arch,
+		Few(f.Nodes, 3)}
 	p.paragraph("Setup", strings.Join(slices.DeleteFunc(setup, func(s string) bool { return s == "" }), ", ")+
 		fmt.Sprintf(". At %s, the server is started by %s as:", point[0].ID(), Few(r.Files, 2)))
 	p.code("sh", Clip(commandLine(r, point[0].ID()), 1000+16*p.rows))

@@ -69,8 +69,8 @@ func Aim(kind store.Kind, change tuner.Change) string {
 	switch {
 	case kind == store.KindCalibration:
 		return "measure the noise"
-	case kind == store.KindBisect && !change.Empty():
-		return "bisect, to " + english.of(change)
+	case kind == store.KindBisect:
+		return "bisect, to find the last good image"
 	case !change.Empty():
 		return english.of(change)
 	case kind == store.KindCheck:

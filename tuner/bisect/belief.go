@@ -71,7 +71,8 @@ func (s Search) belief() belief {
 		for _, noise := range noises {
 			for _, drift := range drifts {
 				size := s.Least * math.Pow(sizeStep, float64(i))
-				hypotheses = append(hypotheses, hypothesis{size, s.Noise * noise.times, drift.times, noise.chance * drift.chance})
+				hypotheses = append(hypotheses,
+					hypothesis{size, s.Noise * noise.times, drift.times, noise.chance * drift.chance})
 			}
 		}
 	}

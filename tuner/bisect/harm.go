@@ -134,7 +134,8 @@ func (h Harm) Figure(l tuner.LaunchResult, id tuner.PointID) (float64, bool) {
 // Read places two launches on the harm's axis, and reports whether they say anything of it.
 // A harm that an image has or has not stands at -1.
 func (h Harm) Read(r tuner.Recipe, p policies.Verdict, from, to tuner.LaunchResult) (before, after float64, ok bool) {
-	accuracy := map[judge.AccuracyState]float64{judge.AccuracyHeld: 0, judge.AccuracyDoubtful: -0.5, judge.AccuracyRegressed: -1}
+	accuracy := map[judge.AccuracyState]float64{judge.AccuracyHeld: 0, judge.AccuracyDoubtful: -0.5,
+		judge.AccuracyRegressed: -1}
 	switch h.Symptom {
 	case Fails:
 		return h.served(from), h.served(to), true
@@ -160,7 +161,9 @@ func (h Harm) Read(r tuner.Recipe, p policies.Verdict, from, to tuner.LaunchResu
 }
 
 func (h Harm) served(l tuner.LaunchResult) float64 {
-	if l.Failure != nil || slices.ContainsFunc(l.Measurements, func(m tuner.Measurement) bool { return !m.Metrics.Usable() }) {
+	if l.Failure != nil || slices.ContainsFunc(l.Measurements, func(m tuner.Measurement) bool {
+		return !m.Metrics.Usable()
+	}) {
 		return -1
 	}
 	return 0

@@ -128,7 +128,8 @@ func (p *Podman) Push(image string, layer v1.Layer, env ...string) string {
 	config.Config.Env = append([]string{"PATH=/bin"}, env...)
 	made, err := mutate.ConfigFile(empty.Image, config)
 	must(p.t, err)
-	made, err = mutate.AppendLayers(mutate.ConfigMediaType(mutate.MediaType(made, types.OCIManifestSchema1), types.OCIConfigJSON), layer)
+	made, err = mutate.AppendLayers(mutate.ConfigMediaType(mutate.MediaType(made, types.OCIManifestSchema1),
+		types.OCIConfigJSON), layer)
 	must(p.t, err)
 	must(p.t, remote.Write(tag, made))
 	return tag.String()
