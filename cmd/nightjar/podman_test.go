@@ -60,7 +60,7 @@ model: "@DIR@/toy.gguf"
 serve: ./serve.sh
 args: {threads: 1, ctx-size: 512, parallel: 1, ubatch-size: 28} # from 32 on, it needs 300 MB of MKL
 workloads:
-  - {isl: 128, osl: 2, concurrency: [1], requests: 4}
+  - {isl: 32, osl: 16, concurrency: [1], requests: 4}
 `,
 	})
 	s.write("nightjar.yaml", "repo: "+s.repo+`
@@ -85,7 +85,6 @@ runner: {gpus: {vendor: none}, containers: {engine: podman, mounts: ["`+s.dir+`"
 
 	other := podman.Run("create", "--quiet", "--label", "nightjar.job=someone-else", current, "sleep", "1")
 	attempt, log := s.run()
-	t.Log(log)
 	if attempt.Bisect == nil || *attempt.Bisect != want || attempt.State != store.InReview ||
 		!strings.HasPrefix(attempt.Change.Image, want.LastGood+"@sha256:") {
 		t.Errorf("want %+v, and a pull request for the first:\n%s", want, log)

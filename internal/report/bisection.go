@@ -104,7 +104,7 @@ func (p page) forUpstream(b *store.Bisection, r tuner.Recipe) {
 	}
 	if len(rows) > 0 {
 		metric := string(b.Harm.Metric)
-		p.table([]string{"Point", "Round", "Good " + metric, "Bad " + metric}, rows[:min(len(rows), p.rows)])
+		p.table([]string{"Point", "Round", metric + ", good image", metric + ", bad image"}, rows[:min(len(rows), p.rows)])
 	}
 	if f.Excerpt != "" && (p.Ending == nil || p.Ending.Excerpt != f.Excerpt) {
 		p.code("text", Clip(f.Excerpt, 500+8*p.rows))
