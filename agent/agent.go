@@ -141,6 +141,27 @@ func (a *Agent) Plan(ctx context.Context, keys []tuner.Key) (p plan.Plan, err er
 	return p, err
 }
 
+// BaseRecipes lists the recipes of the base branch.
+func (a *Agent) BaseRecipes(ctx context.Context) (recipes []tuner.Recipe, err error) {
+	k := a.kit()
+	err = k.guard(func() error {
+		base, err := k.repo.Base(ctx, 0)
+		if err == nil {
+			recipes = base.Recipes
+		}
+		return err
+	})
+	return recipes, err
+}
+
+// CostSoFar returns what a job has cost. For one under way, that is newer than what the store has.
+func (a *Agent) CostSoFar(j *store.Job) policies.GPUHours {
+	if cost, ok := a.loop.running.Load(j.Key); ok && j.Open() {
+		return cost.(policies.GPUHours)
+	}
+	return j.Status.Cost
+}
+
 // Strays lists Nightjar's own branches and jobs that belong to no attempt in the store.
 func (a *Agent) Strays(ctx context.Context) ([]string, error) {
 	k := a.kit()

@@ -182,6 +182,11 @@ func poll(ctx context.Context, runner seam.Runner, key tuner.JobKey, cancel bool
 
 // polled takes in a job's status.
 func (l *loop) polled(t *task, j *store.Job, status tuner.JobStatus, cancelled bool) {
+	if status.State == tuner.Ended || status.State == tuner.Absent {
+		l.running.Delete(j.Key)
+	} else {
+		l.running.Store(j.Key, status.Cost)
+	}
 	switch {
 	case status.State == tuner.Ended:
 		t.Settle(j, status)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"nightjar/agent/retention"
@@ -31,6 +32,7 @@ type loop struct {
 	inbox     inbox
 	restore   restorer
 	strays    strayFinder
+	running   sync.Map // the last polled cost of each open job, by its key; read without the lock
 	retention lane
 	backup    lane
 }

@@ -116,6 +116,9 @@ func (k *kit) lookUp(ctx context.Context, r store.Request) (decision, error) {
 	case store.ActionRetry:
 		return k.requestRetry(ctx, r, target)
 	case store.ActionCancel:
+		if target.Awaits() == store.AcceptDrift {
+			return requestDismiss(r, target.ID), nil
+		}
 		return requestCancel(r, target.ID), nil
 	case store.ActionAccept:
 		return k.requestAccept(ctx, r, target)
@@ -169,6 +172,24 @@ func requestCancel(r store.Request, id store.ID) decision {
 			return reply(id, "Attempt %s has ended already.", id)
 		}
 		return outcome{task: t, text: "is cancelled.", change: func() { t.Close(store.ReasonCancelled, "Cancelled by %s.", r.By) }}, nil
+	}
+}
+
+// requestDismiss decides against an attempt that a drift has closed.
+func requestDismiss(r store.Request, id store.ID) decision {
+	return func(l *loop) (outcome, error) {
+		if live := l.task(id); live != nil {
+			live.stale = true
+		}
+		o, err := reply(id, "Attempt %s has ended already, and no longer awaits a decision.", id)
+		o.write = func(tx *store.Tx, _ *store.Answer) {
+			if a := tx.Attempt(id); a != nil {
+				a.Dismissed = true
+				tx.PutAttempt(a)
+				tx.AddEvent(store.Event{Attempt: id, At: r.At, State: a.State, Text: "Dismissed by " + r.By})
+			}
+		}
+		return o, err
 	}
 }
 

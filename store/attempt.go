@@ -68,6 +68,9 @@ type Attempt struct {
 	// RivalsUnknown says that the forge could not be asked whether another pull request is open on the recipes.
 	RivalsUnknown bool `json:"rivals_unknown,omitempty"`
 
+	// Dismissed says that a person chose not to accept the drift that closed it.
+	Dismissed bool `json:"dismissed,omitempty"`
+
 	Accepted []Acceptance `json:"accepted,omitempty"`
 	Models   []string     `json:"models,omitempty"` // LLMs whose advice it took into account
 
@@ -151,6 +154,7 @@ type Search struct {
 	Wide      bool           `json:"wide,omitempty"`
 	Refused   []search.Probe `json:"refused,omitempty"` // probes that could not be made
 	Why       string         `json:"why,omitempty"`     // how it ended
+	Worth     []search.Worth `json:"worth,omitempty"`   // of each value, once it has ended
 }
 
 // Override names what a person can accept.

@@ -22,7 +22,10 @@ func (tx *Tx) PutAttempt(a *Attempt) {
 	}
 	key := number(a.ID)
 	put(tx, attemptsBucket, key, a)
-	put(tx, summaryBucket, key, a.Summary())
+	was, _ := tx.Summary(a.ID)
+	is := a.Summary()
+	tx.tally(was, is)
+	put(tx, summaryBucket, key, is)
 	for _, recipe := range a.Recipes() {
 		put(tx, byRecipeBucket, append(recipePrefix(recipe), key...), a.ID)
 	}

@@ -10,7 +10,7 @@ type bucket string
 
 // Numbers in keys are eight bytes, big-endian.
 const (
-	metaBucket     bucket = "meta"      // "version", "control" and "housekeeping"
+	metaBucket     bucket = "meta"      // "version", "control", "housekeeping" and "worth/" with a recipe key
 	attemptsBucket bucket = "attempts"  // attempt → Attempt
 	summaryBucket  bucket = "summaries" // attempt → Summary
 	liveBucket     bucket = "live"      // attempt, while it needs steps

@@ -66,6 +66,38 @@ func unfinished(tx *Tx) []Summary {
 	return slices.DeleteFunc(tx.SummariesOf(tx.Live()), func(s Summary) bool { return s.State.Finished() })
 }
 
+// Unfinished lists the unfinished attempts, oldest first.
+func (r Records) Unfinished() ([]Summary, error) { return Read(r.reader, unfinished) }
+
+// Standing lists, oldest first, the attempts that outlast their night: the unfinished
+// ones, and those that a drift closed and that still await a decision.
+func (tx *Tx) Standing() (ids []ID) {
+	for _, s := range unfinished(tx) {
+		ids = append(ids, s.ID)
+	}
+	for s := range tx.Find(Filter{State: Closed, Reason: ReasonBaselineDrift}) {
+		if s.Awaits != "" && !tx.triedAgain(s) {
+			ids = append(ids, s.ID)
+		}
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+// triedAgain reports whether a later attempt has taken up the same question.
+func (tx *Tx) triedAgain(s Summary) bool {
+	if len(s.Recipes) == 0 {
+		return false
+	}
+	for id := range values[ID](tx, byRecipeBucket, recipePrefix(s.Recipes[0]), ascending, int(s.ID)) {
+		later, _ := tx.Summary(id)
+		if later.Kind == s.Kind && (s.Kind == KindSearch || s.Kind != KindCheck && later.Change.String() == s.Change.String()) {
+			return true
+		}
+	}
+	return false
+}
+
 // Attempt returns an attempt by its ID, or the newest on a recipe by its key.
 func (r Records) Attempt(ref string) (e Evidence, err error) {
 	err = r.reader.View(func(tx *Tx) error {
@@ -146,12 +178,12 @@ type Overview struct {
 	// Night is the one that people mean by last night: a retry in the morning
 	// begins a night of its own, and does not displace it. It is nil before the first.
 	Night *Night
-	// Attempts are those of Night and of any since, and all unfinished ones, oldest first.
+	// Attempts are those of Night and of any since, and all that are still standing, oldest first.
 	Attempts []Summary
 	Total    int // attempts ever made
 }
 
-// Overview reports on last night, and on whatever is unfinished.
+// Overview reports on last night, and on whatever is unfinished or awaits a decision.
 func (r Records) Overview() (o Overview, err error) {
 	err = r.reader.View(func(tx *Tx) error {
 		var recent []*Night
@@ -169,9 +201,7 @@ func (r Records) Overview() (o Overview, err error) {
 				o.Night = night
 			}
 		}
-		for _, s := range unfinished(tx) {
-			ids = append(ids, s.ID)
-		}
+		ids = append(ids, tx.Standing()...)
 		slices.Sort(ids)
 		o.Paused, o.Attempts, o.Total = tx.Control().Paused, tx.SummariesOf(slices.Compact(ids)), int(tx.LastAttempt())
 		return nil

@@ -50,6 +50,8 @@ type Result struct {
 	// then do they compare with those of other attempts.
 	Control   float64 `json:"control,omitempty"`
 	Candidate float64 `json:"candidate,omitempty"`
+	// Untouched is the share of the recipe's points that the change leaves alone, and that Gain leaves out.
+	Untouched policies.Fraction `json:"untouched,omitempty"`
 }
 
 // PullSummary names a pull request.
@@ -108,6 +110,10 @@ func (a *Attempt) results() (results []Result) {
 				r.Control, r.Candidate = max(r.Control, p.Control[policies.Throughput]), max(r.Candidate, p.Candidate[policies.Throughput])
 			}
 		}
+		touched := max(len(t.Control.Points), len(t.Whole))
+		if s := a.Subject(t.Key); s != nil && touched < len(s.Recipe.Points) {
+			r.Untouched = 1 - policies.Fraction(touched)/policies.Fraction(len(s.Recipe.Points))
+		}
 		results = append(results, r)
 	}
 	return results
@@ -115,7 +121,7 @@ func (a *Attempt) results() (results []Result) {
 
 // Awaits returns the check that a person could now override, or "".
 func (a *Attempt) Awaits() Override {
-	if a.State == Closed && a.Ending != nil && a.Ending.Reason == ReasonBaselineDrift && a.RetriedAs == 0 {
+	if a.State == Closed && a.Ending != nil && a.Ending.Reason == ReasonBaselineDrift && a.RetriedAs == 0 && !a.Dismissed {
 		return AcceptDrift
 	}
 	c := a.Latest()

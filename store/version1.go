@@ -60,11 +60,13 @@ func sealAll(tx *Tx) error {
 	return err
 }
 
-// fromVersion1 gives each record a checksum, each trial its two sides, and each pull request and sweep its states.
+// fromVersion1 gives each record a checksum, each trial its two sides,
+// each pull request and sweep its states, and each recipe its worth.
 func fromVersion1(tx *Tx) error {
 	if err := sealAll(tx); err != nil {
 		return err
 	}
+	tx.deleteUnder(metaBucket, worthKey(""))
 	var ids []ID
 	for s := range tx.Summaries() {
 		ids = append(ids, s.ID)
@@ -85,6 +87,8 @@ func fromVersion1(tx *Tx) error {
 		// Version 1 asked the base each time. Only a benchmark's repository has a sweep of its own.
 		a.Swept = slices.ContainsFunc(a.Subjects, func(s Subject) bool { return s.Recipe.Benchmark })
 		put(tx, attemptsBucket, number(id), a)
+		put(tx, summaryBucket, number(id), a.Summary())
+		tx.tally(Summary{}, a.Summary())
 	}
 	return nil
 }

@@ -254,6 +254,7 @@ func (a *Attempt) Probed(p Probed) Action {
 func (a *Attempt) endSearch(step search.Step) {
 	r := a.Subjects[0].Recipe
 	a.Search.Why = step.Why
+	a.Search.Worth = step.Worth
 	a.Search.RunnersUp = step.RunnersUp
 	a.remember(r.Key, func(m *store.Memory) { m.Idle = knobs.IdleOn(r, step.Idle) })
 	switch {

@@ -89,16 +89,11 @@ func (s Settings) next(tx *store.Tx, after store.NightID, now time.Time) (*store
 	return nil, after
 }
 
-// subjects lists a night's attempts, and the older ones that are still open.
-func subjects(tx *store.Tx, night *store.Night) (list []store.Summary) {
-	ids := slices.Concat(night.Attempts, tx.Live())
+// subjects lists a night's attempts, and the older ones that are still open or await a decision.
+func subjects(tx *store.Tx, night *store.Night) []store.Summary {
+	ids := slices.Concat(night.Attempts, tx.Standing())
 	slices.Sort(ids)
-	for _, id := range slices.Compact(ids) {
-		if s, ok := tx.Summary(id); ok && (!s.State.Finished() || slices.Contains(night.Attempts, id)) {
-			list = append(list, s)
-		}
-	}
-	return list
+	return tx.SummariesOf(slices.Compact(ids))
 }
 
 // refusal is a status which says that the message was not posted.

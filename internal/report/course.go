@@ -127,6 +127,8 @@ func jobState(j *store.Job) string {
 		return "starting"
 	case j.Open():
 		return string(j.Status.State)
+	case j.Stopping && !j.Complete():
+		return "cancelled before it ended"
 	case j.Complete() || j.Purpose == tuner.ForSearch:
 		var nodes []string
 		for _, r := range j.Status.Launches {
@@ -144,6 +146,9 @@ func jobState(j *store.Job) string {
 	default:
 		if stop, cut := j.Cut(); cut {
 			return "stopped early, since " + stop.Why
+		}
+		if f := j.Failure(); f.Kind == tuner.Interrupted {
+			return "interrupted: " + f.Detail
 		}
 		i := j.Failed()
 		return fmt.Sprintf("the %s failed. %s", j.Launches[i].Arm, j.Status.Launches[i].Failure.Detail)

@@ -17,6 +17,7 @@ type Outline struct {
 	Course   []Block // what befell it along the way
 	Runs     []Run
 	Sweep    []Block
+	Upstream []Block // what a bisection found
 }
 
 // Result is the evidence on one recipe that has had a round.
@@ -44,9 +45,10 @@ type Run struct {
 	Name, State string
 }
 
-// Block is a paragraph, a list or a table.
+// Block is a paragraph, a list, a table or code. A label alone is a heading.
 type Block struct {
 	Label, Text string
+	Code        string
 	Items       []Item
 	Header      []string
 	Rows        [][]string
@@ -66,6 +68,11 @@ func NewOutline(e store.Evidence) Outline {
 		Course:   record(func() { p.list(p.course()) }),
 		Sweep:    record(func() { p.list(p.sweep()) }),
 	}
+	for i, b := range p.Bisections {
+		if s := p.Subject(b.Key); s != nil && b.Finding != nil {
+			out.Upstream = append(out.Upstream, record(func() { p.forUpstream(&p.Bisections[i], s.Recipe) })...)
+		}
+	}
 	for i, name := range jobNames(e.Jobs) {
 		out.Runs = append(out.Runs, Run{e.Jobs[i], name, jobState(e.Jobs[i])})
 	}
@@ -84,6 +91,15 @@ func NewOutline(e store.Evidence) Outline {
 		out.Results = append(out.Results, r)
 	}
 	return out
+}
+
+// BodyBlocks returns the report of an attempt's pull request, for a page that lays it out itself.
+func BodyBlocks(e store.Evidence, notice string) []Block {
+	r := &recorder{}
+	p := page{r, e.Attempt, e.Jobs, outlineRows}
+	p.losses()
+	p.report(notice)
+	return r.blocks
 }
 
 func newPointRow(r tuner.PointResult) PointRow {
@@ -108,7 +124,7 @@ type recorder struct{ blocks []Block }
 func (r *recorder) add(b Block)                  { r.blocks = append(r.blocks, b) }
 func (r *recorder) heading(text string)          { r.add(Block{Label: text}) }
 func (r *recorder) paragraph(label, text string) { r.add(Block{Label: label, Text: text}) }
-func (r *recorder) code(_, text string)          { r.add(Block{Text: text}) }
+func (r *recorder) code(_, text string)          { r.add(Block{Code: text}) }
 
 func (r *recorder) table(header []string, rows [][]string) { r.add(Block{Header: header, Rows: rows}) }
 

@@ -84,7 +84,8 @@ type Step struct {
 	// RunnersUp are to be proved in turn, if the winner fails on a guard.
 	RunnersUp []tuner.Change
 	Idle      []knobs.Knob // those that clearly did nothing
-	Why       string       // in whole sentences
+	Worth     []Worth
+	Why       string // in whole sentences
 }
 
 const (
@@ -214,10 +215,12 @@ func (b *belief) result(finalists []valued) Step {
 	step := Step{Idle: b.idle()}
 	if len(finalists) == 0 {
 		step.Why = b.whyNone(searched)
+		step.Worth = b.worth(b.control)
 		return step
 	}
 	winner := finalists[0].choice
 	step.Winner, _ = b.spell(winner)
+	step.Worth = b.worth(winner.x)
 	step.Why = fmt.Sprintf("A search of %s expects %s.%s", searched, b.percent(winner), b.leftAlone(winner))
 	// What broke one guard is likely to break it again, so each is clearly safer than the last, where any is.
 	last, rest := winner, finalists[1:]
