@@ -54,8 +54,10 @@ func (s setup) recipeMeets(n engines.Need) bool {
 	if reached, known := s.release.Reached(n.Until); n.Until != (engines.Release{}) && (reached || !known) {
 		return false
 	}
-	dotted := func(a Assignment) bool { return strings.Contains(string(a.Name), ".") }
-	if n.ConfigFile != nil && *n.ConfigFile != slices.ContainsFunc(s.inForce(), dotted) {
+	filed := func(a Assignment) bool {
+		return strings.Contains(string(a.Name), ".") || slices.Contains(s.Files, a.Value)
+	}
+	if n.ConfigFile != nil && *n.ConfigFile != slices.ContainsFunc(s.inForce(), filed) {
 		return false
 	}
 	return fits(n.Hardware, s.Hardware, s.Image) && fits(n.Models, s.Model, s.Family) &&

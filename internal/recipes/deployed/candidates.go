@@ -23,6 +23,9 @@ import (
 // try is an edit of an opened source.
 type try func() error
 
+// finder returns the edits that a node invites.
+type finder func(search, *yamlfile.Node) []try
+
 // candidates yields edited files, the likeliest first: where the setting stands,
 // then where its value does, then where it could be added.
 func (e *editor) candidates(s step) iter.Seq[map[string][]byte] {
@@ -41,7 +44,7 @@ func (e *editor) candidates(s step) iter.Seq[map[string][]byte] {
 			}
 			return yield(map[string][]byte{name: data})
 		}
-		each := func(files []file, find func(search, *yamlfile.Node) []try) bool {
+		each := func(files []file, find finder) bool {
 			return !slices.ContainsFunc(files, func(f file) bool {
 				return !e.offerEdits(f, search{step: s, editor: e, server: e.serverIn(f), file: f.name}, find, offer)
 			})
@@ -117,7 +120,7 @@ func (e *editor) serverIn(f file) deploy.Server {
 }
 
 // offerEdits offers a file with each of the edits that find sees, and reports whether more are wanted.
-func (e *editor) offerEdits(f file, s search, find func(search, *yamlfile.Node) []try, offer func(string, []byte) bool) bool {
+func (e *editor) offerEdits(f file, s search, find finder, offer func(string, []byte) bool) bool {
 	for i := 0; f.open != nil; i++ {
 		opened, err := f.open(f.name, f.data)
 		if err != nil {

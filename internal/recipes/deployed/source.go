@@ -162,7 +162,8 @@ func openScript(name string, data []byte) (source, error) {
 }
 
 // assignment matches NAME=value at the start of a line, as a file of variables or a script has it.
-var assignment = regexp.MustCompile(`(?m)^[ \t]*(?:export[ \t]+)?(\w+)=["']?(?:\$\$?\{\w+:?-)?(.*?)\}??["']?(?:[ \t]+#.*)?\r?$\n?`)
+var assignment = regexp.MustCompile(
+	`(?m)^[\x{feff} \t]*(?:export[ \t]+)?(\w+)=["']?(?:\$\$?\{\w+:?-)?(.*?)\}??["']?(?:[ \t]+#.*)?\r?$\n?`)
 
 // reassign returns the texts in which one assignment is changed as a step may need.
 func reassign(s step, text string) []string {

@@ -120,7 +120,8 @@ func StandIn(engine engines.Engine, launcher []string, s tuner.Settings) string 
 		"reward"}, cmp.Or(value("task"), value("convert")))
 	switch {
 	case pools || value("is-embedding")+value("embedding")+value("embeddings")+value("reranking")+value("rerank") != "":
-		return "it serves embeddings or scores, and the load generator asks for text; to measure it, give the recipe a script that sends such requests"
+		return "it serves embeddings or scores, and the load generator asks for text; " +
+			"to measure it, give the recipe a script that sends such requests"
 	case phaseOf(engine, s) != "":
 		return fmt.Sprintf("it is the %s half of a server that runs prefill and decode apart; %s", phaseOf(engine, s),
 			useScript)
@@ -168,11 +169,13 @@ func (c *Container) Unlaunchable() string {
 			" makes up the pod; to measure it, give the recipe a script, or a serve that starts the server as that does"
 	case started == "" && len(c.entry) == 0 && c.Server.Model == "" && c.Server.Engine != engines.LlamaCpp &&
 		c.Server.ConfigName(c.flags()) == "":
-		return "its image's own entry point picks the model, and the repository does not show how; write the recipe's serve, with that entry point"
+		return "its image's own entry point picks the model, and the repository does not show how; " +
+			"write the recipe's serve, with that entry point"
 	case c.Command().Start().Numbered:
 		return "its script takes its arguments by their places; write the recipe's serve"
 	case c.node.Get("build").Exists():
-		return "Compose builds its image, and a launch only pulls one; push the image and take build out, or write the recipe's serve"
+		return "Compose builds its image, and a launch only pulls one; " +
+			"push the image and take build out, or write the recipe's serve"
 	}
 	return ""
 }

@@ -295,6 +295,8 @@ func TestOverlays(t *testing.T) {
 
 	// A base that another overlay uses stays as it is.
 	all["dev/kustomization.yaml"] = "resources: [../base]\n"
+	unpinned := with(all, own, "resources:\n- ../base\n")
+	checkEdits(t, unpinned, edits(bump, own, "base\n", "base\nimages:\n  - name: vllm/vllm-openai\n    newTag: v2\n"))
 	after := all
 	for _, c := range []tuner.Change{set("x", "2"), set("x", "3"), set("y", "4")} {
 		var err error
@@ -399,4 +401,26 @@ func TestAMissingToolIsAProblem(t *testing.T) {
 	if r := readAll(t, chart("chart: chart, release: other"))[0]; len(r.Problems) != 1 || !strings.Contains(r.Problems[0], "helm renders this, and is not on PATH") {
 		t.Errorf("problems %q", r.Problems)
 	}
+}
+
+func TestSourcesAsWindowsSavesThem(t *testing.T) {
+	saved := func(text string) string { return "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n") }
+	all := rendered("file: c.yaml", "c.yaml", saved(service("image: vllm/vllm-openai:${TAG}\ncommand: >\n  a/b\n  --x 1")), ".env", saved("TAG=v1\n"))
+	checkEdits(t, all, edits(set("x", "2"), "c.yaml", "x 1", "x 2"), edits(bump, ".env", "v1", "v2"))
+	all = rendered("file: k.yaml", "k.yaml", saved(pod("llm", "image: "+image+"\nargs: [a/b, --x=1]")))
+	checkEdits(t, all, edits(set("x", "2"), "k.yaml", "x=1", "x=2"))
+}
+
+func FuzzRenderedCommand(f *testing.F) {
+	f.Add(`A=(--x 1 --port 80); vllm serve m "$${A[@]}" --y 2`)
+	f.Add("X=1\nif true; then exec vllm serve --x $$X \"$$@\"; fi; vllm serve --host a")
+	f.Fuzz(func(t *testing.T, script string) {
+		entry, _ := json.Marshal([]string{"sh", "-c", script, "--", "--z"})
+		all := rendered("file: c.yaml", "c.yaml", service("image: "+image+"\nentrypoint: "+string(entry)))
+		for _, c := range []tuner.Change{set("x", "2"), unset("y")} {
+			if _, err := edited(all, c); err != nil && !input.IsError(err) {
+				t.Error(err)
+			}
+		}
+	})
 }

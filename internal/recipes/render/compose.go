@@ -167,7 +167,8 @@ func (in *inputs) addIncluded(n *yamlfile.Node, folder string) (err error) {
 	case n.Text() == "":
 		return nil
 	case path.IsAbs(n.Text()) || strings.ContainsAny(n.Text(), "$~") || !in.isFile(name) && !in.isFolder(name):
-		return n.Errorf("%s is not a file of the repository, and rendering fetches nothing; commit it, and write its path out", n.Text())
+		return n.Errorf("%s is not a file of the repository, and rendering fetches nothing; "+
+			"commit it, and write its path out", n.Text())
 	case n.Key() == "project_directory":
 	case strings.Contains(n.Path(), "env_file"):
 		return in.addVariables([]string{name}, map[string]string{}, nil)

@@ -41,7 +41,8 @@ func (in *inputs) kustomize(s Source) ([]byte, error) {
 var (
 	layerKeys  = strings.Fields("bases resources components")
 	pluginKeys = strings.Fields("generators transformers validators")
-	fileKeys   = strings.Fields("crds configurations patchesstrategicmerge patches path paths files envs env targetfilepath")
+	fileKeys   = strings.Fields("crds configurations patchesstrategicmerge patches " +
+		"path paths files envs env targetfilepath")
 )
 
 func (in *inputs) addOverlay(folder string, depth int) error {
@@ -104,7 +105,8 @@ func (in *inputs) addReference(n *yamlfile.Node, key, folder string, depth int) 
 	case local && in.isFile(name):
 		data, err = in.add(name)
 	case !inline || slices.Contains(layerKeys, key):
-		return n.Errorf("%.100s is not a file of the repository, and rendering fetches nothing; commit a copy, as kustomize localize makes", text)
+		return n.Errorf("%.100s is not a file of the repository, and rendering fetches nothing; "+
+			"commit a copy, as kustomize localize makes", text)
 	}
 	if err != nil || !slices.Contains(pluginKeys, key) {
 		return err

@@ -29,10 +29,13 @@ const (
 var skipped = []string{"node_modules", "vendor", "test", "tests", "testdata", "site-packages"}
 
 // looksLikeServer matches an engine's image, the command that starts one, or an object that stands for one.
-var looksLikeServer = regexp.MustCompile(`(?im)^[^#\n]*((image|repository|newName)"?:.*(vllm|sglang|llama.?cpp|tensorrt-llm|llm-d)|` +
-	`\b(vllm|sglang)\W+serve\b|vllm\.entrypoints|sglang\.launch_server|trtllm-serve|llama-server\s+-|dynamo\.(vllm|sglang|trtllm)|` +
+var looksLikeServer = regexp.MustCompile(`(?im)^[^#\n]*((image|repository|newName)"?:.*` +
+	`(vllm|sglang|llama.?cpp|tensorrt-llm|llm-d)|` +
+	`\b(vllm|sglang)\W+serve\b|vllm\.entrypoints|sglang\.launch_server|` +
+	`trtllm-serve|llama-server\s+-|dynamo\.(vllm|sglang|trtllm)|` +
 	`kind: *(LLMInferenceService|VLLMRuntime|DynamoGraphDeployment)\b|ray\.serve\.llm|` +
-	`runtime:.*(huggingface|vllm)|modelFormat:\s*\{?name: *(huggingface|vllm)|\b(modelURL|modelArtifacts|engine_kwargs):|resourceProfile:)`)
+	`runtime:.*(huggingface|vllm)|modelFormat:\s*\{?name: *(huggingface|vllm)|` +
+	`\b(modelURL|modelArtifacts|engine_kwargs):|resourceProfile:)`)
 
 // survey is a search of a tree for servers.
 type survey struct {

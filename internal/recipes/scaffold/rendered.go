@@ -32,7 +32,8 @@ func draftOf(c *deployed.Container, oneOfSeveral bool) draft {
 		source = append(source, text("chart", d.Folder))
 		addList("values", d.Files)
 		source = append(source, text("release", d.Release))
-		notes = append(notes, "set source.release to the name under which the chart is installed, since secrets and volumes may be named for it")
+		notes = append(notes, "set source.release to the name under which the chart is installed, "+
+			"since secrets and volumes may be named for it")
 	case render.Kustomize:
 		source = append(source, text("kustomize", d.Folder))
 	case render.Compose, render.Manifests, render.Shell:
@@ -61,8 +62,12 @@ func draftOf(c *deployed.Container, oneOfSeveral bool) draft {
 		notes = append(notes, "only a launch on Kubernetes has "+strings.Join(needed, ", ")+
 			"; on another runner, see runner.containers.mounts and the recipe's env")
 	}
+	if d.Tool == render.Shell {
+		notes = append(notes, "each launch runs all of "+d.Name()+"; see that it stops and installs nothing")
+	}
 	if c.AllGPUs && c.Server.Engine == engines.LlamaCpp {
-		notes = append(notes, "the server spreads over all the GPUs of its host; if that is more than one and its flags do not say so, add gpus")
+		notes = append(notes, "the server spreads over all the GPUs of its host; "+
+			"if that is more than one and its flags do not say so, add gpus")
 	}
 	model := c.Server.Model
 	if strings.Contains(model, "$") {

@@ -88,3 +88,23 @@ func TestAnImageStartsWithItsShellsEnvironmentAndStopsInOrder(t *testing.T) {
 		t.Errorf("the start-up file left %q; calls:\n%s", r.Read("started"), calls)
 	}
 }
+
+func TestAComposeServiceGetsItsVolumes(t *testing.T) {
+	r := containerRig(t)
+	r.standIn(t, "vllm", "exit 1")
+	launch := r.Arm(tuner.Control, map[string]string{
+		"recipes/r.yaml": "source: {file: compose.yaml}\nworkloads: [{isl: 8, osl: 8, concurrency: [1]}]\n",
+		"chat.jinja":     "text",
+		"compose.yaml": `services:
+  llm:
+    image: vllm/vllm-openai:v1
+    command: a/b
+    volumes: ["./chat.jinja:/etc/chat.jinja", "` + r.Out + `:/models", "` + r.Out + `/absent:/cache"]
+    configs: [{source: c, target: /etc/c.yaml}]
+configs: {c: {content: "a: 1"}}
+`,
+	})
+	result := r.run(launch).Launches[0]
+	r.Contains(r.Read("calls"), "/chat.jinja:/etc/chat.jinja:ro ", "--volume "+r.Out+":/models ", ":/etc/c.yaml:ro ")
+	r.Contains(strings.Join(result.Warnings, "\n"), "volume at /cache is not on this machine")
+}
