@@ -79,8 +79,8 @@ func (l Launch) Run(ctx context.Context, out io.Writer) error {
 		}
 	}
 	status, readErr := dir.Outcome()
-	if err = errors.Join(err, readErr); err != nil || l.Index >= len(status.Launches) {
-		return fmt.Errorf("the worker left no result: %w", err)
+	if l.Index >= len(status.Launches) {
+		return errors.Join(errors.New("the worker left no result"), err, readErr)
 	}
 	result := status.Launches[l.Index]
 	if result.Finished.IsZero() { // it was stopped before it began
