@@ -56,7 +56,7 @@ func Cutoff(t Input, fingerprint string, now time.Time, uniform bool) *tuner.Cut
 		}
 		v.Value = max(v.Value, stat.VarianceOf(levels).Value)*(1+1/float64(len(levels))) + drift*drift
 		v.Value /= 2 // a contrast has it twice
-		return stat.Mean(levels), stat.Contrast{Rounds: 1, Variance: v, Prior: stat.PriorUsed}, true
+		return stat.Mean(levels), stat.Contrast{Rounds: 1, Variance: v}, true
 	}
 	for _, id := range ids {
 		level, spread, ok := recall(id)
