@@ -144,9 +144,12 @@ func (a *Attempt) learnMerged() {
 		hardware := s.Recipe.Hardware
 		_, launches := a.results(t.Key)
 		a.remember(t.Key, func(m *store.Memory) {
+			noise := m.Noise[hardware]
 			for _, l := range launches {
-				m.Noise[hardware] = m.Noise[hardware].Learn(t.Fingerprint, now, l.Measurements)
+				noise = noise.Learn(t.Fingerprint, now, l.Measurements)
 			}
+			noise.Unchecked = true
+			m.Noise[hardware] = noise
 		})
 	}
 }

@@ -31,11 +31,14 @@ const (
 // Cutoff returns what the first launch of a trial's candidate must keep to, or nil if too little is
 // remembered of the control with that fingerprint. If uniform, the change cannot be limited to some loads.
 func Cutoff(t Input, fingerprint string, now time.Time, uniform bool) *tuner.Cutoff {
+	if t.Noise.Unchecked {
+		return nil
+	}
 	ids := tuner.IDs(t.Points)
 	c := &tuner.Cutoff{Marks: map[tuner.PointID]tuner.Mark{}, Recent: true}
 	drift := recentDrift
 	past := t.Noise.Latest(fingerprint, now.Add(-recentAge), ids, levelLaunches)
-	if len(past) == 0 && !t.Noise.Unchecked {
+	if len(past) == 0 {
 		c.Recent = false
 		drift = staleDrift
 		past = t.Noise.Latest(fingerprint, now.Add(-staleAge), ids, levelLaunches)

@@ -39,7 +39,7 @@ func (e *evidence) alphaFor(c stat.Contrast) float64 {
 	}
 	// The noisier the launches, the more looks a trial takes, and the less each may risk.
 	looks := math.Pow(3*c.Wary().RoundError()/sought(e.minGain()), 2)
-	return alpha / min(max(math.Floor(looks/1.5), 1), mostLookDivisor)
+	return alpha / min(max(math.Floor(max(looks/1.5, looks*looks/5)), 1), mostLookDivisor)
 }
 
 func (e *evidence) minGain() float64 { return stat.Axis(e.objective).Step(e.Policy.MinGain) }

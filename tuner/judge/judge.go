@@ -26,7 +26,7 @@ const (
 	claimDivisor      = 10
 	priorClaimDivisor = 3.75
 	// mostLookDivisor bounds what a noisy trial divides it by again.
-	mostLookDivisor = 6
+	mostLookDivisor = 15
 	// futilityZ is how many standard errors are added to an estimate before the
 	// trial is stopped for futility.
 	futilityZ = 0.1

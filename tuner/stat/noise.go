@@ -21,8 +21,8 @@ const (
 // The zero value knows nothing.
 type Noise struct {
 	Launches []PastLaunch `json:"launches,omitempty"` // oldest first
-	// Unchecked says that old launches have stopped a trial, and none has been learnt since. They stop
-	// no second one, or a cluster that has slowed would never run a control again.
+	// Unchecked says that the control must run before these launches stop a trial: old ones have stopped
+	// one, or the recipe was merged. Otherwise a cluster that has slowed would go unseen.
 	Unchecked bool `json:"unchecked,omitempty"`
 }
 
