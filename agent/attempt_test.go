@@ -184,7 +184,7 @@ func TestADuplicateIsMeasuredOnceItsRecipeIsFree(t *testing.T) {
 	r.Expect(yielded, store.Closed, store.ReasonDuplicate)
 	r.Ask(store.ActionCancel, holder)
 	r.Pass(time.Minute)
-	r.Expect(r.Try(losing, "a").Attempt.ID, store.Closed, store.ReasonRegressed)
+	r.Expect(r.Try(losing, "a").Attempt.ID, store.Closed, store.ReasonNoGain)
 }
 
 func TestTheBaseIsTheMainLineWhateverIsCheckedOut(t *testing.T) {

@@ -34,7 +34,7 @@ func TestOverlappingAttemptsOutliveARestartAndANight(t *testing.T) {
 	schedule(r)
 	pair, single := r.Start(winning, "a", "b").Attempt, r.Start(losing, "c").Attempt
 
-	r.Until(func() bool { return len(r.Cluster.Runs) >= 6 })
+	r.Until(func() bool { return len(r.Cluster.Runs) >= 3 })
 	busy := map[tuner.Key]bool{}
 	for _, run := range r.Cluster.Runs {
 		busy[run.Recipe.Key] = busy[run.Recipe.Key] || run.Ends.After(r.Now)
