@@ -197,8 +197,8 @@ func TestWrongClockLosesNoCommandAndDoublesNoDispatch(t *testing.T) {
 			w.drafted(1)
 			w.For(time.Hour)
 			w.ask(1, fakegithub.Maintainer, "/nightjar cancel")
-			if cost := w.closedAs(1, store.ReasonCancelled).Cost; cost < 4 || cost > 16 {
-				t.Errorf("an hour or two on eight GPUs cost %v", cost)
+			if cost := w.closedAs(1, store.ReasonCancelled).Cost; cost < 20 || cost > 80 {
+				t.Errorf("an hour or two on five points of eight GPUs cost %v", cost)
 			}
 			equal(w, "dispatches", w.count("dispatch"), 1)
 			w.Audit()
