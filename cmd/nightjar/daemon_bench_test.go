@@ -3,10 +3,10 @@ package main
 import (
 	"fmt"
 	"net/http"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -78,17 +78,23 @@ func BenchmarkTenThousandAttempts(b *testing.B) {
 			var kib float64
 			for b.Loop() {
 				time.Sleep(3 * time.Second)
-				kib, _ = strconv.ParseFloat(strings.TrimSpace(output(b, "ps", "-o", "rss=", "-p", strconv.Itoa(d.cmd.Process.Pid))), 64)
+				// The rest of what is resident is mapped files, which the kernel can drop at will.
+				status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", d.cmd.Process.Pid))
+				_, anonymous, _ := strings.Cut(string(status), "RssAnon:")
+				if _, err := fmt.Sscan(anonymous, &kib); err != nil {
+					b.Skip("this system does not say how much anonymous memory a process has")
+				}
 			}
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(kib/1024, "resident-MiB")
+			b.ReportMetric(kib/1024, "anonymous-MiB")
 			b.ReportMetric(60, "target-MiB")
 		})
 	}
 	memory("idle")
 	status(" over the socket")
 	for _, path := range []string{
-		"/", "/attempts", "/attempts?state=in-review", "/attempts/5000", "/nights", "/nights/100", "/recipes",
+		"/", "/plan", "/attempts", "/attempts?state=in-review", "/attempts?show=running", "/attempts?reason=baseline-drift",
+		"/attempts/5000", "/attempts/5001/report", "/nights", "/nights/100", "/recipes",
 		fmt.Sprint("/recipes/", storetest.Nth(1, time.Time{}).Key), "/api/v1/status", "/api/v1/attempts", "/metrics",
 	} {
 		measure("GET "+path, func(b *testing.B) { (&served{t: b, url: d.url}).expect("GET "+path, d.token, http.StatusOK, "") })

@@ -204,9 +204,6 @@ func (s *Server) postRun(r *http.Request) (answerJSON, error) {
 	if err := decoder.Decode(&body); err != nil && !errors.Is(err, io.EOF) {
 		return answerJSON{}, badRequest(`%v; send nothing, or {"recipes": [KEY, …], "calibrate": false}; a change is for 'nightjar run'`, err)
 	}
-	if paused, err := s.agent.Paused(); err == nil && paused {
-		return answerJSON{}, statusError{http.StatusConflict, "nights are paused; resume lets them run again"}
-	}
 	out, err := s.answer(r, store.Request{Action: store.ActionRun, Keys: body.Recipes, Calibrate: body.Calibrate})
 	if len(out.Attempts) == 0 {
 		out.Message = "The night begins."

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"nightjar/internal/report"
+	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"
 )
@@ -25,16 +26,20 @@ type attemptView struct {
 	Title   string
 	Alone   bool // it is a file of its own, with no server behind it
 
-	Steps   []step
-	Actions []action
-	Verdict string // in a sentence, where that says more than the activity
-	Next    string
-	Command string
-	Results []resultView
-	Diff    []diffLine
-	Outline report.Outline
-	Runs    []runView
-	Events  []store.Event
+	Steps        []step
+	Actions      []action
+	Verdict      string // in a sentence, where that says more than the activity
+	Next         string
+	Command      string
+	Cost         policies.GPUHours // with that of the jobs under way
+	Measurements int               // likewise
+	Search       *searchView
+	Bisections   []bisectionView
+	Results      []resultView
+	Diff         []diffLine
+	Outline      report.Outline
+	Runs         []runView
+	Events       []store.Event
 	// Those left out for length, the oldest.
 	EarlierRuns, EarlierEvents int
 }
@@ -47,6 +52,16 @@ func newAttemptView(e store.Evidence, now time.Time) attemptView {
 		EarlierRuns: max(len(e.Jobs)-maxRuns, 0), EarlierEvents: max(len(e.Events)-maxEvents, 0),
 	}
 	v.Events = e.Events[v.EarlierEvents:]
+	v.Search = newSearchView(e)
+	v.Bisections = newBisectionViews(a)
+	v.Cost = a.Cost
+	v.Measurements = a.Measurements
+	for _, j := range e.Jobs {
+		if j.Open() {
+			v.Cost += j.Status.Cost
+			v.Measurements += j.Measured()
+		}
+	}
 	if c := a.Latest(); c != nil {
 		if o := c.Decisive(); o != nil && v.Row.Verdict != "" && o.Judgement.Why != a.Summary().Activity {
 			v.Verdict = o.Judgement.Why
@@ -119,9 +134,27 @@ func actions(a *store.Attempt) (list []action) {
 		list = append(list, action{Action: store.ActionRetry, Label: "Retry"})
 	}
 	if a.Ending == nil {
-		list = append(list, action{store.ActionCancel, "Cancel", "End this attempt and its runs, and close any pull request that it opened?"})
+		list = append(list, action{store.ActionCancel, "Cancel", cancelQuestion(a)})
+	} else if a.Awaits() != "" {
+		list = append(list, action{store.ActionCancel, "Dismiss", "Leave it closed, and take it off the first page?"})
 	}
 	return list
+}
+
+// cancelQuestion says all that cancelling would destroy.
+func cancelQuestion(a *store.Attempt) string {
+	p := a.Pull
+	switch {
+	case p == nil || p.Stage == store.PullWatched:
+		return "End this attempt and its runs?"
+	case p.Foreign != "":
+		return "End this attempt and close its pull request? Its branch stays, since someone else pushed to it."
+	case a.Cleared():
+		return fmt.Sprintf("This closes the pull request and deletes the branch %s, whose change is proven. "+
+			"To have it back, you must pay for the measurements again.", p.Branch)
+	default:
+		return fmt.Sprintf("End this attempt and its runs, close its pull request and delete the branch %s?", p.Branch)
+	}
 }
 
 type diffLine struct{ Kind, Text string }
@@ -193,7 +226,8 @@ type runView struct {
 }
 
 func newRunView(id store.ID, r report.Run) runView {
-	v := runView{Run: r, Failed: r.Failed() >= 0 && r.Purpose != tuner.ForSearch, Done: r.Measured(), Planned: r.Planned()}
+	v := runView{Run: r, Done: r.Measured(), Planned: r.Planned()}
+	v.Failed = r.Failed() >= 0 && r.Purpose != tuner.ForSearch && !r.Stopping && r.Failure().Kind != tuner.Interrupted
 	for i, result := range r.Status.Launches[:min(len(r.Status.Launches), len(r.Launches))] {
 		name := launchName(r.Job, i)
 		if result.Log != "" {

@@ -29,6 +29,7 @@ func newBrowser(t *testing.T) browser {
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(testenv.Program(t, "chromium")), chromedp.DisableGPU, chromedp.StartTimeout(2*time.Minute),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("ignore-certificate-errors", true), // of the test's own proxy
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 	)
 	if os.Geteuid() == 0 {
@@ -80,8 +81,46 @@ func (b browser) press(id string) {
 
 func listen(t *testing.T, s *Server) string {
 	server := httptest.NewServer(s)
+	t.Cleanup(s.close)
 	t.Cleanup(server.Close)
 	return server.URL
+}
+
+// holds asks the page once.
+func (b browser) holds(expression string) {
+	b.t.Helper()
+	if !run(b, chromedp.Evaluate[bool]("!!("+expression+")")) {
+		b.t.Errorf("not true: %s\nThe page says:\n%s", expression, b.text("body"))
+	}
+}
+
+func (b browser) text(selector string) string {
+	b.t.Helper()
+	return run(b, chromedp.Evaluate[string](fmt.Sprintf("[...document.querySelectorAll(%q)].map(e => e.innerText).join('|')", selector)))
+}
+
+func (b browser) open(url string) {
+	b.t.Helper()
+	run(b, chromedp.Navigate(url))
+}
+
+// TestBrowser shares one Chromium among its parts. They save each page that
+// they fit as a picture, if NIGHTJAR_SCREENSHOTS names a folder.
+func TestBrowser(t *testing.T) {
+	t.Parallel()
+	ctx := newBrowser(t).ctx
+	for name, part := range map[string]func(*testing.T, browser){
+		"OpensAnAttemptSeesItsChartsAndRetriesIt": opensAnAttemptAndRetriesIt,
+		"StartsANightFromThePlanBehindAProxy":     startsANightBehindAProxy,
+		"DecidesAndFilters":                       decidesAndFilters,
+		"EveryStateFitsItsWindow":                 everyStateFitsItsWindow,
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := browser{t, ctx}
+			run(b, chromedp.EmulateViewport(1280, 720))
+			part(t, b)
+		})
+	}
 }
 
 // drawn holds if both arms' dots are visible, in different colours, and apart.
@@ -89,9 +128,7 @@ const drawn = `(([a, b]) => a.length == 3 && b.length == 3 && a[0].getBoundingCl
 	getComputedStyle(a[0]).fill != getComputedStyle(b[0]).fill && b[2].getBoundingClientRect().y > a[2].getBoundingClientRect().y + 5
 	)(["control", "candidate"].map(arm => document.querySelectorAll(".chart:first-child circle." + arm)))`
 
-func TestBrowser_OpensAnAttemptSeesItsChartsAndRetriesIt(t *testing.T) {
-	t.Parallel()
-	b := newBrowser(t)
+func opensAnAttemptAndRetriesIt(t *testing.T, b browser) {
 	r := agenttest.New(t, "", map[string]string{"recipes/toy.yaml": agenttest.Recipe})
 	r.Cluster.Speed = func(s agenttest.Server) float64 { return map[string]float64{"8": 1, "4": 0.8}[s.Args["slots"]] }
 	first := r.Try(agenttest.Set("slots", "4"), "toy")
@@ -117,11 +154,26 @@ func TestBrowser_OpensAnAttemptSeesItsChartsAndRetriesIt(t *testing.T) {
 		return r.Attempt(2).Attempt.Latest() != nil && r.Attempt(2).Attempt.Latest().Decisive() != nil
 	})
 	b.until(drawn)
+	b.holds(`/^[1-9].* so far$/.test(cost.innerText)`)
 	b.until(`document.activeElement.id == "cancel" && document.getElementById("ask-cancel").open`)
 	b.press("confirm-cancel")
 	b.sees("Cancelled by the dashboard")
 	r.Finish()
 	r.Expect(2, store.Closed, store.ReasonCancelled)
+
+	// A closed attempt's page follows it too, and a button that is out of date starts nothing.
+	b.open(url + "/attempts/2")
+	run(b, chromedp.Evaluate[bool](`document.body.append(document.getElementById("retry").form.cloneNode(true)), true`))
+	r.Ask(store.ActionCancel, r.Ask(store.ActionRetry, 2).Attempt)
+	r.Finish()
+	b.until(`!document.querySelector("main #retry") && hero.innerText.includes("retried as #3")`)
+	b.press("retry")
+	b.sees("Attempt 2 has gone on as attempt 3 already.")
+	if n := len(r.Attempts()); n != 3 {
+		t.Errorf("there are %d attempts", n)
+	}
+	b.press("back")
+	b.until(`location.pathname == "/attempts/2"`)
 
 	run(b, chromedp.Navigate(url))
 	b.press("pause")
@@ -146,15 +198,7 @@ func TestBrowser_OpensAnAttemptSeesItsChartsAndRetriesIt(t *testing.T) {
 	b.until(drawn)
 }
 
-// TestBrowser_EveryStateFitsItsWindow also saves each page as a picture if
-// NIGHTJAR_SCREENSHOTS names a folder.
-func TestBrowser_EveryStateFitsItsWindow(t *testing.T) {
-	t.Parallel()
-	b, folder := newBrowser(t), os.Getenv("NIGHTJAR_SCREENSHOTS")
-	widths := []int64{375}
-	if folder != "" {
-		widths = append(widths, 1280)
-	}
+func everyStateFitsItsWindow(t *testing.T, b browser) {
 	for _, state := range []struct {
 		name  string
 		site  func(testing.TB) *site
@@ -164,20 +208,28 @@ func TestBrowser_EveryStateFitsItsWindow(t *testing.T) {
 		{"ordinary", ordinary, []string{"/", "/attempts/3"}},
 		{"running", running, []string{"/", "/attempts/2"}},
 		{"failed", failed, []string{"/", "/attempts/1"}},
+		{"kinds", kinds, []string{"/", "/plan", "/attempts/1", "/attempts/2", "/attempts/5", "/attempts/9"}},
 		{"crowded", crowded, []string{"/", "/attempts", "/nights", "/recipes", "/recipes/dsr1-fp8-h200-sglang"}},
 	} {
 		url := listen(t, state.site(t).Server)
 		for _, path := range state.paths {
 			run(b, chromedp.Navigate(url+path+"?token="+token))
-			for _, width := range widths {
-				run(b, chromedp.EmulateViewport(width, 720))
-				if over := run(b, chromedp.Evaluate[int]("document.documentElement.scrollWidth - innerWidth")); over > 0 {
-					t.Errorf("%s %s is %d pixels too wide for a window of %d", state.name, path, over, width)
-				}
-				if folder != "" {
-					b.photograph(filepath.Join(folder, fmt.Sprint(state.name, strings.ReplaceAll(path, "/", "-"), "-", width)))
-				}
-			}
+			b.fits(state.name + strings.ReplaceAll(path, "/", "-"))
+		}
+	}
+}
+
+// fits checks that the page is no wider than a phone.
+func (b browser) fits(name string) {
+	b.t.Helper()
+	folder := os.Getenv("NIGHTJAR_SCREENSHOTS")
+	for _, width := range []int64{375, 1280} {
+		run(b, chromedp.EmulateViewport(width, 720))
+		if over := run(b, chromedp.Evaluate[int]("document.documentElement.scrollWidth - innerWidth")); over > 0 {
+			b.t.Errorf("%s is %d pixels too wide for a window of %d", name, over, width)
+		}
+		if folder != "" {
+			b.photograph(filepath.Join(folder, fmt.Sprint(name, "-", width)))
 		}
 	}
 }

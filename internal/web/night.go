@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"nightjar/internal/report"
 	"nightjar/store"
 	"nightjar/tuner"
-	"nightjar/tuner/judge"
 )
 
 // row is an attempt in a list.
@@ -39,7 +39,8 @@ func newRows(attempts []store.Summary, now time.Time) []row {
 	rows := make([]row, len(attempts))
 	for i, a := range attempts {
 		r := row{Summary: a, Group: report.GroupOf(a), Label: label(a), Why: a.Activity, Bar: newBar(a.Gain, scale)}
-		if r.Why = cmp.Or(a.Trouble, decisions[a.Awaits].why, r.Why); r.Bar != nil {
+		r.Why = cmp.Or(a.Trouble, strings.TrimSpace(decisions[a.Awaits].why+" "+r.Why))
+		if r.Bar != nil {
 			// Only a verdict makes a claim, so only a verdict has a colour.
 			r.Bar.Tone = cmp.Or(map[tuner.Verdict]tone{tuner.Improved: better, tuner.Regressed: worse}[a.Verdict], level)
 		}
@@ -49,19 +50,6 @@ func newRows(attempts []store.Summary, now time.Time) []row {
 		rows[i] = r
 	}
 	return rows
-}
-
-func label(a store.Summary) string {
-	switch {
-	case a.State == store.Closed && a.Reason != "":
-		return string(a.Reason)
-	case a.Awaits == store.AcceptMixed:
-		return string(tuner.Mixed)
-	case a.Awaits == store.AcceptAccuracy:
-		return string(judge.AccuracyDoubtful)
-	default:
-		return string(a.State)
-	}
 }
 
 // about words a wait without seconds, so that a live page changes once a minute.

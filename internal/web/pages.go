@@ -1,14 +1,10 @@
 package web
 
 import (
-	"fmt"
 	"net/http"
-	"slices"
-	"strings"
 
 	"nightjar/internal/report"
 	"nightjar/store"
-	"nightjar/tuner"
 )
 
 func (s *Server) routePages(mux *http.ServeMux) {
@@ -28,9 +24,16 @@ func (s *Server) routePages(mux *http.ServeMux) {
 	page("/attempts", "attempts", s.attemptsPage)
 	page("/attempts/{id}", "attempt", s.attemptPage)
 	page("/attempts/{id}/logs/{job}/{launch}", "log", s.logPage)
+	page("/attempts/{id}/report", "report", s.reportPage)
+	page("/plan", "plan", s.planPage)
 	page("/recipes", "recipes", s.recipesPage)
 	page("/recipes/{key}", "recipe", s.recipePage)
 	mux.HandleFunc("GET "+apiRoot+"/attempts/{id}/logs/{job}/{launch}", s.serveLog)
+	mux.HandleFunc("POST /plan", s.planAgain)
+	mux.HandleFunc("POST /run", s.runForm)
+	// Whoever reaches these has signed in.
+	mux.Handle("GET /login", http.RedirectHandler("/", http.StatusSeeOther))
+	mux.Handle("GET /logout", http.RedirectHandler("/", http.StatusSeeOther))
 	for _, action := range attemptActions {
 		mux.HandleFunc("POST /attempts/{id}/"+string(action), s.form(action))
 	}
@@ -75,7 +78,14 @@ func (s *Server) nightPage(r *http.Request, f *frame) error {
 
 func (s *Server) nightsPage(r *http.Request, f *frame) error {
 	list, err := s.listNights(r)
-	v := listing[nightView]{Next: list.Next}
+	if err != nil {
+		return err
+	}
+	worth, err := s.agent.Worth()
+	v := struct {
+		listing[nightView]
+		Worth worthView
+	}{listing[nightView]{Next: list.Next}, newWorthView(worth...)}
 	for _, n := range list.Items {
 		v.Items = append(v.Items, newNightView(n.Night, n.Attempts, s.now()))
 	}
@@ -83,29 +93,13 @@ func (s *Server) nightsPage(r *http.Request, f *frame) error {
 	return err
 }
 
-type filter struct {
-	Name, Query string
-	Current     bool
-}
-
 func (s *Server) attemptsPage(r *http.Request, f *frame) error {
 	list, err := s.listAttempts(r, "")
-	query := r.URL.Query()
-	query.Del("before")
-	filters := []filter{{Name: "All", Query: "/attempts"}}
-	for _, state := range []store.State{store.InReview, store.Merged, store.Closed} {
-		filters = append(filters, filter{Name: string(state), Query: "/attempts?state=" + string(state)})
-	}
-	for _, reason := range []store.Reason{store.ReasonRegressed, store.ReasonNoGain, store.ReasonInconclusive, store.ReasonIncompatible, store.ReasonInfrastructure} {
-		filters = append(filters, filter{Name: string(reason), Query: "/attempts?reason=" + string(reason)})
-	}
-	for i := range filters {
-		filters[i].Current = filters[i].Query == strings.TrimSuffix("/attempts?"+query.Encode(), "?")
-	}
+	usual, rare := newFilters(r.URL.Query())
 	f.Title, f.Page = "Attempts", struct {
 		listing[row]
-		Filters []filter
-	}{listing[row]{newRows(list.Items, s.now()), list.Next}, filters}
+		Filters, Rare []filter
+	}{listing[row]{newRows(list.Items, s.now()), list.Next}, usual, rare}
 	return err
 }
 
@@ -114,57 +108,31 @@ func (s *Server) attemptPage(r *http.Request, f *frame) error {
 	if err != nil {
 		return err
 	}
+	for _, j := range e.Jobs {
+		j.Status.Cost = s.agent.CostSoFar(j)
+	}
 	v := newAttemptView(e, s.now())
 	f.Title = v.Title
 	f.Page = v
-	f.Live = e.Attempt.Live()
 	return nil
 }
 
-func (s *Server) recipesPage(r *http.Request, f *frame) error {
-	list, err := s.listRecipes(r)
-	f.Title, f.Live, f.Page = "Recipes", false, struct {
-		listing[store.RecipeSummary]
-		Search string
-	}{list, r.URL.Query().Get("q")}
-	return err
-}
-
-// narrow returns what an attempt on several recipes came to on one of them.
-func narrow(a store.Summary, key tuner.Key) store.Summary {
-	a.Results = slices.DeleteFunc(a.Results, func(r store.Result) bool { return r.Key != key })
-	if len(a.Recipes) > 1 {
-		a.Gain, a.Verdict = nil, ""
-		for _, r := range a.Results {
-			a.Gain, a.Verdict = r.Gain, r.Verdict
-		}
+// reportPage shows a pull request's report, since a browser will not follow a link to a local one's file.
+func (s *Server) reportPage(r *http.Request, f *frame) error {
+	e, err := s.attempt(r)
+	if err != nil {
+		return err
 	}
-	return a
-}
-
-func (s *Server) recipePage(r *http.Request, f *frame) error {
-	key := tuner.Key(r.PathValue("key"))
-	list, err := s.listAttempts(r, key)
-	if err == nil && len(list.Items) == 0 {
-		return notFound("Recipe %q has no such attempts.", key)
+	a := e.Attempt
+	pull := a.Summary().Pull
+	if pull == nil {
+		return notFound("Attempt %s has no pull request.", a.ID)
 	}
-	merged := 0
-	for i, a := range list.Items {
-		if list.Items[i] = narrow(a, key); a.State == store.Merged {
-			merged++
-		}
-	}
-	rows := newRows(list.Items, s.now())
-	for i := range rows {
-		rows[i].Lead = true
-	}
-	f.Title, f.Page = string(key), struct {
-		listing[row]
-		Tally   string
-		History *chart
-	}{
-		listing[row]{rows, list.Next},
-		fmt.Sprintf("%s shown, %d merged", report.Count(len(list.Items), "attempt"), merged), history(list.Items),
-	}
-	return err
+	f.Title, f.Page = report.Title(a), struct {
+		Attempt store.ID
+		Pull    *store.PullSummary
+		Next    string
+		Blocks  []report.Block
+	}{a.ID, pull, report.Next(a), report.BodyBlocks(e, f.Notice)}
+	return nil
 }

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"context"
 	"errors"
 	"html"
 	"math"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"nightjar/internal/test/storetest"
+	"nightjar/internal/test/testenv"
 	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"
@@ -85,7 +87,7 @@ func TestAnAttemptOffersOnlyWhatApplies(t *testing.T) {
 		}
 		return strings.TrimSpace(list)
 	}
-	for id, want := range map[string]string{"1": "cancel", "3": "accept cancel", "4": "retry", "7": "", "8": "accept retry"} {
+	for id, want := range map[string]string{"1": "cancel", "3": "accept cancel", "4": "retry", "7": "", "8": "accept retry cancel"} {
 		if got := offered(id); got != want {
 			t.Errorf("attempt %s offers %q, want %q", id, got, want)
 		}
@@ -256,5 +258,59 @@ func TestHealth(t *testing.T) {
 	wantAll(t, s.do(http.MethodGet, "/healthz", "").Body.String(), "the store cannot be read")
 	if w := s.do(http.MethodGet, "/healthz", "", "Authorization", ""); w.Code != http.StatusServiceUnavailable || w.Body.String() != "not ok\n" {
 		t.Errorf("a stranger is told %d %q", w.Code, w.Body)
+	}
+}
+
+func TestEveryReasonHasAFilter(t *testing.T) {
+	source, err := os.ReadFile(filepath.Join(testenv.Root(), "store", "state.go"))
+	reasons := regexp.MustCompile(`Reason = "(.+)"`).FindAllSubmatch(source, -1)
+	if err != nil || len(reasons) == 0 {
+		t.Fatalf("no reasons: %v", err)
+	}
+	page := newSite(t).get("/attempts")
+	for _, reason := range reasons {
+		wantAll(t, page, `"/attempts?reason=`+string(reason[1])+`"`)
+	}
+}
+
+func TestWorthCountsProvenGainsAndOutlastsRetention(t *testing.T) {
+	s := newSite(t)
+	half := storetest.Story{State: store.Merged, Gain: 0.21}.Evidence()
+	half.Attempt.Latest().Trials[0].Control.Points = half.Attempt.Subjects[0].Recipe.Points[:5]
+	harmless := storetest.Story{State: store.Merged, Gain: 0.008}.Evidence()
+	harmless.Attempt.Latest().Trials[0].Judgement.Verdict = tuner.Equivalent
+	storetest.Night(t, s.store, storetest.Start, half, harmless)
+	s.night(morning, storetest.Story{State: store.Merged, Gain: 0.1}, storetest.Story{Gain: 0.5},
+		storetest.Story{Key: "other", Reason: store.ReasonRegressed, Gain: -0.2})
+	err := s.store.Update(func(tx *store.Tx) error {
+		tx.PutAttempt(tx.Attempt(1)) // saving again counts nothing twice
+		tx.DeleteAttempt(5)
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantAll(t, html.UnescapeString(s.get("/recipes")), "<b>+21.0%</b>", "for 63.6 GPU-hours", "glm5-fp8-b200-sglang")
+	wantAll(t, html.UnescapeString(s.get("/nights")), "+10.0%", "3 merged changes", "2 recipes tried", "79.5 GPU-hours", "3.79 GPU-hours")
+}
+
+func TestADriftLeavesTheFirstPageOnceItsChangeIsTriedAgain(t *testing.T) {
+	s, day := newSite(t), func(n int) time.Time { return storetest.Start.AddDate(0, 0, n) }
+	s.night(day(0), storetest.Story{Reason: store.ReasonBaselineDrift})
+	wantAll(t, s.night(day(2), storetest.Story{Reason: store.ReasonNoGain, Change: bump}).get("/"), "1 attempt needs a decision")
+	wantAll(t, s.night(day(4), storetest.Story{Reason: store.ReasonNoGain}).get("/"), "Nothing needs a review")
+}
+
+func TestAPlanThatFailsSaysWhyAndCanBeMadeAgain(t *testing.T) {
+	s := newSite(t)
+	s.plan.work = func(context.Context) (planView, error) { return planView{}, errors.New("the registry is down") }
+	wantAll(t, s.get("/plan"), "3 versions behind", "about 15.9 GPU-hours", "GPU time unknown", "regressed, and the recipe")
+	s.do(http.MethodPost, "/plan", "")
+	s.get("/plan")
+	s.background.tasks.Wait()
+	wantAll(t, s.get("/plan"), "No plan could be made: the registry is down")
+	s.do(http.MethodPost, "/pause", "")
+	if w := s.do(http.MethodPost, "/run", ""); w.Code != http.StatusConflict {
+		t.Errorf("a night while paused: status %d", w.Code)
 	}
 }

@@ -34,6 +34,7 @@ type frame struct {
 	Alerts     []string
 	Notice     string
 	Live       bool // the page keeps itself up to date
+	Soon       bool // and looks again soon, since part of it is being worked out
 	Page       any  // what the named template draws
 }
 
@@ -59,6 +60,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		},
 		"line":      func(text string) string { return report.Clip(report.Line(text), 1500) },
 		"printable": report.Printable,
+		"join":      strings.Join,
 		"keys":      report.Keys,
 		"count":     report.Count,
 		"percent":   report.Percent,

@@ -1,9 +1,11 @@
 package web
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 
@@ -48,9 +50,34 @@ func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 		f = s.frame(r)
 	}
 	f.Title = http.StatusText(status)
-	f.Page = err.Error()
+	f.Page = errorView{err.Error(), cmp.Or(explanations[status], explanations[http.StatusInternalServerError]), cameFrom(r)}
 	f.Live = false
 	s.write(w, status, "error", f)
+}
+
+type errorView struct {
+	Text, Explanation string
+	Back              string // empty if no page led here
+}
+
+var explanations = map[int]string{
+	http.StatusBadRequest:          "The address or the form asks for something that this page cannot give.",
+	http.StatusForbidden:           "Nothing was done. Give commands from the dashboard's own pages.",
+	http.StatusNotFound:            "The address may be mistyped, or what it named may have been deleted since.",
+	http.StatusConflict:            "Nothing was done. Things may have moved on since the page was loaded.",
+	http.StatusInternalServerError: "The daemon's log has the details, and 'nightjar doctor' tests its connections.",
+}
+
+// cameFrom returns the page of ours that led to a request. A proxy may rename the host, so only the browser can tell.
+func cameFrom(r *http.Request) string {
+	from, err := url.Parse(r.Referer())
+	if err != nil || from.Host != r.Host && r.Header.Get("Sec-Fetch-Site") != "same-origin" {
+		return ""
+	}
+	if path := ownPage(from.RequestURI()); path != "/" {
+		return path
+	}
+	return ""
 }
 
 // number reads a parameter that counts from 1, and is 0 if absent.
@@ -117,7 +144,12 @@ func (s *Server) listAttempts(r *http.Request, recipe tuner.Key) (listing[store.
 	case q.Reason != "" && report.Advice(q.Reason) == "":
 		return listing[store.Summary]{}, badRequest("reason is %q; give one that attempts close for, such as %s", q.Reason, store.ReasonRegressed)
 	}
-	list, err := s.agent.Attempts(q)
+	var list []store.Summary
+	if name := query.Get("show"); name != "" {
+		list, err = s.openAttempts(q, name)
+	} else {
+		list, err = s.agent.Attempts(q)
+	}
 	slices.Reverse(list)
 	return paginate(r, list, limit, "before", func(a store.Summary) string { return a.ID.String() }), err
 }
@@ -180,7 +212,15 @@ func (s *Server) submit(r *http.Request, request store.Request) (store.Answer, e
 			return store.Answer{}, err
 		}
 		request.Target = e.Attempt.ID.String()
+		// A page that offers these is out of date. Its button must not pay for the same attempt twice.
+		if next := e.Attempt.RetriedAs; next != 0 && !forProgram(r) && request.Action != store.ActionCancel {
+			return store.Answer{}, input.Errorf("Attempt %s has gone on as attempt %s already.", e.Attempt.ID, next)
+		}
 	}
+	if paused, err := s.agent.Paused(); err == nil && paused && request.Action == store.ActionRun {
+		return store.Answer{}, input.Errorf("nights are paused; resume lets them run again")
+	}
+	defer s.outdate()
 	s.log.Info("A command came over HTTP", "action", request.Action, "target", request.Target, "from", r.RemoteAddr)
 	request.Remote = true
 	return s.agent.Submit(r.Context(), request)

@@ -1,9 +1,9 @@
 // Package web is the daemon's face: the dashboard, the same service as JSON,
 // Prometheus metrics and health checks.
 //
-// Pages and their charts are drawn on the server, from the store alone, so they
-// never wait for the agent's loop and work without script. Nothing is loaded
-// from another site.
+// Pages and their charts are drawn on the server, from the store, so they never
+// wait for the agent's loop and work without script. What needs the repository,
+// such as the plan, is worked out beside them. Nothing is loaded from another site.
 package web
 
 import (
@@ -55,6 +55,10 @@ type Server struct {
 
 	settings atomic.Pointer[Settings]
 	refused  atomic.Pointer[error] // why the last reload was refused
+
+	background background
+	plan       beside[planView]
+	catalogue  beside[catalogue]
 }
 
 // New returns a server that is not yet listening.
@@ -62,6 +66,9 @@ func New(a *agent.Agent, settings Settings, log *slog.Logger) *Server {
 	s := &Server{agent: a, log: log, now: time.Now}
 	s.settings.Store(&settings)
 	s.metrics = newMetrics(s)
+	s.background.ctx, s.background.stop = context.WithCancel(context.Background())
+	s.plan = beside[planView]{work: planner(a.Plan), maxAge: 5 * time.Minute}
+	s.catalogue = beside[catalogue]{work: s.readCatalogue, maxAge: time.Minute}
 
 	private := http.NewServeMux()
 	s.routePages(private)
@@ -118,13 +125,21 @@ func (s *Server) Serve(listener net.Listener) (stop func()) {
 		if server.Shutdown(ctx) != nil {
 			_ = server.Close() // whoever is still connected is cut off
 		}
+		s.close()
 	}
+}
+
+// close ends whatever is being worked out beside the pages.
+func (s *Server) close() {
+	s.background.stop()
+	s.background.tasks.Wait()
 }
 
 // Reloaded puts new settings in force.
 func (s *Server) Reloaded(settings Settings) {
 	s.settings.Store(&settings)
 	s.refused.Store(nil)
+	s.outdate()
 }
 
 // ReloadRefused has the pages and metrics say that the old settings are still in force.

@@ -2,19 +2,25 @@ package web
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"nightjar/agent"
+	"nightjar/agent/plan"
 	"nightjar/internal/test/storetest"
 	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"
+	"nightjar/tuner/bisect"
+	"nightjar/tuner/cost"
+	"nightjar/tuner/knobs"
 )
 
 // site is a dashboard over a store that a test fills by hand. No loop runs.
@@ -33,8 +39,88 @@ func newSite(t testing.TB) *site {
 	db, cfg := storetest.Open(t, t.TempDir()), policies.Default()
 	cfg.Repo = "https://github.example.com/lab/recipes.git"
 	s := &site{New(agent.New(agent.Parts{Store: db, Config: cfg}), Settings{Config: cfg, State: t.TempDir(), Token: token, Scheduled: true}, quiet), t, db}
-	return s.at(morning)
+	t.Cleanup(s.close)
+	// There is no repository, so what would come from it is made up.
+	s.plan.work = planner(func(context.Context, []tuner.Key) (plan.Plan, error) { return madeUpPlan, nil })
+	s.catalogue.work = func(context.Context) (catalogue, error) {
+		return catalogue{"glm5-fp8-b200-sglang": "zai-org/GLM-5-FP8 · sglang · b200 · 10 points"}, nil
+	}
+	s.at(morning).plan.get(s.Server)
+	s.catalogue.get(s.Server)
+	s.background.tasks.Wait()
+	return s
 }
+
+var madeUpPlan = plan.Plan{
+	Branch: "main", Base: "5d41402abc4b2a76b9719d911017c592ae2f7c1b",
+	Proposals: []plan.Proposal{{
+		Proposal: cost.Proposal{
+			Recipes: []tuner.Recipe{{Key: "glm5-fp8-b200-sglang"}}, Change: bump,
+			Reasons: []string{"3 versions behind", "last attempted 9 days ago"},
+		},
+		Kind: store.KindChange, Spend: store.Spend{GPUHours: 15.9, Measurements: 60}, Nights: 1,
+		Cautions: []string{"The new image renames two flags of this recipe."},
+	}, {
+		Proposal: cost.Proposal{
+			Recipes: []tuner.Recipe{{Key: "glm5-fp8-b200-sglang"}}, Reasons: []string{"2 knobs to search"},
+			Knobs: []knobs.Knob{{Name: "chunked-prefill-size"}, {Name: "max-running-requests"}},
+		},
+		Kind: store.KindSearch, Spend: store.Spend{Measurements: 140}, Nights: 2, Guessed: true,
+	}},
+	Skipped: []plan.Skip{{Key: "glm5-fp8-b200-sglang", Why: "the move to v0.5.8.post1 regressed, and the recipe has not changed since"}},
+}
+
+// kinds has a bisection, a change of layout, a drift, a cancelled attempt and a check, as attempts 1 to 5.
+func kinds(t testing.TB) *site {
+	bisected := storetest.Story{Gain: 0.021, Change: tuner.Change{Image: "lmsysorg/sglang:v0.5.20"}}.Evidence()
+	a := bisected.Attempt
+	b := store.Bisection{
+		Key: a.Keys[0], Why: "The harm begins with v0.5.21.", Finding: &store.Finding{LastGood: 12, FirstBad: 13, Rounds: 2},
+		Harm: &bisect.Harm{Points: []tuner.PointID{a.Subjects[0].Recipe.Points[4].ID()}, Metric: policies.Throughput},
+	}
+	for n := range 24 {
+		image := store.BisectedImage{Image: fmt.Sprint("lmsysorg/sglang:v0.5.", n+8), Standing: store.ImageGood}
+		gain := policies.Fraction(0.002 * float64(n))
+		if n >= 13 {
+			image.Standing, gain = store.ImageBad, -0.14
+		}
+		if slices.Contains([]int{0, 11, 12, 13, 14, 17, 23}, n) {
+			image.Launches, image.Gain = 1, &gain
+		}
+		b.Images = append(b.Images, image)
+	}
+	b.Images[14].Standing, b.Images[14].Note, b.Images[14].Gain = store.ImageBroken, "The server exited before it was ready.", nil
+	a.Kind, a.Bisections = store.KindBisect, []store.Bisection{b}
+
+	paired := storetest.Story{Key: "gptoss-fp4-b200-vllm", Gain: 0.11, Change: set("tp", "4")}.Evidence()
+	j := paired.Attempt.Latest().Trials[0].Judgement
+	j.Points = j.Points[:5]
+	for i, p := range j.Points {
+		p.Point.Conc, p.Point.Workers.TP = p.Point.Conc/2, 4
+		j.Points[i].Partner = &p.Point
+	}
+	j.Lost = []tuner.Unpaired{{Point: j.Points[0].Point, Metrics: j.Points[0].Control}}
+	j.Added = []tuner.Unpaired{{Point: *j.Points[4].Partner, Metrics: j.Points[4].Candidate}}
+	j.Points = j.Points[1:4]
+
+	drift := storetest.Story{Key: "qwen3-fp8-h100-sglang", Reason: store.ReasonBaselineDrift}.Evidence()
+	drift.Attempt.Ending.Detail = longReason
+	cancelled := storetest.Story{Key: "kimik2-fp4-mi355x-sglang", Reason: store.ReasonCancelled}.Evidence()
+	cancelled.Jobs[0].Stopping = true
+	check := storetest.Story{Key: "llama70b-fp8-h200-vllm", State: store.Checked, Gain: 0.03}.Evidence()
+	check.Attempt.Kind, check.Attempt.Head = store.KindCheck, "c0ffee0123456789"
+
+	s := newSite(t)
+	night := storetest.Night(t, s.store, storetest.Start, bisected, paired, drift, cancelled, check)
+	night.Notes = []string{"Branch nightjar/dsr1-q7w2 belongs to no attempt in this state folder; merge it, or close its pull request."}
+	if err := s.store.Update(func(tx *store.Tx) error { tx.PutNight(night); return nil }); err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+const longReason = "The control is 9.1% below the official results over 10 points, beyond the tolerance of 5%. " +
+	"A second launch on another node agreed with the first, so the cluster is likelier at fault than the launch."
 
 func (s *site) at(now time.Time) *site {
 	s.now = func() time.Time { return now }

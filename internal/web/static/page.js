@@ -2,7 +2,6 @@
 "use strict";
 
 const root = document.documentElement;
-const everyMs = 3000;
 
 // Storage throws where the browser blocks it; the choice then lasts for one page.
 function stored(use) {
@@ -68,9 +67,13 @@ function dropUpTo(node, end) {
   }
 }
 
-async function refresh() {
+// A live page says how many milliseconds it stays fresh.
+function refreshLater() {
   const main = document.querySelector("main[data-live]");
-  if (!main) return;
+  if (main) setTimeout(refresh, Number(main.dataset.live), main);
+}
+
+async function refresh(main) {
   if (!document.hidden) {
     const offline = document.getElementById("offline");
     try {
@@ -86,7 +89,7 @@ async function refresh() {
       offline.hidden = false;
     }
   }
-  setTimeout(refresh, everyMs);
+  refreshLater();
 }
 
 setTheme(stored((s) => s.getItem("theme")));
@@ -95,7 +98,7 @@ addEventListener("DOMContentLoaded", () => {
   const button = document.getElementById("theme");
   button.hidden = false;
   button.addEventListener("click", switchTheme);
-  setTimeout(refresh, everyMs);
+  refreshLater();
 });
 
 addEventListener("keydown", (event) => {
