@@ -21,7 +21,7 @@ const (
 const (
 	marginShare     = 0.9   // of a guard's margin, what a change may use
 	ttftSigmas      = 1.5   // the least margin of TTFT, in its own noise
-	leastSafety     = 0.3   // the least chance of keeping the guards that is worth a proof
+	leastSafety     = 0.15  // the least chance of keeping the guards that is worth a proof
 	shyness         = 0.5   // the standard deviations that a finalist's gain is discounted by
 	earned          = 2.4   // the standard deviations of gain that a part must show
 	livelyAtPoint   = 3.8   // in any one metric at one point
@@ -57,6 +57,7 @@ const (
 	widePanelShare   = 1.0  // of those launches, what a wide panel must leave
 	smallPanelShare  = 0.8  // and what one of fewestPoints must
 	spareRounds      = 2.0  // kept for a proof, beyond the fewest
+	spareSigmas      = 16.0 // a gain of this many times the noise keeps only one
 	guardSigmas      = 3.0  // the standard errors at which a guard is clear, nine times in ten
 	proofSigmas      = 4.5  // the standard errors at which a proof passes, nine times in ten
 )

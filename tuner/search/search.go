@@ -9,6 +9,7 @@ package search
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -195,7 +196,8 @@ func (b *belief) heldBack(leader choice) int {
 	// The leader leads partly by luck, and the proof's points are longer than a probe's.
 	_, sd := b.lead(leader, choice{b.control, 0})
 	gain := max(b.expected(leader)-sd, b.minGain(), 1e-6)
-	rounds := max(2*shortened*square(proofSigmas*b.gains.noise()/gain), cost.FewestRounds+spareRounds)
+	noise := math.Sqrt(shortened) * b.gains.noise() / gain
+	rounds := max(2*square(proofSigmas*noise), cost.FewestRounds+min(spareRounds, spareSigmas*noise))
 	extra := 0.0
 	for _, p := range b.scopes[leader.scope].points {
 		own := rounds
