@@ -48,7 +48,10 @@ type guard struct {
 
 // believe returns nil if no launch of the control states the objective.
 func (s Search) believe(sp *space) *belief {
-	b := &belief{Search: s, space: sp, features: sp.features(), outlooks: map[string]*outlook{}, livelyKnobs: map[int]bool{}}
+	b := &belief{
+		Search: s, space: sp, features: sp.features(),
+		outlooks: map[string]*outlook{}, livelyKnobs: map[int]bool{},
+	}
 	b.read()
 	objective := judge.Objective(s.Policy, b.states)
 	if objective == policies.Goodput {
