@@ -1,6 +1,7 @@
 package tuner
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"slices"
@@ -22,11 +23,14 @@ type Change struct {
 	UnsetEnv []string          `json:"unset_env,omitempty"`
 	When     Condition         `json:"when,omitempty"`
 	Parts    []Part            `json:"parts,omitempty"`
+	Rows     Rows              `json:"rows,omitempty"`
+	New      *Addition         `json:"new,omitempty"`
 }
 
 // Empty reports whether the change leaves a recipe as it is.
 func (c Change) Empty() bool {
-	return c.Image == "" && len(c.Rename)+len(c.Set)+len(c.Unset)+len(c.Env)+len(c.UnsetEnv)+len(c.Parts) == 0
+	return c.Image == "" && c.New == nil &&
+		len(c.Rows)+len(c.Rename)+len(c.Set)+len(c.Unset)+len(c.Env)+len(c.UnsetEnv)+len(c.Parts) == 0
 }
 
 // CheckSecrets refuses a change that would write a credential, or the mark that
@@ -60,6 +64,15 @@ func (c Change) values() iter.Seq2[string, string] {
 // Words spells the change as command-line arguments, in a fixed order.
 func (c Change) Words() []string {
 	var words []string
+	if c.New != nil {
+		words = append(words, "--as", string(c.New.Key))
+	}
+	if c.New != nil && c.New.Like != "" {
+		words = append(words, "--like", string(c.New.Like))
+	}
+	for _, row := range c.Rows.Words() {
+		words = append(words, "--row", row)
+	}
 	if c.Image != "" {
 		words = append(words, "--image", c.Image)
 	}
@@ -96,7 +109,12 @@ func (c Change) String() string { return strings.Join(c.Words(), " ") }
 
 // With returns c followed by next, which wins where both name a setting.
 func (c Change) With(next Change) Change {
-	out := Change{Image: c.Image, When: c.When}
+	out := Change{Image: c.Image, When: c.When, Rows: c.Rows, New: cmp.Or(next.New, c.New)}
+	if len(next.Rows) > 0 {
+		out.Rows = Rows{}
+		maps.Copy(out.Rows, c.Rows)
+		maps.Copy(out.Rows, next.Rows)
+	}
 	if next.Image != "" {
 		out.Image = next.Image
 	}
@@ -139,5 +157,6 @@ func Conditional(r Recipe, c Change) (Change, bool) {
 			c = c.With(Change{Set: map[string]string{name: Off}})
 		}
 	}
-	return c, !r.Uniform && c.Image == "" && len(c.Unset)+len(c.UnsetEnv)+len(c.Parts) == 0 && !c.Empty()
+	return c, !r.Uniform && c.Image == "" && len(c.Unset)+len(c.UnsetEnv)+len(c.Parts)+len(c.Rows) == 0 &&
+		c.New == nil && !c.Empty()
 }

@@ -22,7 +22,7 @@ var flagName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$`)
 
 // changeFlags is a change as it was typed.
 type changeFlags struct {
-	image, when, files                []string
+	image, when, files, rows          []string
 	set, unset, rename, env, unsetEnv []string
 }
 
@@ -39,6 +39,7 @@ func addChangeFlags(cmd *cobra.Command) func() (tuner.Change, error) {
 	flags.StringArrayVar(&f.unsetEnv, "unset-env", nil, "remove the environment variable `NAME` (repeats)")
 	flags.StringArrayVar(&f.when, "when", nil, "limit --set and --env to the points that meet `COND`, such as 'conc>=256'")
 	flags.StringArrayVar(&f.files, "change", nil, "apply the parts in this YAML `FILE`, each under its own condition")
+	flags.StringArrayVar(&f.rows, "row", nil, "add a row, drop it or give it other loads: `ROW=LOADS`, as in 8k1k/tp4=4,16 or tp8=none (repeats)")
 	return f.change
 }
 
@@ -63,7 +64,7 @@ func (f *changeFlags) change() (tuner.Change, error) {
 
 // settings reads all but the change files.
 func (f *changeFlags) settings() (c tuner.Change, err error) {
-	var errs [7]error
+	var errs [8]error
 	c.Image, errs[0] = imageOf(f.image)
 	c.Set, errs[1] = pairsOf("--set", f.set, asFlag, tuner.On)
 	c.Unset, errs[2] = namesOf("--unset", f.unset, asFlag, c.Set)
@@ -71,6 +72,7 @@ func (f *changeFlags) settings() (c tuner.Change, err error) {
 	c.Env, errs[4] = pairsOf("--env", f.env, asVariable, "")
 	c.UnsetEnv, errs[5] = namesOf("--unset-env", f.unsetEnv, asVariable, c.Env)
 	c.When, errs[6] = tuner.ParseCondition(strings.Join(f.when, ","))
+	c.Rows, errs[7] = rowsOf(f.rows)
 	if err := cmp.Or(errs[:]...); err != nil {
 		return tuner.Change{}, err
 	}

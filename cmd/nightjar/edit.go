@@ -36,7 +36,7 @@ func newEditCommand(a *app) *cobra.Command {
 			return err
 		}
 		if change.Empty() {
-			return input.Errorf("there is no change; give --image, --set, --unset, --rename, --env, --unset-env or --change")
+			return input.Errorf("there is no change; give --image, --set, --unset, --rename, --env, --unset-env, --row or --change")
 		}
 		root, err := a.workTree()
 		if err != nil {

@@ -39,6 +39,7 @@ func newRoot(a *app) *cobra.Command {
 		newLintCommand(a),
 		newInitCommand(a),
 		newMeasureCommand(a),
+		newNewCommand(a),
 		newNextImageCommand(a),
 		newRecipesCommand(a),
 		newSchemaCommand(a),

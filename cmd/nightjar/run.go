@@ -26,10 +26,17 @@ func newRunCommand(a *app) *cobra.Command {
 	}
 	change := addChangeFlags(cmd)
 	calibrate := cmd.Flags().Bool("calibrate", false, "measure the control against itself, to learn its noise")
+	as := cmd.Flags().String("as", "", "write the new recipe `KEY` as 'new' does, and prove it against the one that is named")
+	like := addLikeFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		request := store.Request{Action: store.ActionRun, By: whoami(), Keys: keys(args), Calibrate: *calibrate}
 		if request.Change, err = change(); err != nil {
 			return err
+		}
+		if *as != "" {
+			request.Change.New = &tuner.Addition{Key: tuner.Key(*as), Like: like()}
+		} else if like() != "" {
+			return input.Errorf("--like is for a new recipe; name that with --as")
 		}
 		if request.Calibrate && !request.Change.Empty() {
 			return input.Errorf("--calibrate measures the recipe as it is; leave out the change")

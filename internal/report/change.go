@@ -14,16 +14,29 @@ import (
 // verbs words the parts of a change in one language.
 type verbs struct {
 	image, rename, set, enable, unset, when, and, then string
+	add, run, drop                                     string
 }
 
 var (
-	english = verbs{"move to %s", "rename %s to %s", "set %s to %s", "turn on %s", "remove %s", " where %s", ", ", "; "}
-	chinese = verbs{"镜像更新为 %s", "将 %s 重命名为 %s", "将 %s 设为 %s", "启用 %s", "移除 %s", "（条件：%s）", "，", "；"}
+	english = verbs{"move to %s", "rename %s to %s", "set %s to %s", "turn on %s", "remove %s", " where %s", ", ", "; ",
+		"add %s", "run %s at %s", "drop %s"}
+	chinese = verbs{"镜像更新为 %s", "将 %s 重命名为 %s", "将 %s 设为 %s", "启用 %s", "移除 %s", "（条件：%s）", "，", "；",
+		"新增 %s", "%s 的并发设为 %s", "移除 %s"}
 )
 
 func (v verbs) of(c tuner.Change) string {
 	var parts []string
 	add := func(format string, args ...any) { parts = append(parts, fmt.Sprintf(format, args...)) }
+	if c.New != nil {
+		add(v.add, c.New.Key)
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Rows)) {
+		if loads := c.Rows[name]; len(loads) > 0 {
+			add(v.run, name, tuner.LoadsText(loads))
+		} else {
+			add(v.drop, name)
+		}
+	}
 	if c.Image != "" {
 		image, _, _ := strings.Cut(c.Image, "@")
 		add(v.image, image)

@@ -43,6 +43,8 @@ type ChangeJSON struct {
 	Rename   map[string]string `json:"rename"`
 	When     string            `json:"when"`
 	Parts    []tuner.Part      `json:"parts,omitempty"`
+	Rows     tuner.Rows        `json:"rows,omitempty"`
+	New      *tuner.Addition   `json:"new,omitempty"`
 }
 
 // List returns a slice that is [] in JSON where s would be null.
@@ -57,7 +59,8 @@ func Object[K comparable, V any](m map[K]V) map[K]V {
 
 // NewChangeJSON fills in every key of a change.
 func NewChangeJSON(c tuner.Change) ChangeJSON {
-	return ChangeJSON{c.Image, Object(c.Set), List(c.Unset), Object(c.Env), List(c.UnsetEnv), Object(c.Rename), c.When.String(), c.Parts}
+	return ChangeJSON{c.Image, Object(c.Set), List(c.Unset), Object(c.Env), List(c.UnsetEnv), Object(c.Rename), c.When.String(),
+		c.Parts, c.Rows, c.New}
 }
 
 // NewAttemptJSON fills in every key of an attempt.

@@ -96,17 +96,22 @@ func readChangelog(tree fs.FS, name string) (file, error) {
 
 // logChange appends the edit's entry to the changelog.
 func (ed *edit) logChange(changed []*recipe, link seam.PullLink) error {
-	name := ed.changelog()
-	f, err := readChangelog(ed.tree, name)
-	if err != nil {
-		return err
-	}
-	e := logEntry{description: ed.description(changed), link: linkFor(link, f.text)}
+	e := logEntry{description: ed.description(changed)}
 	for _, key := range ed.admitted() {
 		if ed.change.Image == "" || editsSettings(ed.change) || slices.ContainsFunc(changed, func(rec *recipe) bool { return rec.key == key }) {
 			e.keys = append(e.keys, string(key))
 		}
 	}
+	return ed.appendEntry(e, link)
+}
+
+func (ed *edit) appendEntry(e logEntry, link seam.PullLink) error {
+	name := ed.changelog()
+	f, err := readChangelog(ed.tree, name)
+	if err != nil {
+		return err
+	}
+	e.link = linkFor(link, f.text)
 	history := absorb(&e, f.text)
 	for len(history) > 0 && !bytes.HasSuffix(history, []byte("\n\n")) {
 		history = append(slices.Clip(history), '\n')

@@ -13,6 +13,7 @@ import (
 	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/yamlfile"
 	"nightjar/tuner"
+	rows "nightjar/tuner/layout"
 )
 
 // Edit applies a change to some recipes, and to every other that shares an
@@ -25,27 +26,44 @@ func (Format) Edit(tree fs.FS, keys []tuner.Key, change tuner.Change, link seam.
 	if err != nil {
 		return seam.Edit{}, err
 	}
-	ed := &edit{repository: r, change: change}
 	for _, key := range keys {
 		if r.entries[key] == nil {
 			return seam.Edit{}, input.Errorf("there is no recipe %q; did you mean %q?", key, input.Nearest(string(key), r.keys()))
 		}
+	}
+	if own, _ := rows.Split(r.pointsOf(keys), change); !own.Empty() || change.New != nil {
+		return newStages(r).edit(keys, change, link)
+	}
+	ed, changed, err := r.editSettings(keys, change)
+	if err == nil && len(ed.files) > 0 {
+		err = ed.logChange(changed, link)
+	}
+	if err != nil {
+		return seam.Edit{}, err
+	}
+	return seam.Edit{Files: ed.files, Keys: ed.admitted()}, nil
+}
+
+// editSettings changes the image, the flags and the environment, and returns the recipes that then run differently.
+func (r *repository) editSettings(keys []tuner.Key, change tuner.Change) (ed *edit, changed []*recipe, err error) {
+	ed = &edit{repository: r, change: change}
+	for _, key := range keys {
 		if err := ed.admit(key); err != nil {
-			return seam.Edit{}, err
+			return nil, nil, err
 		}
 	}
 	ed.change = ed.change.Each(func(c tuner.Change) tuner.Change {
 		return deploy.SpellOff(deploy.PlainChange(c, ed.plainName), ed.turnOff)
 	})
 	if err := ed.checkConditions(); err != nil {
-		return seam.Edit{}, err
+		return nil, nil, err
 	}
 	for grown := true; grown; {
 		if err = ed.apply(); err == nil {
 			grown, err = ed.admitSharers()
 		}
 		if err != nil {
-			return seam.Edit{}, err
+			return nil, nil, err
 		}
 	}
 	moves, err := ed.followDepth()
@@ -53,19 +71,12 @@ func (Format) Edit(tree fs.FS, keys []tuner.Key, change tuner.Change, link seam.
 		err = ed.apply()
 	}
 	if err != nil {
-		return seam.Edit{}, err
+		return nil, nil, err
 	}
-	if len(ed.files) == 0 {
-		return seam.Edit{Files: ed.files, Keys: ed.admitted()}, nil
+	if len(ed.files) > 0 {
+		changed, err = ed.readBack()
 	}
-	changed, err := ed.readBack()
-	if err == nil {
-		err = ed.logChange(changed, link)
-	}
-	if err != nil {
-		return seam.Edit{}, err
-	}
-	return seam.Edit{Files: ed.files, Keys: ed.admitted()}, nil
+	return ed, changed, err
 }
 
 // edit is a change on its way into a tree.

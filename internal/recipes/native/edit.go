@@ -18,7 +18,10 @@ import (
 
 // Edit applies a change, and reads the recipes back to prove that it did that
 // and no more. Native recipes keep no changelog, so the link is not used.
-func (Format) Edit(tree fs.FS, keys []tuner.Key, change tuner.Change, _ seam.PullLink) (seam.Edit, error) {
+func (f Format) Edit(tree fs.FS, keys []tuner.Key, change tuner.Change, _ seam.PullLink) (seam.Edit, error) {
+	if change.New != nil {
+		return f.add(tree, keys, change)
+	}
 	edited := map[string][]byte{}
 	rd := newReader(render.Edited{Base: tree, Files: edited})
 	rd.edited = edited
@@ -33,6 +36,9 @@ func (Format) Edit(tree fs.FS, keys []tuner.Key, change tuner.Change, _ seam.Pul
 	}
 	for _, key := range keys {
 		if err := rd.editInSteps(key, change); err != nil {
+			return seam.Edit{}, err
+		}
+		if err := rd.editRows(key, change.Rows); err != nil {
 			return seam.Edit{}, err
 		}
 	}

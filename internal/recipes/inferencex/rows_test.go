@@ -1,0 +1,149 @@
+package inferencex_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"nightjar/agent/seam"
+	"nightjar/internal/input"
+	"nightjar/internal/recipes/inferencex"
+	"nightjar/internal/test/inferencextest"
+	"nightjar/tuner"
+)
+
+// editCleanly makes a change that must pass lint, and leave every recipe but one as it was.
+func editCleanly(t *testing.T, before repo, key, changed tuner.Key, change tuner.Change) (repo, tuner.Recipe) {
+	t.Helper()
+	link := seam.PullLink{Number: 13}
+	after, _ := before.edit(t, change, link, key)
+	if found, err := (inferencex.Format{}).Lint(before.tree(), after.tree(), link); len(found) > 0 || err != nil {
+		t.Errorf("lint: %v %v", found, err)
+	}
+	recipes := read(t, after.tree())
+	for other, r := range read(t, before.tree()) {
+		if other != changed && recipes[other].Fingerprint != r.Fingerprint {
+			t.Errorf("%s has changed too", other)
+		}
+	}
+	if len(recipes[changed].Problems) > 0 {
+		t.Error(recipes[changed].Problems)
+	}
+	return after, recipes[changed]
+}
+
+func holds(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if lacking, negated := strings.CutPrefix(part, "!"); strings.Contains(text, lacking) == negated {
+			t.Errorf("want %q in:\n%s", part, text)
+		}
+	}
+}
+
+func TestRowsAreEditedInStepWithTheirFiles(t *testing.T) {
+	t.Parallel()
+	scripts, newest := repo(inferencextest.Files()), repo(inferencextest.Newest())
+	for name, test := range map[string]struct {
+		files  repo
+		key    tuner.Key
+		change tuner.Change
+		want   []string
+	}{
+		"a range grows": {scripts, "dsr1-fp8-mi325x-sglang", tuner.Change{Rows: tuner.Rows{"8k1k": {4, 8, 16, 32, 64, 128}}},
+			[]string{"\n+      - { tp: 8, conc-start: 4, conc-end: 128 }\n", "!.sh"}},
+		"half the GPUs, half the loads": {scripts, "dsr1-fp8-mi325x-sglang", tuner.Change{Set: pairs("tp", "4")},
+			[]string{"\n+      - { tp: 4, conc-start: 2, conc-end: 32 }\n", "!.sh"}},
+		"a row goes": {scripts, "dsr1-fp8-mi355x-sglang", tuner.Change{Rows: tuner.Rows{"8k1k/tp4": {}}},
+			[]string{"\n-      - { tp: 4, conc-list: [32, 64] }\n", "!\n+"}},
+		"a workload goes": {scripts, "dsr1-fp8-mi355x-sglang", tuner.Change{Rows: tuner.Rows{"1k1k": {}}},
+			[]string{"\n-    - isl: 1024\n", "!\n+"}},
+		"a workload comes": {scripts, "dsr1-fp8-mi325x-sglang-mtp", tuner.Change{Rows: tuner.Rows{"1k1k": {4, 8}}},
+			[]string{"isl: 1024", "1k1k/tp8/mtp/c8"}},
+		"the script learns a layout": {scripts, "dsr1-fp8-mi325x-sglang", tuner.Change{Rows: tuner.Rows{"tp8-ep8-dpa": {128, 256}}},
+			[]string{"dp-attn: true", "--enable-dp-attention", "$DP_ATTENTION", "$EP_SIZE", "8k1k/tp8-ep8-dpa/c256", "8k1k/tp8/c64"}},
+		"a load gets a variant": {newest, "fragment", tuner.Change{Rows: tuner.Rows{"8k1k/tp4": {32, 64, 128}}},
+			[]string{"+override_8k1k_tp4_c128:", "cuda-graph-max-bs: 128"}},
+		"a layout takes over a variant": {newest, "fragment", tuner.Change{Set: pairs("tp", "2"), When: when("tp=4")},
+			[]string{"tensor-parallel-size: 2", "-zip_override_tp4:", "8k1k/tp2/c16"}},
+		"several nodes": {scripts, "dsv4-fp4-gb200-dynamo-sglang-mtp", tuner.Change{Rows: tuner.Rows{"8k1k/tp4+2xtp8/mtp": {8, 16, 32}}},
+			[]string{"conc-list: [8, 16, 32]"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			after, r := editCleanly(t, test.files, test.key, test.key, test.change)
+			holds(t, diff(test.files, after)+fmt.Sprint(tuner.IDs(r.Points)), test.want...)
+			if _, again := after.edit(t, tuner.Change{Rows: tuner.Rows{r.Points[0].Row(): loadsOf(r, r.Points[0].Row())}}, seam.PullLink{}, test.key); len(again.Files) > 0 {
+				t.Error("a row that is so already is written again")
+			}
+		})
+	}
+}
+
+func loadsOf(r tuner.Recipe, row string) (loads []int) {
+	for _, p := range r.Points {
+		if p.Row() == row {
+			loads = append(loads, p.Conc)
+		}
+	}
+	return loads
+}
+
+func TestNewTwinTakesAfterALikePair(t *testing.T) {
+	t.Parallel()
+	before := repo(inferencextest.Files())
+	const key = "dsr1-fp8-mi355x-sglang-mtp"
+	change := tuner.Change{New: &tuner.Addition{Key: key}, Set: pairs("page-size", "16")}
+	after, r := editCleanly(t, before, "dsr1-fp8-mi355x-sglang", key, change)
+	for _, p := range r.Points {
+		if args := r.At(p.ID()).Args; p.Speculation != "mtp" || args["speculative-algorithm"] == "" || args["page-size"] != "16" {
+			t.Errorf("%s has %v", p.ID(), args)
+		}
+	}
+	holds(t, after[after.path(t, "dsr1_fp8_mi355x_mtp.sh")], "--use-chat-template")
+	holds(t, strings.TrimPrefix(after[changelog], before[changelog]), "- "+key+"\n", "like dsr1-fp8-mi325x-sglang-mtp", "/pull/13\n")
+}
+
+func TestNewOnOtherHardwareTakesItsRunnerAndImage(t *testing.T) {
+	t.Parallel()
+	const key = "dsv4-fp4-mi325x-sglang"
+	_, r := editCleanly(t, inferencextest.Files(), "dsv4-fp4-mi355x-sglang", key, tuner.Change{New: &tuner.Addition{Key: key}})
+	holds(t, fmt.Sprint(r.Pool, " ", r.Image, r.Files), "mi325x lmsysorg/sglang:v0.5.12-rocm700-mi30x", "dsv4_fp4_mi325x_sglang.sh")
+}
+
+func TestNewCopiesSrtSlurmFiles(t *testing.T) {
+	t.Parallel()
+	add := tuner.Change{New: &tuner.Addition{Key: "fragment-mtp", Like: "complete"}}
+	_, r := editCleanly(t, inferencextest.Newest(), "fragment", "fragment-mtp", add)
+	holds(t, fmt.Sprint(r.Files, tuner.IDs(r.Points), r.Settings), "8k1k-mtp.yaml", "8k1k/tp4/mtp/c64", "speculative-algorithm")
+
+	const from, key = "dsv4-fp4-gb200-dynamo-sglang-mtp", "dsv4-fp4-gb200-dynamo-sglang-mtp-paged"
+	add = tuner.Change{New: &tuner.Addition{Key: key}, Set: pairs("page-size", "16")}
+	_, r = editCleanly(t, inferencextest.Files(), from, key, add)
+	holds(t, fmt.Sprint(r.Files, r.Settings), "latency-paged.yaml", "page-size:16")
+}
+
+func TestRowsAndNewRefuse(t *testing.T) {
+	t.Parallel()
+	add := func(key, like tuner.Key) *tuner.Addition { return &tuner.Addition{Key: key, Like: like} }
+	for want, change := range map[string]tuner.Change{
+		"no point":          {Rows: tuner.Rows{"1k1k": {}, "8k1k": {}}},
+		"no row tp2":        {Rows: tuner.Rows{"tp2": {}}},
+		"names no row":      {Rows: tuner.Rows{"8k1k/pt4": {4}}},
+		"a node has 8":      {Set: pairs("tp", "16")},
+		"must divide":       {Set: pairs("ep", "3")},
+		"picks other":       {Set: pairs("tp", "2", "page-size", "16"), When: when("tp=4")},
+		"already":           {New: add("dsr1-fp8-mi325x-sglang", "")},
+		"not a key":         {New: add("a: b", "")},
+		"not its own":       {New: add("dsr1-fp8-mi355x-sglang-paged", ""), Set: pairs("page-size", "16")},
+		"runner and image":  {New: add("dsr1-fp8-mi999x-sglang", "")},
+		"which weights":     {New: add("dsr1-int4-mi355x-sglang", "")},
+		"whose flags":       {New: add("dsr1-fp8-mi355x-vllm", "")},
+		"no other recipe":   {New: add("dsr1-fp8-mi355x-sglang-mtp", "nope")},
+		"no speculation th": {New: add("dsr1-fp8-mi355x-sglang-mtp", "dsr1-fp8-mi325x-sglang")},
+	} {
+		_, err := inferencex.Format{}.Edit(repo(inferencextest.Files()).tree(), []tuner.Key{"dsr1-fp8-mi355x-sglang"}, change, seam.PullLink{})
+		if !input.IsError(err) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", change, err, want)
+		}
+	}
+}
