@@ -105,13 +105,13 @@ func (a *Attempt) recheck(s *store.Subject) Action {
 
 // JudgeSweep holds the repository's own sweep of a recipe against the candidate's
 // rounds. It returns what keeps the sweep from passing, if anything.
-func (a *Attempt) JudgeSweep(r tuner.Recipe, result tuner.LaunchResult) (problem string) {
+func (a *Attempt) JudgeSweep(t *store.Trial, r tuner.Recipe, result tuner.LaunchResult) (problem string) {
 	if result.Failure != nil {
 		return result.Failure.Detail
 	}
 	config := a.World.Config
-	rounds := tuner.Official{Source: "Nightjar's rounds", Rows: rowsOf(a.Latest().Trial(r.Key), tuner.Candidate)}
-	b := judge.CheckBaseline(r, rounds, [][]tuner.Measurement{result.Measurements}, a.Subject(r.Key).Noise, config.Official)
+	rounds := tuner.Official{Source: "Nightjar's rounds", Rows: rowsOf(t, tuner.Candidate)}
+	b := judge.CheckBaseline(r, rounds, [][]tuner.Measurement{result.Measurements}, a.Subject(t.Key).Noise, config.Official)
 	if b.State == judge.BaselineDoubtful || b.State == judge.BaselineDrift {
 		return fmt.Sprintf("Its figures for %s are not those of the candidate's rounds.", r.Key)
 	}
@@ -120,7 +120,10 @@ func (a *Attempt) JudgeSweep(r tuner.Recipe, result tuner.LaunchResult) (problem
 	}
 	// Without scores of the control's own, the sweep's are held to the floor alone.
 	swept := []tuner.LaunchResult{result}
-	control, candidate := a.results(r.Key)
+	control, candidate := a.results(t.Key)
+	if !t.Pairing.Identical() {
+		control = judge.AlignScores(t.Pairing, control, candidate)
+	}
 	if !slices.ContainsFunc(control, func(l tuner.LaunchResult) bool { return len(l.Scores) > 0 }) {
 		control = swept
 	}

@@ -17,7 +17,7 @@ func firstCandidate(recipes []tuner.Recipe, asked tuner.Change) *store.Pending {
 		return nil
 	}
 	bumps := slices.ContainsFunc(recipes, func(r tuner.Recipe) bool { return asked.Image != "" && asked.Image != r.Image })
-	if tuning, move := splitChange(asked); bumps && !tuning.Empty() {
+	if tuning, move := splitChange(asked); bumps && !tuning.Empty() && asked.New == nil {
 		return &store.Pending{Change: move, Deferred: tuning, Origin: store.FromRequest}
 	}
 	return &store.Pending{Change: asked, Origin: store.FromRequest}
@@ -25,13 +25,13 @@ func firstCandidate(recipes []tuner.Recipe, asked tuner.Change) *store.Pending {
 
 // splitChange parts the values that a change tunes from the move to an image, with what that renames and removes.
 func splitChange(c tuner.Change) (tuning, move tuner.Change) {
-	tuning = tuner.Change{Set: c.Set, Env: c.Env, When: c.When, Parts: c.Parts}
+	tuning = tuner.Change{Set: c.Set, Env: c.Env, When: c.When, Parts: c.Parts, Rows: c.Rows}
 	move = tuner.Change{Image: c.Image, Rename: c.Rename, Unset: c.Unset, UnsetEnv: c.UnsetEnv}
 	return tuning, move
 }
 
 // isBump reports whether a candidate differs from its control in the image.
-func isBump(c store.Pending) bool { return c.Over == 0 && c.Change.Image != "" }
+func isBump(c store.Pending) bool { return c.Over == 0 && c.Change.Image != "" && c.Change.New == nil }
 
 // tryDeferred sets the flags that waited for a bump against it, now that it has passed.
 func (a *Attempt) tryDeferred() {

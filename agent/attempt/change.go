@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"nightjar/internal/input"
 	"nightjar/internal/list"
 	"nightjar/store"
 	"nightjar/tuner"
@@ -42,20 +41,20 @@ func (k change) begin(a *Attempt, p Prepared) {
 	next.Change = p.Change
 	c := store.Candidate{Pending: next, Base: a.Base, Commit: p.Commit, Diff: p.Diff, Cautions: p.Cautions}
 	for _, s := range a.Subjects {
-		after, affected := p.After[s.Recipe.Key]
-		if !affected || after.Fingerprint == s.Recipe.Fingerprint {
+		after, affected := candidateOf(s, p)
+		if !affected {
 			continue
 		}
 		m := tuner.NewMatch(s.Recipe, after)
 		err := a.compareServers(&c, m)
-		if err == nil && len(m.Pairs) == 0 {
-			err = input.Errorf("none of its loads gives a whole number of users on the new GPUs; list heavier ones first")
+		if err == nil {
+			err = provable(m, c.Change)
 		}
 		if err != nil {
 			k.refuse(a, fmt.Sprintf("The change cannot be made to %s: %v", after.Key, err))
 			return
 		}
-		k.addTrial(a, &c, m, p.memory(after.Key))
+		k.addTrial(a, &c, m, p.memory(s.Recipe.Key))
 	}
 	if len(c.Trials) == 0 {
 		a.lose(store.ReasonEditRefused, "No point meets the condition %s.", c.Change.When)
@@ -91,7 +90,7 @@ func (change) addTrial(a *Attempt, c *store.Candidate, match tuner.Match, m stor
 		own, _ = splitChange(c.Change)
 	}
 	control.Points = list.Filter(before.Points, func(p tuner.Point) bool { return own.Alters(before, after, p) })
-	if len(control.Points) == 0 {
+	if len(control.Points) == 0 && match.Identical() {
 		return
 	}
 	t := store.Trial{
@@ -102,15 +101,16 @@ func (change) addTrial(a *Attempt, c *store.Candidate, match tuner.Match, m stor
 		Goal:        tuner.MustGain,
 		Tries:       m.Tries(before, c.Change),
 	}
-	if !match.Identical() {
-		pairSides(&t, match)
+	if !match.Identical() || match.New() {
+		pairRows(&t, match, own)
 		c.Cautions = list.AppendNew(c.Cautions, layoutCautions(match)...)
 	}
 	// A recipe that only shares a file with the one being tuned need not gain.
-	if own.Image != "" && after.Image != before.Image || !slices.Contains(a.Keys, before.Key) {
+	if own.Image != "" && after.Image != before.Image && !match.New() || !slices.Contains(a.Keys, before.Key) {
 		t.Goal = tuner.MustNotHarm
 	}
 	c.Trials = append(c.Trials, t)
+	c.Eval = c.Eval || match.Moved() || match.New()
 	c.Eval = c.Eval || own.Image != "" || knobs.TouchesNumerics(before, own, a.World.Knowledge)
 }
 
@@ -124,6 +124,14 @@ func (change) measure(a *Attempt) Action {
 		return nil
 	case a.baselineInDoubt() || !c.Settled() && !slices.ContainsFunc(c.Trials, func(t store.Trial) bool { return t.Sunk() }):
 		return a.nextJob(a.canaryOrRound)
+	case a.owesRows():
+		if action := a.forEachFree(a.measureRange); action != nil || a.Running() {
+			return action
+		}
+		a.Progress()
+		return nil
+	case a.rowsFail():
+		return nil
 	}
 	if a.endTrials() {
 		if c.Over == 0 {
@@ -135,7 +143,9 @@ func (change) measure(a *Attempt) Action {
 }
 
 func (change) settle(a *Attempt, s *store.Subject, j *store.Job) {
-	if j.Complete() {
+	if j.Purpose == tuner.ForRange {
+		a.tookRange(s, j)
+	} else if j.Complete() {
 		a.tookRound(s, j)
 	} else if !a.tookCutoff(s, j) && a.candidateFailed(s, j) {
 		a.repair(s, j)
@@ -193,7 +203,7 @@ func (change) narrow(a *Attempt, t *store.Trial) {
 	narrowed, ok := a.narrowed(t)
 	switch {
 	case t.Pairing.Moved():
-		a.lose(store.ReasonRegressed, "%s", t.Judgement.Why)
+		a.narrowRows(t)
 	case r.Uniform:
 		a.lose(store.ReasonRegressed, "%s The deployment runs with the same flags at every load, "+
 			"so the change cannot be limited to where it gains.", t.Judgement.Why)

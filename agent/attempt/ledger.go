@@ -26,7 +26,7 @@ func rowsOf(t *store.Trial, arm tuner.Arm) []tuner.OfficialRow {
 // EnterLedger records one arm of the latest candidate as what the merged recipe last measured.
 func (a *Attempt) EnterLedger(arm tuner.Arm) {
 	for i := range a.Latest().Trials {
-		if t := &a.Latest().Trials[i]; a.Subject(t.Key) != nil {
+		if t := &a.Latest().Trials[i]; a.Subject(t.Key) != nil && (arm == tuner.Control || !isAddition(t)) {
 			a.enterTrial(a.Subject(t.Key), t, arm)
 		}
 	}

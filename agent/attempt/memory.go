@@ -72,7 +72,8 @@ func (a *Attempt) rememberWin() {
 	c := a.Latest()
 	flags, _ := splitChange(c.Change)
 	for _, t := range c.Trials {
-		if t.Goal == tuner.MustGain && t.Passed() && t.Judgement.Gain != nil && !flags.Empty() {
+		if t.Goal == tuner.MustGain && t.Passed() && t.Judgement.Gain != nil && !flags.Empty() &&
+			t.Candidate.Recipe == nil {
 			win := knobs.Win{Recipe: a.Subject(t.Key).Recipe, Change: flags, Gain: t.Judgement.Gain.Value}
 			a.remember(t.Key, func(m *store.Memory) { m.Win = &win })
 		}
@@ -84,7 +85,9 @@ func (a *Attempt) rememberEnding() {
 	e := a.Ending
 	if e.State == store.Merged && a.Cleared() {
 		a.EnterLedger(tuner.Candidate)
-		a.learnMerged()
+		if a.Change().New == nil { // what a new recipe measured says nothing of its sibling
+			a.learnMerged()
+		}
 	}
 	if e.Reason == store.ReasonCancelled || e.Reason == store.ReasonClosedByMaintainer {
 		a.rememberAbandoned()

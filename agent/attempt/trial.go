@@ -11,6 +11,7 @@ import (
 	"nightjar/tuner"
 	"nightjar/tuner/judge"
 	"nightjar/tuner/knobs"
+	"nightjar/tuner/layout"
 )
 
 // A trial sets a candidate against its control on one recipe: rounds until the judge is done. opening.go has the first.
@@ -29,7 +30,11 @@ func (a *Attempt) compareServers(c *store.Candidate, m tuner.Match) error {
 	}
 	if proposed := len(a.Why) > 0; proposed {
 		k := a.World.Knowledge
-		if err := cmp.Or(knobs.SameGPUs(before, after, k), knobs.SameService(before, after, k)); err != nil {
+		hardware := knobs.SameGPUs(before, after, k)
+		if a.Kind == store.KindChange && a.Asked.Image == "" && !m.Identical() {
+			hardware = layout.Allowed(m)
+		}
+		if err := cmp.Or(hardware, knobs.SameService(before, after, k)); err != nil {
 			return err
 		}
 	}

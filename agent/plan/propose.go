@@ -32,6 +32,8 @@ func (p *pass) consider(ctx context.Context, r tuner.Recipe) {
 	}
 	p.costs[r.Key] = cost.Model{Recipe: r, Official: official, Timing: m.Timing[r.Hardware]}
 	if !p.bump(ctx, r) {
+		p.twin(r)
+		p.layouts(ctx, r)
 		p.tune(r)
 	}
 }

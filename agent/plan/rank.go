@@ -14,7 +14,8 @@ import (
 // rank orders the proposals, and counts the nights that each would take.
 func (p *pass) rank(ctx context.Context) {
 	budget, moved := store.NightlyBudget(p.Config.Budget), p.imagesMoved(ctx)
-	byKey := map[tuner.Key]Proposal{}
+	name := func(p cost.Proposal) string { return string(p.Recipes[0].Key) + " " + p.Change.String() }
+	byName := map[string]Proposal{}
 	var ranked []cost.Proposal
 	for _, proposal := range p.plan.Proposals {
 		// Its cheapest verdict fits the cap, which stops it short of the usual rounds.
@@ -36,11 +37,11 @@ func (p *pass) rank(ctx context.Context) {
 			proposal.Attempted = proposal.Attempted || !attempted.IsZero()
 			proposal.Idle = max(proposal.Idle, sinceLatest(p.Now(), attempted, updated))
 		}
-		byKey[proposal.Recipes[0].Key] = proposal
+		byName[name(proposal.Proposal)] = proposal
 		ranked = append(ranked, proposal.Proposal)
 	}
 	for i, r := range cost.Rank(ranked) {
-		p.plan.Proposals[i] = byKey[r.Recipes[0].Key]
+		p.plan.Proposals[i] = byName[name(r)]
 		p.plan.Proposals[i].Proposal = r
 	}
 }

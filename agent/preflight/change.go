@@ -15,6 +15,7 @@ import (
 	"nightjar/internal/report"
 	"nightjar/tuner"
 	"nightjar/tuner/knobs"
+	"nightjar/tuner/layout"
 )
 
 // Applied is a change made to a base.
@@ -35,14 +36,18 @@ func (f *Preflight) Apply(base *repo.Snapshot, recipes []tuner.Recipe, change tu
 		if a.Change.Image != "" {
 			a.Change, notes = knobs.Migrate(r, a.Change, f.Knowledge)
 		}
-		cautions, err := knobs.Vet(r, a.Change, f.Knowledge)
+		settings := a.Change
+		if base.Conventions.OwnHarness { // its rows state the layout, and its points show it
+			_, settings = layout.Split(r.Points, settings)
+		}
+		cautions, err := knobs.Vet(r, settings, f.Knowledge)
 		if err != nil {
 			return a, input.Errorf("%v", err)
 		}
 		a.Cautions = list.AppendNew(a.Cautions, slices.Concat(notes, cautions)...)
 	}
 	setsFlags := slices.ContainsFunc(a.Change.Steps(), func(p tuner.Part) bool { return len(p.Set) > 0 })
-	if setsFlags && slices.ContainsFunc(recipes, base.NeedsCookbook) {
+	if (setsFlags || change.New != nil) && slices.ContainsFunc(recipes, base.NeedsCookbook) {
 		a.Cautions = append(a.Cautions, repo.CookbookCaution)
 	}
 	a.Edit, err = base.Edit(tuner.Keys(recipes), a.Change, seam.PullLink{})

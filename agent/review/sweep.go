@@ -90,6 +90,9 @@ func (t turn) askSweep(apply func(*attempt.Attempt, []tuner.Recipe, seam.SweepSt
 	for _, trial := range t.a.Latest().Trials {
 		if s := t.a.Subject(trial.Key); s != nil {
 			r := s.Recipe
+			if own := trial.Candidate.Recipe; own != nil {
+				r = *own
+			}
 			r.Image = trial.Candidate.Image
 			recipes = append(recipes, r)
 		}
@@ -167,7 +170,7 @@ func problemOf(a *attempt.Attempt, recipes []tuner.Recipe, status seam.SweepStat
 		if i >= len(status.Launches) {
 			return fmt.Sprintf("It has no results for %s.", r.Key)
 		}
-		if problem := a.JudgeSweep(r, status.Launches[i]); problem != "" {
+		if problem := a.JudgeSweep(&a.Latest().Trials[i], r, status.Launches[i]); problem != "" {
 			return problem
 		}
 	}

@@ -18,6 +18,8 @@ func sides(o *store.Trial) (notes []string) {
 		notes = append(notes, "No point pairs with one of the base's, so the candidate is measured alone.")
 	case o.Alone:
 		notes = append(notes, "The recipe is new, and no sibling has a point to pair with, so it is measured alone.")
+	case o.Candidate.Recipe != nil && o.Candidate.Recipe.Key != o.Key:
+		notes = append(notes, fmt.Sprintf("The candidate is the new recipe %s, and %s is its control.", o.Candidate.Recipe.Key, o.Key))
 	case o.Control.Recipe != nil:
 		notes = append(notes, fmt.Sprintf("The recipe is new. Its control is its nearest sibling, %s.", o.Control.Recipe.Key))
 	}

@@ -19,6 +19,9 @@ type Proposal struct {
 	Knobs   []knobs.Knob
 	Hints   []tuner.Change
 	Behind  int // how many versions a bump crosses
+	// Promise, if set, is the gain that Why gives reason to expect of the change.
+	Promise policies.Fraction
+	Why     string
 	// Idle is the time since the recipe was last attempted or its image moved;
 	// 0 if unknown.
 	Idle      time.Duration
@@ -97,6 +100,8 @@ func (p *Proposal) score() {
 
 func (p Proposal) expectedGain() (float64, string) {
 	switch {
+	case p.Promise > 0:
+		return float64(p.Promise), p.Why
 	case p.Change.Image != "":
 		behind := max(p.Behind, 1)
 		why := "the image is " + tuner.Counted(behind, "version") + " behind"

@@ -1,11 +1,13 @@
 package inferencex
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 
@@ -69,7 +71,7 @@ func (s *stages) editRows(key tuner.Key, change tuner.Change) error {
 		}
 	}
 	err = s.rewriteYAML(old.master, func(root *yamlfile.Node) error { return writeRows(root.Get(string(key)), old.entry, want) })
-	if err != nil {
+	if err = cmp.Or(err, s.padRows(key)); err != nil {
 		return err
 	}
 	for other, e := range others {
@@ -243,4 +245,21 @@ func wholes(loads []int) yamlfile.Value {
 		values = append(values, whole(load))
 	}
 	return yamlfile.List(values...).Flow()
+}
+
+var tightRow = regexp.MustCompile(`^(\s*- \{)(\S.*\S)(\})$`)
+
+// padRows puts blanks inside the braces of an entry's rows, where they are new and the file has such.
+func (s *stages) padRows(key tuner.Key) error {
+	e := s.entries[key]
+	return s.rewrite(e.master, func(text []byte) ([]byte, error) {
+		lines := bytes.Split(text, []byte("\n"))
+		original, _ := readFile(s.base, e.master) // it has been read before
+		for _, r := range e.rows {
+			if line := lines[r.Line-1]; bytes.Contains(original.text, []byte("- { ")) && !bytes.Contains(original.text, line) {
+				lines[r.Line-1] = tightRow.ReplaceAll(line, []byte("$1 $2 $3"))
+			}
+		}
+		return bytes.Join(lines, []byte("\n")), nil
+	})
 }

@@ -61,7 +61,7 @@ func TestRowsAreEditedInStepWithTheirFiles(t *testing.T) {
 		"a workload comes": {scripts, "dsr1-fp8-mi325x-sglang-mtp", tuner.Change{Rows: tuner.Rows{"1k1k": {4, 8}}},
 			[]string{"isl: 1024", "1k1k/tp8/mtp/c8"}},
 		"the script learns a layout": {scripts, "dsr1-fp8-mi325x-sglang", tuner.Change{Rows: tuner.Rows{"tp8-ep8-dpa": {128, 256}}},
-			[]string{"dp-attn: true", "--enable-dp-attention", "$DP_ATTENTION", "$EP_SIZE", "8k1k/tp8-ep8-dpa/c256", "8k1k/tp8/c64"}},
+			[]string{"dp-attn: true", "--enable-dp-attention", "DP_ATTENTION", "EP_SIZE", "- { tp: 8, conc-start: 128", "8k1k/tp8-ep8-dpa/c256", "8k1k/tp8/c64"}},
 		"a load gets a variant": {newest, "fragment", tuner.Change{Rows: tuner.Rows{"8k1k/tp4": {32, 64, 128}}},
 			[]string{"+override_8k1k_tp4_c128:", "cuda-graph-max-bs: 128"}},
 		"a layout takes over a variant": {newest, "fragment", tuner.Change{Set: pairs("tp", "2"), When: when("tp=4")},
