@@ -71,7 +71,7 @@ func (w replay) prove(t *testing.T, r tuner.Recipe, change tuner.Change) (after 
 			return after, gain
 		}
 		var ok bool
-		if change, ok = layout.WhereItWins(r, j); !ok || !layout.Crosses(j) {
+		if change, ok = layout.WhereItWins(r, j); !ok || j.Verdict != tuner.Mixed {
 			break
 		}
 	}

@@ -229,6 +229,3 @@ func WhereItWins(r tuner.Recipe, j tuner.Judgement) (tuner.Change, bool) {
 	}
 	return tuner.Change{Rows: Moving(r.Points, moves)}, len(moves) > 0 && len(moves) < len(j.Points)
 }
-
-// Crosses reports whether a verdict leaves room for a layout to win at some of its points.
-func Crosses(j tuner.Judgement) bool { return j.Verdict == tuner.Mixed }
