@@ -26,7 +26,7 @@ var layers = [][]string{
 	{"policies/engines"},
 	{"tuner"},
 	{"tuner/stat", "tuner/capacity", "tuner/knobs", "tuner/search/bayes"},
-	{"tuner/judge", "tuner/cost"},
+	{"tuner/judge", "tuner/cost", "tuner/layout", "tuner/sibling"},
 	{"tuner/search", "tuner/bisect"},
 	{"store"},
 	{"internal/git", "internal/report"},

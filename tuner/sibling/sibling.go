@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"nightjar/internal/imageref"
 	"nightjar/internal/input"
 	"nightjar/internal/list"
 	"nightjar/policies/engines"
@@ -33,7 +34,7 @@ type Draft struct {
 var (
 	draftWord = regexp.MustCompile(`^(mtp\d*|eagle\d*|dspark)$`)
 	// Simulated acceptance goes with the draft that it is for.
-	draftSetting = regexp.MustCompile(`(?i)^(\w+\.)?(spec[-_]|speculative|num[-_]speculative|method$|model-draft|draft-)|` +
+	draftSetting = regexp.MustCompile(`(?i)^(prefill\.|decode\.)?(spec[-_]|speculative|num[-_]speculative|method$|model-draft|draft-)|` +
 		`^\$.*_(SPEC|SPECULATIVE|MTP|DRAFT|SIMULATE_ACC)(_|$)`)
 	draftModel = regexp.MustCompile(`(?i)(draft[-_]model|model-draft|speculative[-_]model)[\w-]*=|"model"|\.model=`)
 )
@@ -80,7 +81,7 @@ func Derive(add tuner.Addition, from tuner.Recipe, all []tuner.Recipe) (Draft, e
 		d.Twin = d.Twin || Speculates(donors[0]) && !Speculates(from)
 	}
 	if d.Hardware != from.Hardware {
-		d.settle(slices.Concat(donors, d.ranked(all)))
+		d.settle(from, slices.Concat(donors, d.ranked(all)))
 	}
 	if d.Twin {
 		donors = list.Filter(donors, func(r tuner.Recipe) bool { return !d.drafting(r).Empty() })
@@ -141,25 +142,30 @@ func stem(r tuner.Recipe) string {
 }
 
 // settle takes the pool and the image of the first recipe that runs the same stack on the draft's hardware.
-func (d *Draft) settle(others []tuner.Recipe) {
+// A build of its own for another model is no better than the sibling's image, where that can run: AMD's are for one GPU.
+func (d *Draft) settle(from tuner.Recipe, others []tuner.Recipe) {
 	for _, r := range others {
 		if strings.EqualFold(r.Hardware, d.Hardware) && r.Engine == d.Engine && r.Framework == d.Framework &&
 			r.Agentic() == d.Agentic() {
+			special := model(r) != model(d.Recipe) && imageref.Parse(r.Image).Repository != imageref.Parse(d.Image).Repository
+			if !special || onAMD(r) || onAMD(from) || r.Arch != from.Arch {
+				d.Needed.Image = r.Image
+			}
 			d.Neighbour = r.Key
 			d.Pool = r.Pool
 			d.Arch = r.Arch
-			d.Needed.Image = r.Image
 			return
 		}
 	}
 }
 
+func onAMD(r tuner.Recipe) bool { return strings.HasPrefix(strings.ToLower(r.Hardware), "mi") }
+
 // ranked orders recipes from the most like the draft.
 func (d *Draft) ranked(recipes []tuner.Recipe) []tuner.Recipe {
-	maker := func(r tuner.Recipe) bool { return strings.HasPrefix(r.Hardware, "mi") }
 	distance := func(r tuner.Recipe) (n int) {
 		for _, same := range []bool{
-			model(r) == model(d.Recipe), r.Framework == d.Framework, maker(r) == maker(d.Recipe),
+			model(r) == model(d.Recipe), r.Framework == d.Framework, onAMD(r) == onAMD(d.Recipe),
 			r.Precision == d.Precision, r.Hardware == d.Hardware, r.Image == d.Image,
 		} {
 			if n *= 2; !same {

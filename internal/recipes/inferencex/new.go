@@ -50,7 +50,7 @@ func (s *stages) add(from tuner.Key, change tuner.Change) error {
 		all[i] = tuner.Recipe{
 			Key: e.key, Engine: e.engine(), Image: e.field("image"), Model: e.field("model"), Family: e.field("model-prefix"),
 			Framework: e.field("framework"), Precision: e.field("precision"), Hardware: e.hardware(), Pool: e.field("runner"),
-			Points: e.points(), Benchmark: true,
+			Arch: s.arch(e), Points: e.points(), Benchmark: true,
 		}
 		all[i].Settings, all[i].ByPoint = layers(rec.served)
 	})
@@ -291,12 +291,12 @@ func (a *addition) check(before *repository) error {
 	return nil
 }
 
-// drafts is speculates for the flags of any role.
+// drafts is speculates for the flags of any role, and for ATOM's default depth.
 func (f flags) drafts() bool {
 	own := flags{}
 	for name, value := range f {
 		_, name = splitRole(name)
 		own[name] = value
 	}
-	return own.speculates()
+	return own.speculates() || own["method"] == "mtp"
 }

@@ -93,7 +93,9 @@ func TestHistoryTwinsAreWrittenBack(t *testing.T) {
 		findings, err := inferencex.Format{}.Lint(before.tree(), after.tree(), link)
 		got := read(t, after.only(func(k tuner.Key) bool { return k == key }).tree())[key]
 		plain := slices.ContainsFunc(got.Points, func(p tuner.Point) bool {
-			return p.Speculation == "" || !strings.Contains(strings.Join(slices.Collect(maps.Keys(got.At(p.ID()).Args)), " "), "speculative")
+			args := got.At(p.ID()).Args
+			drafts := strings.Contains(strings.Join(slices.Collect(maps.Keys(args)), " "), "speculative") || args["method"] == "mtp"
+			return p.Speculation == "" || !drafts
 		})
 		if err != nil || len(findings) > 0 || plain || len(got.Points) != len(from.Points) {
 			t.Errorf("%s is written wrongly: %v %v", key, findings, err)
