@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"io/fs"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -169,6 +170,15 @@ func (c *Container) flags() []deploy.Flag {
 	return c.Server.WithConfig(flags, filed)
 }
 
+const fromOutside = "from outside"
+
+// Known returns the settings whose values the repository holds, with secrets.
+func (c *Container) Known() tuner.Settings {
+	s := c.settings()
+	maps.DeleteFunc(s.Env, func(_, value string) bool { return value == fromOutside })
+	return s
+}
+
 // settings returns what is in force, with secrets.
 func (c *Container) settings() tuner.Settings {
 	s := tuner.Settings{Args: map[string]string{}, Env: map[string]string{}}
@@ -180,7 +190,7 @@ func (c *Container) settings() tuner.Settings {
 	variables, _ := c.Server.Environment(c.Doc.Get("env")).List() // a recipe reports the error
 	for _, v := range append(variables, c.Command().Variables()...) {
 		if s.Env[v.Name] = v.Value; v.Unknown {
-			s.Env[v.Name] = "from outside"
+			s.Env[v.Name] = fromOutside
 		}
 	}
 	return s

@@ -61,6 +61,7 @@ type reader struct {
 	datasets map[loadgen.Workload]checkedDataset
 
 	deployments map[string]*deployed.Deployment // by their source
+	renderers   *deployed.Renderers             // nil until a source of paths needs them
 	edited      map[string][]byte               // what an edit has made of the tree's files so far
 	together    []*deployed.Container           // those of the recipes that one edit is for
 }

@@ -98,6 +98,9 @@ func (r *recipe) read(rd *reader, name string) error {
 	if err := errors.Join(r.findSettings(), r.findTune()); err != nil {
 		return err
 	}
+	if err := r.checkPaths(rd); err != nil {
+		return err
+	}
 	r.summary.ImageUse = r.imageUse(rd)
 	r.summary.Serve = r.serveLine()
 	r.summary.Fingerprint, err = r.fingerprint(rd)

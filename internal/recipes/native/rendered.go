@@ -45,7 +45,7 @@ func deploymentOf(c *deployed.Container) *deployment {
 	return d
 }
 
-func (rd *reader) container(spec render.Source, workload, name string, at *yamlfile.Node) (*deployed.Container, error) {
+func (rd *reader) render(spec render.Source) (*deployed.Deployment, error) {
 	key := fmt.Sprintf("%q", spec)
 	if rd.deployments[key] == nil {
 		d, err := deployed.Read(rd.tree, spec)
@@ -54,7 +54,15 @@ func (rd *reader) container(spec render.Source, workload, name string, at *yamlf
 		}
 		rd.deployments[key] = d
 	}
-	c, err := rd.deployments[key].Pick(workload, name)
+	return rd.deployments[key], nil
+}
+
+func (rd *reader) container(spec render.Source, workload, name string, at *yamlfile.Node) (*deployed.Container, error) {
+	d, err := rd.render(spec)
+	if err != nil {
+		return nil, err
+	}
+	c, err := d.Pick(workload, name)
 	if err != nil {
 		return nil, at.Errorf("%v", err)
 	}

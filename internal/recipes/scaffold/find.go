@@ -25,9 +25,6 @@ const (
 	maxScript  = 128 << 10
 )
 
-// These folders hold what a team does not deploy.
-var skipped = []string{"node_modules", "vendor", "test", "tests", "testdata", "site-packages"}
-
 // looksLikeServer matches an engine's image, the command that starts one, or an object that stands for one.
 var looksLikeServer = regexp.MustCompile(`(?im)^[^#\n]*((image|repository|newName)"?:.*` +
 	`(vllm|sglang|llama.?cpp|tensorrt-llm|llm-d)|` +
@@ -95,7 +92,7 @@ func (s *survey) walk() {
 		case entries > maxEntries:
 			return fs.SkipAll
 		case entry == nil || name == ".":
-		case entry.IsDir() && (strings.HasPrefix(entry.Name(), ".") || slices.Contains(skipped, entry.Name())):
+		case entry.IsDir() && (strings.HasPrefix(entry.Name(), ".") || slices.Contains(deployed.Undeployed, entry.Name())):
 			return fs.SkipDir
 		case entry.Type().IsRegular():
 			s.look(name)
@@ -224,7 +221,7 @@ func (s *survey) findCharts() {
 				func(other string) bool { return within(name, other) })
 			beside := path.Dir(name) == chart && strings.Contains(path.Base(name), "values")
 			if (isServer || s.isSuspect(name)) && !s.isDefaults(name) && !foreign &&
-				(beside || fits(s.files[name], defaults, about)) {
+				(beside || deployed.Fits(s.files[name], defaults, about)) {
 				source.Files = []string{name}
 				found = s.add(source) || found
 			}
@@ -246,18 +243,6 @@ func (s *survey) findCharts() {
 // isDefaults reports whether a file is some chart's own values.
 func (s *survey) isDefaults(name string) bool {
 	return path.Base(name) == "values.yaml" && slices.Contains(s.charts, path.Dir(name))
-}
-
-// fits reports whether most of a file's keys are those of a chart's values or subcharts.
-func fits(values, defaults, about *yamlfile.File) bool {
-	entries := values.Root().Entries()
-	known := list.Filter(entries, func(entry *yamlfile.Node) bool {
-		return defaults.Root().Get(entry.Key()).Exists() ||
-			slices.ContainsFunc(about.Root().Get("dependencies").Items(), func(d *yamlfile.Node) bool {
-				return d.Get("name").Text() == entry.Key() || d.Get("alias").Text() == entry.Key()
-			})
-	})
-	return 2*len(known) > len(entries)
 }
 
 // findProjects drafts the Compose files that are not part of another. One that
