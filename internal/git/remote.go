@@ -30,7 +30,9 @@ var ErrNoRef = errors.New("the repository has no such branch")
 func (c *Clone) reach(ctx context.Context, args ...string) (string, error) {
 	settings := [][2]string{durable, {"core.hooksPath", os.DevNull}, {"core.logAllRefUpdates", "false"}, {"push.gpgSign", "false"},
 		{"push.pushOption", ""}, {"push.recurseSubmodules", "no"}, {"fetch.recurseSubmodules", "no"}, {"fetch.pruneTags", "false"}}
-	cl := call{args: args}
+	// The receiving end of a push to a folder would outlive git, and make a branch that is no longer wanted.
+	local := filepath.IsAbs(c.remote) || strings.HasPrefix(c.remote, "file://")
+	cl := call{args: args, family: local && args[0] == "push"}
 	if c.credentials != nil {
 		header, err := c.credentials(ctx)
 		if err != nil {

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/fstest"
 	"time"
@@ -83,6 +84,29 @@ func TestRefusalsCanBeRetried(t *testing.T) {
 	check(t, f.Push(ctx, second, branch))
 	for range 2 {
 		check(t, f.DeleteBranch(ctx, branch, second))
+	}
+	f.wantHead(branch, "")
+}
+
+func TestCancelledPushDoesNotLandLater(t *testing.T) {
+	t.Parallel()
+	f, pipe := newFixture(t, map[string]string{"a": "1"}), filepath.Join(t.TempDir(), "pipe")
+	check(t, syscall.Mkfifo(pipe, 0o600))
+	script(t, filepath.Join(f.repo, ".git", "hooks", "pre-receive"), "exec sleep 60 >'"+pipe+"'")
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	commit, pushed := f.commit(f.base, map[string]string{"a": "2"}), make(chan error)
+	go func() { pushed <- f.Push(ctx, commit, branch) }()
+
+	hook := must(os.Open(pipe)) // returns once the hook runs, and ends when it does
+	defer hook.Close()
+	cancel()
+	if err := <-pushed; !errors.Is(err, context.Canceled) {
+		t.Errorf("the push gave %v", err)
+	}
+	check(t, hook.SetReadDeadline(time.Now().Add(20*time.Second)))
+	if _, err := io.ReadAll(hook); err != nil {
+		t.Errorf("the hook outlives the push: %v", err)
 	}
 	f.wantHead(branch, "")
 }

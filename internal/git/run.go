@@ -31,6 +31,8 @@ type call struct {
 	stdin  []byte
 	stdout io.Writer // if nil, the output is returned
 	secret string    // kept out of errors
+	// family has all that git started stop with it. None of them can ask at the terminal then.
+	family bool
 }
 
 var urlUser = regexp.MustCompile(`://[^/\s]+@`)
@@ -63,6 +65,10 @@ func run(ctx context.Context, dir string, c call) (string, error) {
 	cmd.Env = slices.Concat(cmd.Env, []string{"GIT_TERMINAL_PROMPT=0", "LC_ALL=C"}, c.env)
 	// Asked to stop, git removes its locks; killed, it leaves them.
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	if c.family {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
+	}
 	cmd.WaitDelay = 5 * time.Second
 	var stdout, stderr bytes.Buffer
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(c.stdin), &stdout, &stderr
