@@ -42,6 +42,10 @@ func kindOf(name string) kind {
 		}
 		return token
 	}
+	// In lower case, a pass is more likely a compiler's.
+	if strings.HasSuffix(name, "_PASS") || strings.HasSuffix(name, "_PWD") {
+		return token
+	}
 	for _, ending := range keyEndings {
 		if _, ok := cutEnding(name, ending); ok {
 			return key

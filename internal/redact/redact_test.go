@@ -18,6 +18,7 @@ var spellings = []string{
 	`{"client_secret":"@@","n":1}`, `"x\napi-key: \"@@\"\n"`, "Namespace(api_key=['@@'], port=1)", "{'hf_token': '@@'}",
 	`os.environ["HF_TOKEN"] = "@@"`, "PIP_INDEX_URL=https://ci:@@@index.invalid/simple", "redis://:@@@cache:6379",
 	`-H "Authorization: Bearer @@"`, "GET /v1?access_token=@@ HTTP/1.1", "password: &shared @@",
+	"DB_PASS: @@", "MYSQL_PWD=@@ mysql",
 }
 
 func TestText_FindsEachSpelling(t *testing.T) {
@@ -37,6 +38,7 @@ func TestText_FindsShapes(t *testing.T) {
 	for _, text := range []string{
 		"saw ghp_" + body, "-hf_" + body, "sk-proj-" + body, "https://" + body + "@example.com",
 		"https://hooks.slack.com/services/T0/B0/" + body, "+-----BEGIN RSA PRIVATE KEY-----\n+" + body + "\n+" + body + "\n",
+		"https://example.com/m?X-Amz-Expires=60&X-Amz-Signature=" + body, "https://example.com/m?sig=%2B" + body + "%3D&sp=r",
 	} {
 		if got := redact.Text(text); strings.Contains(got, "Ab1") || !redact.Shaped(text) {
 			t.Errorf("%q became %q", text, got)
@@ -51,6 +53,7 @@ func TestText_SparesWhatIsNoCredential(t *testing.T) {
 		"--allow-credentials --port 8000", "time_per_output_token=0.01234567", "token_file: /etc/nightjar/token",
 		"secret: unknown key", "registry:5000/team/secret:v1.2.3-cu129", "https://user:$PASSWORD@example.com",
 		"sk-learn-style-recipe-for-h200", "api-key:\n  slots: 40000000", "http://127.0.0.1:8000/a@b",
+		"PWD=/home/team/recipes", "VLLM_FUSION_PASS=1", "post_grad_custom_post_pass: my.module", "signature=out-of-memory",
 	} {
 		if got := redact.Text(text); got != text {
 			t.Errorf("%q became %q", text, got)

@@ -31,6 +31,7 @@ var (
 		`(?:sk|nvapi)-[\w-]*[A-Za-z0-9]{16}[\w-]*|xox[a-z]-[\w-]{10,}|A[KS]IA[A-Z0-9]{16}\b|eyJ[\w-]{8,}\.eyJ[\w-]+\.[\w-]+)`)
 	urlPassword = regexp.MustCompile(`^://[^/\s:"\\]*:([^/\s"\\]+)@`)
 	urlToken    = regexp.MustCompile(`^://([\w-]{20,})@`)
+	signature   = regexp.MustCompile(`(?i)^(?:sig|(?:x-amz-|x-goog-)?signature)=([\w%+/=~.-]{8,})`)
 	webhook     = regexp.MustCompile(`^hooks\.slack\.com/services/(\w+/\w+/\w+)`)
 	privateKey  = regexp.MustCompile(`^-*BEGIN [A-Z ]*PRIVATE KEY-*((?:(?:\s|\\n)+[-+]?[ \t]*[A-Za-z0-9+/=]{16,})+)`)
 )
@@ -90,6 +91,8 @@ func shapeAt(text string, at, end int) (span, bool) {
 			return s, !isStandIn(text[s.from:s.to])
 		}
 		return match(urlToken, text, end)
+	case at > 0 && (text[at-1] == '?' || text[at-1] == '&') && signature.MatchString(text[at:]):
+		return match(signature, text, at)
 	case word == "hooks":
 		return match(webhook, text, at)
 	case strings.HasSuffix(word, "-BEGIN"):
