@@ -147,7 +147,7 @@ func (change) settle(a *Attempt, s *store.Subject, j *store.Job) {
 		a.tookRange(s, j)
 	} else if j.Complete() {
 		a.tookRound(s, j)
-	} else if !a.tookCutoff(s, j) && a.candidateFailed(s, j) {
+	} else if !a.tookCutoff(s, j) && a.candidateFailed(s, j) && !a.backOff(s, j) {
 		a.repair(s, j)
 	}
 }

@@ -94,17 +94,26 @@ func (a *Attempt) rowsFail() bool {
 	return false
 }
 
-// narrowRows proves a layout that crosses the recipe's own again, at only the loads where it wins.
-func (a *Attempt) narrowRows(t *store.Trial) {
-	c, r := a.Latest(), a.Subject(t.Key).Recipe
-	narrowed, ok := layout.WhereItWins(r, *t.Judgement)
-	if !ok || !statesRows(r) || !settingsOf(r, c.Change).Empty() || len(a.candidatesFrom(store.FromNarrowing)) >= maxNarrowings {
-		a.lose(store.ReasonRegressed, "%s", t.Judgement.Why)
-		return
+// tryRows proves a change of layout again at fewer of its loads, and reports whether it can.
+func (a *Attempt) tryRows(r tuner.Recipe, narrowed tuner.Change, note string) bool {
+	if !statesRows(r) || !settingsOf(r, a.Latest().Change).Empty() || len(a.candidatesFrom(store.FromNarrowing)) >= maxNarrowings {
+		return false
 	}
-	a.tryNext(store.Pending{
-		Change: narrowed,
-		Origin: store.FromNarrowing,
-		Note:   "The layouts cross, so each keeps the loads where it wins, and that is proved again.",
-	})
+	a.tryNext(store.Pending{Change: narrowed, Origin: store.FromNarrowing, Note: note})
+	return true
+}
+
+// narrowRows gives a layout that crosses the recipe's own only the loads where it wins.
+func (a *Attempt) narrowRows(t *store.Trial) {
+	r := a.Subject(t.Key).Recipe
+	narrowed, ok := layout.WhereItWins(r, *t.Judgement)
+	if !ok || !a.tryRows(r, narrowed, "The layouts cross, so each keeps the loads where it wins, and that is proved again.") {
+		a.lose(store.ReasonRegressed, "%s", t.Judgement.Why)
+	}
+}
+
+// backOff gives a layout that fails under some load only the lighter ones, and reports whether it has any.
+func (a *Attempt) backOff(s *store.Subject, j *store.Job) bool {
+	narrowed, ok := layout.Below(s.Recipe, a.Latest().Trial(s.Recipe.Key).Pairing.Pairs, j.Failure().Point)
+	return ok && a.tryRows(s.Recipe, narrowed, "The layout fails at "+string(j.Failure().Point)+", so it is tried at lighter loads only.")
 }

@@ -48,7 +48,7 @@ func (p *pass) layouts(ctx context.Context, r tuner.Recipe) {
 	switch {
 	case r.Resizable:
 		ideas = layout.ByFlags(r, siblings, p.Knowledge)
-	case p.base.Conventions.OwnHarness && !r.Points[0].MultiNode:
+	case p.base.Conventions.OwnHarness:
 		for _, s := range siblings {
 			if official, err := p.Baselines.Of(ctx, s, p.memories[s.Key]); err == nil { // they are only hints
 				published = append(published, official.Rows)

@@ -28,14 +28,15 @@ var fields = map[string]tuner.Field{
 }
 
 // Split parts a change to a recipe whose rows state its layout: what is made in the rows, and the rest.
-// The layout of several nodes is not made in the rows alone, so there its flags stay with the rest.
+// Of the layout of several nodes, only the numbers of workers are.
 func Split(points []tuner.Point, c tuner.Change) (rows, rest tuner.Change) {
 	rows.Rows = c.Rows
 	c.Rows = nil
-	if slices.ContainsFunc(points, func(p tuner.Point) bool { return p.MultiNode }) {
-		return rows, c
-	}
+	multiNode := slices.ContainsFunc(points, func(p tuner.Point) bool { return p.MultiNode })
 	stated := func(name, value string) bool {
+		if multiNode {
+			return name == prefillWorkers || name == decodeWorkers
+		}
 		return fields[strings.ReplaceAll(strings.ToLower(name), "_", "-")] != "" && !tuner.FollowsPoint(value)
 	}
 	for _, step := range c.Steps() {
@@ -68,11 +69,15 @@ func Apply(points []tuner.Point, rows tuner.Change) ([]tuner.Point, error) {
 			if !part.When.Holds(p) {
 				continue
 			}
-			w, err := withFlags(after[i].Workers, part.Set)
+			var err error
+			if p.MultiNode {
+				after[i], err = withWorkers(after[i], part.Set)
+			} else {
+				after[i].Workers, err = withFlags(after[i].Workers, part.Set)
+			}
 			if err != nil {
 				return nil, err
 			}
-			after[i].Workers = w
 			after[i] = after[i].AtShareOf(p)
 		}
 	}
@@ -178,6 +183,9 @@ func shapesOf(name string, points []tuner.Point) ([]tuner.Point, error) {
 	}
 	if len(own) > 0 {
 		return own, nil
+	}
+	if p, ok := inOtherRatio(name, points); ok {
+		return []tuner.Point{p}, nil
 	}
 	wrong := input.Errorf("%q names no row; write one as its points are named, less the load, such as %s",
 		name, nearest(name, points))

@@ -82,3 +82,22 @@ func TestADeploymentKeepsItsGPUs(t *testing.T) {
 		t.Error("a night may take fewer GPUs, but for a deployment's, and never more")
 	}
 }
+
+func TestASiblingShowsARatioOfPrefillToDecode(t *testing.T) {
+	ratio := func(prefill, decode, conc int) tuner.Point {
+		p := at(4, conc)
+		p.MultiNode = true
+		p.Workers.Count, p.Decode = prefill, tuner.Workers{Count: decode, TP: 4}
+		return p
+	}
+	r := tuner.Recipe{Points: []tuner.Point{ratio(2, 4, 96), ratio(2, 2, 512)}}
+	sibling := tuner.Recipe{Points: []tuner.Point{ratio(3, 3, 96), ratio(4, 4, 1024)}}
+	ideas := layout.Layouts(r, nil, []tuner.Recipe{sibling})
+	if got := changes(ideas); got != "[--row 1k1k/2xtp4+4xtp4=none --row 1k1k/3xtp4+3xtp4=96]" {
+		t.Fatalf("got %s", got)
+	}
+	after, err := layout.Apply(r.Points, ideas[0].Change)
+	if pairing := tuner.PairPoints(r.Points, after); err != nil || len(pairing.Pairs) != 2 || !pairing.Moved() {
+		t.Errorf("got %v, %v", after, err)
+	}
+}

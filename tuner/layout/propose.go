@@ -58,8 +58,9 @@ func onRay(p, q tuner.Point) bool {
 
 // relaid returns p on the layout of q, if that is on its ray and is another of the same kind.
 func relaid(p, q tuner.Point) (tuner.Point, bool) {
-	ok := onRay(p, q) && p.Offload == q.Offload && p.Workers != q.Workers && !p.MultiNode && !q.MultiNode
-	p.Workers, p.Conc = q.Workers, q.Conc
+	ok := onRay(p, q) && p.Offload == q.Offload && p.Shape == "" && (p.Workers != q.Workers || p.Decode != q.Decode) &&
+		(!p.MultiNode && !q.MultiNode || SameWorkers(p, q))
+	p.Workers, p.Decode, p.Conc = q.Workers, q.Decode, q.Conc
 	return p, ok && check(p.Workers) == nil
 }
 
@@ -68,7 +69,7 @@ func rateAt(rows []tuner.OfficialRow, p tuner.Point) (float64, bool) {
 	for _, row := range rows {
 		q := row.Point
 		if q.Speculation = p.Speculation; q == p && len(row.Ambiguous) == 0 && row.Metrics.Usable() {
-			return row.Metrics.Reading(policies.Throughput)
+			return row.Metrics.OverAllGPUs(q).Reading(policies.Throughput)
 		}
 	}
 	return 0, false
@@ -88,18 +89,25 @@ func shown(published [][]tuner.OfficialRow, move tuner.Pair) (float64, bool) {
 // Layouts lists other layouts for the rows of a benchmark, on its GPUs or fewer, the best founded first.
 // Published holds the recipe's own results and then its siblings', each by itself.
 func Layouts(r tuner.Recipe, published [][]tuner.OfficialRow, siblings []tuner.Recipe) []Idea {
-	// A ray that has two layouts already has been searched.
+	// A ray that has two layouts already has been searched. The loads of a multi-node row cannot part ways.
+	loads := rowsOf(r.Points)
 	open := list.Filter(r.Points, func(p tuner.Point) bool {
-		return len(list.Filter(r.Points, func(q tuner.Point) bool { return onRay(p, q) })) == 1
+		alone := len(list.Filter(r.Points, func(q tuner.Point) bool { return onRay(p, q) })) == 1
+		return alone && (!p.MultiNode || len(loads[p.Row()]) == 1)
 	})
 	most := mostGPUs(r.Points)
+	// A multi-node row is altered where it stands, so it stays within its own GPUs and meets no other row.
+	fits := func(p, q tuner.Point, moves []tuner.Pair) bool {
+		taken := loads[q.Row()] != nil || slices.ContainsFunc(moves, func(m tuner.Pair) bool { return m.Candidate.Row() == q.Row() })
+		return q.GPUs() <= most && (!p.MultiNode || q.GPUs() <= p.GPUs() && !taken)
+	}
 	var ideas []Idea
 	var moves []tuner.Pair
 	total := 0.0
 	for _, p := range open {
 		best, gain := p, leastGain
 		for _, row := range slices.Concat(published...) {
-			if q, ok := relaid(p, row.Point); ok && q.GPUs() <= most {
+			if q, ok := relaid(p, row.Point); ok && fits(p, q, moves) {
 				if g, _ := shown(published, tuner.Pair{Control: p, Candidate: q}); g > gain {
 					best, gain = q, g
 				}
@@ -119,11 +127,11 @@ func Layouts(r tuner.Recipe, published [][]tuner.OfficialRow, siblings []tuner.R
 		moves = nil
 		for _, p := range open {
 			theirs := list.Filter(s.Points, func(q tuner.Point) bool { return onRay(p, q) })
-			if len(theirs) == 0 || slices.ContainsFunc(theirs, func(q tuner.Point) bool { return q.Workers == p.Workers }) {
+			if len(theirs) == 0 || slices.ContainsFunc(theirs, func(q tuner.Point) bool { return q.Workers == p.Workers && q.Decode == p.Decode }) {
 				continue
 			}
 			q, ok := relaid(p, theirs[0])
-			if _, known := shown(published, tuner.Pair{Control: p, Candidate: q}); ok && !known && q.GPUs() <= most {
+			if _, known := shown(published, tuner.Pair{Control: p, Candidate: q}); ok && !known && fits(p, q, moves) {
 				moves = append(moves, tuner.Pair{Control: p, Candidate: q})
 			}
 		}
@@ -228,4 +236,17 @@ func WhereItWins(r tuner.Recipe, j tuner.Judgement) (tuner.Change, bool) {
 		}
 	}
 	return tuner.Change{Rows: Moving(r.Points, moves)}, len(moves) > 0 && len(moves) < len(j.Points)
+}
+
+// Below gives a layout that failed at one of its points only the lighter loads of that row, and its other rows.
+func Below(r tuner.Recipe, pairs []tuner.Pair, failed tuner.PointID) (tuner.Change, bool) {
+	i := slices.IndexFunc(pairs, func(p tuner.Pair) bool { return p.Moved() && p.Candidate.ID() == failed })
+	if i < 0 {
+		return tuner.Change{}, false
+	}
+	at := pairs[i].Candidate
+	moves := list.Filter(pairs, func(p tuner.Pair) bool {
+		return p.Moved() && (p.Candidate.Row() != at.Row() || p.Candidate.Conc < at.Conc)
+	})
+	return tuner.Change{Rows: Moving(r.Points, moves)}, len(moves) > 0
 }

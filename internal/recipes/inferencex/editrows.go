@@ -152,6 +152,21 @@ func writeRows(entry *yamlfile.Node, e *entry, want []tuner.Point) error {
 	var errs []error
 	reused := map[int]bool{}
 	for _, p := range fresh {
+		if p.MultiNode {
+			i := slices.IndexFunc(e.rows, func(r *row) bool {
+				q := r.points[0]
+				i := rowOf(q)
+				return len(loads[i]) == 0 && !reused[i] && q.Workload() == p.Workload() && q.Shape == p.Shape && rows.SameWorkers(q, p)
+			})
+			if i < 0 {
+				return entry.Errorf("%s can only take the place of a row with the same workers; drop that in the same change", p.Row())
+			}
+			reused[i] = true
+			errs = append(errs, setLoads(nodes[i], rows.Between(nil, want)[p.Row()]),
+				nodes[i].Get("prefill", "num-worker").Set(whole(max(p.Workers.Count, 1))),
+				nodes[i].Get("decode", "num-worker").Set(whole(max(p.Decode.Count, 1))))
+			continue
+		}
 		near := nearestPoint(before, p)
 		if near.Dataset != p.Dataset || near.Offload != p.Offload && p.Offload != "" {
 			return entry.Errorf("no row shows how to run %s; write the first of its kind by hand", p.Row())

@@ -21,7 +21,7 @@ import (
 func (s *stages) keepInStep(old *recipe) error {
 	steps := []func(*recipe) error{s.followInScript, s.addVariants, s.dropVariants}
 	if old.multiNode() {
-		steps = []func(*recipe) error{s.followLoads}
+		steps = []func(*recipe) error{s.followWorkers, s.followLoads}
 	}
 	for _, step := range steps {
 		if err := step(old); err != nil {
@@ -223,6 +223,51 @@ func (s *stages) dropVariants(old *recipe) error {
 		}
 	}
 	return nil
+}
+
+// followWorkers writes a row's new numbers of workers into its srt-slurm recipes, with the nodes that they take.
+func (s *stages) followWorkers(old *recipe) error {
+	known := rows.Between(nil, old.points())
+	for _, p := range s.recipe(old.key).served {
+		if known[p.Row()] != nil || p.Point != p.row.points[0] {
+			continue
+		}
+		if len(p.variants) == 0 || p.row.Get("num-nodes").Set() || slices.ContainsFunc(p.variants, (*variant).zipped) {
+			return refusal(fault{old.master, p.row.Line, "the nodes of this row are not in one srt-slurm recipe of its own; change them by hand"}, old.key)
+		}
+		for _, v := range p.variants {
+			for _, u := range usesOf(v.file, s.usersOf(v.file)) {
+				if u.selector() == v.selector() && len(u.points) > len(p.row.points) {
+					return refusal(fault{file: v.file, text: "other rows run this recipe too; make the change by hand"}, old.key)
+				}
+			}
+			if err := s.rewriteYAML(v.file, func(root *yamlfile.Node) error {
+				return writeWorkers(blockOf(root, v), v, p.Point, s.nodeSize(old.entry))
+			}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func writeWorkers(block *yamlfile.Node, v *variant, p tuner.Point, nodeSize int) error {
+	nodeSize = max(v.Get("resources", "gpus_per_node").Int(nodeSize), 1)
+	var errs []error
+	for i, w := range []tuner.Workers{p.Workers, p.Decode} {
+		role, count := []string{"prefill", "decode"}[i], max(w.Count, 1)
+		workers, nodes := []string{"resources", role + "_workers"}, []string{"resources", role + "_nodes"}
+		if v.Get("roles", role).Set() {
+			workers, nodes = []string{"roles", role, "workers"}, []string{"roles", role, "nodes"}
+		}
+		if v.Get(nodes...).Int(1) == 0 {
+			return block.Errorf("its roles share their nodes; make the change by hand")
+		}
+		if v.Get(workers...).Int(1) != count {
+			errs = append(errs, block.Get(workers...).Set(whole(count)), block.Get(nodes...).Set(whole((w.GPUs()+nodeSize-1)/nodeSize)))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 // followLoads writes a multi-node row's loads into its srt-slurm recipe, where that lists them too.

@@ -66,6 +66,9 @@ func TestRowsAreEditedInStepWithTheirFiles(t *testing.T) {
 			[]string{"+override_8k1k_tp4_c128:", "cuda-graph-max-bs: 128"}},
 		"a layout takes over a variant": {newest, "fragment", tuner.Change{Set: pairs("tp", "2"), When: when("tp=4")},
 			[]string{"tensor-parallel-size: 2", "-zip_override_tp4:", "8k1k/tp2/c16"}},
+		"more prefill for each decode": {scripts, "dsv4-fp4-gb200-dynamo-sglang-mtp",
+			tuner.Change{Set: pairs("prefill.num-worker", "3", "decode.num-worker", "1"), When: when("conc<=16")},
+			[]string{"+          num-worker: 3", "+  prefill_workers: 3", "+  prefill_nodes: 3", "+  decode_nodes: 2", "8k1k/3xtp4+tp8/mtp/c16"}},
 		"several nodes": {scripts, "dsv4-fp4-gb200-dynamo-sglang-mtp", tuner.Change{Rows: tuner.Rows{"8k1k/tp4+2xtp8/mtp": {8, 16, 32}}},
 			[]string{"conc-list: [8, 16, 32]"}},
 	} {

@@ -85,3 +85,22 @@ func TestRisingCurveIsExtendedOnlyOntoTheFrontier(t *testing.T) {
 		})
 	}
 }
+
+func TestLayoutThatFailsUnderLoadKeepsTheLighterOnes(t *testing.T) {
+	w := quiet(t)
+	w.searching(inferencextest.StaleSibling, func(p tuner.Point) float64 { return map[int]float64{4: 1.3, 8: 1}[p.GPUs()] })
+	w.Config.Tuning.Search = false
+	behave := w.Cluster.Behave
+	w.Cluster.Behave = func(t cluster.Trial, r *cluster.Result) {
+		if behave(t, r); t.Point.GPUs() == 4 && t.Point.Conc == 32 {
+			r.Failed = true
+		}
+	}
+	w.Submit(store.Request{
+		Action: store.ActionRun, By: "a test", Keys: []tuner.Key{inferencextest.StaleSibling},
+		Change: tuner.Change{Set: map[string]string{"tp": "4"}},
+	})
+	w.Await(1, store.InReview)
+	w.contains("the master", w.GitHub.File(w.pull(1).Head, master),
+		"- { tp: 8, conc-start: 64, conc-end: 64 }\n      - { tp: 4, conc-start: 2, conc-end: 16 }\n")
+}
