@@ -175,9 +175,10 @@ func diffLines(diff string) (lines []diffLine) {
 
 type resultView struct {
 	report.Result
-	Curves []*chart
-	Ticks  []tick
-	Points []pointView
+	Curves     []*chart
+	Capacities []report.Block
+	Ticks      []tick
+	Points     []pointView
 }
 
 type pointView struct {
@@ -186,7 +187,7 @@ type pointView struct {
 }
 
 func newResultView(r report.Result, e store.Evidence) resultView {
-	v := resultView{Result: r, Curves: curves(r.Judgement)}
+	v := resultView{Result: r, Curves: curves(r.Judgement), Capacities: capacities(r.Judgement)}
 	rounds := slices.DeleteFunc(slices.Clone(e.Jobs), func(j *store.Job) bool {
 		return j.Candidate != len(e.Attempt.Candidates) || j.Recipe.Key != r.Key || j.Purpose != tuner.ForProof || !j.Complete()
 	})

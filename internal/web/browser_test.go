@@ -208,7 +208,7 @@ func everyStateFitsItsWindow(t *testing.T, b browser) {
 		{"ordinary", ordinary, []string{"/", "/attempts/3"}},
 		{"running", running, []string{"/", "/attempts/2"}},
 		{"failed", failed, []string{"/", "/attempts/1"}},
-		{"kinds", kinds, []string{"/", "/plan", "/attempts/1", "/attempts/2", "/attempts/5", "/attempts/9"}},
+		{"kinds", kinds, []string{"/", "/plan", "/attempts/1", "/attempts/2", "/attempts/5", "/attempts/6", "/attempts/9"}},
 		{"crowded", crowded, []string{"/", "/attempts", "/nights", "/recipes", "/recipes/dsr1-fp8-h200-sglang"}},
 	} {
 		url := listen(t, state.site(t).Server)

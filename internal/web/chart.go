@@ -121,6 +121,7 @@ type dot struct {
 	place
 	Series          series
 	Label, Tip, URL string
+	Below           bool // where its label goes
 }
 
 func (c *chart) setY(y axis) {

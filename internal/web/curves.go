@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"nightjar/internal/report"
+	"nightjar/policies"
 	"nightjar/tuner"
 )
 
@@ -17,6 +18,9 @@ const (
 
 // curves plots each workload's throughput against its interactivity.
 func curves(j *tuner.Judgement) (charts []*chart) {
+	if j.Objective == policies.Capacity {
+		return nil // the one point of each workload is its lightest load, which says nothing of capacity
+	}
 	all := report.Curves(j)
 	for _, c := range all[:min(len(all), maxCurves)] {
 		if len(c.Rays) > maxDots {
@@ -46,6 +50,8 @@ func curve(of report.Curve) *chart {
 		report.Count(len(of.Rays), "point"), of.Title)
 	c.setY(y)
 	at := func(m *report.Mark) place { return place{x.at(m.X), 100 - y.at(m.Y)} }
+	// Where the arms' points differ, a load alone does not say which is meant.
+	layouts := slices.ContainsFunc(of.Rays, func(r report.Ray) bool { return r.Unpaired || moved(r) })
 	arms := map[series][]*report.Mark{}
 	add := func(m *report.Mark, arm, look series, labelled bool) {
 		if m == nil {
@@ -55,8 +61,9 @@ func curve(of report.Curve) *chart {
 		d := dot{place: at(m), Series: look, Tip: fmt.Sprintf("%s at %s: %s %s", look, id, report.Figure(m.Y), c.YLabel)}
 		if labelled && len(of.Rays) <= maxLabels {
 			d.Label = id[strings.LastIndex(id, "/")+1:]
-			if look != arm {
-				d.Label += " " + string(look)
+			if layouts {
+				d.Label = strings.TrimPrefix(id, m.Point.Workload()+"/")
+				d.Below = arm == controlSeries
 			}
 		}
 		c.Dots = append(c.Dots, d)
@@ -69,8 +76,8 @@ func curve(of report.Curve) *chart {
 			continue
 		}
 		controlLeads := r.Candidate == nil || r.Control != nil && r.Control.Y > r.Candidate.Y
-		add(r.Control, controlSeries, controlSeries, controlLeads)
-		add(r.Candidate, candidateSeries, candidateSeries, !controlLeads)
+		add(r.Control, controlSeries, controlSeries, controlLeads || moved(r))
+		add(r.Candidate, candidateSeries, candidateSeries, !controlLeads || moved(r))
 		if r.Control != nil && r.Candidate != nil {
 			c.Lines = append(c.Lines, line{at(r.Control), at(r.Candidate), pairSeries})
 		}
@@ -86,4 +93,30 @@ func curve(of report.Curve) *chart {
 		}
 	}
 	return c
+}
+
+func moved(r report.Ray) bool {
+	return r.Control != nil && r.Candidate != nil && r.Control.Point != r.Candidate.Point
+}
+
+// capacities sets each arm's capacity beside the loads between which it lies.
+func capacities(j *tuner.Judgement) []report.Block {
+	if j.Objective != policies.Capacity {
+		return nil
+	}
+	table := report.Block{Header: []string{"Workload", "Arm", "Capacity, output tok/s/GPU", "Load that passed", "Load that failed"}}
+	for _, r := range j.Points {
+		for _, arm := range []tuner.Arm{tuner.Control, tuner.Candidate} {
+			m := r.Of(arm).Metrics
+			if _, found := m[policies.Capacity]; !found {
+				continue
+			}
+			capacity, failed := "at least "+report.Figure(m[policies.Capacity]), "none"
+			if load, bracketed := m[policies.FailingLoad]; bracketed {
+				capacity, failed = report.Figure(m[policies.Capacity]), short(load)
+			}
+			table.Rows = append(table.Rows, []string{r.Point.Workload(), string(arm), capacity, short(m[policies.PassingLoad]), failed})
+		}
+	}
+	return []report.Block{table}
 }

@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"slices"
 
+	"nightjar/internal/report"
 	"nightjar/store"
 )
 
@@ -11,6 +12,7 @@ import (
 const (
 	labelWaiting  = "waiting"
 	labelRunning  = "running"
+	labelStuck    = "stuck"
 	labelToDecide = "to decide"
 	labelDrifted  = "drifted"
 )
@@ -24,6 +26,8 @@ func label(a store.Summary) string {
 		return string(a.Reason)
 	case a.Awaits != "":
 		return labelToDecide
+	case report.GroupOf(a) == report.Stuck:
+		return labelStuck
 	case a.State == store.Proposed:
 		return labelWaiting
 	case a.State == store.InReview || a.State.Finished():
@@ -62,7 +66,7 @@ func newFilters(query url.Values) (usual, rare []filter) {
 }
 
 var (
-	openLabels   = []string{labelWaiting, labelRunning, labelToDecide}
+	openLabels   = []string{labelWaiting, labelRunning, labelStuck, labelToDecide}
 	usualReasons = []store.Reason{
 		store.ReasonRegressed, store.ReasonNoGain, store.ReasonInconclusive, store.ReasonIncompatible,
 		store.ReasonInfrastructure, store.ReasonBaselineDrift, store.ReasonCancelled,

@@ -100,6 +100,7 @@ func startsANightBehindAProxy(t *testing.T, b browser) {
 	b.press("cancel")
 	b.sees("deletes the branch " + pull.Branch + ", whose change is proven")
 
+	run(b, chromedp.KeyEvent(kb.Escape))
 	run(b, chromedp.Click(chromedp.CSS("a.pull")))
 	b.until(`document.getElementById("report")`)
 	wantAll(t, b.text("main"), "git merge "+pull.Branch, "+  slots: 16")
@@ -144,6 +145,11 @@ func decidesAndFilters(t *testing.T, b browser) {
 	b.open(root + "/attempts/1")
 	wantAll(t, b.text(".found"), "v0.5.20", "last good", "v0.5.21", "first bad")
 	wantAll(t, b.text(".bisection"), "24 images", "10 images not launched", "broken")
+	b.open(root + "/attempts/2")
+	b.holds(`["tp8/c8", "tp4/c4", "tp8/c4", "tp4/c32"].every(s => [...document.querySelectorAll(".label")].some(e => e.textContent == s))`)
+	wantAll(t, b.text(".key"), "added", "lost")
+	b.open(root + "/attempts/6")
+	wantAll(t, b.text("#results-0"), "at least 336.0", "Load that failed")
 	b.open(root + "/attempts/4")
 	if runs := b.text(".runs"); !strings.Contains(runs, "cancelled") || strings.Contains(runs, "failed") {
 		t.Errorf("a cancelled run reads %q", runs)

@@ -20,6 +20,10 @@ const maxLabels = 12
 // roundByRound plots each arm's throughput in each round, to show the scatter
 // behind an interval. It is nil before the second round.
 func roundByRound(rounds []*store.Job, pairs []tuner.Pair) *chart {
+	metric := policies.Throughput
+	if len(rounds) > 0 && rounds[0].Capacity {
+		metric = policies.Capacity
+	}
 	// Later rounds may leave points out, so only those of every launch are averaged.
 	seen, launches := map[tuner.PointID]int{}, 0
 	// rates names a launch's throughputs by the control's points.
@@ -30,10 +34,10 @@ func roundByRound(rounds []*store.Job, pairs []tuner.Pair) *chart {
 				return p.Moved() && (p.Control == m.Point || p.Candidate == m.Point)
 			})
 			for _, p := range moved {
-				all[p.Control.ID()] = m.Metrics.OverAllGPUs(m.Point)[policies.Throughput]
+				all[p.Control.ID()] = m.Metrics.OverAllGPUs(m.Point)[metric]
 			}
 			if len(moved) == 0 {
-				all[m.Point.ID()] = m.Metrics[policies.Throughput]
+				all[m.Point.ID()] = m.Metrics[metric]
 			}
 		}
 		return all
@@ -66,7 +70,7 @@ func roundByRound(rounds []*store.Job, pairs []tuner.Pair) *chart {
 		}
 	}
 	y := newAxis(0.95*bottom, 1.04*top, 5)
-	c := &chart{Title: "Round by round", XLabel: "Round", YLabel: report.MetricName(policies.Throughput), Summary: "Each arm's throughput in each round."}
+	c := &chart{Title: "Round by round", XLabel: "Round", YLabel: report.MetricName(metric), Summary: "Each arm in each round."}
 	if c.setY(y); len(seen) > 1 {
 		c.YLabel += fmt.Sprintf(", geometric mean of %d points", len(seen))
 	}

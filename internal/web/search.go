@@ -94,7 +94,7 @@ func tried(e store.Evidence) (all []*triedView) {
 			for i, p := range j.Probes[:min(len(j.Probes), len(j.Status.Launches))] {
 				t := of(p.Change)
 				for _, m := range j.Status.Launches[i].Measurements {
-					if rate := cmp.Or(m.Metrics[policies.Throughput], m.Metrics[policies.TotalThroughput]); rate > 0 {
+					if rate := rateOf(m.Metrics); rate > 0 {
 						visit(t, run{m.Point.ID(), m.Length}, math.Log(rate))
 					}
 				}
@@ -132,6 +132,11 @@ func tried(e store.Evidence) (all []*triedView) {
 	}
 	slices.SortStableFunc(all, func(a, b *triedView) int { return cmp.Compare(b.rank(), a.rank()) })
 	return all
+}
+
+// rateOf returns a throughput: that at capacity, where it was sought.
+func rateOf(m tuner.Metrics) float64 {
+	return cmp.Or(m[policies.Capacity], m[policies.Throughput], m[policies.TotalThroughput])
 }
 
 func launchNote(f *tuner.Failure) string {

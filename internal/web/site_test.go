@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -70,7 +71,7 @@ var madeUpPlan = plan.Plan{
 	Skipped: []plan.Skip{{Key: "glm5-fp8-b200-sglang", Why: "the move to v0.5.8.post1 regressed, and the recipe has not changed since"}},
 }
 
-// kinds has a bisection, a change of layout, a drift, a cancelled attempt and a check, as attempts 1 to 5.
+// kinds has a bisection, a change of layout, a drift, a cancelled attempt, a check and a gain in capacity.
 func kinds(t testing.TB) *site {
 	bisected := storetest.Story{Gain: 0.021, Change: tuner.Change{Image: "lmsysorg/sglang:v0.5.20"}}.Evidence()
 	a := bisected.Attempt
@@ -107,11 +108,24 @@ func kinds(t testing.TB) *site {
 	drift.Attempt.Ending.Detail = longReason
 	cancelled := storetest.Story{Key: "kimik2-fp4-mi355x-sglang", Reason: store.ReasonCancelled}.Evidence()
 	cancelled.Jobs[0].Stopping = true
+	cancelled.Attempt.Ending.Detail, cancelled.Attempt.Ending.Excerpt = "Cancelled by the dashboard.", ""
 	check := storetest.Story{Key: "llama70b-fp8-h200-vllm", State: store.Checked, Gain: 0.03}.Evidence()
 	check.Attempt.Kind, check.Attempt.Head = store.KindCheck, "c0ffee0123456789"
 
+	capacity := storetest.Story{Key: "glm5-fp8-b200-sglang", Gain: 0.12, Points: []tuner.Point{j.Lost[0].Point}}.Evidence()
+	j = capacity.Attempt.Latest().Trials[0].Judgement
+	j.Objective = policies.Capacity
+	maps.Copy(j.Points[0].Control, tuner.Metrics{policies.Capacity: 300, policies.PassingLoad: 48, policies.FailingLoad: 56})
+	maps.Copy(j.Points[0].Candidate, tuner.Metrics{policies.Capacity: 336, policies.PassingLoad: 64})
+	for _, job := range capacity.Jobs {
+		job.Capacity = true
+		for _, l := range job.Status.Launches {
+			l.Measurements[0].Metrics[policies.Capacity] = 6 * l.Measurements[0].Metrics[policies.Throughput]
+		}
+	}
+
 	s := newSite(t)
-	night := storetest.Night(t, s.store, storetest.Start, bisected, paired, drift, cancelled, check)
+	night := storetest.Night(t, s.store, storetest.Start, bisected, paired, drift, cancelled, check, capacity)
 	night.Notes = []string{"Branch nightjar/dsr1-q7w2 belongs to no attempt in this state folder; merge it, or close its pull request."}
 	if err := s.store.Update(func(tx *store.Tx) error { tx.PutNight(night); return nil }); err != nil {
 		t.Fatal(err)
