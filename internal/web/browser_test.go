@@ -208,14 +208,19 @@ func everyStateFitsItsWindow(t *testing.T, b browser) {
 		{"ordinary", ordinary, []string{"/", "/attempts/3"}},
 		{"running", running, []string{"/", "/attempts/2"}},
 		{"failed", failed, []string{"/", "/attempts/1"}},
-		{"kinds", kinds, []string{"/", "/plan", "/attempts/1", "/attempts/2", "/attempts/5", "/attempts/6", "/attempts/9"}},
+		{"kinds", kinds, []string{
+			"/", "/plan", "/attempts/1", "/attempts/2", "/attempts/5/logs/1/1", "/attempts/6", "/attempts/9",
+		}},
 		{"crowded", crowded, []string{"/", "/attempts", "/nights", "/recipes", "/recipes/dsr1-fp8-h200-sglang"}},
 	} {
-		url := listen(t, state.site(t).Server)
-		for _, path := range state.paths {
-			run(b, chromedp.Navigate(url+path+"?token="+token))
-			b.fits(state.name + strings.ReplaceAll(path, "/", "-"))
-		}
+		t.Run(state.name, func(t *testing.T) {
+			b := browser{t, b.ctx}
+			url := listen(t, state.site(t).Server)
+			for _, path := range state.paths {
+				run(b, chromedp.Navigate(url+path+"?token="+token))
+				b.fits(state.name + strings.ReplaceAll(path, "/", "-"))
+			}
+		})
 	}
 }
 

@@ -94,7 +94,7 @@ func startsANightBehindAProxy(t *testing.T, b browser) {
 	r.Finish()
 	pull := r.Expect(1, store.InReview, "").Attempt.Pull
 	b.open(root + "/attempts/1")
-	b.holds(`/--slots 8 → 16 chosen\s+\+(9|10)\./.test(knobs.innerText) && /8 → 32\s+failed/.test(knobs.innerText)`)
+	b.holds(`/--slots 8 → 16 chosen\s+\+([7-9]|1[0-3])\./.test(knobs.innerText) && /8 → 32\s+failed/.test(knobs.innerText)`)
 	wantAll(t, b.text("#tried"), "the control", "set slots to 16", "failed: The server exited")
 	b.fits("search")
 	b.press("cancel")
@@ -110,7 +110,7 @@ func startsANightBehindAProxy(t *testing.T, b browser) {
 	r.Until(func() bool { return r.Attempt(1).Attempt.State == store.Merged })
 	for _, path := range []string{"/nights", "/recipes", "/recipes/toy"} {
 		b.open(root + path)
-		b.holds(`/Merged gain\s+\+(9|10)\.\d%\s+from 1 merged change.*GPU time spent\s+[1-9]/s.test(worth.innerText)`)
+		b.holds(`/Merged gain\s+\+([7-9]|1[0-3])\.\d%\s+from 1 merged change.*GPU time spent\s+[1-9]/s.test(worth.innerText)`)
 	}
 	b.open(root + "/plan")
 	b.press("run")

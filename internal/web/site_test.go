@@ -2,12 +2,15 @@ package web
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -111,6 +114,12 @@ func kinds(t testing.TB) *site {
 	cancelled.Attempt.Ending.Detail, cancelled.Attempt.Ending.Excerpt = "Cancelled by the dashboard.", ""
 	check := storetest.Story{Key: "llama70b-fp8-h200-vllm", State: store.Checked, Gain: 0.03}.Evidence()
 	check.Attempt.Kind, check.Attempt.Head = store.KindCheck, "c0ffee0123456789"
+	log := filepath.Join(t.TempDir(), string(check.Jobs[0].Key), "control.log")
+	check.Jobs[0].Status.Launches[0].Log = log
+	text := strings.Repeat("INFO Loading weights from /models/llama70b/model-00001-of-00030.safetensors\n", 5)
+	if err := errors.Join(os.Mkdir(filepath.Dir(log), 0o700), os.WriteFile(log, []byte(text), 0o600)); err != nil {
+		t.Fatal(err)
+	}
 
 	capacity := storetest.Story{Key: "glm5-fp8-b200-sglang", Gain: 0.12, Points: []tuner.Point{j.Lost[0].Point}}.Evidence()
 	j = capacity.Attempt.Latest().Trials[0].Judgement
