@@ -104,7 +104,8 @@ func capacities(j *tuner.Judgement) []report.Block {
 	if j.Objective != policies.Capacity {
 		return nil
 	}
-	table := report.Block{Header: []string{"Workload", "Arm", "Capacity, output tok/s/GPU", "Load that passed", "Load that failed"}}
+	var table report.Block
+	table.Header = []string{"Workload", "Arm", "Capacity, output tok/s/GPU", "Load that passed", "Load that failed"}
 	for _, r := range j.Points {
 		for _, arm := range []tuner.Arm{tuner.Control, tuner.Candidate} {
 			m := r.Of(arm).Metrics
@@ -115,7 +116,8 @@ func capacities(j *tuner.Judgement) []report.Block {
 			if load, bracketed := m[policies.FailingLoad]; bracketed {
 				capacity, failed = report.Figure(m[policies.Capacity]), short(load)
 			}
-			table.Rows = append(table.Rows, []string{r.Point.Workload(), string(arm), capacity, short(m[policies.PassingLoad]), failed})
+			passed := short(m[policies.PassingLoad])
+			table.Rows = append(table.Rows, []string{r.Point.Workload(), string(arm), capacity, passed, failed})
 		}
 	}
 	return []report.Block{table}

@@ -85,7 +85,8 @@ func (s *Server) openAttempts(q store.Query, name string) ([]store.Summary, erro
 	}
 	all, err := s.agent.Unfinished()
 	return slices.DeleteFunc(all, func(a store.Summary) bool {
-		return label(a) != name || q.Before != 0 && a.ID >= q.Before || q.Recipe != "" && !slices.Contains(a.Recipes, q.Recipe) ||
+		return label(a) != name || q.Before != 0 && a.ID >= q.Before ||
+			q.Recipe != "" && !slices.Contains(a.Recipes, q.Recipe) ||
 			q.State != "" && a.State != q.State || q.Reason != ""
 	}), err
 }

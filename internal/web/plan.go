@@ -38,6 +38,7 @@ func (s *Server) planPage(_ *http.Request, f *frame) error {
 	proposals, skipped := len(v.Proposals), len(v.Skipped)
 	v.Proposals = v.Proposals[:min(proposals, maxPlanned)]
 	v.Skipped = v.Skipped[:min(skipped, maxPlanned)]
+	omitted := proposals + skipped - len(v.Proposals) - len(v.Skipped)
 	f.Title = "Tonight's plan"
 	f.Soon = a.Pending
 	f.Page = struct {
@@ -45,7 +46,7 @@ func (s *Server) planPage(_ *http.Request, f *frame) error {
 		Proposals, Skipped, Omitted int
 		Budget                      policies.Budget
 		MaxOpen                     int
-	}{a, proposals, skipped, proposals + skipped - len(v.Proposals) - len(v.Skipped), cfg.Budget, cfg.PullRequest.MaxOpen}
+	}{a, proposals, skipped, omitted, cfg.Budget, cfg.PullRequest.MaxOpen}
 	return nil
 }
 

@@ -101,6 +101,7 @@ func (s *Server) recipesPage(r *http.Request, f *frame) error {
 		row.About = base.Value[key]
 		rows = append(rows, row)
 	}
+	page := paginate(r, rows, limit, "after", func(r *recipeRow) string { return string(r.Key) })
 	f.Title = "Recipes"
 	f.Live = base.Pending
 	f.Soon = base.Pending
@@ -109,7 +110,7 @@ func (s *Server) recipesPage(r *http.Request, f *frame) error {
 		Search string
 		Base   answer[catalogue]
 		Worth  worthView
-	}{paginate(r, rows, limit, "after", func(r *recipeRow) string { return string(r.Key) }), search, base, newWorthView(worth...)}
+	}{page, search, base, newWorthView(worth...)}
 	return err
 }
 
@@ -136,6 +137,7 @@ func (s *Server) recipePage(r *http.Request, f *frame) error {
 		return notFound("There is no recipe %q on the base branch, and it has no such attempts.", key)
 	}
 	worth, err := s.agent.Worth()
+	worth = slices.DeleteFunc(worth, func(w store.Worth) bool { return w.Key != key })
 	merged := 0
 	for i, a := range list.Items {
 		if list.Items[i] = narrow(a, key); a.State == store.Merged {
@@ -156,7 +158,7 @@ func (s *Server) recipePage(r *http.Request, f *frame) error {
 	}{
 		listing[row]{rows, list.Next},
 		fmt.Sprintf("%s shown, %d merged", report.Count(len(list.Items), "attempt"), merged), base.Value[key],
-		history(list.Items), newWorthView(slices.DeleteFunc(worth, func(w store.Worth) bool { return w.Key != key })...),
+		history(list.Items), newWorthView(worth...),
 	}
 	return err
 }

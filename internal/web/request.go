@@ -1,7 +1,6 @@
 package web
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -50,7 +49,7 @@ func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 		f = s.frame(r)
 	}
 	f.Title = http.StatusText(status)
-	f.Page = errorView{err.Error(), cmp.Or(explanations[status], explanations[http.StatusInternalServerError]), cameFrom(r)}
+	f.Page = errorView{err.Error(), explanations[status], cameFrom(r)}
 	f.Live = false
 	s.write(w, status, "error", f)
 }
