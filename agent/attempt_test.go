@@ -52,7 +52,7 @@ func TestAWinGoesToReviewAndItsMergeBecomesTheBaseline(t *testing.T) {
 	if !strings.HasSuffix(diff, "-  slots: 8 # enough for now\n+  slots: 16 # enough for now") {
 		t.Errorf("the branch changes more than the flag:\n%s", diff)
 	}
-	if body, err := os.ReadFile(strings.TrimPrefix(s.Pull.URL, "file://")); err != nil || !strings.Contains(string(body), "nightjar run a --set slots=16") {
+	if body, err := os.ReadFile(strings.TrimPrefix(s.Pull.URL, "file://")); err != nil || !strings.Contains(string(body), "nightjar check "+s.Pull.Branch) {
 		t.Errorf("the pull request lacks the command that reproduces it: %v\n%s", err, body)
 	}
 

@@ -53,6 +53,8 @@ type Candidate struct {
 	Failures  int      `json:"failures,omitempty"`   // launches of it that failed for no known cause
 	FailedJob int      `json:"failed_job,omitempty"` // the job whose failure awaits the advisor
 	Trials    []Trial  `json:"trials"`
+
+	Servers map[tuner.Key]Servers `json:"servers,omitempty"` // by the candidate's recipe
 }
 
 // Trial sets a candidate against its control on one recipe.

@@ -61,6 +61,8 @@ type Judgement struct {
 	Missing   []PointID       `json:"missing,omitempty"`   // absent or failed in an arm, or not the same work
 	Unchecked []string        `json:"unchecked,omitempty"` // guards whose metric is absent
 	Notes     []string        `json:"notes,omitempty"`     // limits of the evidence
+	Unproven  []string        `json:"unproven,omitempty"`  // those of the notes that tell what is not shown
+	Rules     *Rules          `json:"rules,omitempty"`     // nil in an older record, whose guards then state no margin
 
 	// Added and Lost are the points that only the candidate has, and only the control. The lost are also Missing.
 	Added []Unpaired `json:"added,omitempty"`
@@ -75,6 +77,14 @@ type Judgement struct {
 	// MoreRounds estimates the further rounds that would settle an
 	// inconclusive verdict.
 	MoreRounds int `json:"more_rounds,omitempty"`
+}
+
+// Rules are the settings that a judgement was made under.
+type Rules struct {
+	MinGain policies.Fraction           `json:"min_gain"`
+	MaxLoss policies.Fraction           `json:"max_loss"`
+	Limits  map[policies.Metric]float64 `json:"limits,omitempty"` // in seconds
+	Looser  []policies.Loosened         `json:"looser,omitempty"`
 }
 
 // PointResult is the evidence at one point.
@@ -111,4 +121,8 @@ type Guard struct {
 	Limit  float64         `json:"limit,omitempty"`  // set for an absolute limit, in the metric's unit
 	Detail string          `json:"detail,omitempty"` // a phrase, where it is not held or is traded
 	Traded bool            `json:"traded,omitempty"` // its margin is waived, since a queue was let go
+
+	// Margin is how much worse than the control it may get. DefaultMargin is set where the default allows less.
+	Margin        policies.Fraction `json:"margin,omitempty"`
+	DefaultMargin policies.Fraction `json:"default_margin,omitempty"`
 }

@@ -3,6 +3,7 @@ package tuner
 import (
 	"fmt"
 	"math"
+	"strconv"
 	"strings"
 
 	"nightjar/policies"
@@ -15,7 +16,7 @@ func SignedPercent(f policies.Fraction) string {
 
 // Percent writes a share as it would be typed, such as 2.5%.
 func Percent(f policies.Fraction) string {
-	return fmt.Sprintf("%g%%", math.Round(1e4*float64(f))/100)
+	return strconv.FormatFloat(math.Round(1e4*float64(f))/100, 'f', -1, 64) + "%"
 }
 
 // Counted writes a count with its noun, such as 3 rounds.

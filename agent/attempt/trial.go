@@ -24,6 +24,7 @@ const longestPause = 30 * time.Minute
 // compareServers refuses a candidate that takes GPUs which its points do not show, or whose
 // new image nothing would start, and notes what it takes from requests. A night's may take nothing.
 func (a *Attempt) compareServers(c *store.Candidate, m tuner.Match) error {
+	a.NoteServers(c, m)
 	before, after := m.Control, m.Candidate
 	if err := after.ImageUse.Check(a.World.Config.Runner.UsesContainers()); err != nil && after.Image != before.Image {
 		return err

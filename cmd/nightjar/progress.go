@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 
 	"golang.org/x/term"
@@ -21,10 +22,11 @@ type nightProgress struct {
 	width   int // 0 if not a terminal
 	started time.Time
 	drawn   bool
+	told    map[store.ID]*told
 }
 
 func newProgress(w io.Writer) *nightProgress {
-	p := &nightProgress{w: w, started: time.Now()}
+	p := &nightProgress{w: w, started: time.Now(), told: map[store.ID]*told{}}
 	if f, ok := w.(*os.File); ok && term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" {
 		p.width, _, _ = term.GetSize(int(f.Fd()))
 	}
@@ -50,10 +52,52 @@ func (p *nightProgress) notes(notes []string) {
 	}
 }
 
+// told is what has been printed of an attempt.
+type told struct {
+	state     store.State
+	last      string
+	sentences map[string]bool // since it entered that state
+}
+
+// news returns what an event adds to what has been printed. Each wave of a search restates
+// where it stands, so there no sentence is printed twice. The log of 'status' keeps everything.
+func (p *nightProgress) news(e store.Event) string {
+	t := p.told[e.Attempt]
+	if t == nil {
+		t = &told{}
+		p.told[e.Attempt] = t
+	}
+	if t.state != e.State || t.sentences == nil {
+		t.state = e.State
+		t.sentences = map[string]bool{}
+	}
+	text, last := report.Line(e.Text), t.last
+	t.last = text
+	if text == last {
+		return ""
+	}
+	if lead, repeats := strings.CutSuffix(text, ": "+last); repeats {
+		return lead
+	}
+	if e.State != store.Searching {
+		return text
+	}
+	var fresh []string
+	for sentence := range strings.SplitAfterSeq(text, ". ") {
+		if sentence = strings.TrimSpace(sentence); !t.sentences[sentence] {
+			t.sentences[sentence] = true
+			fresh = append(fresh, sentence)
+		}
+	}
+	return strings.Join(fresh, " ")
+}
+
 func (p *nightProgress) show(n store.NightReport) {
 	p.clear()
 	for _, e := range n.Events {
-		fmt.Fprintf(p.w, "%s attempt %s  %s\n", e.At.Local().Format(time.TimeOnly), e.Attempt, report.Line(e.Text))
+		if text := p.news(e); text != "" {
+			fmt.Fprintf(p.w, "%s attempt %s  %s\n", e.At.Local().Format(time.TimeOnly), e.Attempt, text)
+		}
 	}
 	if p.width < 2 {
 		return

@@ -32,16 +32,18 @@ func Status(e store.Evidence, notice string) string {
 		p.losses()
 		p.notice(notice)
 		p.standing()
-		p.verdict()
+		course := p.course()
 		if p.Kind == store.KindCheck {
 			// The body of someone else's pull request is not Nightjar's to write.
 			p.paragraph("Checked", fmt.Sprintf("%s against its base %.8s.", p.Head, p.Base))
-			p.results()
-			p.baselines()
+			p.decision()
+			p.evidence()
+			course = p.capped(items(p.history()...))
 		} else if c := p.Latest(); c != nil && c.Decisive() != nil {
+			p.verdict()
 			p.fold("Results so far", p.results)
 		}
-		p.list(p.course())
+		p.list(course)
 		if runs := p.runs(); len(runs) > 0 {
 			p.fold("Runs", func() { p.list(runs) })
 		}
@@ -113,35 +115,46 @@ func (p page) report(notice string) {
 	p.notice(notice)
 	p.goal()
 	p.ending()
-	p.verdict()
+	p.decision()
 	c := p.Latest()
 	if c != nil && c.Diff != "" {
 		p.code("diff", Clip(c.Diff, 2000+32*p.rows))
 	}
-	p.results()
-	p.baselines()
+	p.evidence()
 	p.bisections()
-	if course := p.course(); len(course) > 0 {
-		p.heading("Along the way")
-		p.list(course)
+	if history := p.history(); len(history) > 0 {
+		p.fold("Along the way", func() { p.list(p.capped(items(history...))) })
 	}
 	p.cost()
 	if c != nil && p.Kind != store.KindCheck {
-		p.paragraph("Reproduce", fmt.Sprintf("with %s at %.12s and a new --state folder, since a repeated change shows its earlier attempt:", p.BaseBranch, c.Base))
-		p.code("sh", Clip(Command(p.Attempt), 4000))
+		p.reproduce(c)
 	}
 }
 
+func (p page) reproduce(c *store.Candidate) {
+	how := fmt.Sprintf("with %s at %.12s and a new --state folder, since a repeated change shows its earlier attempt:",
+		p.BaseBranch, c.Base)
+	if hasBranch(p.Attempt) {
+		how = "this measures the branch afresh against the commit that it grew from, and opens nothing:"
+	}
+	p.paragraph("Reproduce", how)
+	p.code("sh", Clip(Command(p.Attempt), 4000))
+}
+
 func (p page) goal() {
+	label := "Change"
+	if p.Change().Empty() || p.Kind == store.KindBisect {
+		label = "Goal"
+	}
 	text := Keys(p.Recipes()) + ": " + Aim(p.Kind, p.Change()) + "."
 	if c := p.Latest(); c != nil && len(c.Trials) > 0 && p.Kind.Proposes() {
 		if c.Trials[0].Goal == tuner.MustGain {
-			text += " It must prove a gain, with no point harmed."
+			text += " It must prove a gain, with every guard inside its margin."
 		} else {
-			text += " It must prove that it does no harm."
+			text += " It must prove that any loss is inside its margin."
 		}
 	}
-	p.paragraph("Goal", text)
+	p.paragraph(label, text)
 }
 
 func (p page) disclosure(style store.Style) {

@@ -14,8 +14,7 @@ func (p page) baselines() {
 	if len(p.Subjects) == 0 {
 		return
 	}
-	p.heading("Baseline check")
-	p.baselineChecks()
+	p.fold("Baseline check", p.baselineChecks)
 }
 
 func (p page) baselineChecks() {
@@ -23,13 +22,20 @@ func (p page) baselineChecks() {
 		b := s.Baseline
 		p.paragraph(string(s.Recipe.Key), b.Why)
 		if b.State == judge.BaselineNone {
-			p.list(p.capped(items(append([]string{"Source: " + s.Official.Source}, b.Notes...)...)))
+			notes := b.Notes
+			if s.Official.Source != "" {
+				notes = append([]string{"Source: " + s.Official.Source}, notes...)
+			}
+			p.list(p.capped(items(notes...)))
 			continue
 		}
 		var rows [][]string
 		for _, r := range b.Rows {
 			if r.Gap != nil && len(rows) < p.rows/4/len(p.Subjects) {
-				rows = append(rows, []string{string(r.Point.ID()), MetricName(r.Metric), Figure(r.Official), Figure(r.Measured), Percent(*r.Gap)})
+				rows = append(rows, []string{
+					string(r.Point.ID()), figureName(r.Metric),
+					reading(r.Metric, r.Official), reading(r.Metric, r.Measured), Percent(*r.Gap),
+				})
 			}
 		}
 		reference, absent := "Official", "not published"

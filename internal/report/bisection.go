@@ -1,9 +1,7 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -97,13 +95,13 @@ func (p page) forUpstream(b *store.Bisection, r tuner.Recipe) {
 	for _, figures := range f.Figures {
 		for i := range figures.Good {
 			rows = append(rows, []string{
-				string(figures.Point), strconv.Itoa(i + 1), fmt.Sprintf("%.5g", figures.Good[i]),
-				fmt.Sprintf("%.5g", figures.Bad[i]),
+				string(figures.Point), strconv.Itoa(i + 1), reading(b.Harm.Metric, figures.Good[i]),
+				reading(b.Harm.Metric, figures.Bad[i]),
 			})
 		}
 	}
 	if len(rows) > 0 {
-		metric := string(b.Harm.Metric)
+		metric := figureName(b.Harm.Metric)
 		p.table([]string{"Point", "Round", metric + ", good image", metric + ", bad image"}, rows[:min(len(rows), p.rows)])
 	}
 	if f.Excerpt != "" && (p.Ending == nil || p.Ending.Excerpt != f.Excerpt) {
@@ -120,28 +118,4 @@ func (p page) forUpstream(b *store.Bisection, r tuner.Recipe) {
 	p.code("sh", Clip(commandLine(r, point[0].ID()), 1000+16*p.rows))
 	p.paragraph("To find it again", fmt.Sprintf("with %s at %.12s and a new --state folder:", p.BaseBranch, p.Base))
 	p.code("sh", shellword.Quote("nightjar", "bisect", string(r.Key), "--good", good.Image, "--bad", bad.Image))
-}
-
-// commandLine spells a recipe's variables and flags at one point, around its own command where that is known.
-func commandLine(r tuner.Recipe, id tuner.PointID) string {
-	s := r.At(id)
-	var lines []string
-	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
-		lines = append(lines, name+"="+shellword.Quote(s.Env[name]))
-	}
-	lines = append(lines, cmp.Or(r.Serve, string(r.Engine)))
-	for _, name := range slices.Sorted(maps.Keys(s.Args)) {
-		flag := "--" + name
-		if len(name) == 1 {
-			flag = "-" + name
-		}
-		switch value := s.Args[name]; value {
-		case tuner.Off:
-		case tuner.On:
-			lines = append(lines, shellword.Quote(flag))
-		default:
-			lines = append(lines, shellword.Quote(flag, value))
-		}
-	}
-	return strings.Join(lines, " \\\n  ")
 }

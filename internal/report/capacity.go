@@ -18,7 +18,7 @@ func capacities(j *tuner.Judgement) (notes []string) {
 				r.Point.Workload(), capacityOf(r.Point, r.Control), capacityOf(r.Point, r.Candidate)))
 		}
 	}
-	return append(notes, "Each row shows its workload's lightest load, and the gain in that workload's capacity.")
+	return notes
 }
 
 func capacityOf(p tuner.Point, m tuner.Metrics) string {
@@ -28,8 +28,9 @@ func capacityOf(p tuner.Point, m tuner.Metrics) string {
 	}
 	failing, bracketed := m[policies.FailingLoad]
 	if !bracketed {
-		return fmt.Sprintf("at least %s output tok/s/GPU, a lower bound, since no load up to %g %s broke a limit",
-			Figure(m[policies.Capacity]), m[policies.PassingLoad], unit)
+		return fmt.Sprintf("at least %s output tok/s/GPU, a lower bound, since no load up to %s %s broke a limit",
+			Figure(m[policies.Capacity]), exactly(m[policies.PassingLoad]), unit)
 	}
-	return fmt.Sprintf("%s output tok/s/GPU, between %g and %g %s", Figure(m[policies.Capacity]), m[policies.PassingLoad], failing, unit)
+	return fmt.Sprintf("%s output tok/s/GPU, between %s and %s %s",
+		Figure(m[policies.Capacity]), exactly(m[policies.PassingLoad]), exactly(failing), unit)
 }

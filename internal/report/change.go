@@ -123,8 +123,14 @@ func CommitMessage(a *store.Attempt) string {
 	return message + "\n\nNightjar-Attempt: " + a.ID.String() + "-" + a.Token
 }
 
+// hasBranch reports whether the attempt's branch is there, so that a second run of its change would be a duplicate.
+func hasBranch(a *store.Attempt) bool { return a.Pull != nil && a.Pull.Branch != "" && a.Ending == nil }
+
 // Command returns the command that measures an attempt's change again.
 func Command(a *store.Attempt) string {
+	if hasBranch(a) && a.Kind.Proposes() {
+		return shellword.Quote("nightjar", "check", a.Pull.Branch)
+	}
 	words := []string{"nightjar", "run"}
 	for _, key := range a.Keys {
 		words = append(words, string(key))

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"nightjar/internal/imageref"
@@ -12,8 +13,10 @@ import (
 )
 
 // course lists repairs, narrowings, overrides and whatever else befell the attempt.
-func (p page) course() []Item {
-	var lines []string
+func (p page) course() []Item { return p.capped(items(slices.Concat(p.history(), p.cautions())...)) }
+
+// history tells how the attempt came by its change.
+func (p page) history() (lines []string) {
 	for i, c := range p.Candidates {
 		if c.Origin != store.FromRequest {
 			lines = append(lines, fmt.Sprintf("Candidate %d (%s): %s. %s", i+1, c.Origin, english.of(c.Change), c.Note))
@@ -27,6 +30,14 @@ func (p page) course() []Item {
 	if p.Search != nil && p.Latest() != nil {
 		lines = append(lines, "The search only chose the candidate. The verdict rests on fresh rounds alone.")
 	}
+	if p.RetryOf != 0 {
+		lines = append(lines, fmt.Sprintf("This attempt follows attempt %s.", p.RetryOf))
+	}
+	return lines
+}
+
+// cautions lists what should give a reviewer pause.
+func (p page) cautions() (lines []string) {
 	if c := p.Latest(); c != nil {
 		if c.Failures > 0 && p.Ending == nil {
 			lines = append(lines, fmt.Sprintf("The candidate failed in %s for no known cause, and ran when launched again.", Count(c.Failures, "job")))
@@ -39,10 +50,7 @@ func (p page) course() []Item {
 	if pull := p.Pull; pull != nil && pull.Foreign != "" {
 		lines = append(lines, fmt.Sprintf("Someone else pushed %.8s. The evidence here is for %.8s and does not cover that.", pull.Foreign, pull.Pushed))
 	}
-	if p.RetryOf != 0 {
-		lines = append(lines, fmt.Sprintf("This attempt follows attempt %s.", p.RetryOf))
-	}
-	return p.capped(items(lines...))
+	return lines
 }
 
 func (p page) cost() {

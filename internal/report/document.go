@@ -9,6 +9,8 @@ type writer interface {
 	list(items []Item)
 	table(header []string, rows [][]string)
 	code(language, text string)
+	// chart is a picture in Mermaid, which only a forge draws.
+	chart(source string)
 	// fold holds what most readers can skip.
 	fold(summary string, content func())
 }

@@ -26,31 +26,42 @@ func (p page) subject(key tuner.Key) *store.Subject { return cmp.Or(p.Subject(ke
 
 // verdict writes the verdict in a sentence for each recipe.
 func (p page) verdict() {
-	c := p.Latest()
-	if c == nil {
+	if c := p.Latest(); c != nil {
+		for i := range c.Trials {
+			p.verdictOn(c, &c.Trials[i])
+		}
+	}
+}
+
+func (p page) verdictOn(c *store.Candidate, o *store.Trial) {
+	j := o.Judgement
+	if j == nil {
 		return
 	}
-	for _, o := range c.Trials {
-		if o.Judgement == nil {
-			continue
-		}
-		label := "Verdict"
-		if len(c.Trials) > 1 {
-			label += " on " + string(o.Key)
-		}
-		if o.Settled() {
-			p.paragraph(label, string(o.Judgement.Verdict)+". "+o.Judgement.Why)
-		} else {
-			p.paragraph(label, fmt.Sprintf("none yet. After %s the change stands at %s.", Count(o.Judgement.Rounds, "round"), Estimate(o.Judgement.Gain)))
-		}
-		if o.Doubted() {
-			p.paragraph("Accuracy is in doubt", o.Accuracy.Why)
-		}
-		if texts := warnings(p.Attempt, p.jobs, o.Key); len(texts) > 0 {
-			p.paragraph("Warning", "the figures may be less than they seem.")
-			p.list(p.capped(items(texts...)))
-		}
+	if label := "Verdict" + on(c, o); o.Settled() {
+		p.paragraph(label, string(j.Verdict)+". "+j.Why)
+	} else {
+		p.paragraph(label, fmt.Sprintf("none yet. After %s the change stands at %s.",
+			Count(j.Rounds, "round"), Estimate(j.Gain)))
 	}
+	if o.Doubted() {
+		p.paragraph("Accuracy is in doubt", o.Accuracy.Why)
+	}
+	if o.Inaccurate() && (p.Ending == nil || !strings.Contains(p.Ending.Detail, o.Accuracy.Why)) {
+		p.paragraph("Accuracy fell", o.Accuracy.Why)
+	}
+	if texts := warnings(p.Attempt, p.jobs, o.Key); len(texts) > 0 {
+		p.paragraph("Warning", "the figures may be less than they seem.")
+		p.list(p.capped(items(texts...)))
+	}
+}
+
+// on names a trial's recipe, where there are several.
+func on(c *store.Candidate, o *store.Trial) string {
+	if len(c.Trials) == 1 {
+		return ""
+	}
+	return " on " + string(o.Key)
 }
 
 func (p page) ending() {
@@ -83,22 +94,42 @@ func (p page) failureLog() {
 	}
 }
 
-func (p page) results() {
+// eachMeasured visits the trials of the newest candidate that have figures, each with its share of the rows.
+func (p page) eachMeasured(visit func(c *store.Candidate, o *store.Trial, rows int)) {
 	c := p.Latest()
-	if c == nil {
-		return
-	}
-	for i := range c.Trials {
-		o := &c.Trials[i]
-		if o.Judgement == nil || len(o.Judgement.Points) == 0 {
-			continue
+	for i := 0; c != nil && i < len(c.Trials); i++ {
+		if o := &c.Trials[i]; o.Judgement != nil && len(o.Judgement.Points) > 0 {
+			visit(c, o, max(p.rows/len(c.Trials), 1))
 		}
-		p.heading("Results on " + string(o.Key))
-		p.points(o.Judgement, max(p.rows/len(c.Trials), 1))
-		p.unpaired(o.Judgement, max(p.rows/len(c.Trials)/2, 1))
-		p.curves(o, min(p.rows/len(c.Trials)/plotRows, mostPlots))
-		p.list(p.capped(items(p.caveats(c, o)...)))
 	}
+}
+
+// evidence draws the curves, and folds all that lies behind the verdict.
+func (p page) evidence() {
+	p.eachMeasured(func(c *store.Candidate, o *store.Trial, rows int) {
+		if len(c.Trials) > 1 {
+			p.heading(string(o.Key))
+		}
+		p.charts(o.Judgement, min(rows/chartRows, mostPlots))
+		p.curves(o, min(rows/plotRows, mostPlots))
+		p.fold("Results on "+string(o.Key), func() {
+			p.points(o, rows)
+			p.list(p.capped(items(p.caveats(c, o)...)))
+		})
+		if rows >= chartRows {
+			p.fold("Guards and limits"+on(c, o), func() { p.guardTable(o.Judgement) })
+			p.fold("Machines, images and command lines"+on(c, o), func() { p.servers(c, o) })
+		}
+	})
+	p.baselines()
+}
+
+// results writes the tables alone.
+func (p page) results() {
+	p.eachMeasured(func(_ *store.Candidate, o *store.Trial, rows int) {
+		p.heading("Results on " + string(o.Key))
+		p.points(o, rows)
+	})
 }
 
 func (p page) capped(all []Item) []Item {
@@ -108,17 +139,25 @@ func (p page) capped(all []Item) []Item {
 	return all
 }
 
-func (p page) points(j *tuner.Judgement, limit int) {
+func (p page) points(o *store.Trial, limit int) {
+	j, requests := o.Judgement, p.requests(o)
 	shown := worst(j.Points, limit)
 	rows := make([][]string, len(shown))
 	for i, r := range shown {
 		row := newPointRow(r)
-		rows[i] = []string{row.Name, fmt.Sprint(r.Rounds), row.Total, row.Output, row.TTFT, row.TPOT, Estimate(r.Gain), row.Guards}
+		rows[i] = []string{
+			row.Name, fmt.Sprint(r.Rounds), requests(r), row.Total, row.Output, row.TTFT, row.TPOT,
+			Estimate(r.Gain), row.Guards,
+		}
 	}
-	p.table([]string{"Point", "Rounds", "Total tok/s/GPU", "Output tok/s/GPU", "TTFT ms", "TPOT ms", "Gain in " + MetricName(j.Objective) + " (95% interval)", "Guards"}, rows)
+	p.table([]string{
+		"Point", "Rounds", "Requests in all", "Total tok/s/GPU", "Output tok/s/GPU", "TTFT ms", "TPOT ms",
+		"Gain in " + figureName(j.Objective) + " (95% interval)", "Guards",
+	}, rows)
 	if omitted := len(j.Points) - len(shown); omitted > 0 {
 		p.paragraph("", fmt.Sprintf("%s omitted for length; those shown are the worst.", Count(omitted, "row")))
 	}
+	p.unpaired(j, max(limit/2, 1))
 }
 
 // worst returns the points as they are if they fit, and else the worst of them, worst first.
@@ -204,7 +243,9 @@ func (p page) caveats(c *store.Candidate, o *store.Trial) []string {
 	if j.Rounds > 1 {
 		notes = append(notes, "A point's interval is for reading the table. The verdict's is stricter, since it must hold wherever the rounds stop.")
 	}
-	notes = slices.Concat(sides(o), capacities(j), j.Prices(p.GPUPrice), notes)
+	if j.Objective == policies.Capacity {
+		notes = append(notes, "Each row shows its workload's lightest load, and the gain in that workload's capacity.")
+	}
 	if slices.ContainsFunc(j.Points, func(r tuner.PointResult) bool { return r.Partner == nil && r.Point.Disaggregated() }) {
 		notes = append(notes, "At disaggregated points, output is divided by the decode GPUs and total by all GPUs.")
 	}
@@ -217,31 +258,29 @@ func (p page) caveats(c *store.Candidate, o *store.Trial) []string {
 	if len(o.Proof) > 0 {
 		notes = append(notes, "The points marked (proof) are replicated and carry the proof; the cap allows the rest only once.")
 	}
-	if len(j.Missing) > 0 {
-		notes = append(notes, fmt.Sprintf("Without a result, and so never a pass: %s.", pointList(j.Missing)))
-	}
-	if len(j.Unchecked) > 0 {
-		notes = append(notes, "Unchecked, since the results lack the metric: "+strings.Join(j.Unchecked, ", ")+".")
-	}
-	if o.Capped {
-		notes = append(notes, "The attempt's cap allowed no further round.")
-	}
-	notes = append(notes, accuracy(o, recipe)...)
-	return append(notes, j.Notes...)
+	proven := list.Filter(j.Notes, func(note string) bool { return !slices.Contains(j.Unproven, note) })
+	return slices.Concat(notes, accuracy(o), proven)
 }
 
 func pointList(ids []tuner.PointID) string { return Few(ids, 20) }
 
-func accuracy(o *store.Trial, r tuner.Recipe) []string {
+// uncheckedAccuracy says why no score vouches for accuracy. It is empty if one was compared.
+func uncheckedAccuracy(o *store.Trial, r tuner.Recipe) string {
 	switch {
 	case o.Accuracy == nil && r.Eval:
-		return []string{"Accuracy is unchecked: the eval was not run."}
+		return "Accuracy is unchecked: the eval was not run."
 	case o.Accuracy == nil:
-		return []string{"Accuracy is unchecked: the recipe has no eval."}
+		return "Accuracy is unchecked: the recipe has no eval."
+	case !o.Doubted() && !o.Inaccurate() && (o.Accuracy.State != judge.AccuracyHeld || len(o.Accuracy.Tasks) == 0):
+		return o.Accuracy.Why
+	default:
+		return ""
 	}
-	var notes []string
-	if !o.Doubted() && (o.Accuracy.State != judge.AccuracyHeld || len(o.Accuracy.Tasks) == 0) {
-		notes = append(notes, o.Accuracy.Why)
+}
+
+func accuracy(o *store.Trial) (notes []string) {
+	if o.Accuracy == nil {
+		return nil
 	}
 	score := func(s *tuner.Score) string {
 		if s == nil {

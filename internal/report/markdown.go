@@ -47,7 +47,7 @@ func (m *markdown) paragraph(label, text string) {
 		// After a label the text opens no line, and a path can be copied as it is.
 		text = "**" + Escape(label) + ":** " + strings.TrimPrefix(text, blank)
 	}
-	fmt.Fprintf(m, "%s\n\n", text)
+	fmt.Fprintf(m, "%s\n\n", strings.TrimSpace(text))
 }
 
 func (m *markdown) list(list []Item) {
@@ -91,6 +91,8 @@ func (m *markdown) code(language, text string) {
 	}
 	fmt.Fprintf(m, "%s%s\n%s\n%s\n\n", fence, language, text, fence)
 }
+
+func (m *markdown) chart(source string) { m.code("mermaid", source) }
 
 func (m *markdown) fold(summary string, content func()) {
 	fmt.Fprintf(m, "<details><summary>%s</summary>\n\n", Escape(summary))

@@ -1,6 +1,8 @@
 package report
 
 import (
+	"slices"
+
 	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"
@@ -82,7 +84,12 @@ func NewOutline(e store.Evidence) Outline {
 		if o.Judgement == nil {
 			continue
 		}
-		r := Result{Trial: o, Warnings: warnings(p.Attempt, e.Jobs, o.Key), Notes: p.caveats(c, o)}
+		r := Result{Trial: o, Warnings: warnings(p.Attempt, e.Jobs, o.Key)}
+		if o.Inaccurate() {
+			r.Notes = []string{o.Accuracy.Why}
+		}
+		r.Notes = slices.Concat(r.Notes, sides(o),
+			capacities(o.Judgement), o.Judgement.Prices(p.GPUPrice), p.caveats(c, o), p.unproven(o))
 		for _, point := range worst(o.Judgement.Points, max(outlineRows/len(c.Trials), 32)) {
 			r.Rows = append(r.Rows, newPointRow(point))
 		}
@@ -106,11 +113,8 @@ func newPointRow(r tuner.PointResult) PointRow {
 	latency := func(l policies.Latency) string { return pair(1000*typical(r.Control, l), 1000*typical(r.Candidate, l)) }
 	rate := func(m policies.Metric) string { return pair(r.Control[m], r.Candidate[m]) }
 	row := PointRow{
-		Name: string(r.Point.ID()), Total: rate(policies.TotalThroughput), Output: rate(policies.Throughput),
+		Name: pointName(r), Total: rate(policies.TotalThroughput), Output: rate(policies.Throughput),
 		TTFT: latency(policies.TTFT), TPOT: latency(policies.TPOT), Guards: guards(r), Rounds: r.Rounds, Gain: r.Gain, Harmed: harm(r) > 1,
-	}
-	if r.Partner != nil {
-		row.Name += " → " + string(r.Partner.ID())
 	}
 	if r.Proof {
 		row.Name += " (proof)"
@@ -125,6 +129,8 @@ func (r *recorder) add(b Block)                  { r.blocks = append(r.blocks, b
 func (r *recorder) heading(text string)          { r.add(Block{Label: text}) }
 func (r *recorder) paragraph(label, text string) { r.add(Block{Label: label, Text: text}) }
 func (r *recorder) code(_, text string)          { r.add(Block{Code: text}) }
+
+func (*recorder) chart(string) {}
 
 func (r *recorder) table(header []string, rows [][]string) { r.add(Block{Header: header, Rows: rows}) }
 

@@ -53,6 +53,8 @@ func (p *plain) code(_, text string) {
 	p.WriteString("\n")
 }
 
+func (*plain) chart(string) {}
+
 func (p *plain) fold(summary string, content func()) {
 	p.heading(summary)
 	content()

@@ -54,6 +54,7 @@ func TestGolden(t *testing.T) {
 	}
 	for name, got := range map[string]string{
 		"pull-win.md":        pull(win),
+		"pull-trade.md":      pull(trade(func(v *policies.Verdict) { v.MaxTPOTLoss = 4 })),
 		"pull-mixed-bump.md": pull(bump),
 		"status-running.md":  report.Status(running, "These figures are made up."),
 		"status-failed.md":   report.Status(failed, ""),

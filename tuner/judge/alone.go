@@ -19,6 +19,7 @@ const mostAloneRounds = 4
 func DecideAlone(t Input, pairing tuner.Pairing) tuner.Judgement {
 	e := &evidence{Input: t, objective: Objective(t.Policy, t.states)}
 	j := tuner.Judgement{Verdict: tuner.Inconclusive, Objective: e.objective, Rounds: len(t.Rounds), Alone: true}
+	j.Rules = rulesOf(t.Policy)
 	margin := t.Policy.Margin(e.objective)
 	var open []tuner.PointID
 	var fault string
@@ -63,7 +64,7 @@ func DecideAlone(t Input, pairing tuner.Pairing) tuner.Judgement {
 // alone returns a point's evidence, and its objective in each round that has it.
 func (e *evidence) alone(p tuner.Point) (result tuner.PointResult, readings []float64) {
 	result = tuner.PointResult{Point: p, Proof: slices.Contains(e.Proof, p.ID())}
-	result.Control, result.Candidate = e.typical(p.ID())
+	result.Control, result.Candidate = e.typical(p.ID(), true)
 	for _, r := range e.Rounds {
 		ms, ran := r.Candidate[p.ID()]
 		if value, ok := ms.Reading(e.objective); ok && ms.Usable() {
@@ -81,10 +82,18 @@ func (e *evidence) alone(p tuner.Point) (result tuner.PointResult, readings []fl
 	limits[policies.ErrorRate] = cmp.Or(limits[policies.ErrorRate], float64(e.Policy.MaxErrorRise))
 	for _, m := range slices.Sorted(maps.Keys(limits)) {
 		if value, ok := result.Candidate.Reading(m); ok && value > limits[m] {
-			result.Fault = cmp.Or(result.Fault, fmt.Sprintf("%s is %.3g, over the limit of %.3g", m, value, limits[m]))
+			result.Fault = cmp.Or(result.Fault, overLimit(m, value, limits[m]))
 		}
 	}
 	return result, readings
+}
+
+func overLimit(m policies.Metric, value, limit float64) string {
+	if m == policies.ErrorRate {
+		return fmt.Sprintf("%s is %s, over the limit of %s",
+			m, tuner.Percent(policies.Fraction(value)), tuner.Percent(policies.Fraction(limit)))
+	}
+	return fmt.Sprintf("%s is %s, over the limit of %s", m, roundedTime(value), roundedTime(limit))
 }
 
 // agree reports whether a point's readings lie within a margin of each other, but for one of three or more.

@@ -175,15 +175,22 @@ func TailMargin(policy policies.Verdict, m policies.Metric, requests float64) po
 }
 
 func (e *evidence) checkMargin(p *pointEvidence, m policies.Metric, tail bool) guardCheck {
-	margin := e.Policy.Margin(m)
+	defaults := e.Policy.WithDefaultMargins()
+	margin, usual := e.Policy.Margin(m), defaults.Margin(m)
 	if tail {
-		margin = TailMargin(e.Policy, m, p.requests())
+		requests := p.requests()
+		margin = TailMargin(e.Policy, m, requests)
+		usual = TailMargin(defaults, m, requests)
 	}
 	change, _ := e.contrast(m, p)
 	c := guardCheck{
 		Guard: tuner.Guard{Metric: m, Change: change.Estimate(stat.Axis(m), e.alpha())}, change: change, room: change,
 	}
 	c.tail = tail
+	c.Margin = margin
+	if margin > usual {
+		c.DefaultMargin = usual
+	}
 	c.room.Mean -= stat.Axis(m).Step(-margin)
 	// Among many points and metrics some harm is always seen, so it counts as
 	// real only at a level divided among them (Bonferroni).

@@ -138,11 +138,11 @@ func PlaceUnpaired(j *tuner.Judgement, pairing tuner.Pairing, launches []tuner.R
 	e := &evidence{Input: Input{Rounds: launches}}
 	j.Added, j.Lost = nil, nil
 	for _, p := range pairing.Lost {
-		control, _ := e.typical(p.ID())
+		control, _ := e.typical(p.ID(), true)
 		j.Lost = append(j.Lost, tuner.Unpaired{Point: p, Metrics: control})
 	}
 	for _, p := range pairing.Added {
-		_, candidate := e.typical(p.ID())
+		_, candidate := e.typical(p.ID(), true)
 		j.Added = append(j.Added, tuner.Unpaired{Point: p, Metrics: candidate})
 	}
 	if len(j.Added) == 0 {

@@ -18,7 +18,7 @@ func (e *evidence) report(j *tuner.Judgement, f findings, g ground) {
 	costly := slices.ContainsFunc(e.points, func(p *pointEvidence) bool { return p.once })
 	for _, p := range e.points {
 		result := tuner.PointResult{Point: p.Point, Rounds: p.rounds, Proof: costly && !p.once, Fault: p.fault}
-		result.Control, result.Candidate = e.typical(p.id)
+		result.Control, result.Candidate = e.typical(p.id, p.trimmed() || f.overall.Outliers > 0)
 		for _, c := range p.checks {
 			result.Guards = append(result.Guards, c.Guard)
 		}
@@ -31,14 +31,15 @@ func (e *evidence) report(j *tuner.Judgement, f findings, g ground) {
 		}
 	}
 	j.Why = e.explain(*j, f, g) + e.trade()
-	j.Notes = e.notes(f)
+	j.Notes, j.Unproven = e.notes(f)
+	j.Rules = rulesOf(e.Policy)
 	if e.Goal == tuner.MustGain && !f.gain && !f.partGain && len(j.Next) == 0 {
 		j.Notes = append(j.Notes, e.standout()...)
 	}
 }
 
-// typical returns the median of each metric at one point, for each arm, at full length.
-func (e *evidence) typical(id tuner.PointID) (control, candidate tuner.Metrics) {
+// typical returns the centre of each metric at one point, for each arm, at full length.
+func (e *evidence) typical(id tuner.PointID, outliers bool) (control, candidate tuner.Metrics) {
 	of := func(arm func(tuner.Round) tuner.Metrics) tuner.Metrics {
 		values := make(map[policies.Metric][]float64, 16)
 		for _, r := range e.Rounds {
@@ -51,11 +52,11 @@ func (e *evidence) typical(id tuner.PointID) (control, candidate tuner.Metrics) 
 				}
 			}
 		}
-		medians := tuner.Metrics{}
+		centres := tuner.Metrics{}
 		for m, xs := range values {
-			medians[m] = stat.Median(xs)
+			centres[m] = centre(m, xs, outliers)
 		}
-		return medians
+		return centres
 	}
 	control = of(func(r tuner.Round) tuner.Metrics { return r.Control[id] })
 	candidate = of(func(r tuner.Round) tuner.Metrics { return r.Candidate[id] })
@@ -152,18 +153,22 @@ func (e *evidence) worstGuard(is func(guardCheck) bool) string {
 	return text
 }
 
-// notes lists the limits of the evidence.
-func (e *evidence) notes(f findings) []string {
-	var notes []string
+// notes lists the limits of the evidence, and those of them that leave something unproven.
+func (e *evidence) notes(f findings) (notes, unproven []string) {
 	note := func(when bool, format string, args ...any) {
 		if when {
 			notes = append(notes, fmt.Sprintf(format, args...))
 		}
 	}
+	gap := func(when bool, format string, args ...any) {
+		if note(when, format, args...); when {
+			unproven = append(unproven, notes[len(notes)-1])
+		}
+	}
 	var proof, trimmed, unclear []tuner.PointID
 	for _, p := range e.proof {
 		proof = append(proof, p.id)
-		if p.has(func(c guardCheck) bool { return c.change.Outliers > 0 }) {
+		if p.trimmed() {
 			trimmed = append(trimmed, p.id)
 		}
 		if p.has(func(c guardCheck) bool {
@@ -172,7 +177,7 @@ func (e *evidence) notes(f findings) []string {
 			unclear = append(unclear, p.id)
 		}
 	}
-	note(len(proof) > 0 && len(proof) < len(e.paired),
+	gap(len(proof) > 0 && len(proof) < len(e.paired),
 		"The gain and its interval are those of %s. Measured once, and checked against the margins only: %s.",
 		listPoints(proof), tuner.Counted(len(e.paired)-len(proof), "other point"))
 	note(e.objective == policies.TotalThroughput && e.Policy.Objective != e.objective,
@@ -192,7 +197,7 @@ func (e *evidence) notes(f findings) []string {
 		tuner.Counted(f.overall.Outliers, "round"))
 	note(len(trimmed) > 0, "A reading that stood wildly apart from the rest is left out of a guard at %s.",
 		listPoints(trimmed))
-	note(len(unclear) > 0,
+	gap(len(unclear) > 0,
 		"At %s a guard is within its own noise of the margin or limit. It counts as held, but is not proven.",
 		listPoints(unclear))
 	var few []tuner.PointID
@@ -204,10 +209,10 @@ func (e *evidence) notes(f findings) []string {
 			few = append(few, p.id)
 		}
 	}
-	note(len(few) > 0, "The tails are not guarded at %s, for want of %d requests.", listPoints(few), tailRequests)
+	gap(len(few) > 0, "The tails are not guarded at %s, for want of %d requests.", listPoints(few), tailRequests)
 	note(e.floored, "Goodput under %s of a point's best counts as that much, which understates the change there.",
 		tuner.Percent(goodputFloor))
-	return notes
+	return notes, unproven
 }
 
 // standout names the best point if it gains clearly. That is a lead and no

@@ -10,4 +10,4 @@ args:
   ubatch-size: 2
   flash-attn: "off"
 workloads:
-  - {isl: 128, osl: 4, concurrency: [8], requests: 8}
+  - {isl: 128, osl: 4, concurrency: [1, 2, 4], requests: 4}
