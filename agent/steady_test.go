@@ -173,6 +173,31 @@ func TestARenamedBaseIsFollowed(t *testing.T) {
 	r.Expect(id, store.Merged, "")
 }
 
+func TestAProofLapsesOnAFormerBase(t *testing.T) {
+	for name, spoil := range map[string][]string{
+		"without the recipe": {"rm", "--quiet", "-r", "recipes"},
+		"rewritten":          {"commit", "--quiet", "--amend", "--message", "Rewritten"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := slotsRig(t, "branch: main", "a")
+			id := r.Try(winning, "a").Attempt.ID
+			testenv.Git(t, r.Repo, "branch", "release")
+			r.Parts.Config.Branch = "release"
+			r.Restart()
+			if name != "rewritten" {
+				testenv.Commit(t, r.Repo, map[string]string{"notes.txt": "news"})
+			}
+			r.Pass(5 * time.Minute)
+			r.Expect(id, store.InReview, "")
+
+			testenv.Git(t, r.Repo, spoil...)
+			testenv.Commit(t, r.Repo, map[string]string{"notes.txt": "more news"})
+			r.Pass(5 * time.Minute)
+			r.Expect(id, store.Closed, store.ReasonSuperseded)
+		})
+	}
+}
+
 func TestCancelEndsAnAttemptWhoseBaseIsGone(t *testing.T) {
 	r := slotsRig(t, "branch: main", "a")
 	id := r.Try(winning, "a").Attempt.ID

@@ -2,6 +2,7 @@ package review
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"nightjar/agent/attempt"
@@ -150,11 +151,40 @@ func (f baseFollower) follow(ctx context.Context, s *Services, base *repo.Base) 
 
 // renamed moves the attempt to the base branch that nights now work on, if its own is gone.
 func (f baseFollower) renamed(ctx context.Context, r *repo.Repo, branch string) (Apply, error) {
-	if head, err := r.Head(ctx, f.branch); head != "" || err != nil {
+	switch head, err := r.Head(ctx, f.branch); {
+	case err != nil || head == f.base:
 		return nil, err
+	case head != "":
+		return f.leftBehind(ctx, r)
 	}
 	return func(a *attempt.Attempt) {
 		a.BaseBranch = branch
 		a.Log("Branch %s is gone, so %s is the base now", f.branch, branch)
+	}, nil
+}
+
+// leftBehind closes an attempt whose proof has lapsed on a base branch that nights no longer work on.
+func (f baseFollower) leftBehind(ctx context.Context, r *repo.Repo) (Apply, error) {
+	head, err := r.Fetch(ctx, "refs/heads/"+f.branch)
+	if err != nil {
+		return nil, err
+	}
+	grew, err := r.IsAncestor(ctx, f.base, head)
+	if err != nil {
+		return nil, err
+	}
+	now, err := r.At(ctx, head)
+	if err != nil {
+		return nil, err
+	}
+	changed := func(was tuner.Recipe) bool {
+		is, _ := now.Recipe(was.Key)
+		return is.Fingerprint != was.Fingerprint
+	}
+	if grew && !slices.ContainsFunc(f.recipes, changed) {
+		return nil, nil
+	}
+	return func(a *attempt.Attempt) {
+		a.Close(store.ReasonSuperseded, "%s has changed under the proof, and nights no longer work on it.", f.branch)
 	}, nil
 }
