@@ -15,13 +15,15 @@ const guardSigmas = 3
 // Requests shortens the points of a trial's next round, as far as their remembered noise allows and until its
 // rounds refute that. A point keeps the requests that its tails need. A dataset keeps its full length for the sake
 // of its rare prompts, and so does every point where a latency is limited or is the objective: a short run shifts it.
+// A point that stands past a margin keeps it too, since a harm may take a long run to show.
 func Requests(t Input, r tuner.Recipe) map[tuner.PointID]int {
 	if _, _, latency := t.Policy.Objective.Latency(); latency || len(t.Policy.Limits) > 0 {
 		return nil
 	}
 	ids := tuner.IDs(t.Points)
 	objective := Objective(t.Policy, func(m policies.Metric) bool { return t.Noise.Own(m, ids) != nil })
-	if e := gatherEvidence(t); e.prior(e.objective, e.proof).Refuted(e.series(e.objective, e.proof...)) {
+	e := gatherEvidence(t)
+	if e.prior(e.objective, e.proof).Refuted(e.series(e.objective, e.proof...)) {
 		return nil
 	}
 	needs := t.Noise.Own(objective, ids)
@@ -37,14 +39,15 @@ func Requests(t Input, r tuner.Recipe) map[tuner.PointID]int {
 			needs[id] = max(needs[id], variance/math.Pow(stat.Axis(m).Step(-t.Policy.Margin(m))/guardSigmas, 2))
 		}
 	}
+	e.checkGuards()
 	requests := map[tuner.PointID]int{}
-	for i, p := range t.Points {
-		if !r.Shortens(p) || p.Dataset != "" {
+	for _, p := range e.points {
+		if !r.Shortens(p.Point) || p.Dataset != "" || p.has(guardCheck.suspect) {
 			continue
 		}
-		waves := math.Ceil(min(needs[ids[i]], 1) * tuner.RequestsPerSlot)
+		waves := math.Ceil(min(needs[p.id], 1) * tuner.RequestsPerSlot)
 		if n := p.Conc * max(int(waves), tuner.FewestPerSlot, (FullTail+p.Conc-1)/p.Conc); n < p.FullRequests() {
-			requests[ids[i]] = n
+			requests[p.id] = n
 		}
 	}
 	return requests

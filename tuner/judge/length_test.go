@@ -73,3 +73,13 @@ func TestJudge_TakesAShortRoundsLevelForNoNoise(t *testing.T) {
 	}
 	wantVerdict(t, judgeWith(0.9), tuner.Inconclusive, "completes 10% fewer requests")
 }
+
+func TestRequests_KeepsAPointWholeWhileItStandsPastAMargin(t *testing.T) {
+	points := tunertest.Ladder(7)
+	trial := rememberedTrial(points)
+	trial.Rounds[0].Candidate[points[2].ID()][policies.Median.Of(policies.TTFT)] *= 3
+	got := judge.Requests(trial, tuner.Recipe{})
+	if got[points[2].ID()] != 0 || got[points[5].ID()] == 0 {
+		t.Errorf("got %v; want %s at full length, and %s short", got, points[2].ID(), points[5].ID())
+	}
+}
