@@ -154,3 +154,23 @@ func TestACheckOfWhatIsNoCommitIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestFewerGPUsThatAScriptIgnoresAreNotMeasured(t *testing.T) {
+	t.Parallel()
+	for script, measured := range map[string]bool{"sh bench.sh": false, "sh bench.sh $GPUS": true, "installed": true} {
+		on := func(gpus string) map[string]string {
+			return map[string]string{"recipes/a.yaml": "model: toy\ngpus: " + gpus + "\nscript: " + script +
+				"\nworkloads: [{isl: 1024, osl: 1024, concurrency: [8, 32]}]\n", "bench.sh": "measure $CONC\n"}
+		}
+		r := agenttest.New(t, "", on("2"))
+		testenv.Git(t, r.Repo, "checkout", "-qb", "work")
+		testenv.Commit(t, r.Repo, on("1"))
+		testenv.Git(t, r.Repo, "checkout", "-q", "main")
+		id := r.Submit(store.Request{Action: store.ActionCheck, Target: "work"}).Attempt
+		r.Finish()
+		e := r.Expect(id, store.Checked, "")
+		if why := e.Attempt.Ending.Detail; len(e.Jobs) > 0 != measured || strings.Contains(why, "use $GPUS") == measured {
+			t.Errorf("%s: %d jobs ran: %s", script, len(e.Jobs), why)
+		}
+	}
+}

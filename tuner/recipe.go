@@ -72,6 +72,8 @@ type Recipe struct {
 	ImageOnly bool `json:"image_only,omitempty"`
 	// ImageUse says what would notice another image.
 	ImageUse ImageUse `json:"image_use,omitempty"`
+	// BlindScript digests its script, where that reads nothing which tells it the number of GPUs.
+	BlindScript string `json:"blind_script,omitempty"`
 	// Serve is the command that its flags are added to, where it has one.
 	Serve string `json:"serve,omitempty"`
 	// TagOnly is set where the recipe's launcher may not take a digest beside a tag.

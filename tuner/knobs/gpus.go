@@ -226,6 +226,10 @@ func CountedGPUs(m tuner.Match, k engines.Knowledge) error {
 	before, after := m.Control.Effective(), m.Candidate.Effective()
 	for _, pair := range m.Pairs {
 		p, q := pair.Control, pair.Candidate
+		if p.GPUs() != q.GPUs() && sameServer(before, after, pair) {
+			return input.Errorf("gpus changes from %d to %d, but the script does not use $GPUS, so both arms would run "+
+				"the same server; start it on $GPUS, or state its size in args", p.GPUs(), q.GPUs())
+		}
 		relaid := p.Workers != q.Workers || p.Decode != q.Decode || m.New()
 		// Such a row states its own layout, and lint holds the settings to that.
 		// So does one whose settings were kept outside the repository until now.
@@ -247,6 +251,14 @@ func CountedGPUs(m tuner.Match, k engines.Knowledge) error {
 		}
 	}
 	return nil
+}
+
+// sameServer reports whether a script that is blind to its GPUs gets nothing else that tells a pair's arms apart.
+func sameServer(before, after tuner.Recipe, pair tuner.Pair) bool {
+	from, to := before.At(pair.Control.ID()), after.At(pair.Candidate.ID())
+	return before.BlindScript != "" && before.BlindScript == after.BlindScript &&
+		before.Image == after.Image && before.Model == after.Model &&
+		maps.Equal(from.Args, to.Args) && maps.Equal(from.Env, to.Env)
 }
 
 // resized returns the footprint with another's count of GPUs, and of those seen unless that is more.

@@ -2,6 +2,8 @@ package native
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"fmt"
 	"io/fs"
 	"maps"
 	"path"
@@ -28,6 +30,7 @@ var (
 	pythonFrom = regexp.MustCompile(`(?m)^\s*from\s+\.*([\w.]*)\s+import\s+\(?([\w, ]*)`)
 	pythonUse  = regexp.MustCompile(`(?m)(?:^\s*import|\s-m)\s+([\w.]+(?:, *[\w.]+)*)`)
 	usesImage  = regexp.MustCompile(`\bIMAGE\b([^=]|$)`)
+	usesGPUs   = regexp.MustCompile(`(\bGPUS|_VISIBLE_DEVICES)\b([^=]|$)`)
 	deploys    = regexp.MustCompile(`\b(compose|helm|kubectl)\b`)
 )
 
@@ -232,12 +235,31 @@ func (r *recipe) imageUse(rd *reader) tuner.ImageUse {
 // readsImage reports whether serve or script, run on the host, would notice
 // another image: through $IMAGE, or by reading the file that holds it.
 func (r *recipe) readsImage(rd *reader) bool {
-	text := inert.ReplaceAllString(minify(r.Serve+r.Script), "")
+	text, readsRecipe := r.commandText(rd)
+	return readsRecipe || usesImage.MatchString(text) || r.imagePlace() != "" && deploys.MatchString(text)
+}
+
+// blindScript digests a script that would not notice another number of GPUs. It is empty for any other,
+// and for one that lies outside the repository, of which nothing is known.
+func (r *recipe) blindScript(rd *reader) string {
+	if r.Script == "" {
+		return ""
+	}
+	text, readsRecipe := r.commandText(rd)
+	if readsRecipe || strings.TrimSpace(text) == strings.TrimSpace(minify(r.Script)) || usesGPUs.MatchString(text) {
+		return ""
+	}
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(text)))
+}
+
+// commandText returns serve or script with the files that it leads to, unless the recipe's own are among them.
+func (r *recipe) commandText(rd *reader) (text string, readsRecipe bool) {
+	text = inert.ReplaceAllString(minify(r.Serve+r.Script), "")
 	for _, name := range r.reads(rd, text) {
 		if slices.Contains(r.summary.Files, name) {
-			return true
+			return "", true
 		}
 		text += "\n" + rd.source(name)
 	}
-	return usesImage.MatchString(text) || r.imagePlace() != "" && deploys.MatchString(text)
+	return text, false
 }

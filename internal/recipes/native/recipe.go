@@ -102,6 +102,7 @@ func (r *recipe) read(rd *reader, name string) error {
 		return err
 	}
 	r.summary.ImageUse = r.imageUse(rd)
+	r.summary.BlindScript = r.blindScript(rd)
 	r.summary.Serve = r.serveLine()
 	r.summary.Fingerprint, err = r.fingerprint(rd)
 	if r.config != nil && rd.regular(r.config.File().Name()) == nil {
