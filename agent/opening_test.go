@@ -125,3 +125,28 @@ func TestLaterRoundsOfAQuietRecipeAreShort(t *testing.T) {
 		}
 	}
 }
+
+func TestARetryOnASlowedClusterGetsAFreshControl(t *testing.T) {
+	r, speed := rememberedRig(t)
+	r.Configure("official: {tolerance: 30%}")
+	*speed = 0.8
+	stopped := r.Expect(r.Try(winning, "a").Attempt.ID, store.Closed, store.ReasonNoGain).Attempt
+	mentions(t, stopped.Ending.Detail, "retry")
+	id := r.Ask(store.ActionRetry, stopped.ID).Attempt
+	r.Finish()
+	r.Expect(id, store.InReview, "")
+}
+
+func TestASearchsWinnerOutlivesAClusterThatSlows(t *testing.T) {
+	r := tunedRig(t, "official: {tolerance: 30%}", "a")
+	r.Submit(store.Request{Action: store.ActionRun, Keys: []tuner.Key{"a"}, Calibrate: true})
+	r.Finish()
+	speed := r.Cluster.Speed
+	r.Cluster.Speed = func(s agenttest.Server) float64 {
+		if s.Purpose == tuner.ForProof {
+			return 0.8 * speed(s)
+		}
+		return speed(s)
+	}
+	r.Expect(r.Night("a")[0].ID, store.InReview, "")
+}

@@ -52,12 +52,14 @@ func (a *Attempt) open(s *store.Subject, t *store.Trial, job *tuner.Job) {
 	if len(t.Whole) > 0 || t.From > 0 { // the candidate has run, and the memory has had its say
 		return
 	}
-	// Whoever retries, or accepts a drift, doubts what is remembered.
-	if a.Kind.Proposes() && samePoints(t) && a.RetryOf == 0 && !a.Accepts(store.AcceptDrift) {
+	// Whoever retries, or accepts a drift, doubts what is remembered. And a search's winner has
+	// just beaten the control, so that a loss now would sooner be the cluster's.
+	searched := a.Latest().Origin == store.FromSearch
+	doubted := a.RetryOf > 0 || a.Accepts(store.AcceptDrift) || searched
+	if a.Kind.Proposes() && samePoints(t) && !doubted {
 		job.Cutoff = judge.Cutoff(a.evidence(s, t), a.controlFingerprint(s), a.World.Now, s.Recipe.Uniform)
 	}
-	probed := a.Latest().Origin == store.FromSearch && len(a.Subjects) == 1
-	job.InTurn = t.Differs() && (!probed || job.Cutoff != nil)
+	job.InTurn = t.Differs() && (!searched || len(a.Subjects) > 1)
 }
 
 // weighFirstPoint plans the proof again once the first point of a recipe that has never run here
@@ -81,8 +83,14 @@ func (a *Attempt) shorten(s *store.Subject, t *store.Trial, job *tuner.Job) {
 	if !a.World.Runner.Shortens || !samePoints(t) {
 		return
 	}
+	control, candidate := a.results(t.Key)
+	for i := range control {
+		if len(unevenlyShort(control[i], candidate[i])) > 0 {
+			return
+		}
+	}
 	evidence := a.evidence(s, t)
-	evidence.Rounds = roundsOf(a.results(t.Key))
+	evidence.Rounds = roundsOf(control, candidate)
 	requests := judge.Requests(evidence, s.Recipe)
 	for i := range job.Launches {
 		job.Launches[i].Requests = requests
@@ -144,6 +152,28 @@ func roundsOf(control, candidate []tuner.LaunchResult) []tuner.Round {
 		for _, m := range l.Measurements {
 			rounds[i].Lengths[m.Point.ID()] = m.Length
 		}
+		for _, id := range unevenlyShort(l, candidate[i]) {
+			delete(rounds[i].Control, id)
+			delete(rounds[i].Candidate, id)
+		}
 	}
 	return rounds
+}
+
+// unevenlyShort lists the points that one arm shortened as asked while the other's harness sent more.
+// That is no doing of the servers', and the two cannot be compared.
+func unevenlyShort(control, candidate tuner.LaunchResult) (ids []tuner.PointID) {
+	outruns := func(long, short tuner.Measurement) bool {
+		return short.Length.Short() && !long.Length.Short() &&
+			long.Metrics.Requests(long.Point) > short.Metrics.Requests(short.Point)
+	}
+	for _, m := range control.Measurements {
+		uneven := func(other tuner.Measurement) bool {
+			return other.Point == m.Point && (outruns(m, other) || outruns(other, m))
+		}
+		if slices.ContainsFunc(candidate.Measurements, uneven) {
+			ids = append(ids, m.Point.ID())
+		}
+	}
+	return ids
 }

@@ -142,7 +142,8 @@ func Cut(c *tuner.Cutoff, measured []tuner.Measurement) (Stop, bool) {
 func (s Stop) Judgement(objective policies.Metric) tuner.Judgement {
 	return tuner.Judgement{
 		Verdict: tuner.Inconclusive, Objective: objective, Points: []tuner.PointResult{}, Hopeless: true,
-		Why: "In its first launch " + s.Why + ": that proves nothing, but a gain is too unlikely to pay for a round.",
+		Why: "In its first launch " + s.Why + ": that proves nothing, but a gain is too unlikely to pay for a round. " +
+			"If the cluster may have slowed since, retry: that runs a fresh control.",
 	}
 }
 
