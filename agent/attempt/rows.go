@@ -39,7 +39,8 @@ func provable(m tuner.Match, c tuner.Change) error {
 	case len(m.Pairs) == 0:
 		return input.Errorf("none of its loads gives a whole number of users on the new GPUs; list heavier ones first")
 	case len(m.Lost) > 0 && len(c.Rows) > 0:
-		return input.Errorf("it leaves no point with the workload and users per GPU of %s, and a lost point rules out a pass; "+
+		return input.Errorf("it leaves no point with the workload and users per GPU of %s, and a lost point rules out "+
+			"a pass; "+
 			"keep one, or drop it with nightjar edit", m.Lost[0].ID())
 	default:
 		return nil
@@ -96,7 +97,8 @@ func (a *Attempt) rowsFail() bool {
 
 // tryRows proves a change of layout again at fewer of its loads, and reports whether it can.
 func (a *Attempt) tryRows(r tuner.Recipe, narrowed tuner.Change, note string) bool {
-	if !statesRows(r) || !settingsOf(r, a.Latest().Change).Empty() || len(a.candidatesFrom(store.FromNarrowing)) >= maxNarrowings {
+	if !statesRows(r) || !settingsOf(r, a.Latest().Change).Empty() ||
+		len(a.candidatesFrom(store.FromNarrowing)) >= maxNarrowings {
 		return false
 	}
 	a.tryNext(store.Pending{Change: narrowed, Origin: store.FromNarrowing, Note: note})
@@ -107,7 +109,8 @@ func (a *Attempt) tryRows(r tuner.Recipe, narrowed tuner.Change, note string) bo
 func (a *Attempt) narrowRows(t *store.Trial) {
 	r := a.Subject(t.Key).Recipe
 	narrowed, ok := layout.WhereItWins(r, *t.Judgement)
-	if !ok || !a.tryRows(r, narrowed, "The layouts cross, so each keeps the loads where it wins, and that is proved again.") {
+	if !ok || !a.tryRows(r, narrowed, "The layouts cross, so each keeps the loads where it wins, and that is "+
+		"proved again.") {
 		a.lose(store.ReasonRegressed, "%s", t.Judgement.Why)
 	}
 }
@@ -115,5 +118,6 @@ func (a *Attempt) narrowRows(t *store.Trial) {
 // backOff gives a layout that fails under some load only the lighter ones, and reports whether it has any.
 func (a *Attempt) backOff(s *store.Subject, j *store.Job) bool {
 	narrowed, ok := layout.Below(s.Recipe, a.Latest().Trial(s.Recipe.Key).Pairing.Pairs, j.Failure().Point)
-	return ok && a.tryRows(s.Recipe, narrowed, "The layout fails at "+string(j.Failure().Point)+", so it is tried at lighter loads only.")
+	return ok && a.tryRows(s.Recipe, narrowed,
+		"The layout fails at "+string(j.Failure().Point)+", so it is tried at lighter loads only.")
 }

@@ -24,8 +24,8 @@ func (p *pass) twin(r tuner.Recipe) {
 		return
 	}
 	last := lastPublished(p.costs[r.Key].Official)
-	add, missing := sibling.MissingTwin(r, p.base.Recipes)
-	if missing && (last.IsZero() || p.Now().Sub(last) < dormant) {
+	add, missing := sibling.MissingTwin(r, p.ofModel(r))
+	if _, taken := p.base.Recipe(add.Key); missing && !taken && (last.IsZero() || p.Now().Sub(last) < dormant) {
 		p.offer(r, []layout.Idea{{
 			Change: tuner.Change{New: &add}, Points: r.Points, Promise: twinPromise,
 			Why: "it has no speculating twin, and a like recipe of its model has one",
@@ -38,7 +38,6 @@ func (p *pass) layouts(ctx context.Context, r tuner.Recipe) {
 	if !p.Config.Tuning.Search || !p.Config.Tuning.Layouts || r.ImageOnly {
 		return
 	}
-	model := func(r tuner.Recipe) string { return cmp.Or(r.Family, r.Model) }
 	siblings := list.Filter(p.peers.Of(r), func(o tuner.Recipe) bool {
 		return o.Key != r.Key && o.Runnable() && model(o) != "" && model(o) == model(r) && o.Engine == r.Engine &&
 			o.Hardware == r.Hardware && o.Precision == r.Precision
@@ -80,4 +79,17 @@ func (p *pass) offer(r tuner.Recipe, ideas []layout.Idea) {
 		p.plan.Proposals = append(p.plan.Proposals, proposal)
 		return
 	}
+}
+
+func model(r tuner.Recipe) string { return cmp.Or(r.Family, r.Model) }
+
+// ofModel returns the recipes of one's model.
+func (p *pass) ofModel(r tuner.Recipe) []tuner.Recipe {
+	if p.byModel == nil {
+		p.byModel = map[string][]tuner.Recipe{}
+		for _, o := range p.base.Recipes {
+			p.byModel[model(o)] = append(p.byModel[model(o)], o)
+		}
+	}
+	return p.byModel[model(r)]
 }

@@ -70,6 +70,7 @@ type pass struct {
 	*Planner
 	plan     Plan
 	base     *repo.Base
+	byModel  map[string][]tuner.Recipe
 	holders  map[tuner.Key]*store.Attempt
 	memories map[tuner.Key]store.Memory
 	peers    knobs.Kin[tuner.Recipe]

@@ -36,7 +36,9 @@ func ByFlags(r tuner.Recipe, siblings []tuner.Recipe, k engines.Knowledge) []Ide
 	gpus := mostGPUs(r.Points)
 	var ideas []Idea
 	add := func(c tuner.Change, to int, why string) {
-		fractional := slices.ContainsFunc(r.Points, func(p tuner.Point) bool { return p.GPUs() != gpus || p.Conc*to%gpus != 0 })
+		fractional := slices.ContainsFunc(r.Points, func(p tuner.Point) bool {
+			return p.GPUs() != gpus || p.Conc*to%gpus != 0
+		})
 		if !c.Empty() && !fractional && to > 0 && (to == gpus || to < gpus && !r.Uniform) {
 			ideas = append(ideas, Idea{Change: c, Points: r.Points, Promise: hunch, Why: why})
 		}
@@ -46,7 +48,8 @@ func ByFlags(r tuner.Recipe, siblings []tuner.Recipe, k engines.Knowledge) []Ide
 	var sizes []int
 	for _, choice := range r.Tune {
 		for _, value := range choice.Values {
-			if n, err := strconv.Atoi(value); err == nil && k.Canonical(r.Engine, engines.Setting(choice.Name)) == k.Canonical(r.Engine, tensorFlag) {
+			if n, err := strconv.Atoi(value); err == nil &&
+				k.Canonical(r.Engine, engines.Setting(choice.Name)) == k.Canonical(r.Engine, tensorFlag) {
 				sizes = append(sizes, n)
 			}
 		}

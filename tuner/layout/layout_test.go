@@ -16,7 +16,8 @@ func at(tp, conc int) tuner.Point {
 
 func row(tp, conc int, rate float64) tuner.OfficialRow {
 	speed := rate * float64(tp) / float64(conc)
-	return tuner.OfficialRow{Point: at(tp, conc), Metrics: tuner.Metrics{policies.Throughput: rate, policies.Interactivity: speed}}
+	return tuner.OfficialRow{Point: at(tp, conc),
+		Metrics: tuner.Metrics{policies.Throughput: rate, policies.Interactivity: speed}}
 }
 
 func changes(ideas []layout.Idea) (all string) {

@@ -98,7 +98,9 @@ func Layouts(r tuner.Recipe, published [][]tuner.OfficialRow, siblings []tuner.R
 	most := mostGPUs(r.Points)
 	// A multi-node row is altered where it stands, so it stays within its own GPUs and meets no other row.
 	fits := func(p, q tuner.Point, moves []tuner.Pair) bool {
-		taken := loads[q.Row()] != nil || slices.ContainsFunc(moves, func(m tuner.Pair) bool { return m.Candidate.Row() == q.Row() })
+		taken := loads[q.Row()] != nil || slices.ContainsFunc(moves, func(m tuner.Pair) bool {
+			return m.Candidate.Row() == q.Row()
+		})
 		return q.GPUs() <= most && (!p.MultiNode || q.GPUs() <= p.GPUs() && !taken)
 	}
 	var ideas []Idea
@@ -127,7 +129,9 @@ func Layouts(r tuner.Recipe, published [][]tuner.OfficialRow, siblings []tuner.R
 		moves = nil
 		for _, p := range open {
 			theirs := list.Filter(s.Points, func(q tuner.Point) bool { return onRay(p, q) })
-			if len(theirs) == 0 || slices.ContainsFunc(theirs, func(q tuner.Point) bool { return q.Workers == p.Workers && q.Decode == p.Decode }) {
+			if len(theirs) == 0 || slices.ContainsFunc(theirs, func(q tuner.Point) bool {
+				return q.Workers == p.Workers && q.Decode == p.Decode
+			}) {
 				continue
 			}
 			q, ok := relaid(p, theirs[0])
@@ -161,7 +165,8 @@ func ideaOf(r tuner.Recipe, moves []tuner.Pair, promise float64, why string) Ide
 		}
 	}
 	own, _ := Split(r.Points, flags)
-	if after, err := Apply(r.Points, own); err == nil && maps.EqualFunc(Between(r.Points, after), idea.Change.Rows, slices.Equal) {
+	if after, err := Apply(r.Points, own); err == nil &&
+		maps.EqualFunc(Between(r.Points, after), idea.Change.Rows, slices.Equal) {
 		idea.Change = flags
 	}
 	return idea

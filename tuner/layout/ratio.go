@@ -37,7 +37,8 @@ func SameWorkers(p, q tuner.Point) bool {
 
 var ratioWord = regexp.MustCompile(`/(?:(\d{1,3})x)?tp[\w-]+\+(?:(\d{1,3})x)?tp`)
 
-// inOtherRatio returns a point of the row that a name stands for, if that is a row of the recipe with other numbers of workers.
+// inOtherRatio returns a point of the row that a name stands for, if that is a row of the recipe with other
+// numbers of workers.
 func inOtherRatio(name string, points []tuner.Point) (tuner.Point, bool) {
 	if m := ratioWord.FindStringSubmatch(name); m != nil {
 		for _, p := range points {

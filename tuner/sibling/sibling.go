@@ -65,13 +65,16 @@ func Derive(add tuner.Addition, from tuner.Recipe, all []tuner.Recipe) (Draft, e
 	lost := apart(from.Key, add.Key)
 	d.Twin = slices.ContainsFunc(d.Gained, draftWord.MatchString) && !Speculates(from)
 	if slices.ContainsFunc(lost, draftWord.MatchString) && !slices.ContainsFunc(d.Gained, draftWord.MatchString) {
-		return d, input.Errorf("%s speculates, and by its name %s does not; start from a sibling that does not", from.Key, d.Key)
+		return d, input.Errorf("%s speculates, and by its name %s does not; start from a sibling that does not", from.Key,
+			d.Key)
 	}
 	all = list.Filter(all, tuner.Recipe.Runnable)
 	if err := d.readTraits(from, lost, all); err != nil {
 		return d, err
 	}
-	donors := d.ranked(list.Filter(all, func(r tuner.Recipe) bool { return r.Engine == from.Engine && r.Key != from.Key }))
+	donors := d.ranked(list.Filter(all, func(r tuner.Recipe) bool {
+		return r.Engine == from.Engine && r.Key != from.Key
+	}))
 	if add.Like != "" {
 		if donors = list.Filter(donors, func(r tuner.Recipe) bool { return r.Key == add.Like }); len(donors) == 0 {
 			return d, input.Errorf("--like: there is no other recipe %q for %s; did you mean %q?",
@@ -86,7 +89,8 @@ func Derive(add tuner.Addition, from tuner.Recipe, all []tuner.Recipe) (Draft, e
 	if d.Twin {
 		donors = list.Filter(donors, func(r tuner.Recipe) bool { return !d.drafting(r).Empty() })
 		if len(donors) == 0 && add.Like != "" {
-			return d, input.Errorf("--like: %s has no speculation that suits %s; name a recipe of the same model and traffic", add.Like, d.Key)
+			return d, input.Errorf("--like: %s has no speculation that suits %s; name a recipe of the same model and "+
+				"traffic", add.Like, d.Key)
 		}
 	}
 	d.Usual = d.agreed(from, donors, all, add.Like != "")
@@ -122,7 +126,8 @@ func (d *Draft) readTraits(from tuner.Recipe, lost []string, all []tuner.Recipe)
 		}
 	}
 	if d.Framework != from.Framework {
-		return input.Errorf("%s runs %s, whose flags are not those of %s; start from a sibling that runs it", from.Key, from.Framework, d.Framework)
+		return input.Errorf("%s runs %s, whose flags are not those of %s; start from a sibling that runs it", from.Key,
+			from.Framework, d.Framework)
 	}
 	if d.Precision == from.Precision && d.Family == from.Family {
 		return nil
@@ -133,7 +138,8 @@ func (d *Draft) readTraits(from tuner.Recipe, lost []string, all []tuner.Recipe)
 			return nil
 		}
 	}
-	return input.Errorf("no recipe shows which weights %s serves; write the first of its model and precision by hand", d.Key)
+	return input.Errorf("no recipe shows which weights %s serves; write the first of its model and precision by hand",
+		d.Key)
 }
 
 // stem is a key less its hardware and precision.
@@ -142,7 +148,8 @@ func stem(r tuner.Recipe) string {
 }
 
 // settle takes the pool and the image of the first recipe that runs the same stack on the draft's hardware.
-// A build of its own for another model is no better than the sibling's image, where that can run: AMD's are for one GPU.
+// A build of its own for another model is no better than the sibling's image, where that can run: AMD's are for
+// one GPU.
 func (d *Draft) settle(from tuner.Recipe, others []tuner.Recipe) {
 	for _, r := range others {
 		if strings.EqualFold(r.Hardware, d.Hardware) && r.Engine == d.Engine && r.Framework == d.Framework &&
@@ -239,7 +246,9 @@ func throughout(r tuner.Recipe) func(engines.Setting) (string, bool) {
 		all = append(all, settingsAt(r, p))
 	}
 	return func(name engines.Setting) (string, bool) {
-		return all[0][name], !slices.ContainsFunc(all, func(at map[engines.Setting]string) bool { return at[name] != all[0][name] })
+		return all[0][name], !slices.ContainsFunc(all, func(at map[engines.Setting]string) bool {
+			return at[name] != all[0][name]
+		})
 	}
 }
 
@@ -310,7 +319,8 @@ func MissingTwin(r tuner.Recipe, all []tuner.Recipe) (tuner.Addition, bool) {
 	}
 	keys := tuner.Keys(kin)
 	paired := func(key tuner.Key) bool { return slices.Contains(keys, key+"-mtp") }
-	if !slices.ContainsFunc(keys, paired) || slices.ContainsFunc(kin, covers) || slices.Contains(tuner.Keys(all), add.Key) {
+	if !slices.ContainsFunc(keys, paired) || slices.ContainsFunc(kin, covers) ||
+		slices.Contains(tuner.Keys(all), add.Key) {
 		return add, false
 	}
 	d, err := Derive(add, r, kin)

@@ -25,7 +25,9 @@ func (s *stages) change(keys []tuner.Key, c tuner.Change) error {
 		moves := slices.ContainsFunc(part.When, func(clause tuner.Clause) bool {
 			return !slices.Contains([]tuner.Field{tuner.FieldISL, tuner.FieldOSL, tuner.FieldOffload}, clause.Field)
 		})
-		if moves && slices.ContainsFunc(rest.Steps(), func(p tuner.Part) bool { return p.When.String() == part.When.String() }) {
+		if moves && slices.ContainsFunc(rest.Steps(), func(p tuner.Part) bool {
+			return p.When.String() == part.When.String()
+		}) {
 			return input.Errorf("%s picks other points once the layout has changed; "+
 				"put the other settings in a part of their own, whose condition is on the new layout", part.When)
 		}
@@ -70,7 +72,9 @@ func (s *stages) editRows(key tuner.Key, change tuner.Change) error {
 			return refuse("%s takes %d GPUs, and a node has %d", p.Row(), p.GPUs(), size)
 		}
 	}
-	err = s.rewriteYAML(old.master, func(root *yamlfile.Node) error { return writeRows(root.Get(string(key)), old.entry, want) })
+	err = s.rewriteYAML(old.master, func(root *yamlfile.Node) error {
+		return writeRows(root.Get(string(key)), old.entry, want)
+	})
 	if err = cmp.Or(err, s.padRows(key)); err != nil {
 		return err
 	}
@@ -105,7 +109,8 @@ func scenarioLists(entry *yamlfile.Node) (fixed, agentic *yamlfile.Node) {
 // rowNodes returns the places of a sound entry's rows, in their order.
 func rowNodes(entry *yamlfile.Node) []*yamlfile.Node {
 	var nodes []*yamlfile.Node
-	for _, scenarios := range append([]*yamlfile.Node{entry.Get("seq-len-configs")}, entry.Get("scenarios").Entries()...) {
+	for _, scenarios := range append([]*yamlfile.Node{entry.Get("seq-len-configs")},
+		entry.Get("scenarios").Entries()...) {
 		for _, scenario := range scenarios.Items() {
 			nodes = append(nodes, scenario.Get("search-space").Items()...)
 		}
@@ -156,10 +161,12 @@ func writeRows(entry *yamlfile.Node, e *entry, want []tuner.Point) error {
 			i := slices.IndexFunc(e.rows, func(r *row) bool {
 				q := r.points[0]
 				i := rowOf(q)
-				return len(loads[i]) == 0 && !reused[i] && q.Workload() == p.Workload() && q.Shape == p.Shape && rows.SameWorkers(q, p)
+				return len(loads[i]) == 0 && !reused[i] && q.Workload() == p.Workload() && q.Shape == p.Shape &&
+					rows.SameWorkers(q, p)
 			})
 			if i < 0 {
-				return entry.Errorf("%s can only take the place of a row with the same workers; drop that in the same change", p.Row())
+				return entry.Errorf("%s can only take the place of a row with the same workers; drop that in the same change",
+					p.Row())
 			}
 			reused[i] = true
 			errs = append(errs, setLoads(nodes[i], rows.Between(nil, want)[p.Row()]),
@@ -213,7 +220,8 @@ func copyRow(entry, row *yamlfile.Node, near, p tuner.Point) (*yamlfile.Node, er
 		})
 		if i < 0 {
 			err := fixed.Append(yamlfile.Map(yamlfile.Pair{Key: "isl", Value: whole(p.ISL)},
-				yamlfile.Pair{Key: "osl", Value: whole(p.OSL)}, yamlfile.Pair{Key: "search-space", Value: yamlfile.List(row.Value())}))
+				yamlfile.Pair{Key: "osl", Value: whole(p.OSL)}, yamlfile.Pair{Key: "search-space",
+					Value: yamlfile.List(row.Value())}))
 			return fixed.Index(len(fixed.Items()) - 1).Get("search-space").Index(0), err
 		}
 		space = fixed.Index(i).Get("search-space")
@@ -251,7 +259,8 @@ func setLoads(row *yamlfile.Node, loads []int) error {
 	if !row.Get("conc-list").Exists() && slices.Equal(append(doubling, last), loads) {
 		return errors.Join(row.Get("conc-start").Set(whole(first)), row.Get("conc-end").Set(whole(last)))
 	}
-	return errors.Join(row.Get("conc-list").Set(wholes(loads)), row.Get("conc-start").Delete(), row.Get("conc-end").Delete())
+	return errors.Join(row.Get("conc-list").Set(wholes(loads)), row.Get("conc-start").Delete(),
+		row.Get("conc-end").Delete())
 }
 
 func wholes(loads []int) yamlfile.Value {

@@ -29,7 +29,8 @@ func (s *stages) keepInStep(old *recipe) error {
 		}
 	}
 	next := s.recipe(old.key)
-	faults := slices.Concat(newFaults(old.outOfStep(), next.outOfStep()), newFaults(old.unreadable(true), next.unreadable(true)))
+	faults := slices.Concat(newFaults(old.outOfStep(), next.outOfStep()),
+		newFaults(old.unreadable(true), next.unreadable(true)))
 	if len(faults) == 0 && len(next.gaps) > len(old.gaps) {
 		faults = append(faults, next.gaps[len(next.gaps)-1].fault)
 	}
@@ -41,7 +42,8 @@ func (s *stages) keepInStep(old *recipe) error {
 
 // layoutFlags returns the flags that give a server its layout, less those that it has right.
 // Sizes are written by size, which may let them follow the point.
-func layoutFlags(engine engines.Engine, has tuner.Settings, w tuner.Workers, size func(string, int) string) []tuner.Part {
+func layoutFlags(engine engines.Engine, has tuner.Settings, w tuner.Workers,
+	size func(string, int) string) []tuner.Part {
 	f := flagsOf(has)
 	var parts []tuner.Part
 	set := func(when, name, value string) {
@@ -111,7 +113,9 @@ var notInName = regexp.MustCompile(`\W+`)
 // addVariants gives each new point that no variant serves an override of its own, after that of the nearest point.
 func (s *stages) addVariants(old *recipe) error {
 	for _, p := range s.recipe(old.key).served {
-		models := list.Filter(old.served, func(q served) bool { return q.source.file == p.source.file && len(q.variants) > 0 })
+		models := list.Filter(old.served, func(q served) bool {
+			return q.source.file == p.source.file && len(q.variants) > 0
+		})
 		if len(p.variants) > 0 || len(models) == 0 || slices.Contains(old.points(), p.Point) {
 			continue
 		}
@@ -122,7 +126,8 @@ func (s *stages) addVariants(old *recipe) error {
 		near := models[slices.Index(points, nearestPoint(points, p.Point))]
 		v := near.variants[0]
 		if v.block == "" || p.source.selector != "" {
-			return refusal(fault{file: v.file, text: fmt.Sprintf("it has no variant for %s, and its row picks among no overrides; add one by hand", p.ID())}, old.key)
+			return refusal(fault{file: v.file, text: fmt.Sprintf("it has no variant for %s, and its row picks among no "+
+				"overrides; add one by hand", p.ID())}, old.key)
 		}
 		doc, err := s.yaml(v.file)
 		if err != nil {
@@ -176,7 +181,9 @@ func (s *stages) writeVariant(block *yamlfile.Node, model *plain.Value, old *rec
 		set(strconv.Itoa(p.GPUs()), "roles", "agg", "gpus")
 	}
 	own := v.roles[0]
-	for _, part := range layoutFlags(old.engine(), own.Settings, p.Workers, func(_ string, n int) string { return strconv.Itoa(max(n, 1)) }) {
+	for _, part := range layoutFlags(old.engine(), own.Settings, p.Workers, func(_ string, n int) string {
+		return strconv.Itoa(max(n, 1))
+	}) {
 		for name, value := range part.Set {
 			set(value, append(slices.Clip(own.args), name)...)
 		}
@@ -233,7 +240,8 @@ func (s *stages) followWorkers(old *recipe) error {
 			continue
 		}
 		if len(p.variants) == 0 || p.row.Get("num-nodes").Set() || slices.ContainsFunc(p.variants, (*variant).zipped) {
-			return refusal(fault{old.master, p.row.Line, "the nodes of this row are not in one srt-slurm recipe of its own; change them by hand"}, old.key)
+			return refusal(fault{old.master, p.row.Line,
+				"the nodes of this row are not in one srt-slurm recipe of its own; change them by hand"}, old.key)
 		}
 		for _, v := range p.variants {
 			for _, u := range usesOf(v.file, s.usersOf(v.file)) {
@@ -264,7 +272,8 @@ func writeWorkers(block *yamlfile.Node, v *variant, p tuner.Point, nodeSize int)
 			return block.Errorf("its roles share their nodes; make the change by hand")
 		}
 		if v.Get(workers...).Int(1) != count {
-			errs = append(errs, block.Get(workers...).Set(whole(count)), block.Get(nodes...).Set(whole((w.GPUs()+nodeSize-1)/nodeSize)))
+			errs = append(errs, block.Get(workers...).Set(whole(count)),
+				block.Get(nodes...).Set(whole((w.GPUs()+nodeSize-1)/nodeSize)))
 		}
 	}
 	return errors.Join(errs...)
@@ -280,7 +289,8 @@ func (s *stages) followLoads(old *recipe) error {
 		}
 		if len(p.variants) == 0 {
 			if p.source.external {
-				return refusal(fault{old.master, p.row.Line, "its loads are in " + p.source.file + ", which is not in this repository"}, old.key)
+				return refusal(fault{old.master, p.row.Line,
+					"its loads are in " + p.source.file + ", which is not in this repository"}, old.key)
 			}
 			continue
 		}
@@ -298,7 +308,8 @@ func (s *stages) followLoads(old *recipe) error {
 		}
 		slices.Sort(loads)
 		if v.zipped() || len(loads) != len(p.row.points) {
-			return refusal(fault{v.file, listed.Line, "other rows take their loads from here too; make the change by hand"}, old.key)
+			return refusal(fault{v.file, listed.Line, "other rows take their loads from here too; make the change by hand"},
+				old.key)
 		}
 		value := yamlfile.String(strings.ReplaceAll(tuner.LoadsText(loads), ",", "x"))
 		if listed.Is(plain.List) {

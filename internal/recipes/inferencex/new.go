@@ -37,7 +37,8 @@ func (s *stages) add(from tuner.Key, change tuner.Change) error {
 	case s.entries[wanted.Key] != nil:
 		return input.Errorf("there is a recipe %s already; change it with nightjar edit", wanted.Key)
 	case len(obstacles) > 0:
-		return &input.Error{File: obstacles[0].file, Line: obstacles[0].line, Problem: fmt.Sprintf("cannot copy %s: %s", from, obstacles[0].text)}
+		return &input.Error{File: obstacles[0].file, Line: obstacles[0].line,
+			Problem: fmt.Sprintf("cannot copy %s: %s", from, obstacles[0].text)}
 	}
 	keys := s.keys()
 	all := make([]tuner.Recipe, len(keys))
@@ -59,7 +60,8 @@ func (s *stages) add(from tuner.Key, change tuner.Change) error {
 		return err
 	}
 	if a.Hardware != a.from.hardware() && a.Neighbour == "" {
-		return input.Errorf("no recipe runs %s on %s for such traffic, so its runner and image are not known; write the first by hand",
+		return input.Errorf("no recipe runs %s on %s for such traffic, so its runner and image are not known; write "+
+			"the first by hand",
 			a.Framework, a.Hardware)
 	}
 	change.New = nil
@@ -134,7 +136,9 @@ func (a *addition) copyEntry() error {
 	}
 	lines := bytes.Split(f.text, []byte("\n"))
 	first, end := span(lines, a.from.entry)
-	lines = list.Filter(lines[first:end], func(line []byte) bool { return !bytes.HasPrefix(bytes.TrimSpace(line), []byte("#")) })
+	lines = list.Filter(lines[first:end], func(line []byte) bool {
+		return !bytes.HasPrefix(bytes.TrimSpace(line), []byte("#"))
+	})
 	text := append(bytes.Join(lines, []byte("\n")), '\n')
 	if anchored.Match(text) { // an anchor may stand only once, and not in every master
 		text = []byte(yamlfile.Map(yamlfile.Pair{Key: string(a.from.key), Value: valueFor(a.from.Value)}).Document())
@@ -144,7 +148,8 @@ func (a *addition) copyEntry() error {
 		return err
 	}
 	errs := []error{copied.Root().Get(string(a.from.key)).Rename(string(a.Key))}
-	for name, value := range map[string]string{"model": a.Model, "model-prefix": a.Family, "precision": a.Precision, "runner": a.Pool} {
+	for name, value := range map[string]string{"model": a.Model, "model-prefix": a.Family, "precision": a.Precision,
+		"runner": a.Pool} {
 		if value != a.from.field(name) {
 			errs = append(errs, copied.Root().Get(string(a.Key), name).Set(yamlfile.String(value)))
 		}
@@ -160,7 +165,9 @@ func (a *addition) copyEntry() error {
 var anchored = regexp.MustCompile(`[:-] +[&*]\w`)
 
 func (a *addition) editEntry(edit func(entry *yamlfile.Node) error) error {
-	return a.rewriteYAML(a.entries[a.Key].master, func(root *yamlfile.Node) error { return edit(root.Get(string(a.Key))) })
+	return a.rewriteYAML(a.entries[a.Key].master, func(root *yamlfile.Node) error {
+		return edit(root.Get(string(a.Key)))
+	})
 }
 
 // label says in each row that it speculates.
@@ -229,7 +236,8 @@ var (
 // copyRecipes copies each srt-slurm file beside itself, where the launchers look, and points the rows at the copies.
 func (a *addition) copyRecipes() error {
 	if e := a.entries[a.Key]; e.multiNode() && a.nodeSize(e) != a.nodeSize(a.from.entry) {
-		return input.Errorf("the nodes of %s have %d GPUs, and those of %s have %d; start from a sibling on nodes of that size",
+		return input.Errorf("the nodes of %s have %d GPUs, and those of %s have %d; start from a sibling on nodes of "+
+			"that size",
 			a.from.key, a.nodeSize(a.from.entry), a.Key, a.nodeSize(e))
 	}
 	suffix := "-" + cmp.Or(strings.Join(a.Gained, "-"), string(a.Key))
@@ -240,7 +248,10 @@ func (a *addition) copyRecipes() error {
 		}
 		err := a.copyFile(source, name)
 		if err == nil && a.Neighbour != "" {
-			err = a.rewrite(name, func(text []byte) ([]byte, error) { return gpuType.ReplaceAll(text, []byte("${1}"+a.Hardware)), nil })
+			err = a.rewrite(name, func(text []byte) ([]byte,
+				error) {
+				return gpuType.ReplaceAll(text, []byte("${1}"+a.Hardware)), nil
+			})
 		}
 		if err != nil {
 			return err
@@ -271,7 +282,8 @@ func (a *addition) check(before *repository) error {
 	}
 	for _, name := range a.files(rec.entry) {
 		if a.written[name] != nil && before.exists(name) {
-			return refuse(name, "its launcher picks this file, which is not its own; give it a key that names another model, precision, hardware or speculation")
+			return refuse(name, "its launcher picks this file, which is not its own; give it a key that names another "+
+				"model, precision, hardware or speculation")
 		}
 	}
 	if obstacles := rec.obstacles(false); len(obstacles) > 0 && !a.Twin {
@@ -279,10 +291,12 @@ func (a *addition) check(before *repository) error {
 	}
 	for _, p := range rec.served {
 		if a.Twin && !flagsOf(p.settings).drafts() {
-			return refuse(rec.master, fmt.Sprintf("it would not speculate at %s; name a recipe that does with --like, or give the flags with --set", p.ID()))
+			return refuse(rec.master, fmt.Sprintf("it would not speculate at %s; name a recipe that does with --like, or "+
+				"give the flags with --set", p.ID()))
 		}
 		if size := a.nodeSize(rec.entry); !p.MultiNode && p.GPUs() > size {
-			return refuse(rec.master, fmt.Sprintf("%s takes %d GPUs, and a node has %d; give it another layout with --set tp=%[3]d", p.Row(), p.GPUs(), size))
+			return refuse(rec.master, fmt.Sprintf("%s takes %d GPUs, and a node has %d; give it another layout with "+
+				"--set tp=%[3]d", p.Row(), p.GPUs(), size))
 		}
 	}
 	if found, _ := lintRecipe(before, a.repository, a.Key); len(found) > 0 {

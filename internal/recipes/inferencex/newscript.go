@@ -49,9 +49,10 @@ func indentAt(text []byte, offset uint) string {
 // chatFlag returns the flag with which the donor's client asks for the model's chat template.
 func (a *addition) chatFlag() string {
 	if e := a.entries[a.Donor]; e != nil && e.field("model-prefix") == a.Family {
-		if run := a.recipe(a.Donor).served[0].run; run != nil && slices.ContainsFunc(run.Commands, func(c script.Command) bool {
-			return isClient(c) && slices.Contains(c.Words, "--dsv4")
-		}) {
+		if run := a.recipe(a.Donor).served[0].run; run != nil &&
+			slices.ContainsFunc(run.Commands, func(c script.Command) bool {
+				return isClient(c) && slices.Contains(c.Words, "--dsv4")
+			}) {
 			return "--dsv4"
 		}
 	}
@@ -85,7 +86,9 @@ func (a *addition) askForChat() error {
 		}
 		if err := a.respell(name, func(text []byte, n syntax.Node) []respelling {
 			call, ok := n.(*syntax.CallExpr)
-			if !ok || len(call.Args) < 2 || !slices.ContainsFunc(raw, func(f fault) bool { return f.file == name && f.line == int(call.Pos().Line()) }) {
+			if !ok || len(call.Args) < 2 || !slices.ContainsFunc(raw, func(f fault) bool {
+				return f.file == name && f.line == int(call.Pos().Line())
+			}) {
 				return nil
 			}
 			last, gap := call.Args[len(call.Args)-1], " "

@@ -69,13 +69,15 @@ func (f Format) add(tree fs.FS, keys []tuner.Key, change tuner.Change) (seam.Edi
 	}
 	for _, other := range slices.Sorted(maps.Keys(files)) {
 		if other != name {
-			return seam.Edit{}, &input.Error{File: other, Problem: "the new recipe's settings are in this file, which is " + string(keys[0]) + "'s too",
-				Remedy: "copy the deployment, and let nightjar init write its recipe"}
+			return seam.Edit{}, &input.Error{File: other,
+				Problem: "the new recipe's settings are in this file, which is " + string(keys[0]) + "'s too",
+				Remedy:  "copy the deployment, and let nightjar init write its recipe"}
 		}
 	}
 	r, err := newReader(grown).one(d.Key)
 	if err == nil && d.Twin && !sibling.Speculates(r.summary) {
-		err = input.Errorf("no recipe shows how %s speculates; name one with --like, or give the flags with --set", cmp.Or(d.Model, string(d.Key)))
+		err = input.Errorf("no recipe shows how %s speculates; name one with --like, or give the flags with --set",
+			cmp.Or(d.Model, string(d.Key)))
 	}
 	if err != nil {
 		return seam.Edit{}, err
