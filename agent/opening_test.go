@@ -150,3 +150,20 @@ func TestASearchsWinnerOutlivesAClusterThatSlows(t *testing.T) {
 	}
 	r.Expect(r.Night("a")[0].ID, store.InReview, "")
 }
+
+func TestAChangeIsNotNarrowedToWhereItGainsNextToNothing(t *testing.T) {
+	t.Parallel()
+	recipe := strings.Replace(agenttest.Recipe, "[4, 16, 64]", "[4, 16, 32, 64]", 1)
+	r := agenttest.New(t, "", map[string]string{"recipes/a.yaml": recipe})
+	r.Cluster.Noise = 0.001
+	r.Cluster.Speed = func(s agenttest.Server) float64 {
+		if s.Arm == tuner.Control {
+			return 1
+		}
+		return map[int]float64{4: 1.005, 16: 0.9, 32: 1.3, 64: 0.9}[s.Point.Conc]
+	}
+	a := r.Expect(r.Try(winning, "a").Attempt.ID, store.Closed, store.ReasonRegressed).Attempt
+	if len(a.Candidates) != 1 || a.Summary().Verdict != tuner.Mixed {
+		t.Errorf("%d candidates: %s", len(a.Candidates), a.Ending.Detail)
+	}
+}

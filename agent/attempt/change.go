@@ -193,6 +193,10 @@ func (a *Attempt) narrowed(t *store.Trial) (tuner.Change, bool) {
 		allowed = func(tuner.Condition) bool { return true }
 	}
 	narrowed, ok := judge.Narrow(r, own, *t.Judgement, allowed)
+	gains := func(p tuner.PointResult) bool {
+		return narrowed.When.Holds(p.Point) && p.Gain != nil && p.Gain.Value >= a.World.Config.Verdict.MinGain
+	}
+	ok = ok && slices.ContainsFunc(t.Judgement.Points, gains)
 	return narrowed, ok && len(a.candidatesFrom(store.FromNarrowing)) < maxNarrowings
 }
 
