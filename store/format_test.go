@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -101,4 +102,15 @@ func TestAStoreOfVersionOneOpensWhole(t *testing.T) {
 		}
 		return nil
 	}))
+}
+
+func TestAStoreOfVersionOneGainsItsWorth(t *testing.T) {
+	s, err := store.Open(unpack(t, versionOne))
+	check(t, err)
+	defer s.Close()
+	worth, err := store.NewRecords(s).Worth()
+	check(t, err)
+	if len(worth) != 1 || worth[0].Merged != 1 || worth[0].Spent <= 3 || math.Abs(float64(worth[0].Gain())-0.1) > 0.001 {
+		t.Errorf("got %+v, want one merged gain of 10%%, for the cost of all three attempts", worth)
+	}
 }
