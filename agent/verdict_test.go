@@ -301,7 +301,7 @@ func TestDriftIsMeasuredOnceMore(t *testing.T) {
 		}
 		r.Ask(store.ActionCancel, id)
 		r.Until(func() bool { return !r.Attempt(id).Attempt.Live() })
-		r.Expect(r.Try(losing, "a").Attempt.ID, store.Closed, store.ReasonNoGain)
+		r.Expect(r.Try(losing, "a").Attempt.ID, store.Closed, store.ReasonRegressed)
 	})
 }
 
