@@ -142,11 +142,11 @@ func (p page) reproduce(c *store.Candidate) {
 }
 
 func (p page) goal() {
-	label := "Change"
-	if p.Change().Empty() || p.Kind == store.KindBisect {
-		label = "Goal"
+	label, aim := "Goal", Aim(p.Kind, p.Change())
+	if p.Latest() != nil && !p.Change().Empty() && p.Bisecting() == nil {
+		label, aim = "Change", english.of(p.Change())
 	}
-	text := Keys(p.Recipes()) + ": " + Aim(p.Kind, p.Change()) + "."
+	text := Keys(p.Recipes()) + ": " + aim + "."
 	if c := p.Latest(); c != nil && len(c.Trials) > 0 && p.Kind.Proposes() {
 		if c.Trials[0].Goal == tuner.MustGain {
 			text += " It must prove a gain, with every guard inside its margin."
@@ -155,6 +155,12 @@ func (p page) goal() {
 		}
 	}
 	p.paragraph(label, text)
+	for i := range p.Bisections {
+		if b := &p.Bisections[i]; b.Finding != nil {
+			p.paragraph("Found by bisection", fmt.Sprintf("on %s, %s. The last good image is %s.",
+				b.Pair().FirstBad, Harm(*b.Harm), b.Pair().LastGood))
+		}
+	}
 }
 
 func (p page) disclosure(style store.Style) {

@@ -11,7 +11,8 @@ import (
 	"nightjar/tuner"
 )
 
-// GitHub draws Mermaid itself. Its lines share their x values, so each of a curve's two figures is drawn against the load.
+// GitHub draws Mermaid itself. The lines of a chart share their x values, so each
+// of a curve's two figures is drawn against the load.
 
 const (
 	// chartStyle has colours that read on a light page and a dark one.

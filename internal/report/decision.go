@@ -24,7 +24,8 @@ func (p page) decision() {
 		o := &c.Trials[i]
 		p.verdictOn(c, o)
 		j := o.Judgement
-		if j == nil {
+		// Where there is little room, the recipe that speaks for the rest takes it.
+		if j == nil || p.rows < len(c.Trials) && o != c.Decisive() {
 			continue
 		}
 		if j.Gain != nil && o.Differs() {
@@ -137,7 +138,8 @@ func gains(j *tuner.Judgement, price policies.Price) (texts []string) {
 	}
 	text := fmt.Sprintf("%s: %s", figureName(j.Objective), at(slices.MaxFunc(measured, byGain)))
 	if len(measured) > 1 {
-		text += fmt.Sprintf(", the best of %d points; the worst is %s", len(measured), at(slices.MinFunc(measured, byGain)))
+		text += fmt.Sprintf(", the best of %d points; the worst is %s",
+			len(measured), at(slices.MinFunc(measured, byGain)))
 	}
 	texts = append(texts, text+".")
 	for _, group := range byMetric(list.Filter(findings(j), finding.better)) {
@@ -176,7 +178,7 @@ func (f finding) allowance(j *tuner.Judgement) string {
 	case !f.guarded:
 		return "No margin guards it."
 	case f.Traded:
-		return fmt.Sprintf("Its margin of %s is waived, since a queue was let go; verdict.max_tpot_loss would bound it.",
+		return fmt.Sprintf("Its margin of %s is waived, since a queue was let go; max_tpot_loss would bound it.",
 			f.margin(j))
 	case f.State == tuner.GuardBroken:
 		return fmt.Sprintf("That breaks its margin of %s.", f.margin(j))
@@ -206,7 +208,8 @@ func looser(j *tuner.Judgement) []string {
 	}
 	var parts []string
 	for _, l := range j.Rules.Looser {
-		parts = append(parts, fmt.Sprintf("%s is %s (default %s)", l.Setting, tuner.Percent(l.Value), tuner.Percent(l.Default)))
+		parts = append(parts, fmt.Sprintf("%s is %s (default %s)",
+			l.Setting, tuner.Percent(l.Value), tuner.Percent(l.Default)))
 	}
 	return []string{strings.Join(parts, "; ") + "."}
 }

@@ -109,10 +109,15 @@ func digest(c *store.Candidate, image string) string {
 }
 
 func (p page) command(arm string, r *tuner.Recipe, at tuner.Point) {
-	if r != nil {
-		p.paragraph(arm+" at "+string(at.ID()), "")
-		p.code("sh", Clip(commandLine(*r, at.ID()), 1000+16*p.rows))
+	if r == nil {
+		return
 	}
+	note := ""
+	if r.Serve == "" {
+		note = "the flags and variables that were read from the recipe, whose launcher adds the rest."
+	}
+	p.paragraph(arm+" at "+string(at.ID()), note)
+	p.code("sh", Clip(commandLine(*r, at.ID()), 1000+16*p.rows))
 }
 
 // commandPoints chooses where to spell the command lines: at the heaviest point of each way in which the arms differ.
