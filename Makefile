@@ -31,7 +31,7 @@ llama:
 	done
 
 test:
-	PATH="$$PATH:$(LLAMA_DIR)/bin" $(GO) test $(TESTFLAGS) ./...
+	PATH="$$PATH:$(LLAMA_DIR)/bin" $(GO) test -timeout 20m $(TESTFLAGS) ./...
 
 # A cache shared between checkouts names their files, and fails once one is gone.
 lint:

@@ -249,8 +249,8 @@ func TestConventions(t *testing.T) {
 		files repo
 		want  seam.Conventions
 	}{
-		{fixture.Files(), seam.Conventions{SweepLabels: []string{"full-sweep-fail-fast", "full-sweep-enabled"}, ReuseCommand: "/reuse-sweep-run", Chinese: true, Cookbook: true}},
-		{fixture.Newest(), seam.Conventions{SweepLabels: []string{"full-sweep-fail-fast"}, DraftsSweep: true, ReuseCommand: "/use", Chinese: true, Disclosure: true}},
+		{fixture.Files(), seam.Conventions{OwnHarness: true, SweepLabels: []string{"full-sweep-fail-fast", "full-sweep-enabled"}, ReuseCommand: "/reuse-sweep-run", Chinese: true, Cookbook: true}},
+		{fixture.Newest(), seam.Conventions{OwnHarness: true, SweepLabels: []string{"full-sweep-fail-fast"}, DraftsSweep: true, ReuseCommand: "/use", Chinese: true, Disclosure: true}},
 	} {
 		if got, err := (inferencex.Format{}).Read(test.files.tree()); err != nil || !reflect.DeepEqual(got.Conventions, test.want) {
 			t.Errorf("got %+v, %v", got.Conventions, err)
