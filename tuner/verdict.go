@@ -1,6 +1,10 @@
 package tuner
 
-import "nightjar/policies"
+import (
+	"encoding/json"
+
+	"nightjar/policies"
+)
 
 // Verdict is what the rounds prove about a change.
 type Verdict string
@@ -61,8 +65,10 @@ type Judgement struct {
 	Missing   []PointID       `json:"missing,omitempty"`   // absent or failed in an arm, or not the same work
 	Unchecked []string        `json:"unchecked,omitempty"` // guards whose metric is absent
 	Notes     []string        `json:"notes,omitempty"`     // limits of the evidence
-	Unproven  []string        `json:"unproven,omitempty"`  // those of the notes that tell what is not shown
-	Rules     *Rules          `json:"rules,omitempty"`     // nil in an older record, whose guards then state no margin
+	// Frontiers is the interpolated comparison that format version 1 stored. It is kept with its record, and never read.
+	Frontiers json.RawMessage `json:"frontiers,omitempty"`
+	Unproven  []string        `json:"unproven,omitempty"` // those of the notes that tell what is not shown
+	Rules     *Rules          `json:"rules,omitempty"`    // nil in an older record, whose guards then state no margin
 
 	// Added and Lost are the points that only the candidate has, and only the control. The lost are also Missing.
 	Added []Unpaired `json:"added,omitempty"`

@@ -103,7 +103,10 @@ var verdictExtras = []target{
 // errors of the simulation.
 func (g target) misses(t tally, points int, stdErrs float64) []string {
 	var misses []string
-	slack := func(bound float64) float64 { return stdErrs * math.Sqrt(bound*(100-bound)/float64(t.trials)) }
+	slack := func(bound float64) float64 {
+		continuity := min(stdErrs, 1) * 50 / float64(t.trials) // half a trial, since a count is whole
+		return stdErrs*math.Sqrt(bound*(100-bound)/float64(t.trials)) + continuity
+	}
 	check := func(what string, got, least, most float64) {
 		if got < least-slack(least) || most > 0 && got > most+slack(most) {
 			misses = append(misses, fmt.Sprintf("%s %.2f", what, got))

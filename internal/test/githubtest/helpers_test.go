@@ -19,7 +19,7 @@ import (
 
 const (
 	oldImage   = "lmsysorg/sglang:v0.5.12-rocm700-mi30x"
-	newImage   = "lmsysorg/sglang:v0.5.21-rocm720-mi30x@sha256:5d0c6f1f0f4c7f0f6b3a1a7a4e1d8c9b2a3f4e5d6c7b8a9f0e1d2c3b4a5f6e7d"
+	newImage   = "lmsysorg/sglang:v0.5.21-rocm720-mi30x"
 	sweepLabel = "full-sweep-fail-fast"
 
 	master        = "configs/amd-master.yaml"
