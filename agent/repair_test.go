@@ -221,7 +221,7 @@ func TestAdviceIsCheckedAndMeasuredLikeAnyChange(t *testing.T) {
 }
 
 func TestANightGoesOnWithoutTheAdvisor(t *testing.T) {
-	r := tunedRig(t, "budget: {measurements: 100}\nadvisor: {tokens: 700}", "a", "b")
+	r := tunedRig(t, "budget: {measurements: 300}\nadvisor: {tokens: 700}", "a", "b")
 	r.Cluster.Noise = 0
 	o := consult(r, errors.New("the answer is not the JSON that was asked for"))
 	attempts := r.Night()
