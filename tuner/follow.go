@@ -112,9 +112,10 @@ func Terms(value string) ([]Term, error) {
 func bracketed(text string) int {
 	depth := 0
 	for i, c := range text {
-		if c == '(' {
+		switch c {
+		case '(':
 			depth++
-		} else if c == ')' {
+		case ')':
 			depth--
 		}
 		if depth == 0 {

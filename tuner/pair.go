@@ -136,7 +136,7 @@ func (p Pair) distance() []float64 {
 	}
 }
 
-// AlternativeShape, with a number, tells apart rows that differ only in their settings. Their traffic is the same.
+// AlternativeShape is followed by a number, and tells apart rows that differ only in their settings. Their traffic is the same.
 const AlternativeShape = "alt"
 
 // Workload names the point's traffic, without its load or topology, such as 8k1k.

@@ -143,11 +143,12 @@ func (change) measure(a *Attempt) Action {
 }
 
 func (change) settle(a *Attempt, s *store.Subject, j *store.Job) {
-	if j.Purpose == tuner.ForRange {
+	switch {
+	case j.Purpose == tuner.ForRange:
 		a.tookRange(s, j)
-	} else if j.Complete() {
+	case j.Complete():
 		a.tookRound(s, j)
-	} else if !a.tookCutoff(s, j) && a.candidateFailed(s, j) && !a.backOff(s, j) {
+	case !a.tookCutoff(s, j) && a.candidateFailed(s, j) && !a.backOff(s, j):
 		a.repair(s, j)
 	}
 }

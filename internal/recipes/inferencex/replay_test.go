@@ -167,7 +167,7 @@ func changeBetween(before, after tuner.Recipe) (c tuner.Change, err error) {
 			}
 		}
 	}
-	c.Parts = append(removals, sets...)
+	c.Parts = slices.Concat(removals, sets)
 	return c, c.CheckValues()
 }
 

@@ -167,11 +167,12 @@ func (r *recipe) set(name, value string, when tuner.Condition) error {
 	// A flag is edited where it stands, and ends up standing there alone.
 	home, others := r.flags(), append(r.overriddenFlags(), r.serve())
 	toConfig := inConfig && !turnsOff && (r.server.Engine == engines.TensorRTLLM || !r.server.Holds(home, name) && !r.server.Holds(r.serve(), name))
-	if toConfig {
+	switch {
+	case toConfig:
 		home, others = r.configured(), append(others, r.flags())
-	} else if r.field(name) != nil {
+	case r.field(name) != nil:
 		home, others = r.fields(), append(others, r.flags())
-	} else if r.deployment == nil && !turnsOff && r.server.Holds(r.serve(), name) && !r.server.Holds(home, name) {
+	case r.deployment == nil && !turnsOff && r.server.Holds(r.serve(), name) && !r.server.Holds(home, name):
 		home, others = r.serve(), r.overriddenFlags()
 	}
 	if value == tuner.Off && !toConfig {

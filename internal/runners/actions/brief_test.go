@@ -39,7 +39,7 @@ func TestOnlyABriefLaunchOfAgenticPointsAsksForAFastRun(t *testing.T) {
 	job := s.job(tuner.Candidate, tuner.Candidate, tuner.Control)
 	agentic := slices.Clone(s.recipe.Points[:1])
 	agentic[0].ISL, agentic[0].OSL, agentic[0].Dataset = 0, 0, tuner.Agentic
-	job.Recipe.Points = append(agentic, s.recipe.Points...)
+	job.Recipe.Points = slices.Concat(agentic, s.recipe.Points)
 	job.Launches[0].Brief, job.Launches[0].Points = true, agentic
 	job.Launches[1].Brief = true
 	job.Launches[2].Points = agentic

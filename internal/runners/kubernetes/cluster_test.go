@@ -261,9 +261,10 @@ func testDoctor(t *testing.T, r rig) {
 		out, _ := s.command("doctor").Output()
 		r.Must(json.Unmarshal(out, &report))
 		for _, c := range report.Checks {
-			if c.Status == checklist.OK {
+			switch c.Status {
+			case checklist.OK:
 				passed = append(passed, c.Name)
-			} else if c.Status == checklist.Failed {
+			case checklist.Failed:
 				failed = append(failed, c.Name)
 			}
 		}

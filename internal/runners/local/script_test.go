@@ -57,7 +57,7 @@ workloads: [{isl: 128, osl: 16, concurrency: [1, 4]}]
 		"arm": "control",
 		// Not executable, and it leaves a file for the other arm to trip over.
 		"bench.sh": `eval "set -- $ARGS"
-printf '%s|' "$(cat arm)" "$@" "$IMAGE" "$MODEL" "$MODE" "$ISL" "$OSL" "$CONC" >> @OUT@/seen; echo >> @OUT@/seen
+printf '%s|' "$(cat arm)" "$@" "$IMAGE" "$MODEL" "$MODE" "$ISL" "$OSL" "$CONC" "$GPUS" >> @OUT@/seen; echo >> @OUT@/seen
 echo "$LAUNCH_ID $PORT" >> @OUT@/ids
 env | cut -d= -f1 > @OUT@/names
 echo "{\"output_throughput\": ${CONC}00}" > "$RESULT_FILE"`,
@@ -68,7 +68,7 @@ echo "{\"output_throughput\": ${CONC}00}" > "$RESULT_FILE"`,
 	r.Expect(status, "", "")
 
 	seen := strings.Split(r.Read("seen"), "\n")
-	r.Contains(seen[0], "control|", "|--batch|8|", "|--eager|--", r.Expand("|--note|it's $(touch @OUT@/injected); a b|"), "|example/server:1|org/model|fast|128|16|1|")
+	r.Contains(seen[0], "control|", "|--batch|8|", "|--eager|--", r.Expand("|--note|it's $(touch @OUT@/injected); a b|"), "|example/server:1|org/model|fast|128|16|1|2|")
 	r.Contains(seen[3], "candidate|", "|128|16|4|")
 	if _, err := os.Stat(filepath.Join(r.Out, "injected")); err == nil {
 		t.Error("a flag's value ran as a command")
@@ -76,7 +76,7 @@ echo "{\"output_throughput\": ${CONC}00}" > "$RESULT_FILE"`,
 	if ids := strings.Split(r.Read("ids"), "\n"); ids[0] != ids[1] || ids[2] != ids[3] || strings.Fields(ids[1])[0] == strings.Fields(ids[2])[0] {
 		t.Errorf("LAUNCH_ID and PORT must last for one launch: %q", ids)
 	}
-	allowed := strings.Fields("ARGS IMAGE MODEL ISL OSL CONC PORT RESULT_FILE LAUNCH_ID MODE PWD OLDPWD SHLVL _")
+	allowed := strings.Fields("ARGS IMAGE MODEL GPUS ISL OSL CONC PORT RESULT_FILE LAUNCH_ID MODE PWD OLDPWD SHLVL _")
 	for name := range strings.Lines(r.Read("names")) {
 		name = strings.TrimSpace(name)
 		if _, inherited := os.LookupEnv(name); !inherited && !slices.Contains(allowed, name) && !strings.Contains(strings.Join(os.Environ(), "\n"), name) {
