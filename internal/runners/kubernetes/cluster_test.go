@@ -266,6 +266,7 @@ func testDoctor(t *testing.T, r rig) {
 				passed = append(passed, c.Name)
 			case checklist.Failed:
 				failed = append(failed, c.Name)
+			case checklist.Warning, checklist.Skipped:
 			}
 		}
 		return passed, failed
