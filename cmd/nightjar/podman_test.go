@@ -41,7 +41,7 @@ func TestANightInPodmanBisectsABumpAndSurvivesAKill(t *testing.T) {
 	}
 	newer := testenv.Program(t, "llama-server")
 	podman := podmantest.Start(t)
-	layer := func(server string) v1.Layer { return podmantest.Layer(t, server, "/bin/sh", "/bin/sleep") }
+	layer := func(server string) v1.Layer { return podmantest.Layer(t, server, "/bin/sh", "/bin/bash", "/bin/sleep") }
 	current := podman.Push("llama:v1.0", layer(older), "BUILD=older")
 	build := layer(newer)
 	want := store.Pair{
