@@ -60,6 +60,8 @@ type Recipe struct {
 	// Uniform is set where the settings cannot differ between points, as in a
 	// deployment's file, so that no change may have a When.
 	Uniform bool `json:"uniform,omitempty"`
+	// Replicas counts a deployment's servers, where an edit of their GPUs changes that number with them.
+	Replicas int `json:"replicas,omitempty"`
 	// SharedSettings is set where some points take their settings from one place, so that no value can follow the load.
 	SharedSettings bool `json:"shared_settings,omitempty"`
 	// LaunchPerPoint is set where each point starts a server of its own.

@@ -52,8 +52,12 @@ func layoutCautions(m tuner.Match) []string {
 	if !m.Candidate.Uniform || !m.Moved() {
 		return nil
 	}
-	return []string{fmt.Sprintf("The deployment of %s must give each server %s. Its resources and replicas are not edited.",
-		m.Candidate.Key, tuner.Counted(m.Pairs[0].Candidate.GPUs(), "GPU"))}
+	key, gpus := m.Candidate.Key, tuner.Counted(m.Pairs[0].Candidate.GPUs(), "GPU")
+	if m.Candidate.Replicas == 0 {
+		return []string{fmt.Sprintf("The deployment of %s must give each server %s. Its replicas are not edited.", key, gpus)}
+	}
+	return []string{fmt.Sprintf("The deployment of %s now has %s of %s in place of %d. Each asks for as much CPU "+
+		"and memory as before.", key, tuner.Counted(m.Candidate.Replicas, "replica"), gpus, m.Control.Replicas)}
 }
 
 // launchesOf returns a launch of the control at some of its points, and one of the candidate at their partners.

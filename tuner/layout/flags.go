@@ -30,8 +30,8 @@ func flagOf(r tuner.Recipe, flag engines.Setting, k engines.Knowledge) (name, va
 }
 
 // ByFlags lists other layouts for a recipe whose GPUs follow its flags: those of its siblings, then less tensor
-// parallelism. A deployment keeps its GPUs, so there that comes with as many more replicas inside the server.
-// A recipe with a tune list gets only the sizes that the list names.
+// parallelism. A deployment keeps its GPUs, so there that comes with more replicas: of the workload, or else
+// inside the server. A recipe with a tune list gets only the sizes that the list names.
 func ByFlags(r tuner.Recipe, siblings []tuner.Recipe, k engines.Knowledge) []Idea {
 	gpus := mostGPUs(r.Points)
 	var ideas []Idea
@@ -39,7 +39,10 @@ func ByFlags(r tuner.Recipe, siblings []tuner.Recipe, k engines.Knowledge) []Ide
 		fractional := slices.ContainsFunc(r.Points, func(p tuner.Point) bool {
 			return p.GPUs() != gpus || p.Conc*to%gpus != 0
 		})
-		if !c.Empty() && !fractional && to > 0 && (to == gpus || to < gpus && !r.Uniform) {
+		if c.Empty() || fractional || to < 1 || to > gpus {
+			return
+		}
+		if !r.Uniform || to == gpus || r.Replicas > 0 && allGPUs(r)%to == 0 {
 			ideas = append(ideas, Idea{Change: c, Points: r.Points, Promise: hunch, Why: why})
 		}
 	}
@@ -67,12 +70,11 @@ func ByFlags(r tuner.Recipe, siblings []tuner.Recipe, k engines.Knowledge) []Ide
 			continue
 		}
 		c := tuner.Change{Set: map[string]string{name: strconv.Itoa(size)}}
-		if !r.Uniform {
-			add(c, gpus*size/tp, "more servers with fewer GPUs each may do more on the same GPUs")
-		} else if r.Engine == engines.VLLM || r.Engine == engines.SGLang {
+		add(c, gpus*size/tp, "more servers with fewer GPUs each may do more on the same GPUs")
+		if r.Uniform && (r.Engine == engines.VLLM || r.Engine == engines.SGLang) {
 			name, value := flagOf(r, dataFlag, k)
 			replicas, _ := strconv.Atoi(value) // one, if it is not given
-			c.Set[name] = strconv.Itoa(max(replicas, 1) * tp / size)
+			c = c.With(tuner.Change{Set: map[string]string{name: strconv.Itoa(max(replicas, 1) * tp / size)}})
 			add(c, gpus, "more replicas with fewer GPUs each may do more on the same GPUs")
 		}
 	}

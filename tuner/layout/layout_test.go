@@ -74,6 +74,9 @@ func TestADeploymentKeepsItsGPUs(t *testing.T) {
 	single.Points = []tuner.Point{at(4, 1)}
 	check(r, "[--set tensor-parallel-size=2]")
 	check(deployed, "[--set data-parallel-size=2 --set tensor-parallel-size=2]")
+	replicated := deployed
+	replicated.Replicas = 3
+	check(replicated, "[--set tensor-parallel-size=2][--set data-parallel-size=2 --set tensor-parallel-size=2]")
 	check(listed, "[--set tensor-parallel-size=1]")
 	check(single, "")
 
@@ -81,6 +84,12 @@ func TestADeploymentKeepsItsGPUs(t *testing.T) {
 	if layout.Allowed(tuner.NewMatch(r, smaller)) != nil || layout.Allowed(tuner.NewMatch(deployed, smaller)) == nil ||
 		layout.Allowed(tuner.NewMatch(smaller, r)) == nil {
 		t.Error("a night may take fewer GPUs, but for a deployment's, and never more")
+	}
+	for replicas, allowed := range map[int]bool{0: false, 3: false, 6: true, 7: false} {
+		smaller.Replicas = replicas
+		if err := layout.Allowed(tuner.NewMatch(replicated, smaller)); (err == nil) != allowed {
+			t.Errorf("%d replicas of 2 GPUs in place of 3 of 4: %v", replicas, err)
+		}
 	}
 }
 

@@ -40,10 +40,13 @@ func mostGPUs(points []tuner.Point) (n int) {
 	return n
 }
 
+// allGPUs counts those of every replica.
+func allGPUs(r tuner.Recipe) int { return mostGPUs(r.Points) * max(r.Replicas, 1) }
+
 // Allowed returns an input error for a change of layout that only a person may ask for.
 func Allowed(m tuner.Match) error {
-	switch before, after := mostGPUs(m.Control.Points), mostGPUs(m.Candidate.Points); {
-	case after > before:
+	switch before, after := allGPUs(m.Control), allGPUs(m.Candidate); {
+	case after > before, mostGPUs(m.Candidate.Points) > mostGPUs(m.Control.Points):
 		return input.Errorf("this takes more GPUs than the recipe has, which only a person may ask for")
 	case after < before && m.Control.Uniform:
 		return input.Errorf("this leaves the deployment fewer GPUs and no more replicas, which only a person may ask for")

@@ -190,7 +190,6 @@ func (s search) ranked(docs []*yamlfile.Node) []*yamlfile.Node {
 var (
 	flagsKey     = regexp.MustCompile(`(?i)(args|arguments|flags|options|command|entrypoint)$`)
 	variablesKey = regexp.MustCompile(`(?i)(envs?|env_?vars|environment|environment_?variables)$`)
-	gpuKey       = regexp.MustCompile(`(?i)(gpus?|gpu_?count|(devices|gpus)\[\d+\]\.count)\W*$`)
 	notLetter    = regexp.MustCompile(`[^a-z0-9]`)
 )
 
@@ -336,7 +335,7 @@ func (s search) byValue(n *yamlfile.Node) []try {
 		}
 		return nil
 	}
-	if s.kind == setGPUs && !gpuKey.MatchString(n.Path()) || n.Parent().Get("op").Text() == "test" {
+	if !s.mayHold(n) || n.Parent().Get("op").Text() == "test" {
 		return nil
 	}
 	if value, ok := s.replace(n.Text()); ok {

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"nightjar/internal/imageref"
@@ -14,9 +13,7 @@ import (
 	"nightjar/internal/list"
 	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/recipes/render"
-	"nightjar/policies/engines"
 	"nightjar/tuner"
-	"nightjar/tuner/knobs"
 )
 
 // maxTries bounds the renderings for one setting.
@@ -52,43 +49,22 @@ type editor struct {
 // edit does, exactly, it refuses with an input.Error.
 func (c *Container) Edit(r Request) (map[string][]byte, error) {
 	e := &editor{Request: r, tree: c.deployment.tree, files: map[string][]byte{}, server: c,
-		now: c.deployment.facts(r.Mean)}
-	gpus := e.gpuStep()
+		now: c.deployment.facts(r.Mean), follow: facts{}}
+	resizings := e.resizings()
+	for _, r := range resizings {
+		maps.Copy(e.follow, r.facts)
+	}
 	for _, s := range stepsOf(r.Change) {
 		if err := e.take(s); err != nil {
 			return nil, err
 		}
 	}
-	if len(e.follow) == 0 {
-		return e.files, nil
-	}
-	want := maps.Clone(e.now)
-	maps.Copy(want, e.follow)
-	return e.files, e.reach(gpus, want)
-}
-
-// gpuStep has the GPUs that a container asks for follow its flags, where they agree now.
-func (e *editor) gpuStep() step {
-	c := e.server
-	after := tuner.Settings{Args: map[string]string{}, Env: c.settings().Env}
-	for name, value := range e.Mean(c.settings(), e.Change) {
-		if name, ok := strings.CutPrefix(name, "--"); ok {
-			after.Args[name] = value
+	for _, r := range resizings {
+		if err := e.resize(r); err != nil {
+			return nil, err
 		}
 	}
-	needs := knobs.FootprintOf(c.Server.Engine, after, c.GPUs, engines.Builtin()).GPUs
-	s := step{kind: setGPUs, old: strconv.Itoa(c.GPUs), value: strconv.Itoa(needs)}
-	if c.GPUs != c.footprint().GPUs || needs == c.GPUs {
-		return s
-	}
-	e.follow = facts{}
-	for f, value := range e.now {
-		own := strings.HasPrefix(f.name, c.node.Path()+".") && (f.of == c.Workload || c.deployment.isProject())
-		if own && value == s.old && gpuKey.MatchString(f.name) {
-			e.follow[f] = s.value
-		}
-	}
-	return s
+	return e.files, nil
 }
 
 // take makes one step of the change, for the server and all that must share it.

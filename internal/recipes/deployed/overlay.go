@@ -79,6 +79,9 @@ func (e *editor) operations(s step, c *Container) string {
 		}
 		fmt.Fprintf(&lines, "  - {op: %s, path: %s%s%s}\n", op, at, path, value)
 	}
+	if s.kind == setReplicas {
+		return "  - {op: replace, path: /spec/replicas, value: " + s.value + "}\n"
+	}
 	if s.kind == setGPUs {
 		for _, key := range []string{"limits", "requests"} {
 			for _, entry := range c.node.Get("resources", key).Entries() {

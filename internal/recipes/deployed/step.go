@@ -26,6 +26,7 @@ const (
 	setVariable
 	unsetVariable
 	setGPUs
+	setReplicas
 )
 
 func stepsOf(c tuner.Change) []step {
@@ -62,6 +63,8 @@ func (s step) String() string {
 		return s.name
 	case s.kind == setGPUs:
 		return "the number of GPUs"
+	case s.kind == setReplicas:
+		return "the number of replicas"
 	}
 	return "the image"
 }
@@ -79,7 +82,7 @@ func (s step) change() (c tuner.Change) {
 		c.Env = map[string]string{s.name: s.value}
 	case unsetVariable:
 		c.UnsetEnv = []string{s.name}
-	case setImage, setGPUs:
+	case setImage, setGPUs, setReplicas:
 	}
 	return c
 }

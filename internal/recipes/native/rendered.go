@@ -153,6 +153,9 @@ func (r *recipe) adopt(c *deployed.Container) {
 	if !r.top.Field("gpus").Exists() {
 		r.GPUs = min(max(c.GPUs, 1), maxGPUs)
 	}
+	if r.GPUs == c.GPUs {
+		r.summary.Replicas = c.Replicas()
+	}
 	r.Engine = cmp.Or(r.Engine, engine(c.Server.Engine))
 	r.Hardware = cmp.Or(r.Hardware, c.Hardware())
 	if strings.TrimSpace(r.Serve+r.Script) == "" {
