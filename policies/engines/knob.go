@@ -164,6 +164,11 @@ type Rename struct {
 	Note string  `yaml:"note"`
 }
 
+// Respells reports whether the rename gives a flag a new name and nothing more.
+func (r Rename) Respells() bool {
+	return r.New != "" && r.New != "*" && r.Value == "" && !r.Old.IsVariable() && !r.New.IsVariable()
+}
+
 // Validate checks that the rename says what and when.
 func (r Rename) Validate() error {
 	switch {

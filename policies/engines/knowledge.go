@@ -3,6 +3,7 @@
 package engines
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -31,6 +32,7 @@ type Catalogue struct {
 	Keyed    bool
 	version  Pattern // finds the engine's version in an image's name
 	aliases  map[Setting]Setting
+	renamed  map[Setting]Setting // the renames that only respell, by their canonical names
 	Knobs    []Knob
 	Renames  []Rename
 	Drafting *Drafting // nil where Nightjar cannot set speculation
@@ -56,6 +58,13 @@ func (s Setting) Name() string { return strings.TrimPrefix(string(s), "$") }
 // the long form, in lower case and with hyphens for underscores.
 func (k Knowledge) Canonical(engine Engine, s Setting) Setting {
 	return k.Catalogues[engine].long(s)
+}
+
+// Identity is the same for every spelling of a setting, former names included.
+func (k Knowledge) Identity(engine Engine, s Setting) Setting {
+	c := k.Catalogues[engine]
+	s = c.long(s)
+	return cmp.Or(c.renamed[s], s)
 }
 
 func (c Catalogue) long(s Setting) Setting {

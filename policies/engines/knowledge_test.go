@@ -111,3 +111,29 @@ func FuzzKnowledge(f *testing.F) {
 		}
 	})
 }
+
+// A change of a setting that is missing there would be taken to keep the server's GPUs.
+func TestASizingListsEverySetting(t *testing.T) {
+	var s Sizing
+	var want []Setting
+	for field, v := range reflect.ValueOf(&s).Elem().Fields() {
+		name := Setting(field.Name)
+		switch at := v.Addr().Interface().(type) {
+		case *bool:
+			continue
+		case *Setting:
+			*at = name
+		case *[]Setting:
+			*at = []Setting{name}
+		case *map[Setting]Setting:
+			*at = map[Setting]Setting{"Factors": name}
+		case *map[Setting]string:
+			*at = map[Setting]string{name: "on"}
+		}
+		want = append(want, name)
+	}
+	slices.Sort(want)
+	if got := slices.Sorted(slices.Values(s.Settings())); !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}

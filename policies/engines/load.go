@@ -187,6 +187,12 @@ func (k *Knowledge) extend(name string, open opener) error {
 	c.Knobs = slices.Concat(f.Knobs, kept)
 	c.Renames = slices.Concat(f.Renames, c.Renames)
 	c.abbreviate(f.Abbreviated)
+	c.renamed = map[Setting]Setting{}
+	for _, r := range slices.Backward(c.Renames) {
+		if r.Respells() {
+			c.renamed[c.long(r.Old)] = c.long(r.New)
+		}
+	}
 	c.Drafting = cmp.Or(f.Drafting, c.Drafting)
 	c.sizing = cmp.Or(f.GPUs, c.sizing)
 	c.limits = slices.Concat(c.limits, f.Limits)

@@ -31,6 +31,12 @@ type Sizing struct {
 	Draft   Setting            `yaml:"draft"` // the devices of a second model
 }
 
+// Settings lists all that the sizing names.
+func (s Sizing) Settings() []Setting {
+	return slices.Concat(s.Factors, slices.Collect(maps.Values(s.Shared)), slices.Collect(maps.Keys(s.Single)),
+		[]Setting{s.Nodes, s.Remote, s.First, s.Step, s.Among, s.Devices, s.Shares, s.Main, s.Draft})
+}
+
 // Sizing returns the engine's own sizing, or else the one for any engine.
 func (k Knowledge) Sizing(engine Engine) Sizing {
 	if own := k.Catalogues[engine].sizing; own != nil {

@@ -97,14 +97,16 @@ var gpuCount = regexp.MustCompile(
 func (s setup) sizeVariables(point int, sizing engines.Sizing) string {
 	anyEngine := s.known.Sizing(engines.Other)
 	sizes := slices.Concat(sizing.Factors, anyEngine.Factors, []engines.Setting{anyEngine.Nodes})
+	for i, size := range sizes {
+		sizes[i] = s.identity(size)
+	}
 	var found []string
 	for name, a := range s.at[point] {
-		isFlag := func(size engines.Setting) bool { return s.identity(size) == s.flagLike(name) }
 		switch {
 		case !name.IsVariable() || slices.Contains(deviceVariables, name):
 		case strings.HasSuffix(string(name), "_VISIBLE_DEVICES"):
 			found = append(found, fmt.Sprintf(" %s with %d", name.Name(), len(listed(a.Value))))
-		case gpuCount.MatchString(string(name)) || slices.ContainsFunc(sizes, isFlag):
+		case gpuCount.MatchString(string(name)) || slices.Contains(sizes, s.flagLike(name)):
 			found = append(found, " "+name.Name()+"="+a.Value)
 		}
 	}
@@ -191,6 +193,9 @@ var roles = []string{"", "prefill", "decode"}
 // keepsGPUs refuses a change after which some server takes other hardware.
 // With resize, it allows another number of GPUs, if that can be counted.
 func keepsGPUs(r tuner.Recipe, c tuner.Change, resize bool, k engines.Knowledge) error {
+	if !mayResize(r.Engine, c, k) {
+		return nil
+	}
 	for _, role := range roles {
 		if role != "" && !slices.ContainsFunc(r.Points, tuner.Point.Disaggregated) {
 			break
@@ -208,6 +213,22 @@ func keepsGPUs(r tuner.Recipe, c tuner.Change, resize bool, k engines.Knowledge)
 		}
 	}
 	return nil
+}
+
+// mayResize reports whether a change names anything that a footprint may read. Few do, and a plan asks of thousands.
+func mayResize(engine engines.Engine, c tuner.Change, k engines.Knowledge) bool {
+	sizes := k.Sizing(engine).Settings()
+	return len(c.Rename) > 0 || slices.ContainsFunc(Edits(c), func(a Assignment) bool {
+		name := a.Name
+		if role, own, _ := strings.Cut(string(name), "."); slices.Contains(roles, role) {
+			name = engines.Setting(own)
+		}
+		id := k.Identity(engine, name)
+		return name.IsVariable() || slices.ContainsFunc(sizes, func(size engines.Setting) bool {
+			size = k.Identity(engine, size)
+			return id == size || id == "no-"+size
+		})
+	})
 }
 
 // SameGPUs compares two versions of a recipe, where no person asked for the later one.

@@ -176,7 +176,7 @@ func (s setup) respell(c tuner.Change, a Assignment) (tuner.Change, string, bool
 	}
 	// The image may be older than the name that the change gave the flag.
 	for _, r := range renames {
-		if !respelled(r) || s.canonical(r.New) != s.canonical(a.Name) {
+		if !r.Respells() || s.canonical(r.New) != s.canonical(a.Name) {
 			continue
 		}
 		back := c.With(tuner.Change{})

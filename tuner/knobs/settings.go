@@ -152,20 +152,8 @@ func (s setup) canonical(name engines.Setting) engines.Setting {
 	return s.known.Canonical(s.Engine, name)
 }
 
-// respelled reports whether a rename gives a flag a new name and nothing more.
-func respelled(r engines.Rename) bool {
-	return r.New != "" && r.New != "*" && r.Value == "" && !r.Old.IsVariable() && !r.New.IsVariable()
-}
-
-// identity is the same for every spelling of a setting, former names included.
 func (s setup) identity(name engines.Setting) engines.Setting {
-	name = s.canonical(name)
-	for _, r := range s.catalogue().Renames {
-		if respelled(r) && s.canonical(r.Old) == name {
-			return s.canonical(r.New)
-		}
-	}
-	return name
+	return s.known.Identity(s.Engine, name)
 }
 
 // flagLike returns the flag that a variable is named after, as $MAX_MODEL_LEN is, or "".
@@ -186,7 +174,10 @@ func (s setup) spelling(name engines.Setting) engines.Setting {
 		}
 	}
 	for _, r := range s.catalogue().Renames {
-		if reached, known := s.release.Reached(r.From); known && !reached && respelled(r) && s.canonical(r.New) == id {
+		if !r.Respells() || s.canonical(r.New) != id {
+			continue
+		}
+		if reached, known := s.release.Reached(r.From); known && !reached {
 			return r.Old
 		}
 	}
