@@ -52,6 +52,8 @@ type Result struct {
 	Candidate float64 `json:"candidate,omitempty"`
 	// Untouched is the share of the recipe's points that the change leaves alone, and that Gain leaves out.
 	Untouched policies.Fraction `json:"untouched,omitempty"`
+	// Bump is the proven gain of the image that the flags were judged over, which Gain leaves out too.
+	Bump policies.Fraction `json:"bump,omitempty"`
 }
 
 // PullSummary names a pull request.
@@ -90,6 +92,19 @@ func (a *Attempt) Summary() Summary {
 	return s
 }
 
+// BumpUnder returns the verdict on the image that a candidate's flags are judged over, or nil.
+func (a *Attempt) BumpUnder(c *Candidate, key tuner.Key) *tuner.Judgement {
+	if c.Over == 0 {
+		return nil
+	}
+	for _, t := range a.Candidates[c.Over-1].Trials {
+		if t.Key == key && t.Judgement != nil && t.Judgement.Gain != nil {
+			return t.Judgement
+		}
+	}
+	return nil
+}
+
 func (a *Attempt) results() (results []Result) {
 	c := a.Latest()
 	if c == nil {
@@ -105,10 +120,13 @@ func (a *Attempt) results() (results []Result) {
 			r.Verdict = j.Verdict
 		}
 		if s := a.Subject(t.Key); s != nil && len(j.Points) == len(s.Recipe.Points) && len(j.Missing) == 0 && c.Over == 0 &&
-			!t.Alone && t.Control.Recipe == nil {
+			!t.Alone && t.Control.Recipe == nil && c.Change.New == nil {
 			for _, p := range j.Points {
 				r.Control, r.Candidate = max(r.Control, p.Control[policies.Throughput]), max(r.Candidate, p.Candidate[policies.Throughput])
 			}
+		}
+		if bump := a.BumpUnder(c, t.Key); bump != nil && moved(bump.Verdict) {
+			r.Bump = bump.Gain.Value
 		}
 		touched := max(len(t.Control.Points), len(t.Whole))
 		if s := a.Subject(t.Key); s != nil && touched < len(s.Recipe.Points) {

@@ -29,15 +29,22 @@ func (s Summary) worth() (list []Worth) {
 		if s.State == Merged {
 			w.Merged = 1
 			for _, r := range s.Results {
-				moved := r.Verdict == tuner.Improved || r.Verdict == tuner.Mixed || r.Verdict == tuner.Regressed
-				if r.Key == key && moved && r.Gain != nil && r.Gain.Value > -1 {
-					w.LogGain = math.Log1p(float64(r.Gain.Value)) * float64(1-r.Untouched)
+				if r.Key == key && moved(r.Verdict) && r.Gain != nil && min(r.Gain.Value, r.Bump) > -1 {
+					w.LogGain = math.Log1p(float64(r.Gain.Value))*float64(1-r.Untouched) + math.Log1p(float64(r.Bump))
 				}
+			}
+			if s.Change.New != nil {
+				w.Key = s.Change.New.Key // the recipe that it copies is as it was
 			}
 		}
 		list = append(list, w)
 	}
 	return list
+}
+
+// moved reports a verdict that proves a difference.
+func moved(v tuner.Verdict) bool {
+	return v == tuner.Improved || v == tuner.Mixed || v == tuner.Regressed
 }
 
 // tally replaces what an attempt added to its recipes' worth.

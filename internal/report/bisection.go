@@ -25,7 +25,7 @@ func Harm(h bisect.Harm) string {
 	case bisect.Garbles:
 		return "the answers to the smoke prompts go wrong"
 	default:
-		return fmt.Sprintf("%s is worse at %s", h.Metric, at)
+		return fmt.Sprintf("%s is worse at %s", shortName(h.Metric), at)
 	}
 }
 
@@ -72,7 +72,7 @@ func (p page) forUpstream(b *store.Bisection, r tuner.Recipe) {
 	p.heading("Report for upstream")
 	text := fmt.Sprintf("On %s, %s, against %s.", pair.FirstBad, Harm(*b.Harm), pair.LastGood)
 	if f.Gain != nil {
-		text += fmt.Sprintf(" The change is %s, over %s.", Estimate(f.Gain), Count(f.Rounds, "fresh round"))
+		text += fmt.Sprintf(" The gain is %s, over %s.", Estimate(f.Gain), Count(f.Rounds, "fresh round"))
 	}
 	if passed := f.FirstBad - f.LastGood - 1; passed > 0 {
 		text += fmt.Sprintf(" The harm may begin in the %s between them that could not be measured.",

@@ -14,7 +14,7 @@ func capacities(j *tuner.Judgement) (notes []string) {
 	}
 	for _, r := range j.Points {
 		if r.Gain != nil {
-			notes = append(notes, fmt.Sprintf("Capacity on %s: the control's is %s; the candidate's is %s.",
+			notes = append(notes, fmt.Sprintf("On %s, the control's is %s; the candidate's is %s.",
 				r.Point.Workload(), capacityOf(r.Point, r.Control), capacityOf(r.Point, r.Candidate)))
 		}
 	}

@@ -14,21 +14,26 @@ import (
 // verbs words the parts of a change in one language.
 type verbs struct {
 	image, rename, set, enable, unset, when, and, then string
-	add, run, drop                                     string
+	add, inCopy, run, drop                             string
 }
 
 var (
 	english = verbs{"move to %s", "rename %s to %s", "set %s to %s", "turn on %s", "remove %s", " where %s", ", ", "; ",
-		"add %s", "run %s at %s", "drop %s"}
+		"add %s", " as a copy, and there ", "run %s at %s", "drop %s"}
 	chinese = verbs{"镜像更新为 %s", "将 %s 重命名为 %s", "将 %s 设为 %s", "启用 %s", "移除 %s", "（条件：%s）", "，", "；",
-		"新增 %s", "%s 的并发设为 %s", "移除 %s"}
+		"新增 %s", "，并在该副本中", "%s 的并发设为 %s", "移除 %s"}
 )
 
 func (v verbs) of(c tuner.Change) string {
 	var parts []string
 	add := func(format string, args ...any) { parts = append(parts, fmt.Sprintf(format, args...)) }
 	if c.New != nil {
-		add(v.add, c.New.Key)
+		// The rest is done to the new recipe, and not to the one that it copies.
+		key := c.New.Key
+		if c.New = nil; c.Empty() {
+			return fmt.Sprintf(v.add, key)
+		}
+		return fmt.Sprintf(v.add, key) + v.inCopy + v.of(c)
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Rows)) {
 		if loads := c.Rows[name]; len(loads) > 0 {

@@ -18,7 +18,7 @@ const (
 	// chartStyle has colours that read on a light page and a dark one.
 	chartStyle = `---
 config:
-  xyChart: {width: 700, height: 280}
+  xyChart: {width: 700, height: 320}
   themeVariables: {xyChart: {plotColorPalette: "#8c959f, #2f81f7"}}
 ---`
 	mostLoads = 16
@@ -62,9 +62,13 @@ func (p page) charts(j *tuner.Judgement, most int) {
 	if _, _, timed := j.Objective.Latency(); timed || j.Objective == second {
 		second = policies.Throughput
 	}
+	metrics := []policies.Metric{j.Objective, second}
+	if j.Objective == policies.Capacity {
+		metrics = metrics[:1] // the other figures are of the lightest load alone
+	}
 	draw := func(all []*series) {
 		for _, s := range all {
-			for _, m := range []policies.Metric{j.Objective, second} {
+			for _, m := range metrics {
 				if source := s.mermaid(m); source != "" {
 					p.chart(source)
 				}
@@ -110,7 +114,9 @@ func (s series) mermaid(m policies.Metric) string {
 	x := fmt.Sprintf(`"Load of the control" [%s]`, strings.Join(loads, ", "))
 	plots := fmt.Sprintf("line [%s]\n  line [%s]", strings.Join(control, ", "), strings.Join(candidate, ", "))
 	if len(loads) == 1 {
-		title = s.name + "/" + strings.Trim(loads[0], `"`)
+		if title = s.name; m != policies.Capacity {
+			title += "/" + strings.Trim(loads[0], `"`)
+		}
 		x = `["control", "candidate"]`
 		plots = fmt.Sprintf("bar [%s, %s]", control[0], candidate[0])
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"nightjar/store"
 	"nightjar/tuner"
 	"nightjar/tuner/judge"
 )
@@ -36,12 +37,13 @@ func (p page) chinese() {
 				verdict = chineseVerdicts[o.Judgement.Verdict]
 			}
 			if j := o.Judgement; j != nil && j.Gain != nil {
-				verdict += fmt.Sprintf("；共 %d 轮，%s 变化 %s", j.Rounds, MetricName(j.Objective), Percent(j.Gain.Value))
+				verdict += fmt.Sprintf("；共 %d 轮，%s 的收益为 %s", j.Rounds, MetricName(j.Objective), Percent(j.Gain.Value))
 				if j.Gain.Bounded() {
 					verdict += fmt.Sprintf("（区间 %s 至 %s）", Percent(*j.Gain.Low), Percent(*j.Gain.High))
 				}
 			}
 			lines = append(lines, fmt.Sprintf("结论（%s）：%s。基线检查：%s。", o.Key, verdict, p.chineseBaseline(o.Key)))
+			lines = append(lines, p.chineseReserves(c, &o)...)
 		}
 	}
 	if e := p.Ending; e != nil && e.Reason != "" {
@@ -49,6 +51,31 @@ func (p page) chinese() {
 	}
 	lines = append(lines, fmt.Sprintf("成本：%s GPU 小时，共 %d 次测量。各测试点的数据见上表，吞吐量均按单个 GPU 计算。", Figure(float64(p.Cost)), p.Measurements))
 	p.list(p.capped(items(lines...)))
+}
+
+// chineseReserves says what the verdict alone would hide.
+func (p page) chineseReserves(c *store.Candidate, o *store.Trial) (lines []string) {
+	if o.Judgement == nil {
+		return nil
+	}
+	if len(c.Losses) > 0 {
+		lines = append(lines, "此变更会缩小服务范围，详见文首。")
+	}
+	if bump := p.BumpUnder(c, o.Key); bump != nil {
+		lines = append(lines, fmt.Sprintf("以上仅为参数调整的收益，对照组已使用新镜像；镜像本身的收益为 %s。", Percent(bump.Gain.Value)))
+	}
+	for _, f := range worstLosses(o.Judgement) {
+		lines = append(lines, fmt.Sprintf("代价：%s，%s：%s。", figureName(f.Metric), pointName(f.at), f.figures()))
+	}
+	switch {
+	case o.Inaccurate():
+		lines = append(lines, "精度下降。")
+	case o.Doubted():
+		lines = append(lines, "精度可能下降，需要人工确认。")
+	case uncheckedAccuracy(o, p.subject(o.Key).Recipe) != "":
+		lines = append(lines, "精度未经评测。")
+	}
+	return lines
 }
 
 func (p page) chineseBaseline(key tuner.Key) string {

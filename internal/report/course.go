@@ -42,7 +42,9 @@ func (p page) cautions() (lines []string) {
 		if c.Failures > 0 && p.Ending == nil {
 			lines = append(lines, fmt.Sprintf("The candidate failed in %s for no known cause, and ran when launched again.", Count(c.Failures, "job")))
 		}
-		lines = append(lines, c.Cautions...)
+		for _, caution := range c.Cautions {
+			lines = append(lines, strings.TrimSuffix(caution, ".")+".")
+		}
 	}
 	for _, ok := range p.Accepted {
 		lines = append(lines, fmt.Sprintf("%s accepted this on %s, overriding: %s.", ok.By, ok.At.Format("2006-01-02"), ok.What))

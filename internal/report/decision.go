@@ -23,24 +23,63 @@ func (p page) decision() {
 	for i := range c.Trials {
 		o := &c.Trials[i]
 		p.verdictOn(c, o)
-		j := o.Judgement
 		// Where there is little room, the recipe that speaks for the rest takes it.
-		if j == nil || p.rows < len(c.Trials) && o != c.Decisive() {
-			continue
+		if o.Judgement != nil && (p.rows >= len(c.Trials) || o == c.Decisive()) {
+			p.balance(c, o)
 		}
-		if j.Gain != nil && o.Differs() {
-			p.labelled("Gains", gains(j, p.GPUPrice), "")
-			p.labelled("Trades", trades(j), "no figure that was checked is clearly worse.")
-		}
-		p.labelled("Compared", sides(o), "")
-		p.labelled("Limits", limits(j), "")
-		if a := o.Accuracy; a != nil && a.State == judge.AccuracyHeld && len(a.Tasks) > 0 {
-			p.paragraph("Accuracy", "held. The scores are with the results.")
-		}
-		p.labelled("Looser than the defaults", looser(j), "")
-		p.labelled("Unproven", slices.Concat(p.unproven(o), p.reach(o)), "")
 	}
 	p.labelled("Take note", p.cautions(), "")
+}
+
+// balance writes what a change gains on one recipe, against what, at what loss and with what left unproven.
+func (p page) balance(c *store.Candidate, o *store.Trial) {
+	j := o.Judgement
+	p.labelled("Compared", slices.Concat(sides(o), p.overBump(c, o), p.narrowed(o)), "")
+	if j.Gain != nil && o.Differs() {
+		lost := trades(j)
+		if bump := p.BumpUnder(c, o.Key); bump != nil {
+			for _, text := range trades(bump) {
+				lost = append(lost, "By the image alone, "+text)
+			}
+		}
+		p.labelled("Gains", gains(j), "none is proven.")
+		p.labelled("Trades", lost, "no throughput or latency that was checked is clearly worse.")
+		p.labelled("Capacity", capacities(j), "")
+		p.labelled("Price", j.Prices(p.GPUPrice), "")
+	}
+	p.labelled("Limits", limits(j), "")
+	if o.Accuracy != nil && o.Accuracy.State == judge.AccuracyHeld {
+		p.labelled("Accuracy", accuracy(o), "")
+	}
+	p.labelled("Looser than the defaults", looser(j), "")
+	p.labelled("Unproven", slices.Concat(p.unproven(o), p.reach(o)), "")
+}
+
+// overBump says that the verdict is on part of the change, and what the rest did.
+func (p page) overBump(c *store.Candidate, o *store.Trial) []string {
+	bump := p.BumpUnder(c, o.Key)
+	if bump == nil {
+		return nil
+	}
+	return []string{fmt.Sprintf("The verdict and figures are those of the flags alone, since the control has the new "+
+		"image too. Against the base, the image alone was judged %s: %s.", bump.Verdict, Estimate(bump.Gain))}
+}
+
+// narrowed says that a change leaves some points alone, and why if it once reached them.
+func (p page) narrowed(o *store.Trial) []string {
+	all, touched := len(p.subject(o.Key).Recipe.Points), max(len(o.Control.Points), len(o.Whole))
+	if touched >= all || !o.Pairing.Identical() {
+		return nil
+	}
+	text := fmt.Sprintf("The change reaches %d of the recipe's %d points, and the figures are of those alone.", touched, all)
+	for _, c := range slices.Backward(p.Candidates[:len(p.Candidates)-1]) {
+		for _, t := range c.Trials {
+			if t.Key == o.Key && t.Judgement != nil && t.Judgement.Verdict == tuner.Mixed {
+				return []string{text + " Before it was limited, the verdict was mixed. " + t.Judgement.Why}
+			}
+		}
+	}
+	return []string{text}
 }
 
 // labelled writes one sentence beside its label, and several below it.
@@ -56,85 +95,15 @@ func (p page) labelled(label string, sentences []string, none string) {
 	}
 }
 
-// finding is one metric at one point.
-type finding struct {
-	tuner.Guard
-	at      tuner.PointResult
-	guarded bool
-}
-
-// findings lists the guards against the control, and the typical latencies that have none.
-func findings(j *tuner.Judgement) (all []finding) {
-	for _, r := range j.Points {
-		var covered []policies.Latency
-		for _, g := range r.Guards {
-			if g.Limit == 0 && g.Change != nil {
-				all = append(all, finding{g, r, true})
-				_, latency, _ := g.Metric.Latency()
-				covered = append(covered, latency)
-			}
-		}
-		for _, l := range []policies.Latency{policies.TTFT, policies.TPOT} {
-			m := policies.Median.Of(l)
-			if r.Control[m] == 0 {
-				m = policies.Mean.Of(l)
-			}
-			if r.Control[m] > 0 && r.Candidate[m] > 0 && !slices.Contains(covered, l) {
-				change := &tuner.Estimate{Value: policies.Fraction(1 - r.Candidate[m]/r.Control[m])}
-				all = append(all, finding{Guard: tuner.Guard{Metric: m, Change: change}, at: r})
-			}
-		}
-	}
-	return all
-}
-
-// byMetric groups findings, in the order in which their metrics first come.
-func byMetric(all []finding) (groups [][]finding) {
-	for _, f := range all {
-		i := slices.IndexFunc(groups, func(group []finding) bool { return group[0].Metric == f.Metric })
-		if i < 0 {
-			i = len(groups)
-			groups = append(groups, nil)
-		}
-		groups[i] = append(groups[i], f)
-	}
-	return groups
-}
-
-func byChange(a, b finding) int { return cmp.Compare(a.Change.Value, b.Change.Value) }
-
-const (
-	// leastTold is the least change that the lead mentions, where its interval shows it to be real.
-	leastTold = 0.01
-	// plainlyMoved is a change that it mentions whatever its interval.
-	plainlyMoved = 0.1
-)
-
-func (f finding) better() bool {
-	e := f.Change
-	return e.Value >= leastTold && e.Low != nil && *e.Low > 0 || e.Value >= plainlyMoved && e.Low == nil
-}
-
-func (f finding) worse() bool {
-	e := f.Change
-	return e.Value <= -leastTold && e.High != nil && *e.High < 0 || e.Value <= -plainlyMoved ||
-		f.Traded || f.State == tuner.GuardBroken || f.DefaultMargin > 0 && -e.Value > f.DefaultMargin
-}
-
-// figures writes both arms' readings, and the change between them.
-func (f finding) figures() string {
-	return fmt.Sprintf("%s (%s)", readings(f.Metric, f.at), movement(f.Metric, f.Change.Value))
-}
-
-func gains(j *tuner.Judgement, price policies.Price) (texts []string) {
+func gains(j *tuner.Judgement) (texts []string) {
 	measured := list.Filter(j.Points, func(r tuner.PointResult) bool { return r.Gain != nil })
 	byGain := func(a, b tuner.PointResult) int { return cmp.Compare(a.Gain.Value, b.Gain.Value) }
 	at := func(r tuner.PointResult) string {
 		f := finding{Guard: tuner.Guard{Metric: j.Objective, Change: r.Gain}, at: r}
-		return f.figures() + " at " + pointName(r)
+		return f.figures() + " " + f.place()
 	}
 	if j.Verdict != tuner.Improved && j.Verdict != tuner.Mixed || len(measured) == 0 {
-		return slices.Concat([]string{"none is proven."}, capacities(j), j.Prices(price))
+		return nil
 	}
 	text := fmt.Sprintf("%s: %s", figureName(j.Objective), at(slices.MaxFunc(measured, byGain)))
 	if len(measured) > 1 {
@@ -144,13 +113,12 @@ func gains(j *tuner.Judgement, price policies.Price) (texts []string) {
 	texts = append(texts, text+".")
 	for _, group := range byMetric(list.Filter(findings(j), finding.better)) {
 		best := slices.MaxFunc(group, byChange)
-		statistic, _, _ := best.Metric.Latency()
-		if best.Metric != j.Objective && (statistic == policies.Median || statistic == policies.Mean) {
-			texts = append(texts, fmt.Sprintf("%s: %s at %s%s.",
-				figureName(best.Metric), best.figures(), pointName(best.at), among("best", "gain", len(group))))
+		if best.Metric != j.Objective && !isTail(best.Metric) {
+			texts = append(texts, fmt.Sprintf("%s: %s %s%s.",
+				figureName(best.Metric), best.figures(), best.place(), among("best", "gain", len(group))))
 		}
 	}
-	return slices.Concat(texts, capacities(j), j.Prices(price))
+	return texts
 }
 
 func among(which, verb string, points int) string {
@@ -160,46 +128,44 @@ func among(which, verb string, points int) string {
 	return fmt.Sprintf(", the %s of %d points that %s", which, points, verb)
 }
 
-// trades tells of each figure that gets worse, at its worst point, with the margin that it met.
-func trades(j *tuner.Judgement) (texts []string) {
+// loss is a figure at its worst point, among so many points that lose.
+type loss struct {
+	finding
+	points int
+}
+
+func worstLosses(j *tuner.Judgement) (all []loss) {
 	for _, group := range byMetric(list.Filter(findings(j), finding.worse)) {
 		f := slices.MinFunc(group, func(a, b finding) int {
 			return cmp.Or(cmp.Compare(severity(b.State), severity(a.State)), byChange(a, b))
 		})
-		texts = append(texts, fmt.Sprintf("%s: %s at %s%s. %s", figureName(f.Metric), f.figures(),
-			pointName(f.at), among("worst", "lose", len(group)), f.allowance(j)))
+		all = append(all, loss{f, len(group)})
+	}
+	return all
+}
+
+// trades tells of each figure that gets worse, at its worst point, with the margin that it met.
+func trades(j *tuner.Judgement) (texts []string) {
+	if len(j.Lost) > 0 {
+		texts = append(texts, fmt.Sprintf("The recipe no longer has %s.", pointList(lostPoints(j))))
+	}
+	for _, r := range j.Points {
+		if r.Fault != "" {
+			texts = append(texts, fmt.Sprintf("At %s %s.", pointName(r), r.Fault))
+		}
+	}
+	for _, f := range worstLosses(j) {
+		texts = append(texts, fmt.Sprintf("%s: %s %s%s. %s", figureName(f.Metric), f.figures(),
+			f.place(), among("worst", "lose", f.points), f.allowance(j)))
 	}
 	return texts
 }
 
-// allowance says what let a loss pass, or did not.
-func (f finding) allowance(j *tuner.Judgement) string {
-	switch {
-	case !f.guarded:
-		return "No margin guards it."
-	case f.Traded:
-		return fmt.Sprintf("Its margin of %s is waived, since a queue was let go; max_tpot_loss would bound it.",
-			f.margin(j))
-	case f.State == tuner.GuardBroken:
-		return fmt.Sprintf("That breaks its margin of %s.", f.margin(j))
-	case f.State == tuner.GuardDoubtful:
-		return fmt.Sprintf("Whether it keeps its margin of %s is in doubt.", f.margin(j))
-	case j.Rules != nil && -f.Change.Value > f.Margin:
-		return fmt.Sprintf("That is past its margin of %s, but within its own noise.", f.margin(j))
-	default:
-		return fmt.Sprintf("Its margin is %s.", f.margin(j))
+func lostPoints(j *tuner.Judgement) (ids []tuner.PointID) {
+	for _, u := range j.Lost {
+		ids = append(ids, u.Point.ID())
 	}
-}
-
-func (f finding) margin(j *tuner.Judgement) string {
-	switch {
-	case j.Rules == nil:
-		return "unrecorded size"
-	case f.DefaultMargin > 0:
-		return fmt.Sprintf("%s (looser than the default %s)", tuner.Percent(f.Margin), tuner.Percent(f.DefaultMargin))
-	default:
-		return tuner.Percent(f.Margin)
-	}
+	return ids
 }
 
 func looser(j *tuner.Judgement) []string {
@@ -217,8 +183,9 @@ func looser(j *tuner.Judgement) []string {
 // unproven lists what a trial's evidence does not show.
 func (p page) unproven(o *store.Trial) (texts []string) {
 	j := o.Judgement
-	if len(j.Missing) > 0 {
-		texts = append(texts, fmt.Sprintf("Without a result, and so never a pass: %s.", pointList(j.Missing)))
+	lost := lostPoints(j)
+	if missing := list.Filter(j.Missing, func(id tuner.PointID) bool { return !slices.Contains(lost, id) }); len(missing) > 0 {
+		texts = append(texts, fmt.Sprintf("Without a usable result, and so never a pass: %s.", pointList(missing)))
 	}
 	if unchecked := uncheckedAccuracy(o, p.subject(o.Key).Recipe); unchecked != "" {
 		texts = append(texts, unchecked)
@@ -237,12 +204,18 @@ func (p page) reach(o *store.Trial) (texts []string) {
 	if b := p.subject(o.Key).Baseline; b.State != judge.BaselineHeld && b.Why != "" && !o.Alone {
 		texts = append(texts, b.Why)
 	}
-	var ids []tuner.PointID
+	var names []string
 	for _, r := range o.Judgement.Points {
-		ids = append(ids, r.Point.ID())
+		switch {
+		case r.Gain == nil && !alone(r):
+		case o.Judgement.Objective == policies.Capacity:
+			names = list.AppendNew(names, r.Point.Workload())
+		default:
+			names = append(names, string(r.Point.ID()))
+		}
 	}
-	if len(ids) > 0 {
-		texts = append(texts, fmt.Sprintf("Other traffic may fare differently: the verdict covers %s.", Few(ids, 4)))
+	if len(names) > 0 {
+		texts = append(texts, fmt.Sprintf("Other traffic may fare differently: the verdict covers %s.", Few(names, 4)))
 	}
 	return texts
 }

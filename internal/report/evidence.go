@@ -38,11 +38,15 @@ func (p page) verdictOn(c *store.Candidate, o *store.Trial) {
 	if j == nil {
 		return
 	}
-	if label := "Verdict" + on(c, o); o.Settled() {
+	label, rounds := "Verdict"+on(c, o), Count(j.Rounds, "round")
+	switch {
+	case cutShort(p.Attempt, o):
+		p.paragraph(label, fmt.Sprintf("none on speed. Measuring ended after %s, with the change at %s.",
+			rounds, Estimate(j.Gain)))
+	case o.Settled():
 		p.paragraph(label, string(j.Verdict)+". "+j.Why)
-	} else {
-		p.paragraph(label, fmt.Sprintf("none yet. After %s the change stands at %s.",
-			Count(j.Rounds, "round"), Estimate(j.Gain)))
+	default:
+		p.paragraph(label, fmt.Sprintf("none yet. After %s the change stands at %s.", rounds, Estimate(j.Gain)))
 	}
 	if o.Doubted() {
 		p.paragraph("Accuracy is in doubt", o.Accuracy.Why)
@@ -54,6 +58,11 @@ func (p page) verdictOn(c *store.Candidate, o *store.Trial) {
 		p.paragraph("Warning", "the figures may be less than they seem.")
 		p.list(p.capped(items(texts...)))
 	}
+}
+
+// cutShort reports a trial that ended, for another cause than its speed, while it still wanted rounds.
+func cutShort(a *store.Attempt, o *store.Trial) bool {
+	return len(o.Judgement.Next) > 0 && (o.Inaccurate() || a.Ending != nil && !o.Settled())
 }
 
 // on names a trial's recipe, where there are several.
@@ -78,6 +87,9 @@ func (p page) ending() {
 	}
 	detail := e.Detail
 	if c := p.Latest(); c != nil && c.Decisive() != nil && c.Decisive().Judgement.Why == detail {
+		if e.Reason == "" {
+			return
+		}
 		detail = "see the verdict."
 	}
 	p.paragraph(label, detail)
@@ -114,10 +126,10 @@ func (p page) evidence() {
 		p.curves(o, min(rows/plotRows, mostPlots))
 		p.fold("Results on "+string(o.Key), func() {
 			p.points(o, rows)
-			p.list(p.capped(items(p.caveats(c, o)...)))
+			p.list(p.capped(items(caveats(o)...)))
 		})
 		if rows >= chartRows {
-			p.fold("Guards and limits"+on(c, o), func() { p.guardTable(o.Judgement) })
+			p.guardTable("Guards and limits"+on(c, o), o.Judgement)
 			p.fold("Machines, images and command lines"+on(c, o), func() { p.servers(c, o) })
 		}
 	})
@@ -219,26 +231,26 @@ func guards(r tuner.PointResult) string {
 		return cmp.Or(r.Fault, "runs")
 	}
 	if r.Gain == nil {
-		return "no result"
+		return cmp.Or(r.Fault, "no result")
 	}
 	var faults []string
-	for _, state := range []tuner.GuardState{tuner.GuardBroken, tuner.GuardDoubtful} {
+	for _, state := range []string{string(tuner.GuardBroken), string(tuner.GuardDoubtful), waived} {
 		var metrics []string
 		for _, g := range r.Guards {
-			if g.State == state {
-				metrics = list.AppendNew(metrics, string(g.Metric))
+			if standing(g) == state {
+				metrics = list.AppendNew(metrics, shortName(g.Metric))
 			}
 		}
 		if len(metrics) > 0 {
-			faults = append(faults, string(state)+": "+strings.Join(metrics, ", "))
+			faults = append(faults, state+": "+strings.Join(metrics, ", "))
 		}
 	}
 	return cmp.Or(strings.Join(faults, "; "), string(tuner.GuardHeld))
 }
 
 // caveats lists how to read a table, and the limits of its evidence.
-func (p page) caveats(c *store.Candidate, o *store.Trial) []string {
-	j, recipe := o.Judgement, p.subject(o.Key).Recipe
+func caveats(o *store.Trial) []string {
+	j := o.Judgement
 	notes := []string{"Cells are control → candidate, typical over the rounds. Throughput is per GPU, never the aggregate; latencies are medians where known, else means."}
 	if j.Rounds > 1 {
 		notes = append(notes, "A point's interval is for reading the table. The verdict's is stricter, since it must hold wherever the rounds stop.")
@@ -249,17 +261,14 @@ func (p page) caveats(c *store.Candidate, o *store.Trial) []string {
 	if slices.ContainsFunc(j.Points, func(r tuner.PointResult) bool { return r.Partner == nil && r.Point.Disaggregated() }) {
 		notes = append(notes, "At disaggregated points, output is divided by the decode GPUs and total by all GPUs.")
 	}
-	if c.Over > 0 {
-		notes = append(notes, "The control is the bumped image without the tuning flags.")
-	}
-	if n := len(recipe.Points) - len(o.Control.Points); n > 0 && o.Pairing.Identical() {
-		notes = append(notes, fmt.Sprintf("The gain is over these points alone; the other %s of the recipe are not measured, since the change is limited to these.", Count(n, "point")))
-	}
 	if len(o.Proof) > 0 {
 		notes = append(notes, "The points marked (proof) are replicated and carry the proof; the cap allows the rest only once.")
 	}
 	proven := list.Filter(j.Notes, func(note string) bool { return !slices.Contains(j.Unproven, note) })
-	return slices.Concat(notes, accuracy(o), proven)
+	if o.Accuracy != nil && o.Accuracy.State != judge.AccuracyHeld {
+		notes = append(notes, accuracy(o)...)
+	}
+	return append(notes, proven...)
 }
 
 func pointList(ids []tuner.PointID) string { return Few(ids, 20) }
@@ -279,9 +288,6 @@ func uncheckedAccuracy(o *store.Trial, r tuner.Recipe) string {
 }
 
 func accuracy(o *store.Trial) (notes []string) {
-	if o.Accuracy == nil {
-		return nil
-	}
 	score := func(s *tuner.Score) string {
 		if s == nil {
 			return unknown

@@ -68,6 +68,8 @@ func GPUHours(h policies.GPUHours) string {
 func Figure(v float64) string {
 	decimals := 0
 	switch size := math.Abs(v); {
+	case size > 0 && size < 1:
+		decimals = min(2-int(math.Floor(math.Log10(size))), 6)
 	case size < 10:
 		decimals = 2
 	case size < 1000:
@@ -126,7 +128,7 @@ func MetricName(m policies.Metric) string {
 	case policies.Capacity:
 		return "capacity per GPU"
 	case policies.Goodput:
-		return "goodput per GPU"
+		return "goodput in requests/s/GPU"
 	default:
 		return string(m)
 	}

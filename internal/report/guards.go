@@ -11,9 +11,14 @@ import (
 )
 
 // guardTable shows each margin and limit at the point that stands worst against it.
-func (p page) guardTable(j *tuner.Judgement) {
+func (p page) guardTable(title string, j *tuner.Judgement) {
 	var rows [][]string
-	for _, group := range byMetric(findings(j)) {
+	for _, r := range j.Points {
+		if r.Fault != "" && !j.Alone && len(rows) < 4 {
+			rows = append(rows, []string{"work done", pointName(r), r.Fault, "the same in both arms", "broken"})
+		}
+	}
+	for _, group := range byAllowance(findings(j)) {
 		f := slices.MinFunc(group, func(a, b finding) int {
 			return cmp.Or(cmp.Compare(severity(b.State), severity(a.State)),
 				cmp.Compare(a.Change.Value+a.Margin, b.Change.Value+b.Margin))
@@ -21,10 +26,7 @@ func (p page) guardTable(j *tuner.Judgement) {
 		allowed, state := "any change", "not guarded"
 		if f.guarded {
 			allowed = "a margin of " + f.margin(j)
-			state = string(f.State)
-		}
-		if f.Traded {
-			state = "waived for a shorter queue"
+			state = standing(f.Guard)
 		}
 		rows = append(rows, []string{figureName(f.Metric), pointName(f.at), f.figures(), allowed, state})
 	}
@@ -36,14 +38,35 @@ func (p page) guardTable(j *tuner.Judgement) {
 		}
 		rows = append(rows, row)
 	}
-	if len(rows) > 0 {
+	if len(rows) == 0 {
+		return
+	}
+	p.fold(title, func() {
 		p.table([]string{"Figure", "Worst point", "Control → candidate", "Allowed", "Standing"}, rows)
+		if j.Rules != nil && !j.Alone {
+			p.paragraph("", fmt.Sprintf("Over all points, a gain counts from %s, and no harm means a loss of under %s. "+
+				"A margin is how much worse a figure may get at one point. These are the settings that judged it.",
+				tuner.Percent(j.Rules.MinGain), tuner.Percent(j.Rules.MaxLoss)))
+		}
+	})
+}
+
+// byAllowance groups findings by metric, and again where its points have different margins or none.
+func byAllowance(all []finding) (groups [][]finding) {
+	for _, group := range byMetric(all) {
+		groups = append(groups, groupBy(group, func(f finding) policies.Fraction { return f.Margin })...)
 	}
-	if j.Rules != nil && !j.Alone {
-		p.paragraph("", fmt.Sprintf("Over all points, a gain counts from %s, and no harm means a loss of under %s. "+
-			"A margin is how much worse a figure may get at one point. These are the settings that judged it.",
-			tuner.Percent(j.Rules.MinGain), tuner.Percent(j.Rules.MaxLoss)))
+	return groups
+}
+
+const waived = "waived"
+
+// standing words a guard's state. One that was traded away counts as held, but did not hold.
+func standing(g tuner.Guard) string {
+	if g.Traded {
+		return waived
 	}
+	return string(g.State)
 }
 
 func severity(s tuner.GuardState) int {
@@ -101,6 +124,11 @@ func limitsOf(j *tuner.Judgement) (all []limit) {
 func limits(j *tuner.Judgement) (texts []string) {
 	for _, l := range limitsOf(j) {
 		if l.metric == policies.ErrorRate && l.state == string(tuner.GuardHeld) {
+			continue
+		}
+		if j.Objective == policies.Capacity && l.metric != policies.ErrorRate {
+			texts = append(texts, fmt.Sprintf("Capacity is the throughput at the heaviest load that keeps %s under %s.",
+				figureName(l.metric), reading(l.metric, l.limit)))
 			continue
 		}
 		measured := "was not measured"

@@ -6,7 +6,22 @@ import (
 	"strings"
 
 	"nightjar/store"
+	"nightjar/tuner"
 )
+
+// Evident reports whether an attempt's verdict and gain tell why it stands where it does.
+func Evident(s store.Summary) bool {
+	switch {
+	case s.Verdict == "":
+		return false
+	case s.State == store.InReview || s.State == store.Merged || s.Reason == store.ReasonNoGain:
+		return true
+	case s.Reason == store.ReasonRegressed:
+		return s.Gain != nil && s.Gain.High != nil && *s.Gain.High < 0
+	default:
+		return s.State == store.Checked && s.Verdict == tuner.Improved
+	}
+}
 
 // Attempts lists attempts for a terminal, with a few lines each.
 func Attempts(list []store.Summary) string {
@@ -27,8 +42,11 @@ func Attempts(list []store.Summary) string {
 			facts = append(facts, string(s.Verdict))
 		}
 		fmt.Fprintf(&b, "     %s\n", strings.Join(append(facts, GPUHours(s.Cost)), " · "))
-		if s.Verdict == "" || !s.State.Finished() && s.State != store.InReview {
+		if !Evident(s) {
 			fmt.Fprintf(&b, "     %s\n", Clip(Line(s.Activity), 400))
+		}
+		if found := s.Bisect; found != nil {
+			fmt.Fprintf(&b, "     last good %s, first bad %s\n", Line(found.LastGood), Line(found.FirstBad))
 		}
 		if s.Trouble != "" {
 			fmt.Fprintf(&b, "     retrying after an error: %s\n", Clip(Line(s.Trouble), 400))

@@ -1,8 +1,6 @@
 package report
 
 import (
-	"slices"
-
 	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"
@@ -25,6 +23,8 @@ type Outline struct {
 // Result is the evidence on one recipe that has had a round.
 type Result struct {
 	*store.Trial
+	Verdict  string  // in a sentence, once the rounds have ended
+	Balance  []Block // what it gains, trades and leaves unproven
 	Rows     []PointRow
 	Omitted  int     // rows left out; those shown are then the worst
 	Unpaired []Block // the points that only one arm has
@@ -85,11 +85,14 @@ func NewOutline(e store.Evidence) Outline {
 			continue
 		}
 		r := Result{Trial: o, Warnings: warnings(p.Attempt, e.Jobs, o.Key)}
+		if o.Settled() && !cutShort(p.Attempt, o) {
+			r.Verdict = o.Judgement.Why
+		}
 		if o.Inaccurate() {
 			r.Notes = []string{o.Accuracy.Why}
 		}
-		r.Notes = slices.Concat(r.Notes, sides(o),
-			capacities(o.Judgement), o.Judgement.Prices(p.GPUPrice), p.caveats(c, o), p.unproven(o))
+		r.Notes = append(r.Notes, caveats(o)...)
+		r.Balance = record(func() { p.balance(c, o) })
 		for _, point := range worst(o.Judgement.Points, max(outlineRows/len(c.Trials), 32)) {
 			r.Rows = append(r.Rows, newPointRow(point))
 		}

@@ -20,6 +20,14 @@ func figureName(m policies.Metric) string {
 	return MetricName(m)
 }
 
+// shortName is a figure's name without its unit.
+func shortName(m policies.Metric) string {
+	if m.HigherIsBetter() {
+		return string(m)
+	}
+	return figureName(m)
+}
+
 // reading writes one figure. A latency has its unit; a rate's is in its name.
 func reading(m policies.Metric, value float64) string { return readingBeside(m, value, value) }
 

@@ -243,7 +243,7 @@ func TestTheChineseSummaryLeavesOutAnIntervalThatSaysNothing(t *testing.T) {
 	e := tell(storetest.Story{Gain: 0.082})
 	e.Attempt.Pull.Style.Chinese = true
 	e.Attempt.Latest().Trials[0].Judgement.Gain.High = new(policies.Fraction(22016))
-	if body := report.Body(e, ""); strings.Contains(body, "2201600") || !strings.Contains(body, "变化 +8.2%") {
+	if body := report.Body(e, ""); strings.Contains(body, "2201600") || !strings.Contains(body, "收益为 +8.2%") {
 		t.Errorf("the body is:\n%s", body)
 	}
 }

@@ -63,9 +63,6 @@ func newAttemptView(e store.Evidence, now time.Time) attemptView {
 		}
 	}
 	if c := a.Latest(); c != nil {
-		if o := c.Decisive(); o != nil && v.Row.Verdict != "" && o.Judgement.Why != a.Summary().Activity {
-			v.Verdict = o.Judgement.Why
-		}
 		v.Diff = diffLines(c.Diff)
 		if a.Kind != store.KindCheck {
 			v.Command = report.Command(a)
@@ -73,6 +70,9 @@ func newAttemptView(e store.Evidence, now time.Time) attemptView {
 	}
 	for _, r := range v.Outline.Results {
 		v.Results = append(v.Results, newResultView(r, e))
+		if r.Trial == a.Latest().Decisive() && v.Row.Verdict != "" && r.Verdict != v.Row.Activity {
+			v.Verdict = r.Verdict
+		}
 	}
 	for _, r := range v.Outline.Runs[v.EarlierRuns:] {
 		v.Runs = append(v.Runs, newRunView(a.ID, r))

@@ -85,6 +85,8 @@ func (e *evidence) conclude(j tuner.Judgement, f findings, g ground) string {
 		harm = e.worstGuard(guardCheck.broken)
 	}
 	switch {
+	case j.Verdict == tuner.Improved && e.anyCheck(guardCheck.traded):
+		return ", and every checked guard holds but that on TPOT"
 	case j.Verdict == tuner.Improved:
 		return ", and every checked guard holds"
 	case j.Verdict == tuner.Equivalent && j.Gain.Value >= e.Policy.MinGain:

@@ -148,7 +148,7 @@ func (s Story) judge() *tuner.Judgement {
 		}
 		j.Points = append(j.Points, tuner.PointResult{
 			Point: p, Rounds: rounds, Control: s.metrics(p, 0), Candidate: s.metrics(p, gain), Gain: estimate(gain, 2*margin),
-			Guards: []tuner.Guard{{Metric: policies.Throughput, State: guard}},
+			Guards: []tuner.Guard{{Metric: policies.Throughput, State: guard, Change: estimate(gain, 2*margin)}},
 		})
 	}
 	return j
