@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -15,6 +16,22 @@ import (
 	"nightjar/internal/test/testenv"
 	"nightjar/store"
 )
+
+// cpuTime sums what the children that have ended used, and on Linux what a running one has. Unlike
+// the clock's time, it means something on a busy machine.
+func cpuTime(running int) time.Duration {
+	var ended syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_CHILDREN, &ended)
+	total := time.Duration(ended.Utime.Nano() + ended.Stime.Nano())
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", running))
+	for _, file := range threads {
+		var ran time.Duration
+		text, _ := os.ReadFile(file)
+		_, _ = fmt.Sscan(string(text), &ran)
+		total += ran
+	}
+	return total
+}
 
 // BenchmarkTenThousandAttempts times the built binary on 200 nights of 50
 // attempts, each with three rounds of ten points.
@@ -49,20 +66,25 @@ func BenchmarkTenThousandAttempts(b *testing.B) {
 	}
 
 	where := []string{"--repo", testenv.Repo(b, untunable), "--state", dir}
+	daemon := 0
 	measure := func(name string, do func(*testing.B)) {
 		b.Run(name, func(b *testing.B) {
 			times := make([]float64, 11)
+			var used time.Duration
 			for b.Loop() {
+				before := cpuTime(daemon)
 				for i := range times {
 					began := time.Now()
 					do(b)
 					times[i] = time.Since(began).Seconds() * 1000
 				}
+				used = cpuTime(daemon) - before
 			}
 			slices.Sort(times)
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(times[len(times)/2], "median-ms")
 			b.ReportMetric(times[len(times)-1], "worst-ms")
+			b.ReportMetric(1000*used.Seconds()/float64(len(times)), "mean-cpu-ms")
 			b.ReportMetric(100, "target-ms")
 		})
 	}
@@ -73,6 +95,7 @@ func BenchmarkTenThousandAttempts(b *testing.B) {
 	}
 	status("")
 	d := startDaemon(b, program, append(where, "--listen", "0")...).signIn()
+	daemon = d.cmd.Process.Pid
 	memory := func(name string) {
 		b.Run(name, func(b *testing.B) {
 			var kib float64

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -54,6 +55,10 @@ func newDemoCommand(a *app) *cobra.Command {
 
 func (a *app) printNextSteps(w io.Writer, d demo.Demo, attempts []store.Summary) {
 	nightjar := shellword.Quote(os.Args[0], "--config", d.Config(), "--state", a.stateDir)
+	if !slices.ContainsFunc(attempts, func(s store.Summary) bool { return s.State == store.InReview }) {
+		fmt.Fprintln(w, "\nNo win was proved, though neglected has one. On a busy machine the noise can hide it; "+
+			"try again when it is idle.")
+	}
 	fmt.Fprintf(w, "\nThe reports are in %s. What to try next:\n", stateDir(a.stateDir).path("pulls"))
 	step := func(what, command string) { fmt.Fprintf(w, "\n  # %s\n  %s\n", what, command) }
 	for _, s := range attempts {

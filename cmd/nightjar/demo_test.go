@@ -6,10 +6,21 @@ import (
 	"strings"
 	"testing"
 
+	"nightjar/internal/demo"
 	"nightjar/internal/test/testenv"
 	"nightjar/store"
 	"nightjar/tuner"
 )
+
+func TestADemoWithoutItsWinSaysSo(t *testing.T) {
+	for state, said := range map[store.State]bool{store.Closed: true, store.InReview: false} {
+		var out strings.Builder
+		new(app).printNextSteps(&out, demo.Demo{}, []store.Summary{{State: state}})
+		if strings.Contains(out.String(), "No win was proved") != said {
+			t.Errorf("with an attempt that is %s:\n%s", state, &out)
+		}
+	}
+}
 
 func TestTheDemoTellsAWinAPlaceboAndHarmApart(t *testing.T) {
 	t.Parallel()

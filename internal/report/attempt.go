@@ -127,18 +127,18 @@ func (p page) report(notice string) {
 	}
 	p.cost()
 	if c != nil && p.Kind != store.KindCheck {
-		p.reproduce(c)
+		p.paragraph("Reproduce", HowToReproduce(p.Attempt))
+		p.code("sh", Clip(Command(p.Attempt), 4000))
 	}
 }
 
-func (p page) reproduce(c *store.Candidate) {
-	how := fmt.Sprintf("with %s at %.12s and a new --state folder, since a repeated change shows its earlier attempt:",
-		p.BaseBranch, c.Base)
-	if hasBranch(p.Attempt) {
-		how = "this measures the branch afresh against the commit that it grew from, and opens nothing:"
+// HowToReproduce introduces the Command of an attempt that has a candidate.
+func HowToReproduce(a *store.Attempt) string {
+	if hasBranch(a) {
+		return "this measures the branch afresh against the commit that it grew from, and opens nothing:"
 	}
-	p.paragraph("Reproduce", how)
-	p.code("sh", Clip(Command(p.Attempt), 4000))
+	return fmt.Sprintf("with %s at %.12s and a new --state folder, since a repeated change shows its earlier attempt:",
+		a.BaseBranch, a.Latest().Base)
 }
 
 func (p page) goal() {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"nightjar/internal/imageref"
 	"nightjar/internal/shellword"
 	"nightjar/store"
 	"nightjar/tuner"
@@ -95,6 +96,18 @@ func Aim(kind store.Kind, change tuner.Change) string {
 		return "check a commit"
 	default:
 		return "search for better flags"
+	}
+}
+
+// AimOf says in a phrase what an attempt tries, or what its bisection has come to.
+func AimOf(s store.Summary) string {
+	switch found := s.Bisect; {
+	case s.Kind != store.KindBisect || found == nil:
+		return Aim(s.Kind, s.Change)
+	case imageref.Unpinned(s.Change.Image) == imageref.Unpinned(found.LastGood):
+		return english.of(s.Change) + ", the last good image"
+	default:
+		return "bisect, which blames " + found.FirstBad
 	}
 }
 

@@ -31,7 +31,7 @@ func Attempts(list []store.Summary) string {
 		if s.Reason != "" {
 			state += " (" + string(s.Reason) + ")"
 		}
-		fmt.Fprintf(&b, "%-4s %s: %s\n", s.ID, Line(Keys(s.Recipes)), Clip(Line(Aim(s.Kind, s.Change)), 200))
+		fmt.Fprintf(&b, "%-4s %s: %s\n", s.ID, Line(Keys(s.Recipes)), Clip(Line(AimOf(s)), 200))
 		if len(s.Losses) > 0 {
 			fmt.Fprintf(&b, "     %s: %s\n", lossLabel, Clip(Line(strings.Join(s.Losses, " ")), 400))
 		}
@@ -44,9 +44,6 @@ func Attempts(list []store.Summary) string {
 		fmt.Fprintf(&b, "     %s\n", strings.Join(append(facts, GPUHours(s.Cost)), " · "))
 		if !Evident(s) {
 			fmt.Fprintf(&b, "     %s\n", Clip(Line(s.Activity), 400))
-		}
-		if found := s.Bisect; found != nil {
-			fmt.Fprintf(&b, "     last good %s, first bad %s\n", Line(found.LastGood), Line(found.FirstBad))
 		}
 		if s.Trouble != "" {
 			fmt.Fprintf(&b, "     retrying after an error: %s\n", Clip(Line(s.Trouble), 400))

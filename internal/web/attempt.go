@@ -30,7 +30,7 @@ type attemptView struct {
 	Actions      []action
 	Verdict      string // in a sentence, where that says more than the activity
 	Next         string
-	Command      string
+	Command, How string            // to reproduce it
 	Cost         policies.GPUHours // with that of the jobs under way
 	Measurements int               // likewise
 	Search       *searchView
@@ -66,6 +66,7 @@ func newAttemptView(e store.Evidence, now time.Time) attemptView {
 		v.Diff = diffLines(c.Diff)
 		if a.Kind != store.KindCheck {
 			v.Command = report.Command(a)
+			v.How = report.HowToReproduce(a)
 		}
 	}
 	for _, r := range v.Outline.Results {
@@ -175,10 +176,9 @@ func diffLines(diff string) (lines []diffLine) {
 
 type resultView struct {
 	report.Result
-	Curves     []*chart
-	Capacities []report.Block
-	Ticks      []tick
-	Points     []pointView
+	Curves []*chart
+	Ticks  []tick
+	Points []pointView
 }
 
 type pointView struct {
@@ -187,9 +187,10 @@ type pointView struct {
 }
 
 func newResultView(r report.Result, e store.Evidence) resultView {
-	v := resultView{Result: r, Curves: curves(r.Judgement), Capacities: capacities(r.Judgement)}
+	v := resultView{Result: r, Curves: curves(r.Judgement)}
 	rounds := slices.DeleteFunc(slices.Clone(e.Jobs), func(j *store.Job) bool {
-		return j.Candidate != len(e.Attempt.Candidates) || j.Recipe.Key != r.Key || j.Purpose != tuner.ForProof || !j.Complete()
+		return j.Candidate != len(e.Attempt.Candidates) || j.Recipe.Key != r.Key || j.Seq < r.From ||
+			j.Purpose != tuner.ForProof || !j.Complete()
 	})
 	if c := roundByRound(rounds, r.Pairing.Pairs); c != nil {
 		v.Curves = append(v.Curves, c)

@@ -98,27 +98,3 @@ func curve(of report.Curve) *chart {
 func moved(r report.Ray) bool {
 	return r.Control != nil && r.Candidate != nil && r.Control.Point != r.Candidate.Point
 }
-
-// capacities sets each arm's capacity beside the loads between which it lies.
-func capacities(j *tuner.Judgement) []report.Block {
-	if j.Objective != policies.Capacity {
-		return nil
-	}
-	var table report.Block
-	table.Header = []string{"Workload", "Arm", "Capacity, output tok/s/GPU", "Load that passed", "Load that failed"}
-	for _, r := range j.Points {
-		for _, arm := range []tuner.Arm{tuner.Control, tuner.Candidate} {
-			m := r.Of(arm).Metrics
-			if _, found := m[policies.Capacity]; !found {
-				continue
-			}
-			capacity, failed := "at least "+report.Figure(m[policies.Capacity]), "none"
-			if load, bracketed := m[policies.FailingLoad]; bracketed {
-				capacity, failed = report.Figure(m[policies.Capacity]), short(load)
-			}
-			passed := short(m[policies.PassingLoad])
-			table.Rows = append(table.Rows, []string{r.Point.Workload(), string(arm), capacity, passed, failed})
-		}
-	}
-	return []report.Block{table}
-}

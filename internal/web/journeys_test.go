@@ -96,6 +96,8 @@ func startsANightBehindAProxy(t *testing.T, b browser) {
 	b.open(root + "/attempts/1")
 	b.holds(`/--slots 8 → 16 chosen\s+\+([7-9]|1[0-3])\./.test(knobs.innerText) && /8 → 32\s+failed/.test(knobs.innerText)`)
 	wantAll(t, b.text("#tried"), "the control", "set slots to 16", "failed: The server exited")
+	wantAll(t, b.text("#balance-0"), "Gains", "Trades", "Accuracy is unchecked")
+	wantAll(t, b.text(".reproduce"), "measures the branch afresh", "nightjar check")
 	b.fits("search")
 	b.press("cancel")
 	b.sees("deletes the branch " + pull.Branch + ", whose change is proven")
@@ -104,6 +106,7 @@ func startsANightBehindAProxy(t *testing.T, b browser) {
 	run(b, chromedp.Click(chromedp.CSS("a.pull")))
 	b.until(`document.getElementById("report")`)
 	wantAll(t, b.text("main"), "git merge "+pull.Branch, "+  slots: 16")
+	b.holds(`document.querySelectorAll("#report circle.candidate").length == 3`)
 	b.fits("report")
 
 	testenv.Git(t, r.Repo, "merge", pull.Branch)
@@ -128,6 +131,7 @@ func decidesAndFilters(t *testing.T, b browser) {
 	run(b, chromedp.EmulateViewport(375, 720))
 	b.open(root + "/?token=" + token)
 	wantAll(t, b.text("#decide"), "drifted", longReason)
+	wantAll(t, b.text("#review"), "move to lmsysorg/sglang:v0.5.20, the last good image", "reduces the service. Prompts")
 	b.holds(`[...document.querySelectorAll(".why")].every(e => e.scrollHeight <= e.clientHeight + 1)`)
 	b.holds(`document.querySelector("#review a.pull").href == "https://github.example.com/lab/recipes/pull/412"`)
 
@@ -149,7 +153,7 @@ func decidesAndFilters(t *testing.T, b browser) {
 	b.holds(`["tp8/c8", "tp4/c4", "tp8/c4", "tp4/c32"].every(s => [...document.querySelectorAll(".label")].some(e => e.textContent == s))`)
 	wantAll(t, b.text(".key"), "added", "lost")
 	b.open(root + "/attempts/6")
-	wantAll(t, b.text("#results-0"), "at least 336.0", "Load that failed")
+	wantAll(t, b.text("#results-0"), "at least 336.0", "between 48 and 56 users")
 	b.open(root + "/attempts/4")
 	if runs := b.text(".runs"); !strings.Contains(runs, "cancelled") || strings.Contains(runs, "failed") {
 		t.Errorf("a cancelled run reads %q", runs)

@@ -2,6 +2,7 @@ package web
 
 import (
 	"net/http"
+	"slices"
 
 	"nightjar/internal/report"
 	"nightjar/store"
@@ -117,6 +118,14 @@ func (s *Server) attemptPage(r *http.Request, f *frame) error {
 	return nil
 }
 
+type reportView struct {
+	Attempt        store.ID
+	Pull           *store.PullSummary
+	Next           string
+	Lead, Evidence []report.Block
+	Curves         []*chart
+}
+
 // reportPage shows a pull request's report, since a browser will not follow a link to a local one's file.
 func (s *Server) reportPage(r *http.Request, f *frame) error {
 	e, err := s.attempt(r)
@@ -128,11 +137,14 @@ func (s *Server) reportPage(r *http.Request, f *frame) error {
 	if pull == nil {
 		return notFound("Attempt %s has no pull request.", a.ID)
 	}
-	f.Title, f.Page = report.Title(a), struct {
-		Attempt store.ID
-		Pull    *store.PullSummary
-		Next    string
-		Blocks  []report.Block
-	}{a.ID, pull, report.Next(a), report.BodyBlocks(e, f.Notice)}
+	v := reportView{Attempt: a.ID, Pull: pull, Next: report.Next(a), Lead: report.BodyBlocks(e, f.Notice)}
+	// The curves go where a forge would draw them: after the diff, which is the first code.
+	if diff := slices.IndexFunc(v.Lead, func(b report.Block) bool { return b.Code != "" }); diff >= 0 {
+		v.Lead, v.Evidence = v.Lead[:diff+1], v.Lead[diff+1:]
+	}
+	if c := a.Latest(); c != nil && c.Decisive() != nil {
+		v.Curves = curves(c.Decisive().Judgement)
+	}
+	f.Title, f.Page = report.Title(a), v
 	return nil
 }

@@ -124,7 +124,7 @@ func history(attempts []store.Summary) *chart {
 			c.Lines = append(c.Lines, line{last, control, controlSeries})
 		}
 		tried := dot{place: candidate, Series: candidateSeries, URL: "/attempts/" + a.ID.String()}
-		tried.Tip = fmt.Sprintf("Attempt %s, %s: %s (%s)", a.ID, a.Created.Local().Format(time.DateOnly), report.Aim(a.Kind, a.Change), label(a))
+		tried.Tip = fmt.Sprintf("Attempt %s, %s: %s (%s)", a.ID, a.Created.Local().Format(time.DateOnly), report.AimOf(a), label(a))
 		link := line{control, candidate, pairSeries}
 		if last = control; a.State == store.Merged {
 			tried.Series = mergeSeries

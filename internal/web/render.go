@@ -55,6 +55,7 @@ func (s *Server) frame(r *http.Request) frame {
 // templates are parsed on first use, since most commands draw no page.
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
+		"aimOf": func(s store.Summary) string { return report.Clip(report.Line(report.AimOf(s)), 300) },
 		"aim": func(kind store.Kind, c tuner.Change) string {
 			return report.Clip(report.Line(report.Aim(kind, c)), 300)
 		},

@@ -97,6 +97,7 @@ func kinds(t testing.TB) *site {
 	a.Kind, a.Bisections = store.KindBisect, []store.Bisection{b}
 
 	paired := storetest.Story{Key: "gptoss-fp4-b200-vllm", Gain: 0.11, Change: set("tp", "4")}.Evidence()
+	paired.Attempt.Latest().Losses = []string{"Prompts of over 8192 tokens are refused."}
 	j := paired.Attempt.Latest().Trials[0].Judgement
 	j.Points = j.Points[:5]
 	for i, p := range j.Points {
