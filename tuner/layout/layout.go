@@ -28,14 +28,13 @@ var fields = map[string]tuner.Field{
 }
 
 // Split parts a change to a recipe whose rows state its layout: what is made in the rows, and the rest.
-// Of the layout of several nodes, only the numbers of workers are.
 func Split(points []tuner.Point, c tuner.Change) (rows, rest tuner.Change) {
 	rows.Rows = c.Rows
 	c.Rows = nil
 	multiNode := slices.ContainsFunc(points, func(p tuner.Point) bool { return p.MultiNode })
 	stated := func(name, value string) bool {
 		if multiNode {
-			return name == prefillWorkers || name == decodeWorkers
+			return ofWorkers(name) && !tuner.FollowsPoint(value)
 		}
 		return fields[strings.ReplaceAll(strings.ToLower(name), "_", "-")] != "" && !tuner.FollowsPoint(value)
 	}
@@ -151,9 +150,9 @@ func overOne(n int) int {
 
 func check(w tuner.Workers) error {
 	switch name := (tuner.Point{Dataset: " ", Workers: w}).Row()[2:]; {
-	case w.TP < 1 || max(w.TP, w.EP, w.PP, w.DCP, w.PCP) > mostRanks:
+	case w.TP < 1 || max(w.Count, w.TP, w.EP, w.PP, w.DCP, w.PCP) > mostRanks:
 		return input.Errorf("a layout's sizes are whole numbers from 1 to %d, as in tp8-ep8", mostRanks)
-	case w.GPUs()%max(w.EP, 1) != 0 || w.TP%max(w.DCP, 1) != 0:
+	case w.GPUs()/max(w.Count, 1)%max(w.EP, 1) != 0 || w.TP%max(w.DCP, 1) != 0:
 		return input.Errorf("%s is no layout: ep and dcp must divide tp", name)
 	default:
 		return nil
@@ -162,12 +161,25 @@ func check(w tuner.Workers) error {
 
 var (
 	lengthsWord = regexp.MustCompile(`^(?:(\d{1,5})k(\d{1,5})k|(\d{1,8})x(\d{1,8}))$`)
-	workersWord = regexp.MustCompile(`^tp(\d{1,5})(?:-ep(\d{1,5}))?(?:-pp(\d{1,5}))?(?:-dcp(\d{1,5}))?(?:-pcp(\d{1,5}))?(-dpa)?$`)
+	workersWord = regexp.MustCompile(
+		`^(?:(\d{1,5})x)?tp(\d{1,5})(?:-ep(\d{1,5}))?(?:-pp(\d{1,5}))?(?:-dcp(\d{1,5}))?(?:-pcp(\d{1,5}))?(-dpa)?$`)
 )
 
 func number(text string) int {
 	n, _ := strconv.Atoi(text) // a few digits, or none
 	return n
+}
+
+// workersOf reads a layout as a point's name has it. It returns none for any other word.
+func workersOf(word string) tuner.Workers {
+	m := workersWord.FindStringSubmatch(word)
+	if m == nil {
+		return tuner.Workers{}
+	}
+	size := func(i int) int { return overOne(number(m[i])) }
+	return tuner.Workers{
+		Count: size(1), TP: number(m[2]), EP: size(3), PP: size(4), DCP: size(5), PCP: size(6), DPAttention: m[7] != "",
+	}
 }
 
 // shapesOf returns a point of each row that a name stands for. Without a workload it is for all, without a layout
@@ -184,9 +196,6 @@ func shapesOf(name string, points []tuner.Point) ([]tuner.Point, error) {
 	if len(own) > 0 {
 		return own, nil
 	}
-	if p, ok := inOtherRatio(name, points); ok {
-		return []tuner.Point{p}, nil
-	}
 	wrong := input.Errorf("%q names no row; write one as its points are named, less the load, such as %s",
 		name, nearest(name, points))
 	var shape tuner.Point
@@ -194,8 +203,11 @@ func shapesOf(name string, points []tuner.Point) ([]tuner.Point, error) {
 		shape.Speculation = points[0].Speculation
 	}
 	for word := range strings.SplitSeq(strings.ToLower(name), "/") {
-		lengths, workers := lengthsWord.FindStringSubmatch(word), workersWord.FindStringSubmatch(word)
+		lengths := lengthsWord.FindStringSubmatch(word)
+		first, second, disaggregated := strings.Cut(word, "+")
 		switch {
+		case word == "multinode":
+			shape.MultiNode = true
 		case word == tuner.Agentic:
 			shape.Dataset = word
 		case word == "mtp" || word == "draft_model":
@@ -208,12 +220,10 @@ func shapesOf(name string, points []tuner.Point) ([]tuner.Point, error) {
 			if shape.ISL*shape.OSL == 0 {
 				return nil, wrong
 			}
-		case workers != nil:
-			size := func(i int) int { return overOne(number(workers[i])) }
-			shape.Workers = tuner.Workers{
-				TP: number(workers[1]), EP: size(2), PP: size(3), DCP: size(4), PCP: size(5), DPAttention: workers[6] != "",
-			}
-			if err := check(shape.Workers); err != nil {
+		case workersWord.MatchString(first) && (!disaggregated || workersWord.MatchString(second)):
+			shape.Workers, shape.Decode = workersOf(first), workersOf(second)
+			shape.MultiNode = shape.MultiNode || disaggregated || shape.Workers.Count > 0
+			if err := cmp.Or(check(shape.Workers), check(cmp.Or(shape.Decode, shape.Workers))); err != nil {
 				return nil, err
 			}
 		default:
@@ -228,8 +238,11 @@ func shapesOf(name string, points []tuner.Point) ([]tuner.Point, error) {
 		if strings.HasPrefix(q.Shape, tuner.AlternativeShape) {
 			q.Shape = ""
 		}
-		if q.Workers = cmp.Or(q.Workers, p.Workers); p.MultiNode {
+		if q.MultiNode && !p.MultiNode {
 			return nil, wrong
+		}
+		if q.MultiNode = p.MultiNode; q.Workers.TP == 0 {
+			q.Workers, q.Decode = p.Workers, p.Decode
 		}
 		own = list.AppendNew(own, q)
 	}

@@ -62,7 +62,7 @@ func onRay(p, q tuner.Point) bool {
 // relaid returns p on the layout of q, if that is on its ray and is another of the same kind.
 func relaid(p, q tuner.Point) (tuner.Point, bool) {
 	ok := onRay(p, q) && p.Offload == q.Offload && p.Shape == "" && (p.Workers != q.Workers || p.Decode != q.Decode) &&
-		(!p.MultiNode && !q.MultiNode || SameWorkers(p, q))
+		(!p.MultiNode && !q.MultiNode || p.Disaggregated() && SameWorkers(p, q))
 	p.Workers, p.Decode, p.Conc = q.Workers, q.Decode, q.Conc
 	return p, ok && check(p.Workers) == nil
 }

@@ -20,7 +20,8 @@ import (
 
 // change makes any change to recipes that the tree has: first to their rows, then to the rest.
 func (s *stages) change(keys []tuner.Key, c tuner.Change) error {
-	own, rest := rows.Split(s.pointsOf(keys), c)
+	before := s.pointsOf(keys)
+	own, rest := rows.Split(before, c)
 	for _, part := range own.Parts {
 		moves := slices.ContainsFunc(part.When, func(clause tuner.Clause) bool {
 			return !slices.Contains([]tuner.Field{tuner.FieldISL, tuner.FieldOSL, tuner.FieldOffload}, clause.Field)
@@ -40,7 +41,24 @@ func (s *stages) change(keys []tuner.Key, c tuner.Change) error {
 			return err
 		}
 	}
-	return s.set(keys, rest)
+	if err := s.set(keys, rest); err != nil {
+		return err
+	}
+	return s.checkLabels(keys, before)
+}
+
+// checkLabels refuses a new point that would be published as speculating, on a server that does not.
+func (s *stages) checkLabels(keys []tuner.Key, before []tuner.Point) error {
+	for _, key := range keys {
+		for _, p := range s.recipe(key).served {
+			known := slices.ContainsFunc(before, func(q tuner.Point) bool { return q.Speculation == p.Speculation })
+			if !known && p.Speculation != "" && !flagsOf(p.settings).drafts() {
+				return refusal(fault{file: p.source.file, text: "it would not speculate at " + p.Row() +
+					"; give the flags in the same change, or write a twin with nightjar new"}, key)
+			}
+		}
+	}
+	return nil
 }
 
 func (r *repository) pointsOf(keys []tuner.Key) (points []tuner.Point) {
@@ -122,7 +140,7 @@ func rowNodes(entry *yamlfile.Node) []*yamlfile.Node {
 func distance(p, to tuner.Point) (d float64) {
 	for _, same := range []bool{
 		p.Dataset == to.Dataset, p.Offload == to.Offload, p.Workload() == to.Workload(), p.Speculation == to.Speculation,
-		p.Workers == to.Workers, p.Workers.DPAttention == to.Workers.DPAttention,
+		p.Row() == to.Row(), p.Workers == to.Workers, p.Workers.DPAttention == to.Workers.DPAttention,
 	} {
 		if d *= 2; !same {
 			d++
@@ -146,50 +164,47 @@ func writeRows(entry *yamlfile.Node, e *entry, want []tuner.Point) error {
 		return slices.IndexFunc(e.rows, func(r *row) bool { return slices.Contains(r.points, p) })
 	}
 	loads := make([][]int, len(nodes))
-	var fresh []tuner.Point
+	// A multi-node row's flags are made for its loads, so there a new layout keeps a row for each that it comes from.
+	type newRow struct {
+		p, near tuner.Point
+		loads   []int
+	}
+	var fresh []newRow
 	for _, p := range want {
-		if near := nearestPoint(before, p); near.Row() == p.Row() {
+		near := nearestPoint(before, p)
+		if near.Row() == p.Row() {
 			loads[rowOf(near)] = append(loads[rowOf(near)], p.Conc)
-		} else if !slices.ContainsFunc(fresh, func(q tuner.Point) bool { return q.Row() == p.Row() }) {
-			fresh = append(fresh, p)
+			continue
 		}
+		known := near.Dataset == p.Dataset && (near.Offload == p.Offload || p.Offload == "")
+		if p.MultiNode {
+			near, known = nearestOfItsKind(before, want, p)
+		}
+		if !known {
+			return entry.Errorf("no row shows how to run %s; write the first of its kind by hand", p.Row())
+		}
+		i := slices.IndexFunc(fresh, func(r newRow) bool {
+			return r.p.Row() == p.Row() && (!p.MultiNode || rowOf(r.near) == rowOf(near))
+		})
+		if i < 0 {
+			i, fresh = len(fresh), append(fresh, newRow{p: p, near: near})
+		}
+		fresh[i].loads = append(fresh[i].loads, p.Conc)
 	}
 	var errs []error
 	reused := map[int]bool{}
-	for _, p := range fresh {
-		if p.MultiNode {
-			i := slices.IndexFunc(e.rows, func(r *row) bool {
-				q := r.points[0]
-				i := rowOf(q)
-				return len(loads[i]) == 0 && !reused[i] && q.Workload() == p.Workload() && q.Shape == p.Shape &&
-					rows.SameWorkers(q, p)
-			})
-			if i < 0 {
-				return entry.Errorf("%s can only take the place of a row with the same workers; drop that in the same change",
-					p.Row())
-			}
-			reused[i] = true
-			errs = append(errs, setLoads(nodes[i], rows.Between(nil, want)[p.Row()]),
-				nodes[i].Get("prefill", "num-worker").Set(whole(max(p.Workers.Count, 1))),
-				nodes[i].Get("decode", "num-worker").Set(whole(max(p.Decode.Count, 1))))
-			continue
+	places := make([]*yamlfile.Node, len(fresh))
+	for n, r := range fresh {
+		var err error
+		if i := rowOf(r.near); len(loads[i]) == 0 && !reused[i] && r.near.Workload() == r.p.Workload() {
+			reused[i], places[n] = true, nodes[i]
+		} else if places[n], err = copyRow(entry, nodes[i], r.near, r.p); err != nil {
+			return err
 		}
-		near := nearestPoint(before, p)
-		if near.Dataset != p.Dataset || near.Offload != p.Offload && p.Offload != "" {
-			return entry.Errorf("no row shows how to run %s; write the first of its kind by hand", p.Row())
-		}
-		i := rowOf(near)
-		own := rows.Between(nil, want)[p.Row()]
-		at := nodes[i]
-		if len(loads[i]) == 0 && !reused[i] && near.Workload() == p.Workload() {
-			reused[i] = true
-		} else {
-			var err error
-			if at, err = copyRow(entry, at, near, p); err != nil {
-				return err
-			}
-		}
-		errs = append(errs, setShape(at, p), setLoads(at, own))
+	}
+	for n, r := range fresh {
+		slices.Sort(r.loads)
+		errs = append(errs, setShape(places[n], r.p), setLoads(places[n], r.loads))
 	}
 	for i, at := range slices.Backward(nodes) {
 		was := rows.Between(nil, e.rows[i].points)
@@ -230,23 +245,43 @@ func copyRow(entry, row *yamlfile.Node, near, p tuner.Point) (*yamlfile.Node, er
 	return space.Index(len(space.Items()) - 1), err
 }
 
-// setShape writes a single-node layout into a row. A field at its default is written only if it is there already.
+// setShape writes a point's layout into a row.
 func setShape(row *yamlfile.Node, p tuner.Point) error {
-	w, size := p.Workers, func(n int) string { return strconv.Itoa(max(n, 1)) }
-	var errs []error
-	for _, field := range [][3]string{
-		{"tp", size(w.TP), ""}, {"ep", size(w.EP), "1"}, {"pp", size(w.PP), "1"}, {"dcp-size", size(w.DCP), "1"},
-		{"pcp-size", size(w.PCP), "1"}, {"dp-attn", strconv.FormatBool(w.DPAttention), "false"},
-		{"spec-decoding", cmp.Or(p.Speculation, "none"), "none"}, {"kv-offloading", cmp.Or(p.Offload, "none"), "none"},
-	} {
-		if at := row.Get(field[0]); cmp.Or(at.Text(), field[2]) != field[1] {
-			errs = append(errs, at.Set(yamlfile.Auto(field[1])))
+	workers := row
+	for _, role := range []string{"worker", "prefill"} {
+		if row.Get(role).Exists() {
+			workers = row.Get(role)
 		}
+	}
+	errs := []error{
+		setWorkers(workers, p.Workers),
+		setField(row.Get("spec-decoding"), cmp.Or(p.Speculation, "none"), "none"),
+		setField(row.Get("kv-offloading"), cmp.Or(p.Offload, "none"), "none"),
+	}
+	if p.Disaggregated() {
+		errs = append(errs, setWorkers(row.Get("decode"), p.Decode))
 	}
 	if p.Offload == "" {
 		errs = append(errs, row.Get("kv-offload-backend").Delete())
 	}
 	return errors.Join(errs...)
+}
+
+func setWorkers(at *yamlfile.Node, w tuner.Workers) error {
+	size := func(name string, n int, usual string) error {
+		return setField(at.Get(name), strconv.Itoa(max(n, 1)), usual)
+	}
+	return errors.Join(size("num-worker", w.Count, "1"), size("tp", w.TP, ""), size("ep", w.EP, "1"), size("pp", w.PP, "1"),
+		size("dcp-size", w.DCP, "1"), size("pcp-size", w.PCP, "1"),
+		setField(at.Get("dp-attn"), strconv.FormatBool(w.DPAttention), "false"))
+}
+
+// setField writes a field's usual value only where it has another.
+func setField(at *yamlfile.Node, value, usual string) error {
+	if cmp.Or(at.Text(), usual) == value {
+		return nil
+	}
+	return at.Set(yamlfile.Auto(value))
 }
 
 // setLoads keeps a row's range where the loads still double, and otherwise lists them.

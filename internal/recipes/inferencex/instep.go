@@ -9,19 +9,19 @@ import (
 	"strings"
 
 	"nightjar/internal/list"
+	"nightjar/internal/recipes/deploy"
 	"nightjar/internal/recipes/inferencex/plain"
 	"nightjar/internal/recipes/inferencex/script"
 	"nightjar/internal/yamlfile"
 	"nightjar/policies/engines"
 	"nightjar/tuner"
-	rows "nightjar/tuner/layout"
 )
 
 // keepInStep has a recipe's script or srt-slurm files serve the rows that it now has.
 func (s *stages) keepInStep(old *recipe) error {
 	steps := []func(*recipe) error{s.followInScript, s.addVariants, s.dropVariants}
 	if old.multiNode() {
-		steps = []func(*recipe) error{s.followWorkers, s.followLoads}
+		steps = []func(*recipe) error{s.followRows}
 	}
 	for _, step := range steps {
 		if err := step(old); err != nil {
@@ -62,7 +62,7 @@ func layoutFlags(engine engines.Engine, has tuner.Settings, w tuner.Workers,
 	if spread && tp >= 0 && dp >= 0 && (dp <= 1 || max(tp, 1)*dp != w.TP) {
 		set("dp-attn", "tensor-parallel-size", "1")
 		set("dp-attn", "data-parallel-size", size("$TP", w.TP))
-	} else if !spread && tp > 0 && tp != w.TP {
+	} else if !spread && tp >= 0 && max(tp, 1) != w.TP && engine != engines.Other {
 		set(map[bool]string{true: "not dp-attn"}[dp > 1], "tensor-parallel-size", size("$TP", w.TP))
 	}
 	switch engine {
@@ -180,13 +180,34 @@ func (s *stages) writeVariant(block *yamlfile.Node, model *plain.Value, old *rec
 	if v.Get("roles", "agg", "gpus").Set() {
 		set(strconv.Itoa(p.GPUs()), "roles", "agg", "gpus")
 	}
-	own := v.roles[0]
-	for _, part := range layoutFlags(old.engine(), own.Settings, p.Workers, func(_ string, n int) string {
-		return strconv.Itoa(max(n, 1))
-	}) {
-		for name, value := range part.Set {
-			set(value, append(slices.Clip(own.args), name)...)
+	return errors.Join(append(errs, writeLayout(block, old.engine(), v.roles[0], near.Workers, p.Workers))...)
+}
+
+// writeLayout gives a role of a srt-slurm recipe the flags for other workers than it has.
+func writeLayout(block *yamlfile.Node, engine engines.Engine, r role, from, to tuner.Workers) error {
+	if from.Count = to.Count; from == to {
+		return nil
+	}
+	var errs []error
+	set := func(name, value string) {
+		name, given := spelling(name, engine, r.Settings)
+		if !given && engine == engines.TensorRTLLM {
+			name = deploy.TensorRTName(name)
 		}
+		errs = append(errs, block.Get(r.args...).Get(name).Set(yamlfile.Auto(value)))
+	}
+	size := func(_ string, n int) string { return strconv.Itoa(max(n, 1)) }
+	for _, part := range layoutFlags(engine, r.Settings, to, size) {
+		for name, value := range part.Set {
+			set(name, value)
+		}
+	}
+	if engine == engines.SGLang && from.DPAttention && to.DPAttention &&
+		flagsOf(r.Settings).size("data-parallel-size", "dp-size", "dp") == from.TP {
+		set("data-parallel-size", size("", to.TP))
+	}
+	if from.PP != to.PP {
+		set("pipeline-parallel-size", size("", to.PP))
 	}
 	return errors.Join(errs...)
 }
@@ -226,98 +247,6 @@ func (s *stages) dropVariants(old *recipe) error {
 			continue
 		}
 		if err := s.rewriteYAML(v.file, func(root *yamlfile.Node) error { return root.Get(v.block).Delete() }); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// followWorkers writes a row's new numbers of workers into its srt-slurm recipes, with the nodes that they take.
-func (s *stages) followWorkers(old *recipe) error {
-	known := rows.Between(nil, old.points())
-	for _, p := range s.recipe(old.key).served {
-		if known[p.Row()] != nil || p.Point != p.row.points[0] {
-			continue
-		}
-		if len(p.variants) == 0 || p.row.Get("num-nodes").Set() || slices.ContainsFunc(p.variants, (*variant).zipped) {
-			return refusal(fault{old.master, p.row.Line,
-				"the nodes of this row are not in one srt-slurm recipe of its own; change them by hand"}, old.key)
-		}
-		for _, v := range p.variants {
-			for _, u := range usesOf(v.file, s.usersOf(v.file)) {
-				if u.selector() == v.selector() && len(u.points) > len(p.row.points) {
-					return refusal(fault{file: v.file, text: "other rows run this recipe too; make the change by hand"}, old.key)
-				}
-			}
-			if err := s.rewriteYAML(v.file, func(root *yamlfile.Node) error {
-				return writeWorkers(blockOf(root, v), v, p.Point, s.nodeSize(old.entry))
-			}); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func writeWorkers(block *yamlfile.Node, v *variant, p tuner.Point, nodeSize int) error {
-	nodeSize = max(v.Get("resources", "gpus_per_node").Int(nodeSize), 1)
-	var errs []error
-	for i, w := range []tuner.Workers{p.Workers, p.Decode} {
-		role, count := []string{"prefill", "decode"}[i], max(w.Count, 1)
-		workers, nodes := []string{"resources", role + "_workers"}, []string{"resources", role + "_nodes"}
-		if v.Get("roles", role).Set() {
-			workers, nodes = []string{"roles", role, "workers"}, []string{"roles", role, "nodes"}
-		}
-		if v.Get(nodes...).Int(1) == 0 {
-			return block.Errorf("its roles share their nodes; make the change by hand")
-		}
-		if v.Get(workers...).Int(1) != count {
-			errs = append(errs, block.Get(workers...).Set(whole(count)),
-				block.Get(nodes...).Set(whole((w.GPUs()+nodeSize-1)/nodeSize)))
-		}
-	}
-	return errors.Join(errs...)
-}
-
-// followLoads writes a multi-node row's loads into its srt-slurm recipe, where that lists them too.
-func (s *stages) followLoads(old *recipe) error {
-	next := s.recipe(old.key)
-	changed := rows.Between(old.points(), next.points())
-	for _, p := range next.served {
-		if changed[p.Row()] == nil || p.Point != p.row.points[0] {
-			continue
-		}
-		if len(p.variants) == 0 {
-			if p.source.external {
-				return refusal(fault{old.master, p.row.Line,
-					"its loads are in " + p.source.file + ", which is not in this repository"}, old.key)
-			}
-			continue
-		}
-		v, listed := p.variants[0], p.variants[0].Get("benchmark", "concurrencies")
-		if !listed.Set() {
-			continue
-		}
-		var loads []int
-		for _, u := range usesOf(v.file, s.usersOf(v.file)) {
-			for _, q := range u.points {
-				if u.selector() == v.selector() {
-					loads = list.AppendNew(loads, q.Conc)
-				}
-			}
-		}
-		slices.Sort(loads)
-		if v.zipped() || len(loads) != len(p.row.points) {
-			return refusal(fault{v.file, listed.Line, "other rows take their loads from here too; make the change by hand"},
-				old.key)
-		}
-		value := yamlfile.String(strings.ReplaceAll(tuner.LoadsText(loads), ",", "x"))
-		if listed.Is(plain.List) {
-			value = wholes(loads)
-		}
-		if err := s.rewriteYAML(v.file, func(root *yamlfile.Node) error {
-			return blockOf(root, v).Get("benchmark", "concurrencies").Set(value)
-		}); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package inferencex
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"io/fs"
@@ -84,9 +85,18 @@ func lintRecipe(before, after *repository, key tuner.Key) (found []seam.Finding,
 		found = append(found, finding(ruleAcceptance, f))
 	}
 	for _, f := range newlyCrowded(old, next) {
+		if old.key == "" && before.sameText(after, f.file) {
+			continue // a new recipe may share a script as it is
+		}
 		found = append(found, finding(ruleOnePerLine, f))
 	}
 	return found, old.key == "" || before.fingerprint(old) != after.fingerprint(next)
+}
+
+func (r *repository) sameText(other *repository, name string) bool {
+	ours, err := fs.ReadFile(r.tree, name)
+	theirs, otherErr := fs.ReadFile(other.tree, name)
+	return err == nil && otherErr == nil && bytes.Equal(ours, theirs)
 }
 
 func newFaults(before, after []mismatch) []fault {

@@ -220,18 +220,27 @@ func (a *addition) copyFiles() error {
 	return nil
 }
 
-func (a *addition) copyFile(source, name string) error {
-	f, err := readFile(a.tree, source)
+func (s *stages) copyFile(source, name string) error {
+	f, err := readFile(s.tree, source)
 	if err != nil {
 		return err
 	}
-	return a.write(map[string][]byte{name: f.encode(f.text)})
+	return s.write(map[string][]byte{name: f.encode(f.text)})
 }
 
 var (
 	recipeRef = regexp.MustCompile(`^((?:EVAL_)?CONFIG_FILE=)?([^:=]+?)(\.ya?ml)(:.*)?$`)
 	gpuType   = regexp.MustCompile(`(?m)^(\s*gpu_type:\s*["']?)[\w-]+`)
 )
+
+// recipeRefs returns the places in which a row names a srt-slurm file.
+func recipeRefs(row *yamlfile.Node) []*yamlfile.Node {
+	refs := []*yamlfile.Node{row.Get("srt-recipe"), row.Get("eval-srt-recipe")}
+	for _, role := range []string{"worker", "prefill", "decode"} {
+		refs = append(refs, row.Get(role, "additional-settings").Items()...)
+	}
+	return list.Filter(refs, func(ref *yamlfile.Node) bool { return recipeRef.MatchString(ref.Text()) })
+}
 
 // copyRecipes copies each srt-slurm file beside itself, where the launchers look, and points the rows at the copies.
 func (a *addition) copyRecipes() error {
@@ -248,8 +257,7 @@ func (a *addition) copyRecipes() error {
 		}
 		err := a.copyFile(source, name)
 		if err == nil && a.Neighbour != "" {
-			err = a.rewrite(name, func(text []byte) ([]byte,
-				error) {
+			err = a.rewrite(name, func(text []byte) ([]byte, error) {
 				return gpuType.ReplaceAll(text, []byte("${1}"+a.Hardware)), nil
 			})
 		}
@@ -260,14 +268,9 @@ func (a *addition) copyRecipes() error {
 	return a.editEntry(func(entry *yamlfile.Node) error {
 		var errs []error
 		for _, row := range rowNodes(entry) {
-			refs := []*yamlfile.Node{row.Get("srt-recipe"), row.Get("eval-srt-recipe")}
-			for _, role := range []string{"worker", "prefill", "decode"} {
-				refs = append(refs, row.Get(role, "additional-settings").Items()...)
-			}
-			for _, ref := range refs {
-				if m := recipeRef.FindStringSubmatch(ref.Text()); m != nil {
-					errs = append(errs, ref.Set(yamlfile.String(m[1]+m[2]+suffix+m[3]+m[4])))
-				}
+			for _, ref := range recipeRefs(row) {
+				m := recipeRef.FindStringSubmatch(ref.Text())
+				errs = append(errs, ref.Set(yamlfile.String(m[1]+m[2]+suffix+m[3]+m[4])))
 			}
 		}
 		return errors.Join(errs...)

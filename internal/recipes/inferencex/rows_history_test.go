@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -19,14 +20,14 @@ import (
 	"nightjar/tuner/layout"
 )
 
-// filesOf returns what Nightjar reads of a tree, less the multi-node recipes.
-func filesOf(t *testing.T, tree fs.FS) repo {
+// filesOf returns what Nightjar reads of a tree, with or without the multi-node recipes.
+func filesOf(t *testing.T, tree fs.FS, multiNode bool) repo {
 	t.Helper()
 	files := repo{}
 	for _, top := range []string{"configs", ".github/configs", "benchmarks", "runners", "golden_al_distribution", changelog} {
 		err := fs.WalkDir(tree, top, func(name string, entry fs.DirEntry, err error) error {
 			switch {
-			case entry == nil || name == "benchmarks/multi_node":
+			case entry == nil || name == "benchmarks/multi_node" && !multiNode:
 				return fs.SkipDir
 			case err != nil || !entry.Type().IsRegular():
 				return err
@@ -63,7 +64,7 @@ var anyEntry = regexp.MustCompile(`(?m)^[\w.-]+:.*\n(?:(?:[ #].*)?\n)*`)
 func TestHistoryTwinsAreWrittenBack(t *testing.T) {
 	t.Parallel()
 	tree := revision(t, "843c6254f")
-	files := filesOf(t, tree)
+	files := filesOf(t, tree, false)
 	all := read(t, files.tree())
 	tried, written := 0, 0
 	for _, key := range slices.Sorted(maps.Keys(all)) {
@@ -111,6 +112,12 @@ func TestHistoryTwinsAreWrittenBack(t *testing.T) {
 // TestHistoryRowsAreReproduced gives edit the rows that each merged change of topology or concurrency altered.
 func TestHistoryRowsAreReproduced(t *testing.T) {
 	t.Parallel()
+	t.Run("on one node", func(t *testing.T) { reproduceRows(t, false, 70) })
+	t.Run("on several", func(t *testing.T) { reproduceRows(t, true, 60) })
+}
+
+func reproduceRows(t *testing.T, multiNode bool, leastPercent int) {
+	t.Parallel()
 	dir := checkout(t)
 	table, err := os.ReadFile(testenv.Data(t, filepath.Join("inferencex", "changes.tsv")))
 	if err != nil {
@@ -138,11 +145,11 @@ func TestHistoryRowsAreReproduced(t *testing.T) {
 		var failure error
 		for key, r := range was {
 			rows := layout.Between(r.Points, merged[key].Points)
-			if len(r.Points) == 0 || r.Points[0].MultiNode || len(merged[key].Points) == 0 || len(rows) == 0 {
+			if len(r.Points) == 0 || r.Points[0].MultiNode != multiNode || len(merged[key].Points) == 0 || len(rows) == 0 {
 				continue
 			}
 			if files == nil {
-				files = filesOf(t, revision(t, fields[0]+"^")).only(named)
+				files = filesOf(t, revision(t, fields[0]+"^"), multiNode).only(named)
 			}
 			edit, err := inferencex.Format{}.Edit(files.tree(), []tuner.Key{key}, tuner.Change{Rows: rows}, seam.PullLink{Number: 1})
 			after := maps.Clone(files)
@@ -163,7 +170,36 @@ func TestHistoryRowsAreReproduced(t *testing.T) {
 			t.Logf("%s: %v", fields[0], failure)
 		}
 	}
-	if t.Logf("%d of %d single-node changes are reproduced", same, tried); same*100 < tried*70 || tried == 0 {
-		t.Error("that is under 70%")
+	if t.Logf("%d of %d changes are reproduced", same, tried); same*100 < tried*leastPercent || tried == 0 {
+		t.Errorf("that is under %d%%", leastPercent)
+	}
+}
+
+// TestHistoryMultiNodeLayoutsAreEdited doubles the workers, and then their size, of every multi-node recipe.
+func TestHistoryMultiNodeLayoutsAreEdited(t *testing.T) {
+	t.Parallel()
+	files := filesOf(t, revision(t, "843c6254f"), true)
+	tried, edited := 0, 0
+	for key, r := range read(t, files.tree()) {
+		if !r.Points[0].MultiNode || !r.Editable || r.ImageOnly {
+			continue
+		}
+		before := files.only(func(k tuner.Key) bool { return k == key })
+		first := r.Points[0]
+		for _, change := range []tuner.Change{
+			{Set: pairs("num-worker", strconv.Itoa(2*max(first.Workers.Count, first.Decode.Count, 1)))},
+			{Set: pairs("tp", strconv.Itoa(2*max(first.Workers.TP, first.Decode.TP)))},
+		} {
+			tried++
+			if _, err := (inferencex.Format{}).Edit(before.tree(), []tuner.Key{key}, change, seam.PullLink{}); err != nil {
+				t.Logf("%s %s: %v", key, change, err)
+				continue
+			}
+			edited++
+			editCleanly(t, before, key, key, change)
+		}
+	}
+	if t.Logf("%d of %d edits are made", edited, tried); edited*100 < tried*80 || tried == 0 {
+		t.Error("that is under 80%")
 	}
 }

@@ -2,6 +2,7 @@ package inferencex_test
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -41,9 +42,12 @@ func holds(t *testing.T, text string, parts ...string) {
 	}
 }
 
+const multi = "dsv4-fp4-gb200-dynamo-sglang-mtp"
+
 func TestRowsAreEditedInStepWithTheirFiles(t *testing.T) {
 	t.Parallel()
 	scripts, newest := repo(inferencextest.Files()), repo(inferencextest.Newest())
+	oneLoad := scripts.replace(t, "throughput.yaml", "benchmark:", "benchmark:\n  env: {CONC: '512'}")
 	for name, test := range map[string]struct {
 		files  repo
 		key    tuner.Key
@@ -69,6 +73,24 @@ func TestRowsAreEditedInStepWithTheirFiles(t *testing.T) {
 		"more prefill for each decode": {scripts, "dsv4-fp4-gb200-dynamo-sglang-mtp",
 			tuner.Change{Set: pairs("prefill.num-worker", "3", "decode.num-worker", "1"), When: when("conc<=16")},
 			[]string{"+          num-worker: 3", "+  prefill_workers: 3", "+  prefill_nodes: 3", "+  decode_nodes: 2", "8k1k/3xtp4+tp8/mtp/c16"}},
+		"larger decode workers": {scripts, multi, tuner.Change{Set: pairs("decode.tp", "16"), When: when("conc=512")},
+			[]string{"throughput.yaml\n", "+      tensor-parallel-size: 16", "+  decode_nodes: 4", "8k1k/tp4+tp16/mtp/c853", "!latency"}},
+		"small workers get their GPUs and share nodes": {scripts, multi,
+			tuner.Change{Set: pairs("prefill.tp", "2", "prefill.num-worker", "3"), When: when("conc=512")},
+			[]string{"+  gpus_per_prefill: 2", "+  prefill_nodes: 2", "+      tensor-parallel-size: 2"}},
+		"spread workers get a node each": {scripts.replace(t, "throughput.yaml", "resources:", "resources:\n  spread_workers: true"), multi,
+			tuner.Change{Set: pairs("prefill.tp", "2", "prefill.num-worker", "3"), When: when("conc=512")},
+			[]string{"+  prefill_nodes: 3"}},
+		"rows that come to one layout keep their flags": {scripts, multi, tuner.Change{Set: pairs("decode.num-worker", "3")},
+			[]string{"latency.yaml\n-  decode_workers: 2", "throughput.yaml\n-  decode_workers: 1", "!cuda-graph-max-bs"}},
+		"a new multi-node row gets a file": {scripts, multi, tuner.Change{Rows: tuner.Rows{"2xtp4+tp8-ep8-dpa": {1024}}},
+			[]string{"CONFIG_FILE=recipes/sglang/dsv4/8k1k-2xtp4-tp8-ep8-dpa-mtp.yaml", "+      cuda-graph-max-bs: 512",
+				"+      enable-dp-attention: true", "+      data-parallel-size: 8", "+  prefill_workers: 2", "!\n-"}},
+		"a base is not edited under its override": {newest, "wide",
+			tuner.Change{Rows: tuner.Rows{"8k1k/alt2/tp16-ep16-dpa/multinode": {}, "8k1k/tp32-ep32-dpa": {256}}},
+			[]string{"num-nodes: 8", "tensor_parallel_size: 32", "moe_expert_parallel_size: 32", "!\nwide.yaml", "8k1k/tp16-ep16-dpa/multinode/c64"}},
+		"a load in the client's variables": {oneLoad, multi, tuner.Change{Rows: tuner.Rows{"tp4+tp8": {640}}},
+			[]string{"CONC: '640'"}},
 		"several nodes": {scripts, "dsv4-fp4-gb200-dynamo-sglang-mtp", tuner.Change{Rows: tuner.Rows{"8k1k/tp4+2xtp8/mtp": {8, 16, 32}}},
 			[]string{"conc-list: [8, 16, 32]"}},
 	} {
@@ -80,6 +102,63 @@ func TestRowsAreEditedInStepWithTheirFiles(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestLoadsLeaveAnotherRecipesFileAlone(t *testing.T) {
+	t.Parallel()
+	before := repo(inferencextest.Files()).replace(t, "latency.yaml", "benchmark:", "benchmark:\n  concurrencies: 8x16")
+	master := before.path(t, "nvidia-master.yaml")
+	_, own, _ := strings.Cut(before.only(func(k tuner.Key) bool { return k == multi })[master], multi)
+	before = before.with(master, before[master]+"sharer"+own)
+	after, _ := editCleanly(t, before, multi, multi, tuner.Change{Rows: tuner.Rows{"tp4+2xtp8": {8, 16, 32}}})
+	holds(t, diff(before, after), "concurrencies: 8x16x32", "!\nlatency.yaml")
+}
+
+func TestALayoutThatTheFilesWouldNotRunIsRefused(t *testing.T) {
+	t.Parallel()
+	files := repo(inferencextest.Files())
+	with := func(old, more string) repo { return files.replace(t, "throughput.yaml", old, old+"\n  "+more) }
+	rows := func(name string, loads ...int) tuner.Change { return tuner.Change{Rows: tuner.Rows{name: loads}} }
+	workers := tuner.Change{Set: pairs("decode.num-worker", "3")}
+	for want, test := range map[string]struct {
+		files  repo
+		key    tuner.Key
+		change tuner.Change
+	}{
+		"pp 1 where":           {files, "dsr1-fp8-mi325x-sglang", rows("tp4-pp2", 4)},
+		"dcp 1 where":          {files, "dsr1-fp8-mi325x-sglang", rows("tp8-dcp2", 4)},
+		"would not speculate":  {files.with(strings.Replace(files.path(t, "dsr1_fp8_mi355x.sh"), ".sh", "_mtp.sh", 1), files[files.path(t, "dsr1_fp8_mi355x.sh")]), "dsr1-fp8-mi355x-sglang", rows("8k1k/tp8/mtp", 4)},
+		"names no row":         {files, "dsr1-fp8-mi325x-sglang", rows("2xtp4", 4)},
+		"gpus_per_decode: it":  {with("resources:", "gpus_per_decode: 16"), multi, workers},
+		"decode_nodes: it":     {with("resources:", "decode_nodes: 0"), multi, workers},
+		"holds one load":       {with("benchmark:", "env: {CONC: '512'}"), multi, rows("tp4+tp8", 512, 1024)},
+		"first of its kind":    {files, multi, rows("1k1k/tp4+tp8", 4)},
+		"no srt-slurm recipe ": {files, "dsr1-fp4-gb200-dynamo-trt", workers},
+	} {
+		_, err := inferencex.Format{}.Edit(test.files.tree(), []tuner.Key{test.key}, test.change, seam.PullLink{})
+		if !input.IsError(err) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", test.change, err, want)
+		}
+	}
+}
+
+func TestAScriptWithoutASizeLearnsOne(t *testing.T) {
+	t.Parallel()
+	const key = "dsr1-fp8-mi325x-sglang"
+	files := repo(inferencextest.Files())
+	name := files.path(t, "dsr1_fp8_mi325x.sh")
+	files[name] = regexp.MustCompile(`--tensor-parallel-size[= ]\S+`).ReplaceAllString(files[name], "--trust-me")
+	_, r := editCleanly(t, files, key, key, tuner.Change{Set: pairs("tp", "2")})
+	holds(t, fmt.Sprint(r.At(r.Points[0].ID())), "tensor-parallel-size:2")
+}
+
+func TestNewMayShareACrowdedScript(t *testing.T) {
+	t.Parallel()
+	const key = "dsr1-fp8-mi325x-sglang-wide"
+	files := repo(inferencextest.Files()).replace(t, "dsr1_fp8_mi325x.sh", "--tensor-p", "--one 1 --two 2 --tensor-p")
+	add := tuner.Change{New: &tuner.Addition{Key: key}, Rows: tuner.Rows{"8k1k": {128}}}
+	after, _ := editCleanly(t, files, "dsr1-fp8-mi325x-sglang", key, add)
+	holds(t, diff(files, after), "!.sh")
 }
 
 func loadsOf(r tuner.Recipe, row string) (loads []int) {

@@ -1,6 +1,7 @@
 package inferencex
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -79,7 +80,18 @@ func (f flags) mismatches(engine engines.Engine, w tuner.Workers) []string {
 		state("DP attention", f.on("enable-dp-attention") || f.on("enable-attention-dp") || f.size("attn-dp-size") > 1, w.DPAttention)
 	default:
 	}
-	size("pp", f.size("pipeline-parallel-size", "pp-size", "pp"), w.PP)
+	// No engine does these unasked.
+	unless := func(what string, want int, names ...string) {
+		if want > 1 && len(f) > 0 {
+			size(what, cmp.Or(f.size(names...), 1), want)
+		}
+	}
+	unless("dcp", w.DCP, "decode-context-parallel-size", "dcp-size", "dcp")
+	unless("pcp", w.PCP, "prefill-context-parallel-size", "attention-context-parallel-size", "attn-cp-size",
+		"context-parallel-size", "pcp-size", "pcp")
+	if pp := f.size("pipeline-parallel-size", "pp-size", "pp"); len(f) > 0 {
+		size("pp", cmp.Or(pp, 1), w.PP)
+	}
 	return found
 }
 
