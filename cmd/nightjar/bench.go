@@ -4,11 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"nightjar/internal/input"
 	"nightjar/internal/loadgen"
@@ -88,7 +86,7 @@ func bench(cmd *cobra.Command, a *app, cfg loadgen.Config) error {
 	if search, _ := cmd.Flags().GetBool("capacity"); search {
 		return benchCapacity(cmd.Context(), a, cfg)
 	}
-	if file, ok := a.terminal.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+	if isTerminal(a.terminal) {
 		cfg.Progress = func(p loadgen.Progress) { fmt.Fprint(a.stderr, eraseLine, p) }
 	}
 	result, err := loadgen.Run(cmd.Context(), cfg)

@@ -113,13 +113,22 @@ func (d *daemon) logTo(w io.Writer, level slog.Leveler) *slog.Logger {
 	return slog.New(slog.NewTextHandler(w, options))
 }
 
-// showLink prints the link that signs the owner in, whatever the log's level.
-// A token that the settings name is known to its owner, and is never printed.
+// showLink prints the link that signs the owner in, whatever the log's level. Others may
+// read a log, so only a terminal gets the token. One that the settings name is never printed.
 func (d *daemon) showLink() {
-	if settings := d.setup.web; settings.Kept {
-		d.logTo(d.terminal, slog.LevelInfo).Info("Sign in to the dashboard",
-			"link", settings.Link(d.listening), "token_file", d.session.dir.path(web.TokenFile))
+	settings := d.setup.web
+	if !settings.Kept {
+		return
 	}
+	link := settings.Link(d.listening)
+	if !isTerminal(d.terminal) {
+		var err error
+		if link, err = settings.PrivateLink(d.listening); err != nil {
+			d.log.Warn("The page that signs you in cannot be written", "error", err)
+		}
+	}
+	d.logTo(d.terminal, slog.LevelInfo).Info("Sign in to the dashboard",
+		"link", link, "token_file", d.session.dir.path(web.TokenFile))
 }
 
 const (

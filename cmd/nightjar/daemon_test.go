@@ -70,10 +70,17 @@ func (d *served) await(message string) logRecord {
 	}
 }
 
-// signIn takes the token from the link that the daemon prints.
+// signIn takes the token from the private page that the daemon's log links to.
 func (d *served) signIn() *served {
 	d.t.Helper()
-	d.token = strings.TrimPrefix(d.await("Sign in").Link, d.url+"/?token=")
+	record := d.await("Sign in")
+	file := strings.TrimPrefix(record.Link, "file://")
+	page, _ := os.ReadFile(file)
+	_, rest, _ := strings.Cut(string(page), d.url+"/?token=")
+	d.token, _, _ = strings.Cut(rest, `"`)
+	if info, err := os.Stat(file); err != nil || info.Mode().Perm() != 0o600 || strings.Contains(record.line, d.token) {
+		d.t.Fatalf("the token %q is not the owner's alone (%v): %s", d.token, err, record.line)
+	}
 	return d
 }
 

@@ -116,3 +116,8 @@ func (p *nightProgress) show(n store.NightReport) {
 	fmt.Fprint(p.w, string(runes[:min(len(runes), p.width-1)]))
 	p.drawn = true
 }
+
+func isTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"html"
 	"io/fs"
 	"net"
 	"net/url"
@@ -67,6 +68,17 @@ func (s Settings) Link(listening net.Addr) string {
 		}
 	}
 	return root + "/?token=" + url.QueryEscape(s.Token)
+}
+
+// PrivateLink returns the address of a file that leads to Link, and that only the owner can read.
+func (s Settings) PrivateLink(listening net.Addr) (string, error) {
+	file, err := filepath.Abs(filepath.Join(s.State, "sign-in.html"))
+	if err != nil {
+		return "", err
+	}
+	const page = `<!doctype html><meta http-equiv="refresh" content="0; url=%s"><a href="%[1]s">Sign in</a>` + "\n"
+	err = atomicfile.Write(file, fmt.Appendf(nil, page, html.EscapeString(s.Link(listening))))
+	return (&url.URL{Scheme: "file", Path: file}).String(), err
 }
 
 // signedOut is the folder with a file for each session that was ended before its time.
