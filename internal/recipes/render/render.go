@@ -24,6 +24,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"nightjar/internal/atomicfile"
 	"nightjar/internal/input"
 	"nightjar/internal/list"
 	"nightjar/internal/yamlfile"
@@ -166,7 +167,7 @@ func (in *inputs) staged(s Source, tool func(top string) ([]byte, error)) ([]byt
 	if known, ok := cache.Get(key); ok {
 		return known.text, known.err
 	}
-	scratch, err := os.MkdirTemp("", "nightjar-render-")
+	scratch, err := atomicfile.Scratch(os.TempDir(), "nightjar-render-")
 	if err != nil {
 		return nil, err
 	}
