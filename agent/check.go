@@ -37,7 +37,9 @@ func (k *kit) requestCheck(ctx context.Context, r store.Request) (decision, erro
 	if err != nil {
 		return nil, err
 	}
-	t := k.newCheck(pull.Base, pull.Head, &store.Pull{Number: pull.Number, URL: pull.URL, State: pull.State, Branch: pull.Branch})
+	t := k.newCheck(pull.Base, pull.Head, &store.Pull{
+		Number: pull.Number, URL: pull.URL, State: pull.State, Branch: pull.Branch, Fork: pull.Fork,
+	})
 	return func(*loop) (outcome, error) {
 		return outcome{task: t, text: fmt.Sprintf("checks %s against its base.", pull.Head), change: func() {
 			t.By = r.By
@@ -75,7 +77,9 @@ func (k *kit) newCheck(branch string, head tuner.Commit, on *store.Pull) *task {
 	t.BaseBranch = branch
 	t.Head = head
 	if on != nil {
-		t.Pull = &store.Pull{Stage: store.PullWatched, Number: on.Number, URL: on.URL, State: on.State, Branch: on.Branch}
+		t.Pull = &store.Pull{
+			Stage: store.PullWatched, Number: on.Number, URL: on.URL, State: on.State, Branch: on.Branch, Fork: on.Fork,
+		}
 	}
 	return t
 }

@@ -26,6 +26,7 @@ type Pull struct {
 	URL    string          `json:"url,omitempty"`
 	State  tuner.PullState `json:"state,omitempty"` // as last seen
 	Branch string          `json:"branch"`
+	Fork   bool            `json:"fork,omitempty"`
 
 	Base    tuner.Commit `json:"base,omitempty"`    // the newest base commit that the branch is to hold
 	Synced  time.Time    `json:"synced,omitzero"`   // when Base last moved

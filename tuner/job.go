@@ -45,6 +45,9 @@ type Job struct {
 	Recipe   Recipe   `json:"recipe"` // as the control has it
 	Launches []Launch `json:"launches"`
 
+	// Fork says that the candidate is an outsider's commit, which is approved for this job and nothing else.
+	Fork bool `json:"fork,omitempty"`
+
 	// InTurn says that the first launch is the canary of the rest, which must not start beside it.
 	InTurn bool `json:"in_turn,omitempty"`
 	// Cutoff, if set, ends the job once its first launch falls short.

@@ -29,6 +29,7 @@ func (a *Attempt) Submit(run Run) {
 	j.Recipe = run.Subject.Recipe
 	j.Limits = a.World.Config.Verdict.Limits
 	j.Capacity = a.World.Config.Verdict.Objective == policies.Capacity
+	j.Fork = a.Pull != nil && a.Pull.Fork
 	j.Status.State = tuner.Absent
 	a.GPUPrice = a.World.Config.Budget.Price
 

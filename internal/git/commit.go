@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"nightjar/internal/atomicfile"
 	"nightjar/internal/input"
 	"nightjar/internal/redact"
 	"nightjar/tuner"
@@ -81,9 +82,13 @@ func (c *Clone) writeTree(ctx context.Context, d Draft) (string, error) {
 		}
 		fmt.Fprintf(&entries, "%s %s\t%s\x00", mode, blob, path)
 	}
-	var tree string
-	err = c.withIndex(ctx, d.From, func(env []string) error {
-		if _, err := c.run(ctx, call{args: []string{"update-index", "-z", "--index-info"}, env: env, stdin: entries.Bytes()}); err != nil {
+	return c.editTree(ctx, d.From, entries.Bytes())
+}
+
+// editTree returns a commit's tree with some entries changed, as git update-index reads them.
+func (c *Clone) editTree(ctx context.Context, from tuner.Commit, entries []byte) (tree string, err error) {
+	err = c.withIndex(ctx, from, func(env []string) error {
+		if _, err := c.run(ctx, call{args: []string{"update-index", "-z", "--index-info"}, env: env, stdin: entries}); err != nil {
 			return err
 		}
 		tree, err = c.run(ctx, call{args: []string{"write-tree"}, env: env})
@@ -113,9 +118,32 @@ func modeFor(name string, modes map[string]string) (string, error) {
 	return cmp.Or(modes[name], regularMode), nil
 }
 
+// Without returns a child of a commit that lacks one folder. The same arguments always give the same commit.
+func (c *Clone) Without(ctx context.Context, commit tuner.Commit, folder string, at time.Time) (tuner.Commit, error) {
+	paths, err := c.git(ctx, "ls-tree", "-r", "-z", "--name-only", string(commit), "--", folder)
+	if err != nil {
+		return "", err
+	}
+	var entries bytes.Buffer
+	for _, path := range splitNUL(paths) {
+		fmt.Fprintf(&entries, "0 %s\t%s\x00", strings.Repeat("0", len(commit)), path)
+	}
+	tree, err := c.editTree(ctx, commit, entries.Bytes())
+	if err != nil {
+		return "", err
+	}
+	args := []string{"commit-tree", "--no-gpg-sign", "-p", string(commit), "-m", "Leave out " + folder, tree}
+	child, err := c.run(ctx, call{args: args, env: identity(at)})
+	return tuner.Commit(child), err
+}
+
 // withIndex calls use with the environment of a private index that holds a commit's tree.
 func (c *Clone) withIndex(ctx context.Context, commit tuner.Commit, use func(env []string) error) error {
-	dir, err := os.MkdirTemp("", "nightjar-index-")
+	home, err := filepath.Abs(c.dir)
+	if err != nil {
+		return err
+	}
+	dir, err := atomicfile.Scratch(home, "index-")
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,16 @@ import (
 // URL's password, unless it is the value of a flag or a variable.
 func JSON(data []byte) []byte { return rewrite(data, Text) }
 
+// Value returns a copy of a value without its credentials, as the store would give it back.
+func Value[T any](value T) (clean T, err error) {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return clean, err
+	}
+	err = json.Unmarshal(JSON(data), &clean)
+	return clean, err
+}
+
 // settingKeys are the keys of the objects that hold flags and variables by name.
 var settingKeys = []string{"args", "env", "set"}
 

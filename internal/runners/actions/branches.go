@@ -1,6 +1,7 @@
 package actions
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,10 +18,13 @@ import (
 type branch struct {
 	Name    string       `json:"name"`
 	Commit  tuner.Commit `json:"commit"`
+	Tip     tuner.Commit `json:"tip,omitempty"` // where the branch stands, if not at Commit
 	Pushed  bool         `json:"pushed"`
 	Refused time.Time    `json:"refused"` // when a push first failed
 	Deleted bool         `json:"deleted"`
 }
+
+func (b *branch) tip() tuner.Commit { return cmp.Or(b.Tip, b.Commit) }
 
 // pushWithin is how long a push may go on failing before its job does.
 const pushWithin = time.Hour
@@ -37,13 +41,24 @@ func (rec *record) branchOf(commit tuner.Commit) string {
 	return name
 }
 
+// disarm keeps a fork's commit from starting workflows, which on a branch would have the
+// repository's secrets. GitHub reads them from the branch's tip, so that is a child with none.
+func (r *Runner) disarm(ctx context.Context, rec *record) (err error) {
+	for _, b := range rec.Branches {
+		if b.Tip, err = r.clone.Without(ctx, b.Commit, ".github/workflows", rec.Created); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // pushBranches pushes them all before any dispatch, so that the arms start together.
 func (r *Runner) pushBranches(ctx context.Context, rec *record) error {
 	for _, b := range rec.Branches {
 		if b.Pushed || rec.Stop != "" || rec.ended() {
 			continue
 		}
-		err := r.clone.Push(ctx, b.Commit, b.Name)
+		err := r.clone.Push(ctx, b.tip(), b.Name)
 		// Each is saved by itself, or a daemon that keeps dying would never get through a wide job.
 		if b.Pushed = err == nil; b.Pushed {
 			if err := rec.save(); err != nil {
@@ -71,7 +86,7 @@ func (r *Runner) deleteBranches(ctx context.Context, rec *record) error {
 		if b.Deleted {
 			continue
 		}
-		err := r.clone.DeleteBranch(ctx, b.Name, b.Commit)
+		err := r.clone.DeleteBranch(ctx, b.Name, b.tip())
 		if b.Deleted = err == nil || errors.Is(err, git.ErrMoved); !b.Deleted {
 			errs = append(errs, fmt.Errorf("branch %s could not be deleted: %w", b.Name, err))
 		} else if err := rec.save(); err != nil {

@@ -2,6 +2,7 @@ package actions_test
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"net/http"
 	"slices"
@@ -30,6 +31,10 @@ func (b branches) Push(_ context.Context, commit tuner.Commit, name string) erro
 func (b branches) DeleteBranch(_ context.Context, name string, _ tuner.Commit) error {
 	delete(b, name)
 	return nil
+}
+
+func (branches) Without(context.Context, tuner.Commit, string, time.Time) (tuner.Commit, error) {
+	return "", errors.ErrUnsupported
 }
 
 func (branches) Tree(context.Context, tuner.Commit) (fs.FS, error) { return fstest.MapFS{}, nil }

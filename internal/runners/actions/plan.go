@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"nightjar/internal/input"
+	"nightjar/internal/redact"
 	"nightjar/internal/runners/jobdir"
 	"nightjar/tuner"
 )
@@ -23,6 +24,9 @@ const maxInputs = 65535
 func (r *Runner) plan(ctx context.Context, job tuner.Job) (*record, error) {
 	dir, err := jobdir.Of(r.dir, job.Key)
 	if err != nil {
+		return nil, err
+	}
+	if job, err = redact.Value(job); err != nil { // it is saved, and may be shown in a run's log
 		return nil, err
 	}
 	w, err := r.workflow(ctx)
@@ -53,6 +57,9 @@ func (r *Runner) plan(ctx context.Context, job tuner.Job) (*record, error) {
 			return nil, err
 		}
 		w.shorten(rec, run)
+	}
+	if job.Fork {
+		return rec, r.disarm(ctx, rec)
 	}
 	return rec, nil
 }

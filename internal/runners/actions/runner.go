@@ -26,6 +26,7 @@ import (
 type Clone interface {
 	Push(ctx context.Context, commit tuner.Commit, branch string) error
 	DeleteBranch(ctx context.Context, branch string, expected tuner.Commit) error
+	Without(ctx context.Context, commit tuner.Commit, folder string, at time.Time) (tuner.Commit, error)
 	Tree(context.Context, tuner.Commit) (fs.FS, error)
 }
 

@@ -59,8 +59,26 @@ func TestForkRunsOnlyAtTheApprovedCommit(t *testing.T) {
 	approved := w.pull(number).Head
 	w.ask(number, fakegithub.Maintainer, "/nightjar check "+string(approved))
 	w.GitHub.PushToFork(number, map[string]string{"NOTES.md": "two\n"})
+	startsNoWorkflow := func() {
+		t.Helper()
+		var tip tuner.Commit
+		w.Until("the fork's code is on a branch", func() bool {
+			for _, branch := range w.GitHub.Branches() {
+				if head := w.GitHub.Head(branch); w.GitHub.Contains(head, approved) {
+					tip = head
+				}
+			}
+			return tip != ""
+		})
+		const workflow = ".github/workflows/e2e-tests.yml"
+		if w.GitHub.File(approved, workflow) == "" || w.GitHub.File(tip, workflow) != "" || w.GitHub.File(tip, "NOTES.md") != "one\n" {
+			t.Errorf("the fork's code is on a branch at %s, which is not %s less its workflows", tip, approved)
+		}
+	}
+	startsNoWorkflow()
 	w.Await(1, store.Checked)
 	w.ask(number, fakegithub.Maintainer, "/nightjar retry")
+	startsNoWorkflow()
 	w.Await(2, store.Checked)
 	var measured []string
 	for _, run := range w.GitHub.Runs() {
