@@ -9,6 +9,8 @@ import (
 type Housekeeping struct {
 	// Digested is the newest night whose digest has been sent or given up.
 	Digested NightID `json:"digested,omitempty"`
+	// Doubted are the nights whose digests may not have arrived, and which the next one therefore covers.
+	Doubted []NightID `json:"doubted,omitempty"`
 	// The job files of every attempt up to Purged are gone, but for those in Spared.
 	Purged ID   `json:"swept,omitempty"`
 	Spared []ID `json:"spared,omitempty"`

@@ -2,7 +2,8 @@
 //
 // A webhook cannot be asked what it has had, so a digest is marked as sent just
 // before its first byte leaves, and unmarked only by a clear refusal. An outage
-// or a crash before then loses nothing, and nothing ever sends one twice.
+// or a crash before then loses nothing, and nothing ever sends one twice. If it is
+// not known to have arrived, the next night's digest lists its attempts too.
 package digest
 
 import (
@@ -41,31 +42,38 @@ func Send(ctx context.Context, db agent.Store, s Settings, now time.Time) (store
 	if s.Webhook == "" {
 		return 0, nil
 	}
-	var was, passed store.NightID
+	var was store.Housekeeping
+	var passed store.NightID
 	var night *store.Night
 	var attempts []store.Summary
 	err := db.View(func(tx *store.Tx) error {
-		was = tx.Housekeeping().Digested
-		if night, passed = s.next(tx, was, now); night != nil {
-			attempts = subjects(tx, night)
+		was = tx.Housekeeping()
+		if night, passed = s.next(tx, was.Digested, now); night != nil {
+			attempts = subjects(tx, night, was.Doubted)
 		}
 		return nil
 	})
-	mark := func(id store.NightID) error {
+	mark := func(id store.NightID, doubted []store.NightID) error {
 		return db.Update(func(tx *store.Tx) error {
-			tx.Housekeep(func(h *store.Housekeeping) { h.Digested = id })
+			tx.Housekeep(func(h *store.Housekeeping) {
+				h.Digested = id
+				h.Doubted = doubted
+			})
 			return nil
 		})
 	}
 	switch {
-	case err != nil || night == nil && passed == was:
+	case err != nil || night == nil && passed == was.Digested:
 		return 0, err
 	case night == nil:
-		return 0, mark(passed)
+		return 0, mark(passed, was.Doubted)
 	}
-	err = post(ctx, s.Webhook, s.message(night, attempts), func() error { return mark(night.ID) })
+	claim := func() error { return mark(night.ID, append(slices.Clip(was.Doubted), night.ID)) }
+	err = post(ctx, s.Webhook, s.message(night, attempts, was.Doubted), claim)
 	if _, refused := errors.AsType[refusal](err); refused {
-		err = errors.Join(err, mark(passed))
+		err = errors.Join(err, mark(passed, was.Doubted))
+	} else if err == nil {
+		err = mark(night.ID, nil)
 	}
 	return night.ID, err
 }
@@ -89,9 +97,14 @@ func (s Settings) next(tx *store.Tx, after store.NightID, now time.Time) (*store
 	return nil, after
 }
 
-// subjects lists a night's attempts, and the older ones that are still open or await a decision.
-func subjects(tx *store.Tx, night *store.Night) []store.Summary {
+// subjects lists the attempts of a night and of the doubted ones, and those that are still open or await a decision.
+func subjects(tx *store.Tx, night *store.Night, doubted []store.NightID) []store.Summary {
 	ids := slices.Concat(night.Attempts, tx.Standing())
+	for _, id := range doubted {
+		if earlier := tx.Night(id); earlier != nil {
+			ids = append(ids, earlier.Attempts...)
+		}
+	}
 	slices.Sort(ids)
 	return tx.SummariesOf(slices.Compact(ids))
 }
@@ -153,7 +166,7 @@ func post(ctx context.Context, webhook, text string, claim func() error) error {
 	}
 	switch {
 	case err != nil && claimed:
-		return fmt.Errorf("the webhook did not answer (%w); the digest may have arrived, so it is not sent again", err)
+		return fmt.Errorf("the webhook did not answer (%w); the digest may have arrived, so the next one covers its night too", err)
 	case err != nil:
 		return fmt.Errorf("the webhook cannot be reached (%w), so the digest is sent again later", err)
 	}

@@ -153,9 +153,9 @@ type fullDisk struct{ *store.Store }
 
 func (fullDisk) Update(func(*store.Tx) error) error { return errors.New("no space left on device") }
 
-func TestWhatMayHaveArrivedIsNotSentAgain(t *testing.T) {
+func TestWhatMayHaveArrivedIsCoveredByTheNextAndNotSentAgain(t *testing.T) {
 	r := newRig(t)
-	r.night(0)
+	r.night(0, storetest.Story{Key: "unheard-of", Reason: store.ReasonNoGain})
 	r.breakWith(func(http.ResponseWriter, *http.Request) {
 		// This is what a daemon that crashed now would find when it started again.
 		if night, err := Send(t.Context(), r.store, r.settings, storetest.Start.Add(6*time.Hour)); night != 0 || err != nil {
@@ -166,4 +166,12 @@ func TestWhatMayHaveArrivedIsNotSentAgain(t *testing.T) {
 	r.send(6, true, 0)
 	r.breakWith(nil)
 	r.send(6, false, 0)
+	r.night(1)
+	r.send(30, false, 1)
+	r.night(2)
+	r.send(54, false, 2)
+	if !strings.Contains(r.posted[0], "unheard-of") || !strings.Contains(r.posted[0], "back to night 1") ||
+		strings.Contains(r.posted[1], "unheard-of") {
+		t.Errorf("the next two digests are %q", r.posted)
+	}
 }

@@ -29,7 +29,7 @@ func link(url, title string) string {
 }
 
 // message words a night in Slack's markup.
-func (s Settings) message(night *store.Night, attempts []store.Summary) string {
+func (s Settings) message(night *store.Night, attempts []store.Summary, doubted []store.NightID) string {
 	var b strings.Builder
 	root := strings.TrimSuffix(s.Config.Dashboard.URL, "/")
 	sections := report.Sections(attempts)
@@ -40,6 +40,9 @@ func (s Settings) message(night *store.Night, attempts []store.Summary) string {
 		b.WriteString(" so far")
 	}
 	b.WriteString(".\n")
+	if len(doubted) > 0 {
+		fmt.Fprintf(&b, "This goes back to night %d, whose digest may not have arrived.\n", doubted[0])
+	}
 	for _, section := range sections {
 		fmt.Fprintf(&b, "\n*%s* (%d)\n", section.Group.Title(), len(section.Attempts))
 		for _, a := range section.Attempts[:min(len(section.Attempts), listed)] {
