@@ -114,3 +114,47 @@ func TestAStoreOfVersionOneGainsItsWorth(t *testing.T) {
 		t.Errorf("got %+v, want one merged gain of 10%%, for the cost of all three attempts", worth)
 	}
 }
+
+func TestAStoreOfVersionOneLosesItsCredentials(t *testing.T) {
+	path := unpack(t, versionOne)
+	raw, err := bolt.Open(path, 0o600, nil)
+	check(t, err)
+	check(t, raw.Update(func(tx *bolt.Tx) error {
+		events := tx.Bucket([]byte("events"))
+		key, _ := events.Cursor().First()
+		return events.Put(key, []byte(`{"text":"it ran HF_TOKEN=made-up-value ./bench.sh"}`))
+	}))
+	check(t, raw.Close())
+	s, err := store.Open(path)
+	check(t, err)
+	defer s.Close()
+	events, err := store.Read(s, func(tx *store.Tx) []store.Event { return tx.Events(1, 0) })
+	check(t, err)
+	if got := events[0].Text; got != "it ran HF_TOKEN=[redacted] ./bench.sh" {
+		t.Errorf("the event reads %q", got)
+	}
+}
+
+func TestASpoiltHeadPageLosesNothing(t *testing.T) {
+	for page := range 2 {
+		path := filepath.Join(t.TempDir(), "nightjar.db")
+		s, err := store.Open(path)
+		check(t, err)
+		check(t, s.Update(func(tx *store.Tx) error {
+			tx.Housekeep(func(h *store.Housekeeping) { h.Digested = 7 })
+			return nil
+		}))
+		check(t, s.Close())
+		data, err := os.ReadFile(path)
+		check(t, err)
+		data[page*os.Getpagesize()+40] ^= 1
+		check(t, os.WriteFile(path, data, 0o600))
+		s, err = store.Open(path)
+		check(t, err)
+		got, err := store.Read(s, (*store.Tx).Housekeeping)
+		check(t, errors.Join(err, s.Close()))
+		if got.Digested != 7 {
+			t.Errorf("with page %d spoilt, the last write is gone", page)
+		}
+	}
+}

@@ -15,6 +15,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -30,7 +31,8 @@ const lockWait = 150 * time.Millisecond
 
 // Store is an open state file. It is safe for concurrent use.
 type Store struct {
-	db *bolt.DB
+	db      *bolt.DB
+	written atomic.Bool
 }
 
 // Open opens the file, and creates or migrates it as needed. A file that is
@@ -187,8 +189,16 @@ func raisedByBolt() bool {
 	}
 }
 
-// Close releases the file.
-func (s *Store) Close() error { return s.db.Close() }
+// Close releases the file. bbolt has two head pages, and takes a spoilt one for a torn
+// write: it falls back on the commit before. After an empty commit both lead to the same records.
+func (s *Store) Close() error {
+	if s.written.Swap(false) {
+		_ = guard(s.db.Path(), func() error { // on a full disk the file is whole without it
+			return s.db.Update(func(*bolt.Tx) error { return nil })
+		})
+	}
+	return s.db.Close()
+}
 
 // View reads one consistent state.
 func (s *Store) View(read func(*Tx) error) error {
@@ -197,7 +207,11 @@ func (s *Store) View(read func(*Tx) error) error {
 
 // Update writes all that write does, or nothing if it or any record fails.
 func (s *Store) Update(write func(*Tx) error) error {
-	return guard(s.db.Path(), func() error { return s.db.Update(within(write)) })
+	err := guard(s.db.Path(), func() error { return s.db.Update(within(write)) })
+	if err == nil {
+		s.written.Store(true)
+	}
+	return err
 }
 
 func within(use func(*Tx) error) func(*bolt.Tx) error {

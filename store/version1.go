@@ -6,6 +6,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
+	"nightjar/internal/redact"
 	"nightjar/tuner"
 )
 
@@ -46,11 +47,12 @@ type sweepV1 struct {
 	Passed   bool           `json:"passed"`
 }
 
-// sealAll gives every record its checksum. A bucket cannot be written while it is walked.
+// sealAll takes the credentials out of every record, and gives it its checksum.
+// A bucket cannot be written while it is walked.
 func sealAll(tx *Tx) error {
 	var writes []func() error
 	err := tx.eachRecord(func(b *bolt.Bucket, key, text []byte) error {
-		key, record := bytes.Clone(key), seal(key, text)
+		key, record := bytes.Clone(key), seal(key, redact.JSON(text))
 		writes = append(writes, func() error { return b.Put(key, record) })
 		return nil
 	})
