@@ -2,6 +2,7 @@ package loadgen
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"hash/maphash"
@@ -19,17 +20,24 @@ import (
 // that it has learnt. The zero value changes nothing.
 type Censor struct {
 	openings map[uint64]struct{} // hashes of the first letters of each line
+	short    map[string]bool     // the letters of each line too short for that, and whether it is a whole phrase
 }
 
 const removed = "[prompt removed]"
 
 // promptField matches the fields in which servers log a request, as text or as
 // tokens, and the cut in a line that is so long that it comes in parts.
-var promptField = regexp.MustCompile(`(?:\b(?:prompt|prompt_token_ids|input_ids|messages|content|instruction)["']?[:=] ?|\btext=)b?["'\[]|` + regexp.QuoteMeta(removed))
+var promptField = regexp.MustCompile(`(?:\b(?:prompt|prompt_token_ids|input_ids|messages|content|instruction)["']?[:=] ?|\btext=)b?["'\[]|\bprompt token +\d+:|` +
+	regexp.QuoteMeta(removed))
 
 // openingSizes are how many letters a line is known by: the most that it has.
-// A shorter line is too likely to occur in any log.
-var openingSizes = []int{32, 20, 12}
+// A shorter line may occur in any log, so it counts only whole; see isShort.
+var openingSizes = []int{32, 20, longLine}
+
+const (
+	longLine  = 12
+	shortLine = 4
+)
 
 var openingSeed = maphash.MakeSeed()
 
@@ -37,6 +45,7 @@ var openingSeed = maphash.MakeSeed()
 func (c *Censor) Learn(set Dataset) {
 	if c.openings == nil {
 		c.openings = map[uint64]struct{}{}
+		c.short = map[string]bool{}
 	}
 	for _, r := range set.records {
 		c.learn(r.prompt)
@@ -98,6 +107,10 @@ func (c *Censor) learnLines(text string) {
 	letters := make([]byte, 0, openingSizes[0])
 	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
 		letters = opening(letters, line)
+		if len(letters) >= shortLine && len(letters) < longLine {
+			whole := strings.TrimSpace(line) == strings.TrimSpace(text) && twoWords.MatchString(line)
+			c.short[string(letters)] = c.short[string(letters)] || whole
+		}
 		for _, size := range openingSizes {
 			if len(letters) >= size {
 				c.openings[maphash.Bytes(openingSeed, letters[:size])] = struct{}{}
@@ -180,6 +193,59 @@ func (c *Censor) cut(line string) int {
 				return i
 			}
 		}
+		if c.isShort(line, i) || c.isEncoded(line, i) {
+			return i
+		}
 	}
 	return cut
+}
+
+// These match what stands around a text that a log quotes or has on its own.
+var (
+	opens  = regexp.MustCompile(`(^\s*|["'>=]|: +|\\n)$`)
+	closes = regexp.MustCompile(`^[.?!]*(\s*$|["'<\\])`)
+)
+
+var twoWords = regexp.MustCompile(`[\pL\pN] +[\pL\pN]`)
+
+// isShort reports whether a short line of a prompt begins at a place. Unless it is a whole prompt of
+// several words, it must be quoted or stand alone, or a large dataset would cut an engine's own errors.
+func (c *Censor) isShort(line string, at int) bool {
+	letters := make([]byte, 0, longLine)
+	for i := at; i < len(line) && len(letters) < longLine && len(c.short) > 0; i++ {
+		if !isLetter(line, i) {
+			continue
+		}
+		letters = append(letters, line[i])
+		if i+1 < len(line) && isLetter(line, i+1) {
+			continue
+		}
+		phrase, known := c.short[string(letters)]
+		if phrase || known && closes.MatchString(line[i+1:]) && opens.MatchString(line[max(at-longLine, 0):at]) {
+			return true
+		}
+	}
+	return false
+}
+
+const base64Letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/-_"
+
+var urlLetters = strings.NewReplacer("-", "+", "_", "/")
+
+// isEncoded reports whether Base64 that holds a prompt begins at a place.
+func (c *Censor) isEncoded(line string, at int) bool {
+	if at > 0 && strings.IndexByte("+/-_", line[at-1]) >= 0 { // it has been read from its start
+		return false
+	}
+	code := line[at : len(line)-len(strings.TrimLeft(line[at:], base64Letters))]
+	if len(code) < 2*shortLine {
+		return false
+	}
+	text, _ := base64.RawStdEncoding.DecodeString(urlLetters.Replace(code)) // a part that was cut off is no matter
+	for line := range strings.Lines(string(text)) {
+		if _, cut := c.before(line); cut {
+			return true
+		}
+	}
+	return false
 }

@@ -1,6 +1,7 @@
 package loadgen
 
 import (
+	"encoding/base64"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -47,7 +48,7 @@ func FuzzCensor(f *testing.F) {
 	f.Add("slot 1", "Where is my order, please?")
 	f.Add("prompt: '", "\\n\t日本語のテキスト")
 	f.Fuzz(func(t *testing.T, before, prompt string) {
-		c := &Censor{openings: map[uint64]struct{}{}}
+		c := censorOf("")
 		c.learn(prompt)
 		got := c.Clean(before + ": " + prompt)
 		if !strings.ContainsAny(prompt, "\r\n") && len(opening(make([]byte, 0, 12), prompt)) == 12 && !strings.HasSuffix(got, removed) {
@@ -88,6 +89,30 @@ func TestCensor_LearnsAHarnessesOwnFormat(t *testing.T) {
 		got := c.Clean("loading org/some-long-name\nfailed on The parcel ZEBRA never came")
 		if got != "loading org/some-long-name\nfailed on "+removed {
 			t.Errorf("with %s: %q", file, got)
+		}
+	}
+}
+
+func TestCensor_FindsShortAndEncodedPrompts(t *testing.T) {
+	c := censorOf(`{"prompt": "PIN 4711"}` + "\n" + `{"prompt": "Dear Sir, my parcel never came\nMeier\nerror\nout of\n# CUDA"}`)
+	encoded := func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
+	for line, want := range map[string]string{
+		"failed on PIN 4711 after 2 s": "failed on " + removed,
+		"Meier":                        removed,
+		"got 'Meier', twice":           "got '" + removed,
+		"body=" + encoded("PIN 4711"):  "body=" + removed,
+		"sent " + encoded(`{"q": "Dear Sir, my parcel never came"}`): "sent " + removed,
+		"prompt token   3:    431 ' my'":                             "prompt token   3:" + removed,
+		"CUDA out of memory":                                         "",
+		"unhandled cuda error":                                       "",
+		"error: PIN 47110 is taken":                                  "",
+		"digest " + encoded("nothing of the dataset"):                "",
+	} {
+		if want == "" {
+			want = line
+		}
+		if got := c.Clean(line); got != want {
+			t.Errorf("%q became %q, want %q", line, got, want)
 		}
 	}
 }
