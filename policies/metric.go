@@ -31,6 +31,7 @@ const (
 	InputTokens       Metric = "input-tokens"  // of the completed requests
 	OutputTokens      Metric = "output-tokens" // likewise
 	TextTokens        Metric = "text-tokens"   // in the text that came back, by the client's own count
+	TextBytes         Metric = "text-bytes"    // of that text, which a server cannot overstate
 )
 
 // The loads between which a capacity lies. Like counts, they are never judged. Without the second, it is a lower bound.
@@ -39,7 +40,9 @@ const (
 	FailingLoad Metric = "failing-load"
 )
 
-var counts = []Metric{RequestsSent, RequestsCompleted, InputTokens, OutputTokens, TextTokens, PassingLoad, FailingLoad}
+var counts = []Metric{
+	RequestsSent, RequestsCompleted, InputTokens, OutputTokens, TextTokens, TextBytes, PassingLoad, FailingLoad,
+}
 
 // IsCount reports whether the metric counts work.
 func (m Metric) IsCount() bool { return slices.Contains(counts, m) }

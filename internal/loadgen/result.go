@@ -42,6 +42,7 @@ type Result struct {
 	InputTokens       int
 	OutputTokens      int
 	BlankTokens       int // output tokens of the answers that had no text
+	TextBytes         int
 	CachedTokens      int // input tokens that the server says it had cached
 	Latency           map[policies.Latency]Summary
 
@@ -79,6 +80,7 @@ func (r Result) Metrics(gpus int) tuner.Metrics {
 	m[policies.InputTokens] = float64(r.InputTokens)
 	m[policies.OutputTokens] = float64(r.OutputTokens)
 	m[policies.TextTokens] = float64(r.OutputTokens - r.BlankTokens)
+	m[policies.TextBytes] = float64(r.TextBytes)
 	if r.Limited {
 		m[policies.Goodput] = perGPU(r.Good)
 	}

@@ -56,11 +56,13 @@ type chunk struct {
 type choice struct {
 	Text  *string `json:"text"` // nil in a chat
 	Delta struct {
-		Role             string     `json:"role"`
-		Content          string     `json:"content"`
-		Reasoning        string     `json:"reasoning"`
-		ReasoningContent string     `json:"reasoning_content"`
-		ToolCalls        []struct{} `json:"tool_calls"`
+		Role             string `json:"role"`
+		Content          string `json:"content"`
+		Reasoning        string `json:"reasoning"`
+		ReasoningContent string `json:"reasoning_content"`
+		ToolCalls        []struct {
+			Function json.RawMessage `json:"function"`
+		} `json:"tool_calls"`
 	} `json:"delta"`
 	Finish string `json:"finish_reason"`
 }
@@ -87,6 +89,7 @@ type stream struct {
 	finish      string
 	finished    instant
 	events      int
+	size        int // bytes of output
 	done        bool
 
 	text     *bytes.Buffer // if set, collects the output
@@ -213,6 +216,7 @@ func (s *stream) data(data []byte, at instant) error {
 	case len(s.joined) > 0:
 		data = append(s.joined, data...)
 	case s.template.fits(data):
+		s.size += len(data) - len(s.template.before) - len(s.template.after)
 		s.output(at)
 		return nil
 	case string(data) == "[DONE]":
@@ -252,7 +256,12 @@ func (s *stream) chunk(c chunk, data []byte, at instant) error {
 	if s.finish == "" && first.Finish != "" {
 		s.finish, s.finished = first.Finish, at
 	}
-	switch text := first.text(); {
+	text := first.text()
+	s.size += len(text)
+	for _, call := range first.Delta.ToolCalls {
+		s.size += len(call.Function)
+	}
+	switch {
 	case s.text != nil && text != "":
 		s.text.WriteString(text)
 		s.output(at)

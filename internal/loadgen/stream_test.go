@@ -135,3 +135,14 @@ func FuzzStream(f *testing.F) {
 		}
 	})
 }
+
+func TestTextIsCountedWhateverUsageClaims(t *testing.T) {
+	s := &stream{asked: 100}
+	p := &tape{pieces: []piece{{ms, token("ab") + token("cde") + token("f") + finish("length") + counts(5, 100) + done}}}
+	if err := s.read(p, nil, &p.socket); err != nil {
+		t.Fatal(err)
+	}
+	if m := measured(nil, []int{1}, *s).Metrics(1); m[policies.OutputTokens] != 100 || m[policies.TextBytes] != 6 {
+		t.Errorf("got %v", m)
+	}
+}

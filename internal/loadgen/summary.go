@@ -21,6 +21,7 @@ func (l *load) count(r *Result) {
 	r.CachedTokens = t.cached
 	r.PeakRequests = t.peak
 	r.BlankTokens = t.unseen
+	r.TextBytes = t.size
 	r.Limited, r.Errors = len(t.limits) > 0, t.errors
 	if cut := r.Failed - t.failed; cut > 0 {
 		r.Errors["the run was cut short"] = cut

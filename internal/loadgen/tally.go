@@ -57,6 +57,7 @@ type tally struct {
 	begun, failed, peak int
 	asked               int // output tokens that the begun requests ask for
 	chunks, output      int // of the completed requests
+	size                int // bytes of their output
 	cached              int
 	short, long         int // completed requests with fewer tokens than asked, and with many more
 	uncounted           int // and with no count
@@ -121,6 +122,7 @@ func (t *tally) complete(o order, s *stream, start instant) {
 	t.offLength += max(done.input-o.isl, o.isl-done.input)
 	t.chunks += done.chunks
 	t.output += done.output
+	t.size += s.size
 	if done.skimmed = o.weight == 0; done.skimmed {
 		done.e2el = s.end - s.sent
 	} else {

@@ -33,6 +33,7 @@ const (
 // workFigures are what two arms must agree in. Tokens are compared per request.
 var workFigures = []policies.Metric{
 	policies.ErrorRate, policies.RequestsCompleted, policies.OutputTokens, policies.InputTokens, policies.TextTokens,
+	policies.TextBytes,
 }
 
 // workOf returns one of workFigures: the share of failed requests, or a logarithm.
@@ -43,7 +44,7 @@ func workOf(ms tuner.Metrics, m policies.Metric) (float64, bool) {
 		return value, ok
 	case policies.RequestsCompleted:
 		return math.Log(value), ok
-	case policies.TextTokens:
+	case policies.TextTokens, policies.TextBytes:
 		_, ok = ms[m]
 		value = max(value, 1)
 	default:
@@ -76,6 +77,11 @@ func workRuleOf(m policies.Metric, p tuner.Point, control tuner.Metrics) workRul
 	if p.Dataset != "" && m != policies.InputTokens {
 		r.unseen = answerSpread / root
 	}
+	if m == policies.TextBytes { // answers of as many tokens are spelt longer or shorter
+		r.slack = looseSlack
+		r.chance = answerSpread / root
+		r.unseen = answerSpread / root
+	}
 	return r
 }
 
@@ -96,9 +102,13 @@ func (r workRule) least(control []float64) float64 {
 }
 
 // exceeded reports a gap beyond the slack and some standard errors. That fewer
-// requests fail is no loss of work.
+// requests fail, or more text comes, is no loss of work.
 func (r workRule) exceeded(gap, stdErr, stdErrs float64) bool {
-	if r.metric != policies.ErrorRate {
+	switch r.metric {
+	case policies.ErrorRate:
+	case policies.TextBytes:
+		gap = -gap
+	default:
 		gap = math.Abs(gap)
 	}
 	return gap > max(r.slack, stdErrs*stdErr, 1e-9)

@@ -92,6 +92,8 @@ func TestJudge_TheSameWork(t *testing.T) {
 		{"more in the same time", "", control, fast.Working(144, 144, 1000, 1000), ""},
 		{"answers 3% short", "", control, fast.Working(120, 120, 1000, 970), "answers are 3% shorter"},
 		{"empty text", "", control.With(-1, policies.TextTokens, 1e5), whole.With(-1, policies.TextTokens, 0), "answers are 100% shorter"},
+		{"tokens overstated", "", control.With(-1, policies.TextBytes, 4e5), whole.With(-1, policies.TextBytes, 3e5), "answers are 25% shorter"},
+		{"spelt longer", "", control.With(-1, policies.TextBytes, 4e5), whole.With(-1, policies.TextBytes, 5e5), ""},
 		{"both cut short", "", tunertest.Speeds(1).Working(120, 120, 1000, 50), fast.Working(120, 120, 1000, 50), "average 50 tokens"},
 		{"answers that end by themselves", "chat.jsonl", control.Scattered([]float64{1, 1.06, 0.95}, out), whole.Scattered([]float64{0.93, 1, 0.98}, out), ""},
 		{"the same draws", "chat.jsonl", control.Scattered(seeds, in, out), whole.Scattered(seeds, in, out), ""},
