@@ -98,6 +98,7 @@ type RuleKind string
 const (
 	Forbidden RuleKind = "forbidden" // games the benchmark: never measured
 	Lossy     RuleKind = "lossy"     // costs accuracy: proposed only where an eval guards it
+	Weights   RuleKind = "weights"   // picks the model: measured only where an eval guards it
 	Numerics  RuleKind = "numerics"  // changes kernels, and so the last digits
 	CacheOff  RuleKind = "cache-off" // turns a prefix cache off
 	Fixed     RuleKind = "fixed"     // says what is served, where or to whom: never suggested
@@ -109,7 +110,7 @@ const (
 
 // UnmarshalText accepts the constants' names.
 func (k *RuleKind) UnmarshalText(text []byte) error {
-	return policies.Choose(k, text, Forbidden, Lossy, Numerics, CacheOff, Fixed, Topology, Speculation, Experts)
+	return policies.Choose(k, text, Forbidden, Lossy, Weights, Numerics, CacheOff, Fixed, Topology, Speculation, Experts)
 }
 
 // rule marks settings. Names and values are shell patterns in any letter case.

@@ -28,6 +28,10 @@ func Vet(r tuner.Recipe, c tuner.Change, k engines.Knowledge) (cautions []string
 		if err := s.keepsCache(a); err != nil {
 			return nil, err
 		}
+		if why, other := s.marks(engines.Weights, a); other && !s.Eval {
+			return nil, input.Errorf("%s: %s, and speed alone proves nothing of that; give the recipe an eval",
+				Spoken(a.Name), why)
+		}
 	}
 	if err := keepsGPUs(r, c, r.Resizable && len(c.When)+len(c.Parts) == 0, k); err != nil {
 		return nil, err
@@ -170,8 +174,10 @@ func (s setup) lossy(a Assignment) (string, bool) {
 	if a.Value == tuner.Off {
 		return "", false
 	}
-	if why, ok := s.marks(engines.Lossy, a); ok {
-		return why, true
+	for _, kind := range []engines.RuleKind{engines.Lossy, engines.Weights} {
+		if why, ok := s.marks(kind, a); ok {
+			return why, true
+		}
 	}
 	for _, entry := range s.entries(a.Name) {
 		if entry.Risk == engines.LossyRisk && slices.Contains(entry.Values, engines.Formula(a.Value)) {

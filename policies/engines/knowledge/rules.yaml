@@ -51,6 +51,10 @@ rules:
     except: ["false", "1", "1.0"]
     why: it accepts draft tokens that the model would not have chosen
 
+  - kind: weights
+    names: [model, model-path, model-id, model-url, m, mu, hf, hfr, hff, hf-repo, hf-file, revision, $MODEL, $MODEL_ID, $MODEL_NAME, $MODEL_PATH, $LLAMA_ARG_MODEL*, $LLAMA_ARG_HF_*]
+    why: it serves another model
+
   - kind: numerics
     names: ["*attention-backend", "*moe*backend", "*gemm*backend", "*sa-*-backend", "speculative-*", "spec-*", compilation-config*, dtype, enable-torch-compile, $*AITER*, $*FLASHINFER*, $*DEEPGEMM*, $*DEEP_GEMM*]
     why: it changes the kernels that run
