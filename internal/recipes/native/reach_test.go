@@ -82,12 +82,14 @@ func TestTheFingerprintCoversWhatIsRead(t *testing.T) {
 			"cat \"conf/c$CONC.ini\" \"${EXTRA:-extra.cfg}\" > results/out.json\necho \"see NOTES.md\"\nls recipes/\ncd tools && ./load\n" +
 			"make serve; . \"./my conf.env\"; . \"$PROFILE/site.env\"\n",
 		"bench/lib.sh": ". \"$HERE\"/deep.sh\n", "conf/server.yaml": "chat-template: conf/chat.jinja\n",
-		"checks/gsm.py": "import json, score\nopen(os.path.join(\"data\", \"shots.json\"))\n",
+		"checks/gsm.py": "import json, score\nopen(os.path.join(\"data\", \"shots.json\"))\n" +
+			"import dotenv\nos.listdir('prompts'); Path('seeds').iterdir(); os.system('uv run x')\n",
 	}
 	counts := map[string]bool{
 		"bench/deep.sh": true, "engine.env": true, "conf/c4.ini": true, "extra.cfg": true, "tools/load": true, "conf/chat.jinja": true,
 		"conf/table.bin": true, "checks/score.py": true, "tasks/gsm.yaml": true,
 		"Makefile": true, "my conf.env": true, "prod/site.env": true, "data/shots.json": true, "data/unread.json": false,
+		".env": true, "prompts/a": true, "seeds/b": true, "uv.lock": true, "poetry.lock": false,
 		"README.md": false, "NOTES.md": false, "results/out.json": false, "recipes/z.yaml": false, "bench/other.sh": false, "tools/other": false,
 	}
 	for name := range counts {

@@ -83,7 +83,7 @@ func (rd *reader) named(text, folder string) []string {
 	// Quotes join the parts of a path, as in "$HERE"/lib.sh.
 	joined := strings.NewReplacer(`"/`, "/", `/"`, "/", `".`, ".", `"*`, "*").Replace(strings.ReplaceAll(text, `"./`, ` ./`))
 	words := pathWord.FindAllString(joined, -1)
-	for _, word := range slices.Concat(words, defaults(text), modules(text), spaced(text), implied(words)) {
+	for _, word := range slices.Concat(words, defaults(text), modules(text), spaced(text), listed(text), implied(words)) {
 		pattern := patternOf(word)
 		written := slices.Contains([]string{">", "mkdir", "-p", "tee"}, previous)
 		entered := slices.Contains([]string{"cd", "pushd", "-C"}, previous)
@@ -133,7 +133,24 @@ var ownFiles = map[string][]string{
 	"make":    {"GNUmakefile", "makefile", "Makefile"},
 	"just":    {"justfile", "Justfile"},
 	"compose": {"compose.y*ml", "docker-compose.y*ml", ".env"},
+	"build":   {"Dockerfile", "Containerfile"},
+	"task":    {"Taskfile.y*ml"},
+	"python":  pythonFiles,
+	"python3": pythonFiles,
+	"dotenv":  {".env"},
+	"uv":      {"pyproject.toml", "uv.toml", "uv.lock", ".python-version"},
+	"poetry":  {"pyproject.toml", "poetry.lock"},
+	"pdm":     {"pyproject.toml", "pdm.lock"},
+	"pixi":    {"pyproject.toml", "pixi.toml", "pixi.lock"},
+	"pipenv":  {"Pipfile", "Pipfile.lock", ".env"},
+	"tox":     {"pyproject.toml", "tox.ini"},
+	"pytest":  {"pyproject.toml", "pytest.ini", "conftest.py"},
+	"locust":  {"locustfile.py", "locust.conf"},
+	"npm":     {"package.json", "package-lock.json"},
+	"cargo":   {"Cargo.toml", "Cargo.lock", "src/"},
 }
+
+var pythonFiles = []string{"sitecustomize.py", ".python-version"}
 
 // implied returns the own files of the programs among some words.
 func implied(words []string) []string {
@@ -142,6 +159,19 @@ func implied(words []string) []string {
 		files = append(files, ownFiles[strings.TrimPrefix(word, "docker-")]...)
 	}
 	return files
+}
+
+// listing matches the ways to read a folder by its bare name.
+var listing = regexp.MustCompile(`\b(?:listdir|scandir|walk|find|cp +-[a-zA-Z]+)[( ]+["']?(\w[\w.-]*)|` +
+	`["'](\w[\w.-]*)["']\)\.(?:iterdir|r?glob|walk)\b`)
+
+// listed returns the folders whose files a text goes through.
+func listed(text string) []string {
+	var folders []string
+	for _, m := range listing.FindAllStringSubmatch(text, -1) {
+		folders = append(folders, "", m[1]+m[2]+"/")
+	}
+	return folders
 }
 
 // patternOf turns a word into a relative path with a star for each variable. A
