@@ -36,13 +36,17 @@ func (g GPU) Is(name string) bool {
 // Busy says who uses the GPU, or returns "" if nobody does. Memory counts too,
 // since the tools do not list the processes of other containers.
 func (g GPU) Busy(idleMiB int) string {
+	name := fmt.Sprint("GPU ", g.Index)
+	if IsMIG(g.UUID) {
+		name = g.UUID
+	}
 	switch {
 	case len(g.Users) > 0:
-		return fmt.Sprintf("GPU %d is used by %s", g.Index, strings.Join(g.Users, " and "))
+		return fmt.Sprintf("%s is used by %s", name, strings.Join(g.Users, " and "))
 	case g.Unread:
-		return fmt.Sprintf("GPU %d may be in use, since its memory cannot be read", g.Index)
+		return name + " may be in use, since its memory cannot be read"
 	case g.UsedMiB > idleMiB:
-		return fmt.Sprintf("GPU %d has %d MiB in use", g.Index, g.UsedMiB)
+		return fmt.Sprintf("%s has %d MiB in use", name, g.UsedMiB)
 	}
 	return ""
 }

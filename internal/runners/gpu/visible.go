@@ -56,5 +56,5 @@ func Allocated(vendor policies.GPUVendor, gpus []GPU, lookup func(string) (strin
 	return names
 }
 
-// IsMIG reports whether a device is a part of a GPU, which the tool does not list.
+// IsMIG reports whether a device is a part of a GPU.
 func IsMIG(name string) bool { return strings.HasPrefix(name, "MIG-") }

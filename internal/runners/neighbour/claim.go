@@ -196,7 +196,11 @@ func (c *Claim) inspect(ctx context.Context, locked []device) (idle []device, bu
 	if err := c.drain(ctx); err != nil {
 		return nil, nil, err
 	}
-	gpus, err := gpu.List(ctx, c.GPUs.Vendor)
+	set := gpu.Set{Vendor: c.GPUs.Vendor}
+	for _, d := range locked {
+		set.Devices = append(set.Devices, d.name)
+	}
+	gpus, err := set.Inspect(ctx)
 	if err != nil {
 		return nil, nil, unknown(err)
 	}

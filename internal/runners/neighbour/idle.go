@@ -24,7 +24,7 @@ func AwaitIdle(ctx context.Context, set gpu.Set, cfg policies.GPUs) error {
 		return nil
 	}
 	for start := time.Now(); ; {
-		gpus, err := gpu.List(ctx, set.Vendor)
+		gpus, err := set.Inspect(ctx)
 		if err != nil {
 			return unknown(err)
 		}
