@@ -232,7 +232,7 @@ func (e *ContainerEngine) UnmarshalText(text []byte) error {
 type Containers struct {
 	Engine  ContainerEngine `yaml:"engine" doc:"What runs a recipe's image; none runs serve on the host."`
 	Mounts  []Mount         `yaml:"mounts" doc:"Paths to show in the container, as HOST[:CONTAINER][:ro]."`
-	Env     []string        `yaml:"env" doc:"Variables of the host that docker and podman pass on."`
+	Env     []string        `yaml:"env" doc:"Variables of the host that every benchmark gets, credentials too. Docker and podman pass on no others."`
 	Options []string        `yaml:"options" doc:"More arguments for the engine, a word each."`
 }
 

@@ -32,7 +32,11 @@ type Recipe struct {
 	Mounts []deployed.Mount
 
 	read *recipe
+	text string
 }
+
+// Text returns the recipe's commands, and the files that they lead to.
+func (r Recipe) Text() string { return r.text }
 
 // Setup is how a recipe is run at one point.
 type Setup struct {
@@ -50,11 +54,15 @@ func Load(tree fs.FS, key tuner.Key) (Recipe, error) {
 	if err != nil {
 		return Recipe{}, err
 	}
+	texts := []string{r.serveLine(), r.Script, r.Eval}
+	for _, name := range r.reads(rd, texts...) {
+		texts = append(texts, rd.source(name))
+	}
 	return Recipe{
 		Points: r.summary.Points,
 		Key:    key, Engine: r.summary.Engine, Image: r.summary.Image, Model: r.summary.Model, GPUs: r.mostGPUs(),
 		Serve: r.serveLine(), Script: strings.TrimSpace(r.Script), Eval: strings.TrimSpace(r.Eval), read: r,
-		ImageUse: r.summary.ImageUse, Pod: r.pod(), Mounts: r.mounts(),
+		ImageUse: r.summary.ImageUse, Pod: r.pod(), Mounts: r.mounts(), text: strings.Join(texts, "\n"),
 	}, nil
 }
 

@@ -27,6 +27,8 @@ const (
 type Engine struct {
 	policies.Containers
 	Job process.Mark
+
+	composedIn string // if set, the folder whose Compose projects are the job's too
 }
 
 // The engines that suit a place, the preferred one first.
@@ -63,6 +65,7 @@ type Run struct {
 	Checkout string
 	GPUs     gpu.Set
 	Env      []string // NAME=VALUE; these show in the command line
+	Unset    []string // variables of the host that must not get in
 	Command  []string
 }
 
@@ -143,7 +146,9 @@ func (e Engine) devices(set gpu.Set) []string {
 
 // withEnv sets variables inside the container, where they win over the image's
 // and no engine splits or expands their values.
-func withEnv(r Run) []string { return slices.Concat([]string{"env"}, r.Env, r.Command) }
+func withEnv(r Run) []string {
+	return slices.Concat([]string{"env"}, each("-u", r.Unset), r.Env, r.Command)
+}
 
 func (e Engine) pyxis(r Run, mounts []string) []string {
 	return slices.Concat([]string{

@@ -27,7 +27,10 @@ func (e Engine) Pull(ctx context.Context, image string, timeout time.Duration) e
 func (e Engine) list(ctx context.Context) (ids []string, err error) {
 	out, err := process.Output(ctx, time.Minute, nil, string(e.Engine),
 		"ps", "--all", "--quiet", "--filter", "label="+label+"="+e.Job.String())
-	return strings.Fields(out), err
+	if err == nil && e.composedIn != "" {
+		ids, err = e.composed(ctx)
+	}
+	return append(ids, strings.Fields(out)...), err
 }
 
 // Stop gives the job's containers a time to end in order. Remove deals with whatever that leaves.

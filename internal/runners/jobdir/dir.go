@@ -4,6 +4,7 @@
 //
 //	job.json        what to run
 //	checkouts/      the arms' files, until the job ends
+//	bin/            wrappers of docker and podman
 //	lock            held for as long as the worker lives
 //	claimed         made by the worker, and touched as its heartbeat
 //	held.json       which GPUs the job has, and since when
@@ -30,6 +31,7 @@ import (
 	"nightjar/internal/atomicfile"
 	"nightjar/internal/bug"
 	"nightjar/internal/git"
+	"nightjar/internal/redact"
 	"nightjar/internal/runners/container"
 	"nightjar/internal/runners/process"
 	"nightjar/policies"
@@ -62,6 +64,8 @@ type Host struct {
 	// Allocated says that a scheduler has given the job its GPUs, and knows whether
 	// it lives. Otherwise the worker claims the GPUs, and holds the folder's lock.
 	Allocated bool
+	// WholeNode says that it has given every GPU of the node, however few were asked for.
+	WholeNode bool `json:",omitempty"`
 	// Engines are the container engines to look for if the settings name none.
 	Engines []policies.ContainerEngine
 	// InImage says that the worker itself runs in its launch's image.
@@ -152,6 +156,11 @@ func (d Dir) Prepare(ctx context.Context, clone *git.Clone, spec Spec) error {
 	}
 	if err := group.Wait(); err != nil {
 		return fmt.Errorf("checking out job %s: %w", spec.Job.Key, err)
+	}
+	// The worker takes the recipe's credentials from the checkouts, which go when the job ends.
+	var err error
+	if spec.Job, err = redact.Value(spec.Job); err != nil {
+		return err
 	}
 	return Write(d.Path("job.json"), spec)
 }

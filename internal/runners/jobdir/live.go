@@ -47,6 +47,11 @@ func (d Dir) UseEngine(engine policies.ContainerEngine) error {
 	return Write(d.Path("engine.json"), engine)
 }
 
+// Wrappers returns the wrappers through which the job's scripts make containers.
+func (d Dir) Wrappers(mark process.Mark) container.Wrappers {
+	return container.Wrappers{Dir: d.Path("bin"), Job: mark, Checkouts: d.Path("checkouts")}
+}
+
 // Settle returns a job's status. If its worker has died, it first ends
 // whatever that left behind.
 func (d Dir) Settle(ctx context.Context) (tuner.JobStatus, error) {
@@ -85,6 +90,11 @@ func (d Dir) reap(ctx context.Context) (tuner.JobStatus, error) {
 	if engine, unused := Read[policies.ContainerEngine](d.Path("engine.json")); unused == nil && err == nil {
 		var found bool
 		found, err = container.Engine{Containers: policies.Containers{Engine: engine}, Job: spec.Mark}.Remove(ctx)
+		lingered = lingered || found
+	}
+	if err == nil {
+		var found bool
+		found, err = d.Wrappers(spec.Mark).Remove(ctx)
 		lingered = lingered || found
 	}
 	if lingered {

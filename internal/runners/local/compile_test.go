@@ -40,3 +40,44 @@ workloads: [{isl: 16, osl: 8, concurrency: [1], requests: 8}]
 		})
 	}
 }
+
+func TestAScriptIsRunAgainOnlyAtThePointsThatCompiled(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	status := r.run(r.Arm(tuner.Control, map[string]string{
+		"recipes/r.yaml": "engine: other\nscript: ./bench.sh\nworkloads: [{isl: 16, osl: 8, concurrency: [1, 2, 4]}]\n",
+		"bench.sh": "#!/bin/sh\necho Starting main benchmark run...\n" +
+			"[ $CONC = 1 ] || grep -q $CONC @OUT@/runs || echo Triton autotuning for function f\n" +
+			"printf $CONC >> @OUT@/runs\n" + result,
+	}))
+	r.Expect(status, "")
+	got := status.Launches[0]
+	if runs := r.Read("runs"); runs != "12244" || len(got.Measurements) != 3 || len(got.Warnings) != 2 {
+		t.Errorf("the runs %s gave %+v", runs, got)
+	}
+}
+
+func TestAScriptThatTimedACompilationIsRunAgain(t *testing.T) {
+	t.Parallel()
+	const compiles, starts = "echo Triton autotuning for function f\n", "echo Starting main benchmark run...\n"
+	for name, c := range map[string]struct {
+		script, warning string
+		runs            int
+	}{
+		"in its warm-up": {compiles + starts, "", 1},
+		"once":           {starts + "[ -e @OUT@/runs ] || " + compiles, "measured again", 2},
+		"every time":     {starts + compiles, "at every start", 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t)
+			status := r.run(r.Script(tuner.Control, c.script+"printf x >> @OUT@/runs\n"+result))
+			r.Expect(status, "")
+			got := status.Launches[0]
+			r.Contains(strings.Join(got.Warnings, "\n"), c.warning)
+			if runs := len(r.Read("runs")); runs != c.runs || len(got.Measurements) != 1 {
+				t.Errorf("%d runs gave %+v", runs, got)
+			}
+		})
+	}
+}

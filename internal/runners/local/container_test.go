@@ -108,3 +108,35 @@ configs: {c: {content: "a: 1"}}
 	r.Contains(r.Read("calls"), "/chat.jinja:/etc/chat.jinja:ro ", "--volume "+r.Out+":/models ", ":/etc/c.yaml:ro ")
 	r.Contains(strings.Join(result.Warnings, "\n"), "volume at /cache is not on this machine")
 }
+
+// daemonDocker keeps a file for each container, with its labels.
+const daemonDocker = `cd @OUT@
+case $1 in
+ps) grep -ls -- "^${5#label=}" container-*; true;;
+inspect) cut -d= -f2 "$4";;
+rm) shift 2; rm "$@";;
+run) echo "$3" > container-run;;
+compose) echo "com.docker.compose.project.working_dir=$OLDPWD" > container-composed;;
+*) echo "$@" > other;;
+esac`
+
+func TestAScriptsContainersEndWithItsJob(t *testing.T) {
+	r := newRig(t)
+	r.standIn(t, "docker", daemonDocker)
+	r.Write("container-production", "com.docker.compose.project.working_dir=/srv/production")
+	const starts = "docker run -d image; docker compose up -d; docker exec c run; ls @OUT@ > @OUT@/seen\n"
+	check := func() {
+		t.Helper()
+		r.Contains(r.Read("seen"), "container-run", "container-composed")
+		if left := r.containers(); len(left) != 1 || r.Read("container-production") == "" || r.Read("other") != "exec c run" {
+			t.Errorf("left %q, and ran %q", left, r.Read("other"))
+		}
+	}
+	r.Expect(r.run(r.Script(tuner.Control, starts+result)), "")
+	check()
+	r.Expect(r.run(r.Arm(tuner.Control, map[string]string{
+		"recipes/r.yaml": "engine: other\nscript: exec ./killer.sh" + onePoint,
+		"killer.sh":      "#!/bin/sh\n" + starts + "kill -9 $PPID",
+	})), tuner.Infrastructure)
+	check()
+}

@@ -2,6 +2,7 @@ package local_test
 
 import (
 	"regexp"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -65,4 +66,15 @@ func TestAServerBeyondLoopbackIsNeverMeasured(t *testing.T) {
 		}
 	}
 	r.Contains(r.log(status.Launches[2]), "./run.sh --host 127.0.0.1")
+}
+
+func TestAServerOnAPortOfItsOwnIsWatchedToo(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux says whose a port is")
+	}
+	r := newRig(t)
+	status := r.run(r.Script(tuner.Control, "exec @SELF@ simulate --port $((PORT-10000)) --host 0.0.0.0"))
+	r.Expect(status, tuner.NoStart)
+	r.Contains(status.Launches[0].Failure.Detail, "other machines can reach it")
 }

@@ -2,6 +2,7 @@ package local_test
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -208,4 +209,41 @@ func TestAJobSeesOnlyItsGPUsWithoutAList(t *testing.T) {
 	r := newRig(t)
 	r.twoGPUs(t)
 	r.Expect(r.run(r.Script(tuner.Control, `[ "$CUDA_VISIBLE_DEVICES" = 0 ] && `+result)), "")
+}
+
+func TestABusyMIGDeviceIsPassedOver(t *testing.T) {
+	r := newRig(t)
+	r.Config.Runner.GPUs.Vendor, r.Config.Runner.GPUs.Settle = policies.AnyVendor, 0
+	device := func(index, used int) string {
+		return fmt.Sprintf("<mig_device><index>%d</index><gpu_instance_id>%d</gpu_instance_id>"+
+			"<fb_memory_usage><used>%d MiB</used></fb_memory_usage></mig_device>", index, index+5, used)
+	}
+	r.Write("report", `<?xml version="1.0" ?><nvidia_smi_log><gpu><uuid>GPU-aaaa</uuid><mig_devices>`+
+		device(0, 9000)+device(1, 300)+device(2, 12)+"</mig_devices><processes><process_info>"+
+		"<gpu_instance_id>6</gpu_instance_id><pid>7</pid><process_name>python</process_name>"+
+		"</process_info></processes></gpu></nvidia_smi_log>")
+	r.standIn(t, "nvidia-smi", `case $1 in
+--query-gpu=*) echo '0, GPU-aaaa, [N/A]';;
+-L) echo 'GPU 0: H100 (UUID: GPU-aaaa)'; for i in 0 1 2; do echo "  MIG 1g.10gb     Device  $i: (UUID: MIG-000$i)"; done;;
+-q) cat @OUT@/report;;
+esac`)
+	launch := r.Script(tuner.Control, "echo $CUDA_VISIBLE_DEVICES > @OUT@/on; "+result)
+	r.Config.Runner.GPUs.Devices = []string{"MIG-0000", "MIG-0001", "MIG-0002"}
+	r.Expect(r.run(launch), "")
+	r.Contains(r.Read("on"), "MIG-0002")
+	r.Config.Runner.GPUs.Devices = []string{"MIG-0000", "MIG-0001"}
+	status := r.run(launch)
+	r.Expect(status, tuner.Infrastructure)
+	r.Contains(status.Launches[0].Failure.Detail, "MIG-0000 has 9000 MiB", "MIG-0001 is used by python")
+}
+
+func TestASuspendedMeasurementCountsAgainstNoArm(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	status := r.run(r.Arm(tuner.Control, map[string]string{
+		"recipes/r.yaml": "engine: other\nscript: exec ./pause.sh" + onePoint,
+		"pause.sh":       "#!/bin/sh\nkill -STOP $PPID; kill -CONT $PPID; sleep 0.2\n" + result,
+	}))
+	r.Expect(status, tuner.Infrastructure)
+	r.Contains(status.Launches[0].Failure.Detail, "suspended")
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -206,6 +207,18 @@ func TestTheSmokeCheckRunsWithOrWithoutTheEval(t *testing.T) {
 
 const score = `echo '{"results": {"gsm8k": {"exact_match,strict-match": 0.9, "exact_match_stderr,strict-match": 0.01}}}' > "$RESULT_FILE"`
 
+func TestABenchmarkGetsTheCredentialsThatItsFilesNeed(t *testing.T) {
+	r := newRig(t)
+	t.Setenv("AWS_SECRET_ACCESS_KEY", "store-secret-value")
+	t.Setenv("TRACKER_API_KEY", "tracker-secret-value")
+	r.Expect(r.run(r.Arm(tuner.Control, map[string]string{
+		"recipes/r.yaml": "engine: other\nscript: ./bench.sh" + onePoint,
+		"bench.sh":       "#!/bin/sh\n. ./lib.sh\nenv > @OUT@/env\n" + result,
+		"lib.sh":         "weights=s3://models/m\nkey=$TRACKER_API_KEY\n",
+	})), "")
+	r.Contains(r.Read("env"), "store-secret-value", "tracker-secret-value")
+}
+
 func TestSecretsReachNeitherScriptNorLog(t *testing.T) {
 	r := newRig(t)
 	r.Config.Advisor.APIKeyEnv = "MY_ADVISOR"
@@ -213,11 +226,19 @@ func TestSecretsReachNeitherScriptNorLog(t *testing.T) {
 	t.Setenv("GH_TOKEN", "forge-secret-value")
 	t.Setenv("REMOTE", "https://bot:forge-secret-value@example.com/r.git")
 	t.Setenv("HF_TOKEN", "hub-secret-value")
+	t.Setenv("CLOUD_SECRET_ACCESS_KEY", "unneeded-secret-value")
+	t.Setenv("DATABASE_URL", "postgres://app:unneeded-secret-value@db.invalid/app")
+	t.Setenv("LISTED_TOKEN", "listed-secret-value")
+	r.Config.Runner.Containers.Env = []string{"LISTED_TOKEN"}
 	r.Write("credentials", "advisor-secret-value")
-	job := r.start(r.Script(tuner.Control, `env > @OUT@/env; echo "key $(cat @OUT@/credentials), hub $HF_TOKEN"; exit 1`))
+	job := runnertest.Job(r.Script(tuner.Control, `env > @OUT@/env; echo "key $(cat @OUT@/credentials), hub $HF_TOKEN"; exit 1`))
+	job.Recipe.Settings.Args = map[string]string{"store": `{"password":"nested-secret-value"}`}
+	job.Recipe.Serve = "API_KEY=inline-secret-value ./serve"
+	r.Start(r.runner(), job)
 	got := r.wait(job).Launches[0]
-	r.Contains(r.Read("env"), "HF_TOKEN=hub-secret-value")
-	if env := r.Read("env"); strings.Contains(env, "advisor-secret") || strings.Contains(env, "forge-secret") {
+	r.Contains(r.Read("env"), "HF_TOKEN=hub-secret-value", "LISTED_TOKEN=listed-secret-value")
+	r.Contains(r.log(got), "CLOUD_SECRET_ACCESS_KEY", "DATABASE_URL")
+	if regexp.MustCompile("(advisor|forge|unneeded)-secret").MatchString(r.Read("env")) {
 		t.Error("a secret is in the script's environment")
 	}
 	r.Contains(got.Failure.Excerpt, "key [redacted], hub [redacted]")

@@ -1,15 +1,19 @@
 package process
 
-import "net/netip"
+import (
+	"net/netip"
+	"slices"
+)
 
-// Exposed returns an address other than loopback on which something listens at
-// a TCP port of this machine. It asks the kernel, and connects to nothing.
-func Exposed(port int) (address netip.Addr, found bool, err error) {
-	addresses, err := listeners(port)
-	for _, a := range addresses {
-		if !a.Unmap().IsLoopback() {
-			return a, true, nil
-		}
-	}
-	return netip.Addr{}, false, err
+// Listener is a TCP socket of this machine that takes connections.
+type Listener struct {
+	Address netip.Addr
+	Port    int
+	inode   string
+}
+
+// Exposed returns the listeners on addresses other than loopback. It asks the kernel, and connects to nothing.
+func Exposed() ([]Listener, error) {
+	all, err := listeners()
+	return slices.DeleteFunc(all, func(l Listener) bool { return l.Address.Unmap().IsLoopback() }), err
 }

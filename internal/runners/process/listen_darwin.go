@@ -1,29 +1,32 @@
 package process
 
 import (
-	"fmt"
 	"net/netip"
 	"os/exec"
+	"strconv"
 	"strings"
 )
 
 // listeners reads netstat, which prints a port after a dot, and * for every address.
-func listeners(port int) ([]netip.Addr, error) {
+func listeners() ([]Listener, error) {
 	const local, state = 3, 5
 	table, err := exec.Command("/usr/sbin/netstat", "-anp", "tcp").Output()
-	var addresses []netip.Addr
+	var found []Listener
 	for line := range strings.Lines(string(table)) {
 		fields := strings.Fields(line)
 		if len(fields) <= state || fields[state] != "LISTEN" {
 			continue
 		}
-		if host, ok := strings.CutSuffix(fields[local], fmt.Sprint(".", port)); ok {
-			address, err := netip.ParseAddr(host)
-			if err != nil {
-				address = netip.IPv4Unspecified()
-			}
-			addresses = append(addresses, address)
+		dot := max(strings.LastIndexByte(fields[local], '.'), 0)
+		port, _ := strconv.Atoi(fields[local][dot+1:])
+		address, err := netip.ParseAddr(fields[local][:dot])
+		if err != nil {
+			address = netip.IPv4Unspecified()
 		}
+		found = append(found, Listener{Address: address, Port: port})
 	}
-	return addresses, err
+	return found, err
 }
+
+// Owner finds none, since netstat names no process.
+func (m Mark) Owner(Listener) (command string, found bool) { return "", false }

@@ -170,6 +170,11 @@ type partition struct {
 	maxTime    time.Duration // 0 for none
 }
 
+// wholeNode reports that Slurm does not hand out GPUs, so that only a whole node keeps others off them.
+func (p partition) wholeNode(cfg policies.Slurm) bool {
+	return cfg.GRES == policies.NoGRES || cfg.GRES == "" && !p.countsGPUs
+}
+
 func (r *Runner) partition(ctx context.Context) (partition, error) {
 	out, err := r.slurm(ctx, "sinfo", "--noheader", "--all", "--format=%P|%l|%G")
 	var p partition
@@ -211,8 +216,7 @@ func request(cfg policies.Slurm, dir jobdir.Dir, spec jobdir.Spec, p partition) 
 		fmt.Sprint("--time=", int64((timeLimit(cfg, spec, p)+time.Minute-1)/time.Minute)),
 	}
 	switch {
-	case cfg.GRES == policies.NoGRES || cfg.GRES == "" && !p.countsGPUs:
-		// Where Slurm does not hand out GPUs, only a whole node keeps others off them.
+	case p.wholeNode(cfg):
 		args = append(args, "--exclusive")
 	case cfg.GRES == "":
 		args = append(args, fmt.Sprint("--gres=gpu:", spec.Count))

@@ -73,6 +73,7 @@ func (r *Runner) Start(ctx context.Context, job tuner.Job) error {
 		// A submission whose answer was lost may yet come through. Then
 		// whichever worker starts second does nothing.
 		spec := r.spec(job)
+		spec.Host.WholeNode = p.wholeNode(r.cfg.Runner.Slurm)
 		if err := errors.Join(os.MkdirAll(string(dir), 0o700), dir.Prepare(ctx, r.clone, spec)); err != nil {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"nightjar/agent/seam"
+	"nightjar/internal/runners/jobdir"
 	"nightjar/internal/runners/slurm"
 	"nightjar/internal/test/runnertest"
 	"nightjar/internal/test/slurmtest"
@@ -78,6 +79,7 @@ func TestOnARealSlurm(t *testing.T) {
 	run("refusals", testRefusals)
 	run("a draining partition", testDrainingPartition)
 	run("memory is awaited", testMemoryIsAwaited)
+	run("a whole node is paid for", testWholeNode)
 	run("a killed worker", testKilledWorker)
 	r.expectFault(overdue, "time limit")
 }
@@ -231,4 +233,16 @@ echo "$CUDA_VISIBLE_DEVICES, GPU-a, $used"; echo "7, GPU-another-job, 90000"`)
 	t.Setenv("PATH", r.Out+string(os.PathListSeparator)+os.Getenv("PATH"))
 	launch := r.Script(tuner.Control, `[ ! -s @OUT@/held ] || exit 1; printf '1\n2\n' > @OUT@/held; `+result)
 	r.Expect(r.wait(r.start(launch, launch)), "", "")
+}
+
+func testWholeNode(t *testing.T, r rig) {
+	r.Config.Runner.GPUs.Vendor, r.Config.Runner.Slurm.GRES = policies.NVIDIA, policies.NoGRES
+	r.Write("nvidia-smi", `#!/bin/sh
+case $1 in *memory.used) echo "0, GPU-a, 3"; echo "1, GPU-b, 3";; esac`)
+	t.Setenv("PATH", r.Out+string(os.PathListSeparator)+os.Getenv("PATH"))
+	job := r.start(r.Script(tuner.Control, result))
+	r.Expect(r.wait(job), "")
+	if held, _ := jobdir.Dir(filepath.Join(r.JobsDir, string(job.Key))).Holding(); held.Count != 2 {
+		t.Errorf("the job pays for %d of the node's 2 GPUs", held.Count)
+	}
 }

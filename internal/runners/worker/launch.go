@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"nightjar/internal/recipes/native"
@@ -23,12 +24,16 @@ import (
 type launch struct {
 	*worker
 	tuner.Launch
-	index  int
-	recipe jobdir.Recipe
-	log    *launchLog
-	result tuner.LaunchResult
+	index   int
+	recipe  jobdir.Recipe
+	command string // its commandText
+	log     *launchLog
+	result  tuner.LaunchResult
 
-	startStatus int // the exit status of a server that never was ready
+	withheld    []string      // the variables that the stage under way does not inherit
+	current     tuner.PointID // the point under way
+	retaken     tuner.PointID // the last that was begun again for a compilation
+	startStatus int           // the exit status of a server that never was ready
 }
 
 // stage is the points of a launch that one server can serve.
@@ -49,7 +54,8 @@ func (w *worker) launch(ctx context.Context, index int) (failed bool, err error)
 	l := &launch{worker: w, Launch: w.Job.Launches[index], index: index}
 	l.result = tuner.LaunchResult{Node: w.node, Started: time.Now(), Log: w.dir.LogFile(index)}
 	stages, outcome := l.plan()
-	known := slices.Concat(w.secrets, redact.Find(l.commandText(), l.recipe.Eval))
+	l.command = l.commandText()
+	known := slices.Concat(w.secrets, redact.Find(l.command, l.recipe.Eval))
 	for _, s := range stages {
 		known = append(known, redact.In(slices.Concat(entries(s.Env), flagEntries(l.words(s.Setup))))...)
 	}
@@ -65,7 +71,7 @@ func (w *worker) launch(ctx context.Context, index int) (failed bool, err error)
 		if err = neighbour.AwaitIdle(ctx, w.watched, w.GPUs); err != nil {
 			break
 		}
-		outcome = l.runConfined(ctx, stages[i])
+		outcome = l.runSteady(ctx, stages[i])
 		err = w.endAll()
 	}
 	if logErr := l.log.close(); logErr != nil {
@@ -168,7 +174,7 @@ type form interface {
 	evaluate(context.Context, step) error
 }
 
-// timed gives each measurement its time limit.
+// timed gives each measurement its time limit, and refuses one that was interrupted.
 type timed struct {
 	launch *launch
 	form
@@ -177,7 +183,12 @@ type timed struct {
 func (t timed) measure(ctx context.Context, st step) (tuner.Metrics, error) {
 	ctx, cancel := within(ctx, t.launch.Timeouts.Measure, "the measurement did not finish", "measure")
 	defer cancel()
-	return t.form.measure(ctx, st)
+	paused := watchPauses(t.launch.Host.Allocated)
+	metrics, err := t.form.measure(ctx, st)
+	if paused() {
+		return nil, errors.New("the job was suspended during the measurement, which would have counted against one arm")
+	}
+	return metrics, err
 }
 
 func (l *launch) runStage(ctx context.Context, s stage) error {
@@ -186,7 +197,10 @@ func (l *launch) runStage(ctx context.Context, s stage) error {
 		return err
 	}
 	defer release()
-	ctx, stop := watchPort(ctx, port)
+	if l.withheld = l.unneeded(s.Setup); len(l.withheld) > 0 {
+		l.log.notef("not passed on, since the recipe does not name them: %s", strings.Join(l.withheld, ", "))
+	}
+	ctx, stop := l.watchPorts(ctx, port)
 	defer stop()
 	begin := func() (form, error) {
 		if l.recipe.Serve == "" {
@@ -200,7 +214,7 @@ func (l *launch) runStage(ctx context.Context, s stage) error {
 	}
 	if f = (timed{l, f}); l.Job.Capacity {
 		f = &capacitySearch{launch: l, form: f, restart: func() (form, error) {
-			if err := errors.Join(l.endAll(), neighbour.AwaitIdle(ctx, l.watched, l.GPUs)); err != nil {
+			if err := l.clear(ctx); err != nil {
 				return nil, err
 			}
 			f, err := begin()
@@ -208,10 +222,11 @@ func (l *launch) runStage(ctx context.Context, s stage) error {
 		}}
 	}
 	for _, step := range s.steps[:min(len(s.steps), len(l.Points))] {
-		l.log.notef("measuring %s", step.point.ID())
+		l.current = step.point.ID()
+		l.log.notef("measuring %s", l.current)
 		start := time.Now()
 		metrics, err := f.measure(ctx, step)
-		if err := cmp.Or(checkLoopback(port), err); errors.Is(err, errExposed) {
+		if err := cmp.Or(l.checkLoopback(port), err); errors.Is(err, errExposed) || errors.Is(err, errCompiled) {
 			return err
 		} else if err != nil {
 			return at(step.point, err)
@@ -230,6 +245,14 @@ func (l *launch) runStage(ctx context.Context, s stage) error {
 	limited, cancel := within(ctx, l.Timeouts.Eval, "the evaluation did not finish", "eval")
 	defer cancel()
 	return f.evaluate(limited, s.steps[len(s.steps)-1])
+}
+
+// clear makes way for another server.
+func (l *launch) clear(ctx context.Context) error {
+	if err := l.endAll(); err != nil {
+		return err
+	}
+	return neighbour.AwaitIdle(ctx, l.watched, l.GPUs)
 }
 
 // record keeps the measurements in the order of the launch's points.

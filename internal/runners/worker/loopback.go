@@ -9,11 +9,11 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"nightjar/internal/recipes/native"
-	"nightjar/internal/runners/neighbour"
 	"nightjar/internal/runners/process"
 	"nightjar/tuner"
 )
@@ -55,13 +55,12 @@ func (l *launch) commandText() string {
 // confine returns a stage whose flags and variables ask for loopback. --host is
 // added only where the server is known to take it or to need it.
 func (l *launch) confine(s stage) stage {
-	text := l.commandText()
-	if otherNetwork.MatchString(text) {
+	if otherNetwork.MatchString(l.command) {
 		return s
 	}
 	l.recipe.Serve = hostInLine.ReplaceAllString(l.recipe.Serve, "${1}"+loopback)
 	l.recipe.Script = hostInLine.ReplaceAllString(l.recipe.Script, "${1}"+loopback)
-	takesHost := l.needsHost || engineCommand.MatchString(text)
+	takesHost := l.needsHost || engineCommand.MatchString(l.command)
 	s.Setup = l.onLoopback(s.Setup, takesHost)
 	s.steps = slices.Clone(s.steps)
 	for i := range s.steps {
@@ -105,26 +104,60 @@ func confined(flag, value string) string {
 // errExposed marks the fault of a server that listens beyond loopback.
 var errExposed = errors.New("the server is exposed")
 
-// checkLoopback returns a fault if other machines could reach a port.
-func checkLoopback(port int) error {
-	address, exposed, err := process.Exposed(port)
-	if err != nil {
-		return fmt.Errorf("cannot tell where the server listens: %w", err)
-	} else if !exposed {
-		return nil
-	}
-	return errors.Join(errExposed, faultf(tuner.NoStart, "the server listened on %s, where other machines can reach it, "+
-		"and was stopped; have it listen on %s, or pass on the flag --host", address, loopback))
+var (
+	// enginePorts are where servers listen unless they are told otherwise.
+	enginePorts = []int{8000, 8080, 30000}
+	// portInLine matches the port that a server is told, and not those between its ranks, such as --nccl-port.
+	portInLine = regexp.MustCompile(`\s--(?:port[= ]|(?:host|bind|listen|address)[= ]\S*:)(\d+)\b`)
+	// published matches the port of this machine at which a container is to be reached.
+	published = regexp.MustCompile(`(?m)^[^#\n]*?\s(?:-p|--publish)[= ]+["']?(?:0\.0\.0\.0:)?(\d+):\d`)
+)
+
+func namesPort(pattern *regexp.Regexp, text string, port int) bool {
+	return slices.ContainsFunc(pattern.FindAllStringSubmatch(text, -1), func(m []string) bool {
+		return m[1] == strconv.Itoa(port)
+	})
 }
 
-// watchPort returns a context that ends, with a fault, once a port is exposed.
-func watchPort(ctx context.Context, port int) (context.Context, context.CancelFunc) {
+// serves reports whether a listener is one of the job's servers. A script need not use $PORT, and a proxy has others
+// behind it. The ports between an engine's ranks take no requests, and some cannot be confined.
+func (w *worker) serves(l process.Listener) bool {
+	if known, ok := w.servers.Load(l); ok {
+		return known.(bool)
+	}
+	command, owned := w.Mark.Owner(l)
+	is := owned && (slices.Contains(enginePorts, l.Port) || namesPort(portInLine, command, l.Port))
+	w.servers.Store(l, is)
+	return is
+}
+
+// checkLoopback returns a fault if other machines could reach the server at a port, or another of the job's.
+func (l *launch) checkLoopback(port int) error {
+	exposed, err := process.Exposed()
+	if err != nil {
+		return fmt.Errorf("cannot tell where the server listens: %w", err)
+	}
+	for _, e := range exposed {
+		remedy := "have it listen on " + loopback + ", or pass on the flag --host"
+		if namesPort(published, l.command, e.Port) {
+			remedy = fmt.Sprintf("publish it with -p %s:%d:PORT", loopback, e.Port)
+		} else if e.Port != port && !l.serves(e) {
+			continue
+		}
+		return errors.Join(errExposed, faultf(tuner.NoStart, "the server listened on %s, port %d, where other machines "+
+			"can reach it, and was stopped; %s", e.Address, e.Port, remedy))
+	}
+	return nil
+}
+
+// watchPorts returns a context that ends, with a fault, once a server is exposed.
+func (l *launch) watchPorts(ctx context.Context, port int) (context.Context, context.CancelFunc) {
 	ctx, stop := context.WithCancelCause(ctx)
 	go func() {
 		start := time.Now()
 		for process.Pause(ctx, min(max(time.Since(start)/20, 50*time.Millisecond), time.Second)) == nil {
 			// A table that cannot be read fails the check after each point.
-			if err := checkLoopback(port); errors.Is(err, errExposed) {
+			if err := l.checkLoopback(port); errors.Is(err, errExposed) {
 				stop(err)
 			}
 		}
@@ -148,14 +181,12 @@ func (l *launch) runConfined(ctx context.Context, s stage) error {
 		return exposed
 	}
 	l.log.notef("the server listens beyond loopback, so it is started again with --host")
-	if err := l.endAll(); err != nil {
-		return err
-	}
-	if err := neighbour.AwaitIdle(ctx, l.watched, l.GPUs); err != nil {
+	if err := l.clear(ctx); err != nil {
 		return err
 	}
 	err := l.runStage(ctx, second)
-	if err != nil && len(l.result.Measurements) == len(measured) { // it does not take the flag, or does not heed it
+	failed := err != nil && !errors.Is(err, errCompiled)
+	if failed && len(l.result.Measurements) == len(measured) { // it does not take the flag, or does not heed it
 		l.needsHost = false
 		return exposed
 	}

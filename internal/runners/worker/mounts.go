@@ -18,7 +18,7 @@ func (l *launch) contain(words, env []string) ([]string, error) {
 	engine := l.engine
 	engine.Mounts = slices.Concat(mounts, engine.Mounts)
 	run := container.Run{Image: l.recipe.Image, Checkout: l.dir.Checkout(l.Launch), GPUs: l.gpus, Env: env,
-		Command: words}
+		Unset: l.withheld, Command: words}
 	return engine.Command(run), err
 }
 

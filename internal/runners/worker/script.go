@@ -34,8 +34,17 @@ func (s script) measure(ctx context.Context, st step) (tuner.Metrics, error) {
 	// The name is new each time, so no earlier result can pass for this one.
 	resultFile := s.dir.Path(fmt.Sprintf("result-%d-script-%d.json", s.index+1, len(s.result.Measurements)+1))
 	defer os.Remove(resultFile)
+	s.log.startTiming(s.Compilations, harnessStarts)
 	if err := s.run(ctx, "script", s.recipe.Script, st, resultFile); err != nil {
 		return nil, err
+	}
+	switch compiled, err := s.log.endTiming(ctx); {
+	case err != nil:
+		return nil, err
+	case compiled && s.retaken != s.current:
+		return nil, errCompiled
+	case compiled:
+		s.warn(fmt.Sprintf("the server compiles at every start, and %s includes that; have the script warm it up", st.point.ID()))
 	}
 	data, err := readResult("script", resultFile)
 	if err != nil {
@@ -49,6 +58,25 @@ func (s script) measure(ctx context.Context, st step) (tuner.Metrics, error) {
 		s.warn(fmt.Sprintf("the script's result for %s counts as failed: its %s", st.point.ID(), row.Contradiction))
 	}
 	return row.Metrics, nil
+}
+
+// errCompiled marks a run of a script that timed a compilation.
+var errCompiled = errors.New("the server compiled a kernel")
+
+// runSteady runs a stage, and resumes it once at each point where a script timed a compilation, which is
+// then in the engine's cache on disk. The server starts afresh, since the script may send the same prompts again.
+func (l *launch) runSteady(ctx context.Context, s stage) error {
+	for {
+		if err := l.runConfined(ctx, s); !errors.Is(err, errCompiled) {
+			return err
+		}
+		l.retaken = l.current
+		l.warn(fmt.Sprintf("the server compiled a kernel during %s, so the point was measured again", l.retaken))
+		s.steps = s.steps[slices.IndexFunc(s.steps, func(st step) bool { return st.point.ID() == l.retaken }):]
+		if err := l.clear(ctx); err != nil {
+			return err
+		}
+	}
 }
 
 func (s script) evaluate(ctx context.Context, st step) error {
@@ -127,7 +155,7 @@ func (s script) run(ctx context.Context, what, command string, st step, resultFi
 	if p.Rate > 0 {
 		env = append(env, fmt.Sprint("REQUEST_RATE=", p.Rate))
 	}
-	child, err := s.start(s.shell(command), append(env, s.gpus.Env()...))
+	child, err := s.start(s.shell(command), append(s.onHost(env), s.gpus.Env()...))
 	if err != nil {
 		return err
 	}
@@ -180,11 +208,27 @@ func (l *launch) serverShell(command string) []string {
 	return words
 }
 
+// onHost returns the whole environment of a recipe's command that runs outside a container.
+func (l *launch) onHost(variables []string) []string {
+	// Unbuffered, a harness's lines stand in order with its server's.
+	env := slices.Concat([]string{"PYTHONUNBUFFERED=1"}, l.inherited(os.Environ()), variables)
+	if l.wrappers == "" {
+		return env
+	}
+	var path string
+	for _, entry := range env {
+		if value, ok := strings.CutPrefix(entry, "PATH="); ok {
+			path = value
+		}
+	}
+	return append(env, "PATH="+l.wrappers+string(os.PathListSeparator)+path)
+}
+
 // start starts a program in the arm's checkout, with its output in the log.
 func (l *launch) start(words, env []string) (*process.Child, error) {
 	cmd := exec.Command(words[0], words[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = l.dir.Checkout(l.Launch), l.log.pipe, l.log.pipe
-	cmd.Env = slices.Concat(cmd.Environ(), env)
+	cmd.Env = append(env, "PWD="+cmd.Dir)
 	return l.family.Start(cmd)
 }
 

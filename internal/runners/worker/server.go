@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -55,7 +56,9 @@ func (l *launch) serve(ctx context.Context, st stage, port int) (*server, error)
 		if err != nil {
 			return nil, err
 		}
-		words, env = contained, nil
+		words, env = contained, os.Environ() // the engine may need a registry's credentials
+	} else {
+		env = l.onHost(env)
 	}
 	child, err := l.start(words, append(env, l.gpus.Env()...))
 	if err != nil {
@@ -67,7 +70,7 @@ func (l *launch) serve(ctx context.Context, st stage, port int) (*server, error)
 	if err := s.awaitReady(ctx); err != nil {
 		return s, err
 	}
-	return s, checkLoopback(port)
+	return s, l.checkLoopback(port)
 }
 
 func (s *server) url() string { return fmt.Sprint("http://127.0.0.1:", s.port) }
@@ -162,7 +165,10 @@ func (s *server) measure(ctx context.Context, st step) (tuner.Metrics, error) {
 
 // take measures once, and reports whether the server compiled a kernel after the warm-up.
 func (s *server) take(ctx context.Context, cfg loadgen.Config) (result loadgen.Result, compiled bool, err error) {
-	cfg.Warmed = func() { s.log.startTiming(s.Compilations) }
+	cfg.Warmed = func() {
+		s.log.startTiming(s.Compilations, timingStarts)
+		s.log.notef(timingStarts)
+	}
 	err = s.whileAlive(ctx, func(ctx context.Context) (troubled bool, err error) {
 		result, err = loadgen.Run(ctx, cfg)
 		return result.Failed > 0, err

@@ -14,9 +14,13 @@ const (
 	timingEnds   = "the timed requests have ended"
 )
 
+// harnessStarts is what the benchmarks of vLLM, SGLang and InferenceX print after their warm-up.
+const harnessStarts = "Starting main benchmark run"
+
 // watch looks for a compilation in the part of a log that was timed.
 type watch struct {
 	compilations engines.Compilations
+	starts       string // the words with which that part begins
 	timing       bool
 	compiled     bool
 	ended        chan bool // gets compiled
@@ -25,25 +29,23 @@ type watch struct {
 func (w *watch) read(text string) {
 	for line := range strings.Lines(text) {
 		switch {
-		case strings.HasSuffix(line, "] "+timingStarts+"\n"):
+		case strings.Contains(line, w.starts):
 			w.timing = true
-		case !w.timing:
 		case strings.HasSuffix(line, "] "+timingEnds+"\n"):
 			w.timing = false
 			select {
 			case w.ended <- w.compiled:
 			default:
 			}
-		case !w.compiled:
+		case w.timing && !w.compiled:
 			w.compiled = w.compilations.Match(line)
 		}
 	}
 }
 
-// startTiming begins to watch the log.
-func (l *launchLog) startTiming(compilations engines.Compilations) {
-	l.watch.Store(&watch{compilations: compilations, ended: make(chan bool, 1)})
-	l.notef(timingStarts)
+// startTiming watches the log from the next line that has some words.
+func (l *launchLog) startTiming(compilations engines.Compilations, starts string) {
+	l.watch.Store(&watch{compilations: compilations, starts: starts, ended: make(chan bool, 1)})
 }
 
 // endTiming reports whether a compilation was logged since startTiming.

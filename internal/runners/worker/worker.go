@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"nightjar/internal/input"
@@ -39,6 +40,8 @@ type worker struct {
 	watched  gpu.Set            // the same GPUs, as the vendor's tool names them
 	engine   container.Engine   // chosen once a launch needs one
 	datasets map[string]dataset // by path
+	wrappers string             // the folder that goes first on a script's PATH, if any
+	servers  sync.Map           // whether each process.Listener seen so far is a server of the job's
 
 	needsHost bool // whether the server listens beyond loopback unless it is given --host
 }
@@ -167,6 +170,12 @@ func (w *worker) contained(r jobdir.Recipe) bool {
 // prepare reads the recipes and datasets and pulls the images, before any GPU is held.
 func (w *worker) prepare(ctx context.Context) error {
 	w.readDatasets()
+	wrappers := w.dir.Wrappers(w.Mark)
+	if found, err := wrappers.Install(); err != nil {
+		return err
+	} else if found {
+		w.wrappers = wrappers.Dir
+	}
 	var images []string
 	for _, l := range w.Job.Launches {
 		// One that cannot be read fails its own launch, later.
@@ -201,6 +210,9 @@ func (w *worker) acquire(ctx context.Context) (release func(), err error) {
 		release = func() {}
 		if err := w.findAllocated(ctx); err != nil {
 			return release, err
+		}
+		if w.Host.WholeNode {
+			held.Count = max(held.Count, len(w.watched.Devices))
 		}
 	} else {
 		claim := neighbour.NewClaim(w.dir, w.Spec)
@@ -237,6 +249,13 @@ func (w *worker) launchAll(ctx context.Context) error {
 
 // endAll ends every process and container of the job.
 func (w *worker) endAll() error {
+	endErr := w.endOwn()
+	_, err := w.dir.Wrappers(w.Mark).Remove(context.Background())
+	return errors.Join(endErr, err)
+}
+
+// endOwn ends the processes, and the containers that the worker itself started.
+func (w *worker) endOwn() error {
 	if w.engine.Engine == policies.Pyxis {
 		return errors.Join(w.family.End(w.Timeouts.Stop), container.AwaitSteps(context.Background()))
 	}
