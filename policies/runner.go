@@ -280,7 +280,7 @@ type Slurm struct {
 	QOS       string        `yaml:"qos" doc:"The quality of service."`
 	GRES      string        `yaml:"gres" doc:"The resource that counts GPUs, such as gpu:h100, or none to take whole nodes; empty to ask the cluster."`
 	GPUs      int           `yaml:"gpus" doc:"GPUs for each job, if more than the recipe's."`
-	CPUs      int           `yaml:"cpus" doc:"CPUs for each job; 0 for the cluster's default."`
+	CPUs      int           `yaml:"cpus" doc:"CPUs for each job; 0 for three quarters of its GPUs' share of a node."`
 	Memory    string        `yaml:"memory" doc:"Memory for each job, as sbatch --mem spells it."`
 	TimeLimit time.Duration `yaml:"time_limit" doc:"The limit of each job; 0 to derive it from the job."`
 	Options   []string      `yaml:"options" doc:"More arguments for sbatch, a word each."`

@@ -167,6 +167,7 @@ func parseDuration(text string) (d time.Duration) {
 // partition is what a request must fit.
 type partition struct {
 	countsGPUs bool
+	cpusPerGPU float64       // on the nodes that have fewest; 0 if unknown
 	maxTime    time.Duration // 0 for none
 }
 
@@ -176,20 +177,47 @@ func (p partition) wholeNode(cfg policies.Slurm) bool {
 }
 
 func (r *Runner) partition(ctx context.Context) (partition, error) {
-	out, err := r.slurm(ctx, "sinfo", "--noheader", "--all", "--format=%P|%l|%G")
-	var p partition
+	out, err := r.slurm(ctx, "sinfo", "--noheader", "--all", "--format=%P|%l|%c|%G")
+	return parsePartition(out, cmp.Or(r.cfg.Runner.Slurm.Partition, os.Getenv("SBATCH_PARTITION"))), err
+}
+
+// gresGPUs matches the count in a resource such as gpu:8 or gpu:h100:8(S:0-1).
+var gresGPUs = regexp.MustCompile(`\bgpu:(?:[^:,(]+:)*(\d+)`)
+
+func parsePartition(out, wanted string) (p partition) {
 	for line := range strings.Lines(out) {
-		f := strings.SplitN(strings.TrimSpace(line), "|", 3)
+		f := strings.SplitN(strings.TrimSpace(line), "|", 4)
 		name, isDefault := strings.CutSuffix(f[0], "*")
-		wanted := cmp.Or(r.cfg.Runner.Slurm.Partition, os.Getenv("SBATCH_PARTITION"))
-		if len(f) == 3 && (wanted == "" && isDefault || slices.Contains(strings.Split(wanted, ","), name)) {
-			p.countsGPUs = p.countsGPUs || strings.Contains(","+f[2], ",gpu:")
-			if limit := parseDuration(f[1]); limit > 0 && (p.maxTime == 0 || limit < p.maxTime) {
-				p.maxTime = limit
-			}
+		if named := slices.Contains(strings.Split(wanted, ","), name); len(f) < 4 || !named && (wanted != "" || !isDefault) {
+			continue
+		}
+		p.countsGPUs = p.countsGPUs || strings.Contains(","+f[3], ",gpu:")
+		if limit := parseDuration(f[1]); limit > 0 && (p.maxTime == 0 || limit < p.maxTime) {
+			p.maxTime = limit
+		}
+		gpus := 0
+		for _, m := range gresGPUs.FindAllStringSubmatch(f[3], -1) {
+			count, _ := strconv.Atoi(m[1])
+			gpus += count
+		}
+		if cpus, err := strconv.ParseFloat(strings.TrimSuffix(f[2], "+"), 64); err == nil && gpus > 0 {
+			share := cpus / float64(gpus)
+			p.cpusPerGPU = min(share, cmp.Or(p.cpusPerGPU, share))
 		}
 	}
-	return p, err
+	return p
+}
+
+var cpuOption = regexp.MustCompile(`^(-c|--cpus-per-|--exclusive)`)
+
+// cpus returns how many to ask for, or 0 to leave it to Slurm. Most clusters give a job one, on which a server and its
+// load measure only that CPU. So it gets its GPUs' share of a node, less a quarter for cores that the site may reserve.
+func (p partition) cpus(cfg policies.Slurm, gpus int) int {
+	chosen := slices.ContainsFunc(cfg.Options, cpuOption.MatchString) || os.Getenv("SBATCH_CPUS_PER_GPU") != ""
+	if cfg.CPUs > 0 || chosen || p.wholeNode(cfg) {
+		return cfg.CPUs
+	}
+	return int(0.75 * p.cpusPerGPU * float64(gpus))
 }
 
 // timeLimit is generous where it is derived: a job that is cut short is paid
@@ -228,8 +256,8 @@ func request(cfg policies.Slurm, dir jobdir.Dir, spec jobdir.Spec, p partition) 
 			args = append(args, "--"+option[0]+"="+option[1])
 		}
 	}
-	if cfg.CPUs > 0 {
-		args = append(args, fmt.Sprint("--cpus-per-task=", cfg.CPUs))
+	if cpus := p.cpus(cfg, spec.Count); cpus > 0 {
+		args = append(args, fmt.Sprint("--cpus-per-task=", cpus))
 	}
 	return append(args, cfg.Options...)
 }

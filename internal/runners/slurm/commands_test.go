@@ -15,6 +15,8 @@ import (
 
 func TestRequest(t *testing.T) {
 	spec := jobdir.Spec{Count: 4, Timeouts: policies.Default().Runner.Timeouts, Job: tuner.Job{Key: "k", Estimate: 10 * time.Minute}}
+	mixed := parsePartition("cpu|1:00|2|gpu:8\nmain*|infinite|96+|gpu:h100:8(S:0-1),shard:8\n"+
+		"main*|infinite|64|gpu:1g.10gb:6,gpu:2\nmain*|infinite|4|(null)\n", "")
 	for _, c := range []struct {
 		cfg       policies.Slurm
 		partition partition
@@ -22,6 +24,8 @@ func TestRequest(t *testing.T) {
 	}{
 		{policies.Slurm{}, partition{}, "--time=90 --exclusive"},
 		{policies.Slurm{}, partition{countsGPUs: true, maxTime: time.Hour}, "--time=60 --gres=gpu:4"},
+		{policies.Slurm{}, mixed, "--time=90 --gres=gpu:4 --cpus-per-task=24"},
+		{policies.Slurm{Options: []string{"--cpus-per-gpu=2"}}, mixed, "--gres=gpu:4 --cpus-per-gpu=2"},
 		{policies.Slurm{GRES: policies.NoGRES, TimeLimit: 61 * time.Second}, partition{countsGPUs: true}, "--time=2 --exclusive"},
 		{
 			policies.Slurm{GRES: "gpu:h100", Partition: "p", Account: "a", QOS: "q", Memory: "0", CPUs: 32, Options: []string{"--constraint=x"}}, partition{},
