@@ -15,6 +15,7 @@ type Kubernetes struct {
 	PriorityClass string        `yaml:"priority_class" doc:"The pods' priority class; empty for the cluster's default, never the deployment's."`
 	Queue         string        `yaml:"queue" doc:"The Kueue LocalQueue that admits Jobs; empty for none."`
 	Pod           string        `yaml:"pod" path:"true" doc:"A Pod manifest to run the recipes that deploy no pod of their own."`
+	Writable      []string      `yaml:"writable" doc:"The volumes of a deployed pod, by name, that a job may write to."`
 	MaxWait       time.Duration `yaml:"max_wait" doc:"How long a job may wait for a node."`
 }
 

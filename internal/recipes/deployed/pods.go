@@ -3,6 +3,7 @@ package deployed
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"path"
 	"regexp"
 	"slices"
@@ -222,7 +223,55 @@ func (c *Container) Pod() (spec json.RawMessage, labels, annotations map[string]
 		return nil, nil, nil
 	}
 	metadata := c.pod.Parent().Get("metadata")
-	return json.RawMessage(c.pod.JSON()), texts(metadata.Get("labels")), texts(metadata.Get("annotations"))
+	return c.withOwnClaims(), texts(metadata.Get("labels")), texts(metadata.Get("annotations"))
+}
+
+// withOwnClaims returns the pod's spec with the claims that a StatefulSet makes for a new replica.
+func (c *Container) withOwnClaims() json.RawMessage {
+	text := json.RawMessage(c.pod.JSON())
+	templates := c.claimTemplates()
+	var spec map[string]json.RawMessage
+	if len(templates) == 0 || json.Unmarshal(text, &spec) != nil {
+		return text
+	}
+	var volumes []string
+	for _, t := range templates {
+		volumes = append(volumes, fmt.Sprintf(`{"name": %s, "ephemeral": {"volumeClaimTemplate": {"spec": %s}}}`,
+			t.Get("metadata", "name").JSON(), t.Get("spec").JSON()))
+	}
+	for _, v := range c.pod.Get("volumes").Items() {
+		if !slices.ContainsFunc(templates, func(t *yamlfile.Node) bool {
+			return t.Get("metadata", "name").Text() == v.Get("name").Text()
+		}) {
+			volumes = append(volumes, v.JSON())
+		}
+	}
+	spec["volumes"] = json.RawMessage("[" + strings.Join(volumes, ",") + "]")
+	if whole, err := json.Marshal(spec); err == nil { // the cluster refuses a pod that lacks them
+		return whole
+	}
+	return text
+}
+
+func (c *Container) claimTemplates() []*yamlfile.Node {
+	return slices.Concat(c.object.Get("spec", "volumeClaimTemplates").Items(),
+		c.object.Get("spec", "leaderWorkerTemplate", "volumeClaimTemplates").Items())
+}
+
+// Near returns the labels that select the deployed pods, if they have a claim that may attach to one node only.
+func (c *Container) Near() map[string]string {
+	if c.pod == nil || !slices.ContainsFunc(c.pod.Get("volumes").Items(), func(v *yamlfile.Node) bool {
+		name := v.Get("persistentVolumeClaim", "claimName").Text()
+		claim := c.deployment.object("PersistentVolumeClaim", name)
+		return name != "" && (claim == nil || !attachesToMany(claim))
+	}) {
+		return nil
+	}
+	return texts(c.object.Get("spec", "selector", "matchLabels"))
+}
+
+func attachesToMany(claim *yamlfile.Node) bool {
+	return strings.Contains(claim.Get("spec", "accessModes").JSON(), "Many")
 }
 
 // Namespace returns the one that the container's object is deployed to, or "".

@@ -52,7 +52,7 @@ func (c *Container) exclusive() bool {
 			return true
 		case key == "claimName":
 			claim := c.deployment.object("PersistentVolumeClaim", n.Text())
-			if claim != nil && !strings.Contains(claim.Get("spec", "accessModes").JSON(), "Many") {
+			if claim != nil && !attachesToMany(claim) {
 				return true
 			}
 		}

@@ -13,6 +13,8 @@ type Pod struct {
 	// Labels and Annotations are the pod's own. Services select it by the labels.
 	Labels, Annotations map[string]string
 	Namespace           string // empty if the rendering names none
+	// Near selects the deployed pods, if only their node may be able to mount a claim.
+	Near map[string]string
 	// ConfigMaps is the data, by name and then key, of those that are rendered
 	// with the pod. It is this commit's, so the cluster's copy may differ.
 	ConfigMaps map[string]map[string]string
@@ -23,7 +25,7 @@ func (r *recipe) pod() *Pod {
 	if c == nil {
 		return nil
 	}
-	p := &Pod{Container: c.Name, Namespace: c.Namespace(), ConfigMaps: c.Deployment().ConfigMaps()}
+	p := &Pod{Container: c.Name, Namespace: c.Namespace(), ConfigMaps: c.Deployment().ConfigMaps(), Near: c.Near()}
 	if p.Spec, p.Labels, p.Annotations = c.Pod(); p.Spec == nil {
 		return nil
 	}

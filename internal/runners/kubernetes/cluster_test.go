@@ -51,7 +51,8 @@ func newWorld(t *testing.T) world {
 	}
 	for _, image := range []string{"engine:1", "engine:2"} {
 		engine := "#!/bin/sh\necho \"this is " + image + " with $HUB_LOGIN: $*\"\n" +
-			"exec " + w.nightjar + " simulate --sim-speed 20 --port $PORT\n"
+			"case \"$*\" in *--parallel\\ 1\\ *) n=1;; *) n=8;; esac\n" +
+			"exec " + w.nightjar + " simulate --sim-speed 20 --port $PORT --parallel $n\n"
 		if err := os.WriteFile(filepath.Join(images[image], "llama-server"), []byte(engine), 0o755); err != nil {
 			t.Fatal(err)
 		}
@@ -88,6 +89,8 @@ func TestOnARealControlPlane(t *testing.T) {
 	all := map[string]func(*testing.T, rig){
 		"a night survives a kill and an eviction": testNight,
 		"a deployed pod is measured as rendered":  testDeployed,
+		"a chart goes from init to a branch":      testChart,
+		"a claim out of reach ends the job":       testHeldClaim,
 		"a full node queues, and pre-empts":       testQueueAndPreemption,
 		"an eviction is no arm's fault":           testEviction,
 		"an arm is blamed for its memory":         testOutOfMemory,
@@ -221,6 +224,16 @@ func testRefusals(_ *testing.T, r rig) {
 	r.expectFault(r.start(launch), 0, `serviceaccount "nobody" not found`)
 	r.usePod("{}")
 	r.expectFault(r.start(launch), 0, "has no spec.containers")
+}
+
+func testHeldClaim(_ *testing.T, r rig) {
+	r.Config.Runner.Timeouts.Start = 30 * time.Second
+	r.usePod("{containers: [{name: server}], volumes: [{name: v, configMap: {name: never-mounted}}]}")
+	job := r.start(r.Script(tuner.Control, result))
+	r.Await("the pod", func() bool { return r.pod(job, ".metadata.uid") != "" })
+	r.cluster.Kubectl("apiVersion: v1\nkind: Event\nmetadata: {name: held}\ntype: Warning\nmessage: Multi-Attach error\n"+
+		"involvedObject: {namespace: nightjar, uid: "+r.pod(job, ".metadata.uid")+"}", "create", "--filename=-")
+	r.expectFault(job, 0, "a claim that another node holds")
 }
 
 // testKueue has no Kueue: the test admits the Job and takes that back, as Kueue does.

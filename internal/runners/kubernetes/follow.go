@@ -188,15 +188,24 @@ var hopeless = []string{
 
 // judgeStart gives up a pod whose next container does not start.
 func (f *follower) judgeStart(ctx context.Context, pod *resource) *tuner.Failure {
-	launching := false
+	launching, begun := false, false
 	for _, c := range pod.containers() {
 		if w := c.State.Waiting; w != nil && slices.Contains(hopeless, w.Reason) {
 			return fault("container %s of pod %s cannot start (%s: %s)", c.Name, pod.Metadata.Name, w.Reason, w.Message)
 		}
 		launching = launching || c.State.Running != nil && strings.HasPrefix(c.Name, launchPrefix)
+		begun = begun || c.State.Running != nil || c.State.Terminated != nil
 	}
-	if limit := f.spec.Timeouts.Start; !launching && f.now.Sub(pod.lastChange()) > limit {
-		said := cmp.Or(f.lastWarning(ctx, pod.Metadata.UID).Message, "it gave no warning")
+	limit, waited := f.spec.Timeouts.Start, f.now.Sub(pod.lastChange())
+	if launching || waited <= limit/10 { // a claim takes some minutes to leave the node of an earlier job
+		return nil
+	}
+	said := cmp.Or(f.lastWarning(ctx, pod.Metadata.UID).Message, "it gave no warning")
+	switch {
+	case !begun && strings.Contains(said, "Multi-Attach"):
+		return fault("pod %s needs a claim that another node holds (%s); free GPUs on that node, or run jobs in a "+
+			"namespace with a claim of their own", pod.Metadata.Name, said)
+	case waited > limit:
 		return fault("pod %s started no launch within %s (runner.timeouts.start): %s", pod.Metadata.Name, limit, said)
 	}
 	return nil

@@ -47,12 +47,18 @@ workloads:
 func (r rig) site(t *testing.T) *site {
 	s := &site{rig: r, t: t}
 	s.repo = testenv.Repo(t, map[string]string{"serve.sh": r.Expand(gated), "recipes/toy.yaml": r.Expand(toyRecipe) + "image: " + r.llamaImage + "\n"})
+	s.configure()
+	return s
+}
+
+func (s *site) configure() {
+	registry, _, _ := strings.Cut(s.llamaImage, "/")
 	// On a shared CPU only an effect of twofold or more shows.
-	r.Write("nightjar.yaml", "repo: "+s.repo+`
+	s.Write("nightjar.yaml", "repo: "+s.repo+`
 verdict: {min_gain: 25%, max_loss: 30%, max_point_loss: 90%, max_tpot_loss: 5000%, max_ttft_loss: 5000%}
 runner: {kind: kubernetes, kubernetes: {image: "`+ownImage+`", namespace: nightjar}}
+images: {mirrors: {docker.io: "`+registry+`"}}
 `)
-	return s
 }
 
 func (s *site) command(args ...string) *exec.Cmd {

@@ -76,20 +76,24 @@ func buildPod(cfg policies.Runner, job tuner.Job, sides []*side) (spec object, g
 	return spec, b.gpus, nil
 }
 
-// addTool adds a short step of Nightjar's own. It has the server's security context, CPU and
-// memory, so that the pod keeps its class of service and passes what the server passes.
 func (b *podBuilder) addTool(name string, from object, command ...string) {
+	b.containers = append(b.containers, b.first.tool(name, from, command...))
+}
+
+// tool returns a short step of Nightjar's own. It has the server's security context, CPU and
+// memory, so that the pod keeps its class of service and passes what the server passes.
+func (s *side) tool(name string, from object, command ...string) object {
 	resources := object{}
 	for _, kind := range []string{"requests", "limits"} {
-		amounts := maps.Clone(child(b.first.server, "resources", kind))
+		amounts := maps.Clone(child(s.server, "resources", kind))
 		maps.DeleteFunc(amounts, func(name string, _ any) bool { return name != "cpu" && name != "memory" })
 		resources[kind] = amounts
 	}
-	b.containers = append(b.containers, object{
+	return object{
 		"name": name, "image": from["image"], "imagePullPolicy": from["imagePullPolicy"], "command": command,
-		"resources": resources, "securityContext": b.first.server["securityContext"],
+		"resources": resources, "securityContext": s.server["securityContext"],
 		"volumeMounts": []object{{"name": workPath[1:], "mountPath": workPath}},
-	})
+	}
 }
 
 func isSidecar(c object) bool { return text(c, "restartPolicy") == "Always" }

@@ -2,8 +2,10 @@ package kubernetes
 
 import (
 	"encoding/json"
+	"maps"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"go.yaml.in/yaml/v3"
 
@@ -114,5 +116,83 @@ func TestALongKeyStillNamesOneJob(t *testing.T) {
 	long := tuner.JobKey(strings.Repeat("a", 199))
 	if a, b := jobName(long+"1"), jobName(long+"2"); a == b || len(a) > 63 {
 		t.Errorf("%s and %s", a, b)
+	}
+}
+
+func TestNoVolumeThatOutlivesThePodCanBeWritten(t *testing.T) {
+	const spec = `
+containers:
+  - name: vllm
+    volumeMounts:
+      - {name: claim, mountPath: /claim, subPath: qwen}
+      - {name: host, mountPath: /host}
+      - {name: share, mountPath: /share, readOnly: true}
+      - {name: file, mountPath: /m.gguf}
+      - {name: devices, mountPath: /dev/kfd}
+      - {name: allowed, mountPath: /allowed}
+volumes:
+  - {name: claim, persistentVolumeClaim: {claimName: c}}
+  - {name: host, hostPath: {path: /mnt/qwen2.5}}
+  - {name: share, nfs: {server: s, path: /}}
+  - {name: file, hostPath: {path: /mnt/m.gguf}}
+  - {name: devices, hostPath: {path: /dev/kfd}}
+  - {name: allowed, persistentVolumeClaim: {claimName: a}}
+`
+	control, candidate := sideOf(t, spec, "1"), sideOf(t, spec, "1")
+	control.protect([]string{"allowed"})
+	candidate.protect([]string{"allowed"})
+	pod, _, err := round(control, candidate)
+	if err != nil {
+		t.Fatal(err)
+	}
+	written := map[string]bool{} // by name, whether it is scratch space
+	for _, c := range append(children(pod, "initContainers"), children(pod, "containers")...) {
+		for _, mount := range children(c, "volumeMounts") {
+			if name := text(mount, "name"); mount["readOnly"] != true {
+				written[name] = named(children(pod, "volumes"), name)["emptyDir"] != nil
+			}
+		}
+	}
+	want := map[string]bool{"nightjar-work": true, "claim": true, "claim-arm-2": true, "host": true, "host-arm-2": true,
+		"devices": false, "allowed": false}
+	if !maps.Equal(written, want) {
+		t.Errorf("it may write to %v", written)
+	}
+	data, _ := json.Marshal(pod)
+	for _, part := range []string{`{"claimName":"c","readOnly":true}`, "--within=qwen"} {
+		if !strings.Contains(string(data), part) {
+			t.Errorf("the pod lacks %s:\n%s", part, data)
+		}
+	}
+}
+
+func TestAStatefulSetsPodIsWholeAndNearItsClaim(t *testing.T) {
+	tree := fstest.MapFS{
+		"recipes/r.yaml": {Data: []byte("source: {file: k.yaml}\nworkloads: [{isl: 8, osl: 4, concurrency: [1]}]\n")},
+		"k.yaml": {Data: []byte(`kind: StatefulSet
+metadata: {name: llm}
+spec:
+  selector: {matchLabels: {app: llm}}
+  volumeClaimTemplates: [{metadata: {name: own}, spec: {storageClassName: fast}}]
+  template:
+    spec:
+      containers:
+        - {name: s, image: vllm/vllm-openai, args: [a/b, --x=$(X)], envFrom: [{configMapRef: {name: elsewhere}}]}
+      volumes: [{name: models, persistentVolumeClaim: {claimName: models}}]
+`)},
+	}
+	r := New(policies.Default(), "", nil)
+	s, err := r.readSide(tree, tuner.Job{Recipe: tuner.Recipe{Key: "r"}}, tuner.Launch{Arm: tuner.Control})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := s.learn(s.recipe.Points, r.cfg); err != nil {
+		t.Errorf("a variable that only the pod has: %v", err)
+	}
+	data, _ := json.Marshal([]any{s.spec, s.volumes})
+	for _, part := range []string{`"volumeClaimTemplate":{"spec":{"storageClassName":"fast"}}`, `"matchLabels":{"app":"llm"}`} {
+		if !strings.Contains(string(data), part) {
+			t.Errorf("the pod lacks %s:\n%s", part, data)
+		}
 	}
 }

@@ -53,6 +53,9 @@ func (r *Runner) readSide(tree fs.FS, job tuner.Job, l tuner.Launch) (*side, err
 		return nil, err
 	}
 	s.server["image"] = cmp.Or(recipe.Image, text(s.server, "image"), r.cfg.Runner.Kubernetes.Image)
+	if s.deployed {
+		s.protect(r.cfg.Runner.Kubernetes.Writable)
+	}
 	recipe.Pod, recipe.Mounts = nil, nil // the worker has no use for them
 	s.recipe = jobdir.Recipe{Recipe: recipe, Setups: map[tuner.PointID]native.Setup{}}
 	return s, nil
@@ -75,7 +78,7 @@ func (s *side) learn(points []tuner.Point, cfg policies.Config) error {
 func (s *side) getenv(cfg policies.Config) func(string) string {
 	kept, _ := secrets.Withhold(os.Environ(), cfg.SecretVariables())
 	return func(name string) string {
-		if named(children(s.server, "env"), name) != nil {
+		if named(children(s.server, "env"), name) != nil || s.deployed && len(children(s.server, "envFrom")) > 0 {
 			return inpod.Later(name)
 		}
 		if !s.deployed && slices.Contains(kept, name+"="+os.Getenv(name)) {
@@ -154,6 +157,9 @@ func (s *side) cut(pod native.Pod, job string) error {
 	s.server["env"] = slices.DeleteFunc(children(s.server, "env"), func(v object) bool {
 		return runnersVariable.MatchString(text(v, "name"))
 	})
+	if len(pod.Near) > 0 {
+		s.preferNodeOf(pod.Near)
+	}
 	s.annotations = maps.Clone(pod.Annotations)
 	maps.DeleteFunc(s.annotations, func(key, _ string) bool { return strings.HasPrefix(key, "prometheus.io/") })
 	return nil

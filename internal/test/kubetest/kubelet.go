@@ -80,3 +80,20 @@ func (c *Cluster) AddNodes(images Images, nodes ...Node) {
 }
 
 func (c *Cluster) podDir(name string) string { return filepath.Join(c.dir, "pods", name) }
+
+func (c *Cluster) claimDir(name string) string { return filepath.Join(c.dir, "claims", name) }
+
+// AddClaim makes a bound claim, and returns the folder of its files. No mount of it is read-only.
+func (c *Cluster) AddClaim(name string) string {
+	size, modes := object{"storage": "1Gi"}, []string{"ReadWriteOnce"}
+	c.must(c.call(http.MethodPost, "/api/v1/persistentvolumes", object{
+		"metadata": object{"name": name},
+		"spec":     object{"capacity": size, "accessModes": modes, "hostPath": object{"path": c.claimDir(name)}},
+	}, nil))
+	c.must(c.call(http.MethodPost, "/api/v1/namespaces/"+Namespace+"/persistentvolumeclaims", object{
+		"metadata": object{"name": name, "annotations": object{"pv.kubernetes.io/bind-completed": "yes"}},
+		"spec":     object{"volumeName": name, "accessModes": modes, "resources": object{"requests": size}},
+	}, nil))
+	c.must(os.MkdirAll(c.claimDir(name), 0o700))
+	return c.claimDir(name)
+}

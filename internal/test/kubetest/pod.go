@@ -39,6 +39,7 @@ type container struct {
 type volume struct {
 	Name      string
 	HostPath  *struct{ Path string }
+	Claim     *struct{ ClaimName string } `json:"persistentVolumeClaim"`
 	ConfigMap *reference
 	Projected struct{ Sources []struct{ Secret *reference } }
 }
@@ -146,6 +147,8 @@ func (p *podRun) mount() (err error) {
 		dir := filepath.Join(p.podDir(p.Metadata.Name), "volumes", v.Name)
 		if v.HostPath != nil {
 			dir = v.HostPath.Path
+		} else if v.Claim != nil {
+			dir = p.claimDir(v.Claim.ClaimName)
 		}
 		p.folders[v.Name] = dir
 		err = errors.Join(err, os.MkdirAll(dir, 0o700))

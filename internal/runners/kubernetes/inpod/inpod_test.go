@@ -90,3 +90,31 @@ func TestAnOlderImageRefusesANewerJob(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAShadowReadsLikeItsOriginalAndTakesTheWrites(t *testing.T) {
+	original, folder := t.TempDir(), t.TempDir()
+	weights := strings.Repeat("w", maxCopy+1)
+	for name, text := range map[string]string{"hub/blobs/1": weights, "hub/.locks/1.lock": "", "other/x": ""} {
+		must(t, os.MkdirAll(filepath.Dir(filepath.Join(original, name)), 0o700))
+		must(t, os.WriteFile(filepath.Join(original, name), []byte(text), 0o600))
+	}
+	must(t, os.Symlink("blobs/1", filepath.Join(original, "hub/model")))
+	for range 2 {
+		must(t, Shadow(original, folder, []string{"hub", "absent"}))
+	}
+	if data, _ := os.ReadFile(filepath.Join(folder, "hub/model")); string(data) != weights {
+		t.Errorf("the model has %d bytes", len(data))
+	}
+	if _, err := os.Readlink(filepath.Join(folder, "hub/blobs/1")); err != nil {
+		t.Errorf("the weights were copied: %v", err)
+	}
+	if _, err := os.Stat(filepath.Join(folder, "other")); err == nil {
+		t.Error("it shadows what no container mounts")
+	}
+	must(t, os.WriteFile(filepath.Join(folder, "hub/.locks/1.lock"), []byte("held"), 0o600))
+	must(t, os.RemoveAll(filepath.Join(folder, "hub/blobs")))
+	lock, _ := os.ReadFile(filepath.Join(original, "hub/.locks/1.lock"))
+	if _, err := os.Stat(filepath.Join(original, "hub/model")); err != nil || len(lock) > 0 {
+		t.Errorf("the original has changed: %v, %q", err, lock)
+	}
+}
