@@ -40,9 +40,12 @@ type call struct {
 
 var wholeArray = regexp.MustCompile(`^"?\$\$?\{(\w+)\[@\]\}"?$`)
 
+// undoubled lets a shell's parser see the expansions in which Compose and Kubernetes double the dollar, and moves no word.
+var undoubled = strings.NewReplacer("$$(", "_$(", "$${", "_${")
+
 // calls returns the simple commands of a script. An array stands for the elements that it is sure to have.
 func calls(text string) ([]call, error) {
-	script, err := ParseShell(text)
+	script, err := ParseShell(undoubled.Replace(text))
 	if err != nil {
 		return nil, err
 	}

@@ -67,6 +67,15 @@ type Start struct {
 
 var numberedArgument = regexp.MustCompile(`(?m)^[^#\n']*(serve|model|path)\S* +"?\$\{?[1-9]`)
 
+var argumentAssignment = regexp.MustCompile(`(?m)^(?:export +)?(\w+)="?\$\{?[1-9]`)
+
+// assignsArgument reports whether a script, outside its functions and loops, keeps an argument
+// for something other than where to listen.
+func assignsArgument(script string) bool {
+	return slices.ContainsFunc(argumentAssignment.FindAllStringSubmatch(script, -1),
+		func(m []string) bool { return !IsListenerFlag(m[1]) })
+}
+
 // Start reads a command that is a list.
 func (c Command) Start() Start {
 	l, _ := c.parse() // List reports the error
@@ -85,7 +94,7 @@ func (c Command) Start() Start {
 	return Start{
 		Words:  slices.Concat(c.expand(items[:i]), []string{script, name}, c.expand(arguments)),
 		Script: items[i].node.Path(), Calls: calls,
-		Numbered: given && numberedArgument.MatchString(script),
+		Numbered: given && numberedArgument.MatchString(script) || assignsArgument(script),
 	}
 }
 

@@ -81,6 +81,9 @@ func (e *editor) sources() (files, templates []file) {
 	if c := e.server.Config; c != nil && c.File().Name() != d.renderedName() {
 		names = append(names, c.File().Name())
 	}
+	if script := e.server.script.file; script != "" {
+		names = append(names, script)
+	}
 	for _, name := range names {
 		f := file{name: name}
 		f.data, _ = fs.ReadFile(d.tree, name) // it has been read before
@@ -94,7 +97,7 @@ func (e *editor) sources() (files, templates []file) {
 			continue
 		case isYAML(name):
 			f.open = openYAML
-		case d.Tool == render.Shell:
+		case d.Tool == render.Shell || e.server.script.is(string(f.data)):
 			f.open = openScript
 		}
 		files = append(files, f)
@@ -106,7 +109,7 @@ func (e *editor) sources() (files, templates []file) {
 func (e *editor) serverIn(f file) deploy.Server {
 	s := e.server.Server
 	switch d := e.server.deployment; {
-	case d.Tool == render.Shell:
+	case d.Tool == render.Shell || e.server.script.is(string(f.data)):
 		s.Dialect = deploy.Plain
 	case d.Tool == render.Compose && f.open != nil:
 		for _, name := range d.Inputs {
@@ -213,6 +216,17 @@ func (s search) isConfig(n *yamlfile.Node) bool {
 	return config != nil && n.Path() == "" && n.JSON() == config.JSON()
 }
 
+// isScript reports whether a node is the server's start script, as a ConfigMap holds it.
+func (s search) isScript(n *yamlfile.Node) bool {
+	return n.Key() != "" && s.editor.server.script.is(n.Text())
+}
+
+func (s search) script(n *yamlfile.Node) deploy.Command {
+	server := s.server
+	server.Dialect = deploy.Plain
+	return server.Script(n)
+}
+
 // names reports whether a key stands for the step's setting.
 func (s search) names(key string) bool {
 	if s.isVariable() {
@@ -228,8 +242,10 @@ func (s search) held(n *yamlfile.Node) []try {
 	place := s.server.Flags(n)
 	if s.isConfig(n) {
 		place = s.server.Config(n)
+	} else if s.isScript(n) {
+		place = s.script(n)
 	}
-	holdsFlags := s.isConfig(n) || n.Kind() > yamlfile.Null && flagsKey.MatchString(role(n)) ||
+	holdsFlags := s.isConfig(n) || s.isScript(n) || n.Kind() > yamlfile.Null && flagsKey.MatchString(role(n)) ||
 		strings.HasPrefix(n.Text(), "-") && n.Key() != ""
 	switch {
 	case s.kind == setImage:
@@ -373,6 +389,9 @@ func (s search) operations(n *yamlfile.Node) []try {
 func (s search) added(n *yamlfile.Node) []try {
 	if s.isConfig(n) && s.kind == setFlag {
 		return []try{func() error { return s.applyTo(s.server, s.server.Config(n)) }}
+	}
+	if s.isScript(n) && s.kind == setFlag {
+		return []try{func() error { return s.applyTo(s.server, s.script(n)) }}
 	}
 	if n.Key() == "" && n.Parent().Key() == "containers" || n.Key() == "mainContainer" ||
 		n.Path() == "spec.predictor.model" {

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -40,6 +41,7 @@ type Container struct {
 	entry, args  []string
 	env          []variable
 	workingDir   string
+	script       mountedFile
 	model        string           // where it is stated apart from the command
 	taken        []*yamlfile.Node // the values of ConfigMaps that it reads as settings
 }
@@ -79,8 +81,8 @@ func (c *Container) Deployment() *Deployment { return c.deployment }
 // Command returns its entry point and arguments.
 func (c *Container) Command() deploy.Command { return c.Server.Command(c.Doc.Get("args")) }
 
-// read works out what the container starts.
-func (c *Container) read() error {
+// spell makes the container's Doc.
+func (c *Container) spell() error {
 	text, err := json.Marshal(map[string]any{"image": c.Image, "args": slices.Concat(c.entry, c.args), "env": c.env})
 	if err != nil {
 		return err
@@ -90,6 +92,14 @@ func (c *Container) read() error {
 		return err
 	}
 	c.Doc = file.Root()
+	return nil
+}
+
+// read works out what the container starts.
+func (c *Container) read() error {
+	if err := cmp.Or(c.spell(), c.inlineScript()); err != nil {
+		return err
+	}
 	variables, _ := c.Server.Environment(c.Doc.Get("env")).List() // a recipe reports the error
 	c.Server = c.Server.With(variables)
 	c.Server = c.Command().WithLocals()
@@ -118,9 +128,14 @@ func (c *Container) read() error {
 	byVariable := slices.ContainsFunc(c.env,
 		func(v variable) bool { return strings.Contains(v.Name, "MODEL") || strings.Contains(v.Name, "HF_REPO") })
 	plausible := started != "" || namesModel || !ownEntry && (c.Server.Model != "" || len(flags) > 0 || byVariable)
-	c.IsServer = c.IsServer && c.Server.Engine != "" && (plausible || unreadable != nil)
+	isClient := started == "" && slices.ContainsFunc(positional, clientCommand.MatchString)
+	c.IsServer = c.IsServer && c.Server.Engine != "" && !isClient && (plausible || unreadable != nil)
 	return nil
 }
+
+// clientCommand matches a word by which an engine's image does something else with a model than serve it.
+var clientCommand = regexp.MustCompile(
+	`^(bench|run-batch|download|chat|complete|lm[-_]eval|guidellm|(\S*/)?(llama|trtllm)-(bench|cli|quantize|build))$`)
 
 // configFile returns the top of the file at a path in the container, or nil.
 func (c *Container) configFile(name string) *yamlfile.Node {

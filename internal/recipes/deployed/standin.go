@@ -115,7 +115,14 @@ var cacheFlags = strings.Fields(`block-size page-size kv-cache-dtype dtype quant
 // StandIn says why starting one server with these words and settings, and asking it for
 // text, would not measure what is deployed, and what would. It returns "" if it would.
 func StandIn(engine engines.Engine, launcher []string, s tuner.Settings) string {
-	value := func(name string) string { return flag(engine, s, name) }
+	value := func(name string) string {
+		given := s.Env["LLAMA_ARG_"+strings.ToUpper(name)]
+		if engine != engines.LlamaCpp || slices.Contains([]string{"0", "false", "off"}, strings.ToLower(given)) {
+			given = ""
+		}
+		return cmp.Or(flag(engine, s, name), given)
+	}
+	local := value("data-parallel-size-local")
 	pools := value("runner") == "pooling" || slices.Contains([]string{"embed", "embedding", "classify", "score",
 		"reward"}, cmp.Or(value("task"), value("convert")))
 	switch {
@@ -125,7 +132,8 @@ func StandIn(engine engines.Engine, launcher []string, s tuner.Settings) string 
 	case phaseOf(engine, s) != "":
 		return fmt.Sprintf("it is the %s half of a server that runs prefill and decode apart; %s", phaseOf(engine, s),
 			useScript)
-	case knobs.FootprintOf(engine, s, 1, engines.Builtin()).Nodes > 1:
+	case knobs.FootprintOf(engine, s, 1, engines.Builtin()).Nodes > 1, value("headless") != "",
+		local != "" && local != cmp.Or(value("data-parallel-size"), local):
 		return "it runs on several nodes, and a launch has one; " + useScript
 	case slices.ContainsFunc(launcher, func(word string) bool { return strings.HasPrefix(word, "dynamo.") }):
 		return "it is a worker of Dynamo, which answers only through its front end; " + useScript
@@ -150,10 +158,23 @@ func (c *Container) StandIn() string {
 	case c.GPUs > 0 && needs.Stated && needs.GPUs > c.GPUs:
 		return fmt.Sprintf("its flags take %d GPUs and its container has %d, so it needs other nodes too; %s", needs.GPUs,
 			c.GPUs, useScript)
-	case s.Env["LMCACHE_REMOTE_URL"] != "":
+	case c.sharesCache():
 		return "it shares a KV cache with other servers; " + useScript
 	}
 	return ""
+}
+
+var (
+	remoteURL       = regexp.MustCompile(`(?m)^[^#\n]*remote_url\W+\w+://`)
+	remoteConnector = regexp.MustCompile(`MooncakeStore|LMCacheMP`)
+)
+
+// sharesCache reports whether the server keeps its KV cache in a store that others fill and read.
+func (c *Container) sharesCache() bool {
+	s := c.settings()
+	transfer, store := flag(c.Server.Engine, s, "kv-transfer-config"), flag(c.Server.Engine, s, "hicache-storage-backend")
+	return s.Env["LMCACHE_REMOTE_URL"] != "" || store != "" && store != "file" || remoteConnector.MatchString(transfer) ||
+		remoteURL.MatchString(transfer+c.fileAt(s.Env["LMCACHE_CONFIG_FILE"]).text)
 }
 
 // Unlaunchable says why the rendering does not tell all of how the container starts, and what would. It

@@ -169,6 +169,34 @@ func TestAStartScriptIsASource(t *testing.T) {
 		edits(set("x", "1"), "start.sh", "80\n", "80 \\\n  --x 1\n"))
 }
 
+func TestAMountedScriptIsReadAndEdited(t *testing.T) {
+	const script = "#!/bin/sh\nN=$(echo 1)\nexec vllm serve \"$@\" -tp 2 --x 8 --port 80\n"
+	check := func(all files, holder string) {
+		t.Helper()
+		if got := started(t, all); got != "serve --port 1 --model a/b --x 64 -tp 2 --x 8" || read(t, all).Points[0].GPUs() != 2 {
+			t.Errorf("started %s", got)
+		}
+		checkEdits(t, all, edits(unset("tp"), holder, " -tp 2", "", recipeFile, "[4, 64]", "[2, 32]"))
+		if after, err := edited(all, set("x", "9")); err != nil || !strings.HasSuffix(started(t, after), "--x 9") {
+			t.Errorf("%v:\n%s", err, after[holder])
+		}
+	}
+	check(rendered("file: c.yaml", "start.sh", script, "c.yaml", service("image: "+image+
+		"\nentrypoint: [sh, /start.sh]\ncommand: --model a/b --x 64\nvolumes: ['./start.sh:/start.sh']")), "start.sh")
+	check(rendered("file: k.yaml", "k.yaml", pod("llm", "image: "+image+"\ncommand: [/s/start.sh]\n"+
+		"args: [--model, a/b, --x, '64']\nvolumeMounts: [{name: s, mountPath: /s}]")+
+		"      volumes: [{name: s, configMap: {name: s}}]\n---\nkind: ConfigMap\nmetadata: {name: s}\ndata:\n  start.sh: |\n"+
+		"    "+strings.ReplaceAll(strings.TrimSpace(script), "\n", "\n    ")+"\n"), "k.yaml")
+}
+
+func TestTheItemsOfAListAreObjects(t *testing.T) {
+	item := func(name string) string {
+		return "- " + strings.ReplaceAll(pod(name, "image: "+image+"\nargs: [a/"+name+"]"), "\n", "\n  ") + "\n"
+	}
+	all := rendered("file: k.yaml, workload: Deployment/c", "k.yaml", "kind: List\nitems:\n"+item("b")+item("c"))
+	checkEdits(t, all, edits(set("x", "true"), "k.yaml", "[a/c]", "[a/c, --x]"))
+}
+
 func TestAnEditThatReachesAnotherServerIsRefused(t *testing.T) {
 	all := rendered("file: c.yaml, workload: llm", "c.yaml", service("image: "+image+"\ncommand: &c [a/b, --x, '1']")+"  twin: {image: '"+image+"', command: *c}\n")
 	checkRefused(t, all, set("x", "2"), "would also change --x of twin")
@@ -247,6 +275,12 @@ func TestAStandInIsNotRunnable(t *testing.T) {
 		"the prefill half":  deployed(`args: [a/b, --kv-transfer-config, '{"kv_role": "kv_producer"}']`),
 		"worker of Dynamo":  deployed("command: [python3, -m, dynamo.vllm, --model, a/b]"),
 		"shares a KV cache": deployed("args: [a/b]\nenv: [{name: LMCACHE_REMOTE_URL, value: 'lm://cache'}]"),
+		"KV cache with": rendered("file: c.yaml", "l.yaml", "remote_url: 'lm://cache'", "c.yaml", service("image: "+image+
+			"\ncommand: [a/b]\nenvironment: {LMCACHE_CONFIG_FILE: /l.yaml}\nvolumes: ['./l.yaml:/l.yaml']")),
+		"other servers":   deployed("command: [sglang, serve, --model-path, a/b, --hicache-storage-backend, mooncake]"),
+		"launch has one":  deployed("args: [a/b, -dp, '4', --data-parallel-size-local, '2']"),
+		"asks for text":   deployed("command: [llama-server, -m, m.gguf]\nenv: [{name: LLAMA_ARG_EMBEDDINGS, value: '1'}]"),
+		"by their places": deployed("command: [sh, -c, 'N=${1:-2}; vllm serve a/b --x $N']"),
 		"makes up the pod": rendered("file: k.yaml", "k.yaml",
 			"kind: InferenceService\nmetadata: {name: llm}\nspec: {predictor: {model: {runtime: vllm, storageUri: 'hf://a/b'}}}\n"),
 	} {

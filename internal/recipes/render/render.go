@@ -250,10 +250,25 @@ func (in *inputs) manifests(s Source) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		documents = append(documents, text)
+		if !slices.ContainsFunc(file.Docs(), isList) {
+			documents = append(documents, text)
+			continue
+		}
+		for _, doc := range file.Docs() {
+			objects := []*yamlfile.Node{doc}
+			if isList(doc) {
+				objects = doc.Get("items").Items()
+			}
+			for _, object := range objects {
+				documents = append(documents, []byte(object.JSON()))
+			}
+		}
 	}
 	return bytes.Join(documents, []byte("\n---\n")), nil
 }
+
+// isList reports whether a document only holds objects, as the output of kubectl get does.
+func isList(doc *yamlfile.Node) bool { return doc.Get("kind").Text() == "List" }
 
 // script renders a start script as the one service of a Compose project, without an image.
 func (in *inputs) script(s Source) ([]byte, error) {

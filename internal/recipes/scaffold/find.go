@@ -29,7 +29,8 @@ const (
 var looksLikeServer = regexp.MustCompile(`(?im)^[^#\n]*((image|repository|newName)"?:.*` +
 	`(vllm|sglang|llama.?cpp|tensorrt-llm|llm-d)|` +
 	`\b(vllm|sglang)\W+serve\b|vllm\.entrypoints|sglang\.launch_server|` +
-	`trtllm-serve|llama-server\s+-|dynamo\.(vllm|sglang|trtllm)|` +
+	`trtllm-serve|llama-server[\s,"']+-|(command|entrypoint)"?:.*llama-server|` +
+	`dynamo\.(vllm|sglang|trtllm)|` +
 	`kind: *(LLMInferenceService|VLLMRuntime|DynamoGraphDeployment)\b|ray\.serve\.llm|` +
 	`runtime:.*(huggingface|vllm)|modelFormat:\s*\{?name: *(huggingface|vllm)|` +
 	`\b(modelURL|modelArtifacts|engine_kwargs):|resourceProfile:)`)
@@ -68,9 +69,16 @@ func fromDeployments(tree fs.FS) (drafts []draft, notes []string) {
 	for _, d := range s.drafts {
 		taken[d.key]++
 	}
-	for i, d := range s.drafts {
+	named := slices.Clone(s.drafts)
+	for i, d := range named {
 		if taken[d.key] > 1 {
-			s.drafts[i].key = key(string(d.key) + "-" + d.place)
+			place := path.Base(d.place)
+			if slices.ContainsFunc(named, func(o draft) bool {
+				return o.key == d.key && o.place != d.place && path.Base(o.place) == place
+			}) {
+				place = path.Base(path.Dir(d.place)) + "-" + place
+			}
+			s.drafts[i].key = key(string(d.key) + "-" + place)
 		}
 	}
 	clear(taken)
@@ -159,6 +167,9 @@ func (s *survey) add(source render.Source) bool {
 	}
 	if len(servers) > 0 {
 		s.settle(d.Inputs...)
+		for _, c := range servers {
+			s.settle(c.ScriptFile())
+		}
 	} else if source.Tool == render.Helm || source.Tool == render.Kustomize {
 		s.reasons[source.Name()] = source.Name() + ": " + noServer(d.Text)
 	}

@@ -76,7 +76,7 @@ func draftOf(c *deployed.Container, oneOfSeveral bool) draft {
 	if place = strings.TrimSuffix(place, path.Ext(place)); usualProject.MatchString(path.Base(place) + ".yaml") {
 		place = path.Dir(place)
 	}
-	place = path.Base(place) + "-" + which
+	place += "-" + which
 	return draft{
 		key: key(model, c.Workload, string(c.Server.Engine)), place: place, notes: notes,
 		text: yamlfile.Map(yamlfile.Pair{Key: "source", Value: yamlfile.Map(source...)}).Document() + workloads,

@@ -122,6 +122,7 @@ func TestWhatIsNoServerIsPassedOver(t *testing.T) {
 		"server.yaml":  "services:\n  llm:\n    " + image + "\n    command: --model a/b\n    env_file: x.env\n",
 		"idle.yaml":    "services:\n  llm:\n    " + image + "\n    entrypoint: tail -f /dev/null\n",
 		"join.yaml":    "kind: Pod\ncontainers:\n- " + image + "\n  command: [sh, -c, bash join.sh worker --ray_address=head]\n",
+		"bench.yaml":   "kind: Job\ncontainers:\n- " + image + "\n  command: [vllm, bench, serve, --model, a/a]\n",
 		"values.yaml":  "models: [{repository: vllm/vllm-openai, modelURL: a/b}]\n",
 		"ray.yaml":     "kind: RayService\nspec: {serveConfigV2: 'import_path: ray.serve.llm:build_openai_app'}\n",
 		"llm.service":  "[Service]\nExecStart=/usr/bin/vllm serve a/b\n",
@@ -130,7 +131,7 @@ func TestWhatIsNoServerIsPassedOver(t *testing.T) {
 	}, "")
 	notes := strings.Join(result.Notes, "\n")
 	for _, want := range []string{
-		"does not hold the file x.env", "over idle.yaml: nothing", "over join.yaml: nothing", "over build.yaml: nothing",
+		"does not hold the file x.env", "over idle.yaml: nothing", "over bench.yaml: nothing", "over join.yaml: nothing", "over build.yaml: nothing",
 		"over invalid.yaml:2: this is not valid YAML", "over values.yaml: it is no Compose file", "over ray.yaml: Ray", "over llm.service",
 	} {
 		if !strings.HasPrefix(got, "b G ") || !strings.Contains(notes, want) {
@@ -159,6 +160,9 @@ func TestEachDeploymentGetsOneRecipe(t *testing.T) {
 		"compose.override.yaml":   "services: {llm: {command: overridden}}",
 		"compose.large.yaml":      "services: {llm: {command: large}}",
 		"plain.yaml":              pod("plain"),
+		"eu/p.yaml":               pod("twin"),
+		"us/p.yaml":               pod("twin"),
+		"own.yaml":                "kind: Pod\ncontainers:\n- image: ours\n  command: [llama-server]\n  args: [-m, own]\n",
 	} {
 		tree[name] = &fstest.MapFile{Data: []byte(text)}
 	}
@@ -167,7 +171,7 @@ func TestEachDeploymentGetsOneRecipe(t *testing.T) {
 	for _, d := range drafts {
 		keys = append(keys, string(d.key))
 	}
-	if got := strings.Join(keys, " "); got != "overlaid-dev overlaid-prod east large overridden plain" || notes != nil {
+	if got := strings.Join(keys, " "); got != "overlaid-dev overlaid-prod east large overridden twin-eu-p own plain twin-us-p" || notes != nil {
 		t.Errorf("recipes %s, notes %q", got, notes)
 	}
 }
