@@ -97,8 +97,24 @@ func movesIn(t *testing.T, clone string) (moves []move, firstUsed map[string]tim
 
 const since = "2026-07-01"
 
+// plainToolkit returns the CUDA of a tag that names none. vLLM's are for 13.0 from v0.20.0, nightlies too
+// (github.com/vllm-project/vllm/issues/42738), and SGLang's from v0.5.11 (its release notes, as quoted in
+// github.com/gpustack/gpustack/issues/5285). A build for one model may be for any.
+func plainToolkit(ref reference, built time.Time) string {
+	t := parseTag(ref.Tag)
+	first := map[string]numbers{"vllm/vllm-openai": {0, 20}, "lmsysorg/sglang": {0, 5, 11}}[ref.repository.RepositoryStr()]
+	switch {
+	case first == nil || t.line.toolkit != "" || t.forModel:
+	case t.release() && t.version.release.compare(first) < 0:
+		return "12.9"
+	case t.release(), t.nightly() && built.Format(time.DateOnly) >= "2026-05-15": // both had changed by then
+		return "13.0"
+	}
+	return ""
+}
+
 // TestRecentHistory offers each of InferenceX's recent changes from a registry. That is simulated: an image was
-// built on its tag's date, or else on the day of its first use, and vLLM's and SGLang's plain tags are for CUDA 13.
+// built on its tag's date, or else on the day of its first use.
 func TestRecentHistory(t *testing.T) {
 	clone := os.Getenv("NIGHTJAR_INFERENCEX")
 	if clone == "" {
@@ -121,8 +137,8 @@ func TestRecentHistory(t *testing.T) {
 			if tag.line.dated {
 				config.Created.Time = tag.date
 			}
-			if tag.line.toolkit == "" && tag.release() && !strings.Contains(ref.Repository, "rocm") {
-				config.Config.Env = []string{"CUDA_VERSION=13.0.1"}
+			if version := plainToolkit(ref, config.Created.Time); version != "" {
+				config.Config.Env = []string{"CUDA_VERSION=" + version}
 			}
 			registrytest.PushConfig(t, repo+ref.Tag, config)
 		}

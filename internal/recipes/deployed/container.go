@@ -37,6 +37,7 @@ type Container struct {
 
 	deployment   *Deployment
 	object, node *yamlfile.Node
+	resources    *yamlfile.Node
 	pod          *yamlfile.Node // its spec; nil where a controller makes it up
 	entry, args  []string
 	env          []variable

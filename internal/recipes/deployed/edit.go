@@ -50,7 +50,10 @@ type editor struct {
 func (c *Container) Edit(r Request) (map[string][]byte, error) {
 	e := &editor{Request: r, tree: c.deployment.tree, files: map[string][]byte{}, server: c,
 		now: c.deployment.facts(r.Mean), follow: facts{}}
-	resizings := e.resizings()
+	resizings, err := e.resizings()
+	if err != nil {
+		return nil, err
+	}
 	for _, r := range resizings {
 		maps.Copy(e.follow, r.facts)
 	}
@@ -93,7 +96,8 @@ func (e *editor) take(s step) error {
 // shares reports whether a container must have a flag or a variable as the server does.
 func (e *editor) shares(o *Container, s step) bool {
 	c := e.server
-	return o.isRankOf(c) || o.isRoleOf(c) && slices.Contains(cacheFlags, c.Server.Canonical(s.name))
+	return o.isRankOf(c) || s.isVariable() && o.worksFor(c) ||
+		o.isRoleOf(c) && slices.Contains(cacheFlags, c.Server.Canonical(s.name))
 }
 
 // imageFor returns the image that another container must move to with this one's, or "".

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"nightjar/internal/imageref"
@@ -56,7 +57,20 @@ func (e *editor) patchOverlay(s step) ([]byte, error) {
 			return nil, err
 		}
 	}
-	return file.Bytes(), nil
+	return quotedPatch.ReplaceAllFunc(file.Bytes(), asBlock), nil
+}
+
+var quotedPatch = regexp.MustCompile(`(?m)^( +)patch: ("- \{op: .*")(\r?)$`)
+
+// asBlock spells a patch in lines, as a reviewer is used to.
+func asBlock(line []byte) []byte {
+	m := quotedPatch.FindStringSubmatch(string(line))
+	text, err := strconv.Unquote(m[2])
+	if err != nil {
+		return line
+	}
+	text = m[1] + "patch: |\n" + indented(strings.TrimSuffix(text, "\n"), m[1]+"  ")
+	return []byte(strings.ReplaceAll(text, "\n", m[3]+"\n") + m[3])
 }
 
 func textMap(texts ...string) yamlfile.Value {

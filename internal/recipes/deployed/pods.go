@@ -96,6 +96,7 @@ func (c *Container) complete() {
 			return doc.Get("spec", "predictor", "model", "runtime").Text() == c.object.Get("metadata", "name").Text()
 		})
 	}
+	c.resources = resources
 	for _, entry := range append(resources.Get("requests").Entries(), resources.Get("limits").Entries()...) {
 		if count, err := strconv.Atoi(entry.Text()); err == nil && gpuResource.MatchString(entry.Key()) {
 			c.GPUs = count

@@ -1,12 +1,14 @@
 package deployed
 
 import (
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"nightjar/internal/input"
 	"nightjar/internal/recipes/render"
 	"nightjar/internal/yamlfile"
 	"nightjar/policies/engines"
@@ -19,8 +21,10 @@ import (
 const replicasPath = "spec.replicas"
 
 var (
-	gpuKey     = regexp.MustCompile(`(?i)(gpus?|gpu_?count|(devices|gpus)\[\d+\]\.count)\W*$`)
-	replicaKey = regexp.MustCompile(`(?i)replica`)
+	gpuKey = regexp.MustCompile(`(?i)(gpus?|gpu_?count|(devices|gpus)\[\d+\]\.count)\W*$`)
+	// otherDevices matches the resources of a container that claims its devices, or has others than whole GPUs.
+	otherDevices = regexp.MustCompile(`"claims": ?\[\{|"[\w.]+/(mig-|gaudi|tpu|neuron)|"gpu\.intel\.com/`)
+	replicaKey   = regexp.MustCompile(`(?i)replica`)
 )
 
 // Replicas returns how many copies of the server its workload runs, where more copies with fewer GPUs each could
@@ -70,7 +74,7 @@ type resizing struct {
 
 // resizings has the GPUs that a container asks for follow its flags, where they agree now. The workload
 // then gets the fewest replicas that leave it no fewer GPUs in all.
-func (e *editor) resizings() []resizing {
+func (e *editor) resizings() ([]resizing, error) {
 	c := e.server
 	after := tuner.Settings{Args: map[string]string{}, Env: c.settings().Env}
 	for name, value := range e.Mean(c.settings(), e.Change) {
@@ -79,22 +83,27 @@ func (e *editor) resizings() []resizing {
 		}
 	}
 	needs := knobs.FootprintOf(c.Server.Engine, after, c.GPUs, engines.Builtin()).GPUs
+	if has := c.footprint().GPUs; c.GPUs == 0 && needs != has && needs > 0 && otherDevices.MatchString(c.resources.JSON()) {
+		return nil, &input.Error{File: c.deployment.Name(), Remedy: "change both by hand, and judge that with nightjar check",
+			Problem: fmt.Sprintf("the devices of %s would go from %d to %d, and it asks for them in a way that Nightjar "+
+				"cannot edit", c, has, needs)}
+	}
 	if c.GPUs != c.footprint().GPUs || needs == c.GPUs || needs < 1 {
-		return nil
+		return nil, nil
 	}
 	gpus := resizing{step{kind: setGPUs, old: strconv.Itoa(c.GPUs), value: strconv.Itoa(needs)}, facts{}}
 	for f, value := range e.now {
-		own := strings.HasPrefix(f.name, c.node.Path()+".") && (f.of == c.Workload || c.deployment.isProject())
+		own := strings.HasPrefix(f.name, c.resources.Path()+".") && (f.of == c.Workload || c.deployment.isProject())
 		if own && value == gpus.old && gpuKey.MatchString(f.name) {
 			gpus.facts[f] = gpus.value
 		}
 	}
 	had := c.Replicas()
 	if had == 0 {
-		return []resizing{gpus}
+		return []resizing{gpus}, nil
 	}
 	replicas := step{kind: setReplicas, old: strconv.Itoa(had), value: strconv.Itoa((had*c.GPUs + needs - 1) / needs)}
-	return []resizing{gpus, {replicas, facts{{c.Workload, replicasPath}: replicas.value}}}
+	return []resizing{gpus, {replicas, facts{{c.Workload, replicasPath}: replicas.value}}}, nil
 }
 
 func (e *editor) resize(r resizing) error {

@@ -2,7 +2,9 @@ package deployed
 
 import (
 	"io/fs"
+	"maps"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -15,7 +17,7 @@ func (d *Deployment) addServices(project *yamlfile.Node) {
 	for _, n := range project.Get("services").Entries() {
 		c := &Container{
 			Workload: n.Key(), IsServer: true, Server: deploy.Server{Dialect: deploy.Compose}, Image: n.Get("image").Text(),
-			deployment: d, object: n, node: n, workingDir: n.Get("working_dir").Text(),
+			deployment: d, object: n, node: n, resources: n, workingDir: n.Get("working_dir").Text(),
 			entry: itemTexts(n.Get("entrypoint")), args: itemTexts(n.Get("command")),
 		}
 		for _, entry := range n.Get("environment").Entries() {
@@ -34,6 +36,34 @@ func (d *Deployment) addServices(project *yamlfile.Node) {
 		c.countDevices()
 		d.Containers = append(d.Containers, c)
 	}
+}
+
+// DecidingVariables returns the .env of a Compose service if, without it, the service would start as another server.
+func (c *Container) DecidingVariables() string {
+	source := c.deployment.Source
+	name := path.Join(path.Dir(source.Name()), ".env")
+	if !slices.Contains(c.deployment.Inputs, name) {
+		return ""
+	}
+	source.EnvFiles = []string{}
+	without, err := Read(c.deployment.tree, source)
+	if err != nil {
+		return name
+	}
+	o, err := without.Pick(c.Workload, "")
+	if err != nil || o.Image != c.Image || o.Server.Model != c.Server.Model {
+		return name
+	}
+	differ := func(own, other map[string]string) bool {
+		return slices.ContainsFunc(slices.Collect(maps.Keys(own)), func(key string) bool {
+			return own[key] != other[key] && other[key] != fromOutside && !deploy.IsSecret(key, own[key]) &&
+				!deploy.IsListenerFlag(key)
+		})
+	}
+	if own, other := c.settings(), o.settings(); differ(own.Args, other.Args) || differ(own.Env, other.Env) {
+		return name
+	}
+	return ""
 }
 
 func (c *Container) addVolume(source, target string, readOnly bool) {

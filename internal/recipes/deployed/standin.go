@@ -96,6 +96,13 @@ func (c *Container) isRankOf(o *Container) bool {
 	return c.isLike(o) && c.footprint().Nodes > 1 && o.footprint().Nodes > 1 && c.meetingPlace() == o.meetingPlace()
 }
 
+// worksFor reports whether a container lends its node to a server in another pod of its
+// group, as a worker of Ray does. It has no flags of the server's, but runs its ranks.
+func (c *Container) worksFor(server *Container) bool {
+	return c.object == server.object && c.kind() == leaderWorkerSet && c.pod.Path() != server.pod.Path() &&
+		c.Image == server.Image && c.node.Parent().Key() == "containers"
+}
+
 // meetingPlace returns the port at which the ranks of a server find each other.
 func (c *Container) meetingPlace() string {
 	s := c.settings()

@@ -245,6 +245,9 @@ func TestEveryRankAndRoleGetsWhatItMustShare(t *testing.T) {
 		"    leaderTemplate:\n"+rank("0")+"    workerTemplate:\n"+rank("1"))
 	checkEdits(t, ranks, edits(bump, "k.yaml", ":v1", ":v2"), edits(set("x", "true"), "k.yaml", "']}", "', --x]}"))
 
+	ray := with(ranks, "k.yaml", strings.Replace(ranks["k.yaml"], "args: [a/b, --nnodes, '2', --node-rank, '1']", "command: [ray, start]", 1))
+	checkEdits(t, ray, edits(env("A", "b"), "k.yaml", "]}", "], env: [{name: A, value: b}]}"), edits(set("x", "true"), "k.yaml", "']}", "', --x]}"))
+
 	role := func(name, image, args string) string {
 		return "    " + name + ":\n      extraPodSpec:\n        mainContainer:\n          image: dynamo/" + image + ":1\n" + args
 	}
@@ -255,6 +258,19 @@ func TestEveryRankAndRoleGetsWhatItMustShare(t *testing.T) {
 		edits(tuner.Change{Image: "dynamo/runtime:2"}, "k.yaml", ":1", ":2"),
 		edits(set("block-size", "32"), "k.yaml", "16", "32"),
 		edits(set("x", "true"), "k.yaml", "'16']", "'16', --x]"))
+}
+
+func TestDevicesFollowTheFlagsOrTheEditIsRefused(t *testing.T) {
+	dynamo := rendered("file: k.yaml", "k.yaml", "kind: DynamoGraphDeployment\nspec:\n  services:\n    w:\n      resources: {limits: {gpu: 2}}\n"+
+		"      extraPodSpec: {mainContainer: {image: i, command: [python3, -m, dynamo.vllm, --model, a/b, -tp, '2']}}\n")
+	if after, err := edited(dynamo, set("tp", "4")); err != nil || !strings.Contains(after["k.yaml"], "gpu: 4") {
+		t.Errorf("%v:\n%s", err, after["k.yaml"])
+	}
+	for _, resources := range []string{"{claims: [{name: two}]}", "{limits: {habana.ai/gaudi: 2}}"} {
+		all := rendered("file: k.yaml", "k.yaml", pod("llm", "image: "+image+"\nargs: [a/b, -tp, '2']\nresources: "+resources))
+		checkRefused(t, all, set("tp", "1"), "from 2 to 1")
+		checkEdits(t, all, edits(set("x", "true"), "k.yaml", "'2']", "'2', --x]"))
+	}
 }
 
 func TestKServesAdditionalFlags(t *testing.T) {
@@ -338,7 +354,7 @@ func TestOverlays(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if got := started(t, after); got != "serve a/b --port 1 --x 3 --y 4" || after["base/llm.yaml"] != all["base/llm.yaml"] || strings.Count(after[own], "target") != 2 {
+	if got := started(t, after); got != "serve a/b --port 1 --x 3 --y 4" || after["base/llm.yaml"] != all["base/llm.yaml"] || strings.Count(after[own], "patch: |") != 2 {
 		t.Errorf("started %s, from\n%s", got, after[own])
 	}
 }

@@ -226,16 +226,19 @@ func (s *survey) findCharts() {
 			continue
 		}
 		source.Release = about.Root().Get("name").Text()
-		found := false
+		var values []string
 		for _, name := range s.named("") {
 			foreign := !within(name, chart) && slices.ContainsFunc(s.charts,
 				func(other string) bool { return within(name, other) })
 			beside := path.Dir(name) == chart && strings.Contains(path.Base(name), "values")
 			if (isServer || s.isSuspect(name)) && !s.isDefaults(name) && !foreign &&
 				(beside || deployed.Fits(s.files[name], defaults, about)) {
-				source.Files = []string{name}
-				found = s.add(source) || found
+				values = append(values, name)
 			}
+		}
+		found := false
+		for _, source.Files = range layered(values) {
+			found = s.add(source) || found
 		}
 		own := list.Filter(s.suspects, func(name string) bool {
 			return within(name, path.Join(chart, "templates")) || within(name, path.Join(chart, "charts")) ||
@@ -249,6 +252,26 @@ func (s *survey) findCharts() {
 			s.settled[name] = s.settled[name] || within(name, path.Join(chart, "templates"))
 		}
 	}
+}
+
+var commonValues = regexp.MustCompile(`^(values|(values[-_.])?(common|base|shared|global)([-_.]values)?)\.ya?ml$`)
+
+// layered lays each values file over those that, by their names, hold what is common to its folder.
+func layered(values []string) (sets [][]string) {
+	isCommon := func(name string) bool { return commonValues.MatchString(path.Base(name)) }
+	underlies := func(common, name string) bool {
+		folder := path.Dir(common)
+		above := folder != path.Dir(name) && (folder == "." || strings.HasPrefix(name, folder+"/"))
+		return isCommon(common) && (above || folder == path.Dir(name) && !isCommon(name))
+	}
+	for _, name := range values {
+		if !slices.ContainsFunc(values, func(other string) bool { return underlies(name, other) }) {
+			under := list.Filter(values, func(other string) bool { return underlies(other, name) })
+			slices.SortStableFunc(under, func(a, b string) int { return strings.Count(a, "/") - strings.Count(b, "/") })
+			sets = append(sets, append(under, name))
+		}
+	}
+	return sets
 }
 
 // isDefaults reports whether a file is some chart's own values.

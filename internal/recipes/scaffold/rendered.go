@@ -33,7 +33,7 @@ func draftOf(c *deployed.Container, oneOfSeveral bool) draft {
 		addList("values", d.Files)
 		source = append(source, text("release", d.Release))
 		notes = append(notes, "set source.release to the name under which the chart is installed, "+
-			"since secrets and volumes may be named for it")
+			"since secrets and volumes may be named for it, and source.values to the files that it is given, in their order")
 	case render.Kustomize:
 		source = append(source, text("kustomize", d.Folder))
 	case render.Compose, render.Manifests, render.Shell:
@@ -41,6 +41,11 @@ func draftOf(c *deployed.Container, oneOfSeveral bool) draft {
 		addList("with", d.Files[1:])
 		if d.Tool == render.Compose {
 			place = d.Files[len(d.Files)-1]
+			if file := c.DecidingVariables(); file != "" { // a commit that lacks it is then refused, not misread
+				addList("env_files", []string{file})
+				notes = append(notes, file+" sets the server's image, flags or variables, and nights read only commits; "+
+					"commit it, or the lines of it that are no secret as another file, and name that in source.env_files")
+			}
 		}
 	}
 	which := ""

@@ -156,6 +156,8 @@ func TestEachDeploymentGetsOneRecipe(t *testing.T) {
 		"chart/values.yaml":       "model: default",
 		"chart/templates/p.yaml":  pod("{{ .Values.model }}"),
 		"sites/east.yaml":         "model: east",
+		"envs/common.yaml":        "model: common",
+		"envs/west/values.yaml":   "model: west",
 		"compose.yaml":            "services: {llm: {image: 'vllm/vllm-openai:v1', command: first}}",
 		"compose.override.yaml":   "services: {llm: {command: overridden}}",
 		"compose.large.yaml":      "services: {llm: {command: large}}",
@@ -171,8 +173,22 @@ func TestEachDeploymentGetsOneRecipe(t *testing.T) {
 	for _, d := range drafts {
 		keys = append(keys, string(d.key))
 	}
-	if got := strings.Join(keys, " "); got != "overlaid-dev overlaid-prod east large overridden twin-eu-p own plain twin-us-p" || notes != nil {
+	if got := strings.Join(keys, " "); got != "overlaid-dev overlaid-prod west east large overridden twin-eu-p own plain twin-us-p" || notes != nil {
 		t.Errorf("recipes %s, notes %q", got, notes)
+	}
+	if !strings.Contains(drafts[2].text, "values: [envs/common.yaml, envs/west/values.yaml]") {
+		t.Errorf("the values are not laid over the common ones:\n%s", drafts[2].text)
+	}
+}
+
+func TestARecipeNamesTheVariablesThatDecideItsServer(t *testing.T) {
+	const project = "services:\n  llm:\n    image: vllm/vllm-openai:${TAG:-v1}\n    environment: [HF_TOKEN]\n" +
+		"    command: a/b --x ${X:-1} --port ${PORT:-1}\n"
+	for variables, named := range map[string]bool{"TAG=v2": true, "X=2": true, "X=1\nPORT=2\nHF_TOKEN=hf_0123456789": false} {
+		drafts, _ := fromDeployments(fstest.MapFS{"compose.yaml": {Data: []byte(project)}, ".env": {Data: []byte(variables)}})
+		if strings.Contains(drafts[0].text, "env_files: [.env]") != named {
+			t.Errorf("with %s:\n%s", variables, drafts[0].text)
+		}
 	}
 }
 
