@@ -85,7 +85,8 @@ func (t tag) admits(other tag) bool {
 func (t tag) newer(all []tag) []tag {
 	newer := list.Filter(all, func(other tag) bool { return t.admits(other) && t.order(other, t) > 0 })
 	slices.SortFunc(newer, func(a, b tag) int {
-		return cmp.Or(t.order(b, a), a.toolkit.compare(b.toolkit), t.likeness(b)-t.likeness(a), strings.Compare(a.name, b.name))
+		return cmp.Or(t.order(b, a), a.toolkit.compare(b.toolkit), t.likeness(b)-t.likeness(a),
+			natural(b.stack, a.stack), strings.Compare(a.name, b.name))
 	})
 	return newer
 }

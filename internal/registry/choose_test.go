@@ -46,6 +46,7 @@ func TestChoose(t *testing.T) {
 		{"numbers, not text", "v0.9.2", "v0.10.0 v0.9.10 v0.8.5 latest nightly", "v0.10.0", "newest release"},
 		{"up to date", "v0.10.0", "v0.9.10 latest", "", "no release is newer"},
 		{"post release", "v0.5.8-cu130", "v0.5.8.post1-cu130 v0.5.8.post2-cu130 v0.5.8rc1-cu130", "v0.5.8.post2-cu130", ""},
+		{"the newer of two stacks", "v1.0-torch2.8", "v1.1-torch2.7 v1.1-torch2.10", "v1.1-torch2.10", ""},
 		{"four parts", "v0.10.1", "v0.10.1.1", "v0.10.1.1", ""},
 		{"a moving alias", "v0.10.1", "v0.11 v1", "", ""},
 		{"release stays off candidates", "1.2.0", "1.3.0rc14 1.3.0-dev.1 1.2.1 1.3.0b1", "1.2.1", ""},

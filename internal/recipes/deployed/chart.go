@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strings"
 
+	"nightjar/internal/imageref"
 	"nightjar/internal/list"
 	"nightjar/internal/recipes/render"
 	"nightjar/internal/yamlfile"
+	"nightjar/tuner"
 )
 
 // This file has what is particular to editing a chart's values.
@@ -22,6 +24,27 @@ func (e *editor) valuesFiles() []string {
 		return []string{own}
 	}
 	return d.Files
+}
+
+// TakesDigest reports whether the container's image can be pinned. It cannot where a chart makes a label of the tag.
+func (c *Container) TakesDigest() bool {
+	ref, labelled := imageref.Parse(c.Image), false
+	if c.deployment.Tool != render.Helm || ref.Tag == "" || ref.Digest != "" {
+		return true
+	}
+	for _, doc := range c.deployment.file.Docs() {
+		for n := range render.Nodes(doc) {
+			labelled = labelled || n.Path() != "" && n.Parent().Key() == "labels" &&
+				strings.Contains(n.Text(), strings.TrimPrefix(ref.Tag, "v"))
+		}
+	}
+	if !labelled {
+		return true
+	}
+	ref.Digest = "sha256:" + strings.Repeat("0", 64)
+	imageAlone := func(tuner.Settings, tuner.Change) map[string]string { return nil }
+	_, err := c.Edit(Request{Change: tuner.Change{Image: ref.String()}, Mean: imageAlone, Shared: true})
+	return err == nil
 }
 
 // ownsTemplate reports whether a template is part of the team's own chart and

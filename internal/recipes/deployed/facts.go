@@ -32,6 +32,13 @@ var (
 	hashed  = regexp.MustCompile(`-[2456789bcdfghkmt]{10}\b`) // what Kustomize adds to a generated name
 )
 
+var labelValue = regexp.MustCompile(`^([[:alnum:]]([\w.-]{0,61}[[:alnum:]])?)?$`)
+
+// isBadLabel reports whether a node is a label that a cluster would refuse, as when a chart copies a pinned tag.
+func isBadLabel(n *yamlfile.Node) bool {
+	return n.Parent().Key() == "labels" && !labelValue.MatchString(n.Text())
+}
+
 // facts returns all that the rendering says, with the settings of containers by their meaning.
 func (d *Deployment) facts(mean Meaning) facts {
 	all := facts{}
@@ -63,7 +70,7 @@ func (d *Deployment) facts(mean Meaning) facts {
 	}
 	var add func(object string, n *yamlfile.Node)
 	add = func(object string, n *yamlfile.Node) {
-		if read[place{object, n.Path()}] || derived.MatchString(n.Path()) {
+		if read[place{object, n.Path()}] || derived.MatchString(n.Path()) && !isBadLabel(n) {
 			return
 		}
 		if n.Kind() == yamlfile.Scalar {

@@ -20,8 +20,8 @@ type Renderers struct {
 }
 
 type chart struct {
-	folder          string
-	defaults, about *yamlfile.File
+	folder string
+	keys   Keys
 }
 
 // FindRenderers searches a tree. What cannot be read is somebody else's file.
@@ -64,11 +64,8 @@ func FindRenderers(tree fs.FS) *Renderers {
 var Undeployed = []string{"node_modules", "vendor", "test", "tests", "testdata", "site-packages"}
 
 func (r *Renderers) addChart(folder string) {
-	files := render.ChartFiles(r.tree, folder)
-	defaults, err := yamlfile.Parse(folder, files["values.yaml"])
-	about, _ := yamlfile.Parse(folder, files[render.ChartFile])
-	if err == nil && about != nil && files[render.ChartFile] != nil {
-		r.charts = append(r.charts, chart{folder, defaults, about})
+	if keys := KeysOf(render.ChartFiles(r.tree, folder)); keys != nil {
+		r.charts = append(r.charts, chart{folder, keys})
 	}
 }
 
@@ -84,7 +81,7 @@ func (r *Renderers) Of(file *yamlfile.File) []render.Source {
 	}
 	charts := list.Filter(r.charts, func(c chart) bool { return c.folder == path.Dir(name) })
 	if len(charts) == 0 {
-		charts = list.Filter(r.charts, func(c chart) bool { return Fits(file, c.defaults, c.about) })
+		charts = list.Filter(r.charts, func(c chart) bool { return c.keys.Fit(file) })
 	}
 	for _, c := range charts {
 		with := func(values ...string) {
@@ -106,16 +103,38 @@ func (r *Renderers) Of(file *yamlfile.File) []render.Source {
 	return sources
 }
 
-// Fits reports whether most of a file's keys are those of a chart's values or subcharts.
-func Fits(values, defaults, about *yamlfile.File) bool {
+// Keys are the top keys of a chart's values: those that it has defaults for, reads, or hands to a subchart.
+type Keys map[string]bool
+
+// KeysOf returns those of the chart that has these files, or nil if they are no chart's.
+func KeysOf(files map[string][]byte) Keys {
+	defaults, err := yamlfile.Parse("", files["values.yaml"])
+	about, _ := yamlfile.Parse("", files[render.ChartFile])
+	if err != nil || about == nil || files[render.ChartFile] == nil {
+		return nil
+	}
+	keys := Keys{}
+	for _, entry := range defaults.Root().Entries() {
+		keys[entry.Key()] = true
+	}
+	for _, d := range about.Root().Get("dependencies").Items() {
+		keys[d.Get("name").Text()] = true
+		keys[d.Get("alias").Text()] = true
+	}
+	for name, data := range files {
+		if strings.HasPrefix(name, "templates/") {
+			for _, m := range valuesPath.FindAllSubmatch(data, -1) {
+				keys[strings.Split(string(m[1]), ".")[1]] = true
+			}
+		}
+	}
+	return keys
+}
+
+// Fit reports whether most of a file's keys are among them.
+func (k Keys) Fit(values *yamlfile.File) bool {
 	entries := values.Root().Entries()
-	known := list.Filter(entries, func(entry *yamlfile.Node) bool {
-		return defaults.Root().Get(entry.Key()).Exists() ||
-			slices.ContainsFunc(about.Root().Get("dependencies").Items(), func(d *yamlfile.Node) bool {
-				return d.Get("name").Text() == entry.Key() || d.Get("alias").Text() == entry.Key()
-			})
-	})
-	return 2*len(known) > len(entries)
+	return 2*len(list.Filter(entries, func(entry *yamlfile.Node) bool { return k[entry.Key()] })) > len(entries)
 }
 
 // Patches reports whether a source is an overlay that may change a container.

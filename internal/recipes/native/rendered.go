@@ -156,6 +156,7 @@ func (r *recipe) adopt(c *deployed.Container) {
 	if r.GPUs == c.GPUs {
 		r.summary.Replicas = c.Replicas()
 	}
+	r.summary.TagOnly = !c.TakesDigest()
 	r.Engine = cmp.Or(r.Engine, engine(c.Server.Engine))
 	r.Hardware = cmp.Or(r.Hardware, c.Hardware())
 	if strings.TrimSpace(r.Serve+r.Script) == "" {

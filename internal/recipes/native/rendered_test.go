@@ -414,6 +414,23 @@ func TestCharts(t *testing.T) {
 	}
 }
 
+func TestATagThatBecomesALabelIsNotPinned(t *testing.T) {
+	t.Parallel()
+	testenv.Program(t, "helm")
+	for label, tagOnly := range map[string]bool{"{{ .Values.image.tag }}": true, "v1": false} {
+		all := rendered("chart: c", "c/Chart.yaml", "{apiVersion: v2, name: llm, version: 1.0.0}",
+			"c/values.yaml", "image: {repository: vllm/vllm-openai, tag: v1}\n", "c/templates/llm.yaml",
+			strings.Replace(pod("llm", "image: '{{ .Values.image.repository }}:{{ .Values.image.tag }}'\nargs: [a/b]"),
+				"app: llm", "version: '"+label+"'", 1))
+		if read(t, all).TagOnly != tagOnly {
+			t.Errorf("with the label %s, TagOnly is not %t", label, tagOnly)
+		}
+		if checkEdits(t, all, edits(bump, "c/values.yaml", "v1", "v2")); tagOnly {
+			checkRefused(t, all, tuner.Change{Image: bump.Image + "@sha256:" + strings.Repeat("a", 64)}, "labels.version")
+		}
+	}
+}
+
 func TestRenderingReachesNothingOutside(t *testing.T) {
 	testenv.Program(t, "helm")
 	testenv.Program(t, "kubectl")

@@ -220,9 +220,9 @@ func (s *survey) findCharts() {
 		source := render.Source{Tool: render.Helm, Folder: chart}
 		contents := render.ChartFiles(s.tree, chart)
 		isServer := slices.ContainsFunc(slices.Collect(maps.Values(contents)), looksLikeServer.Match)
-		defaults, err := yamlfile.Parse(chart, contents["values.yaml"])
-		about, _ := yamlfile.Parse(chart, contents[render.ChartFile])
-		if err != nil || about == nil || contents[render.ChartFile] == nil {
+		keys := deployed.KeysOf(contents)
+		about, err := yamlfile.Parse(chart, contents[render.ChartFile])
+		if err != nil || keys == nil {
 			continue
 		}
 		source.Release = about.Root().Get("name").Text()
@@ -232,7 +232,7 @@ func (s *survey) findCharts() {
 				func(other string) bool { return within(name, other) })
 			beside := path.Dir(name) == chart && strings.Contains(path.Base(name), "values")
 			if (isServer || s.isSuspect(name)) && !s.isDefaults(name) && !foreign &&
-				(beside || deployed.Fits(s.files[name], defaults, about)) {
+				(beside || keys.Fit(s.files[name])) {
 				values = append(values, name)
 			}
 		}
