@@ -203,6 +203,16 @@ func TestBisectOnRequest(t *testing.T) {
 	}
 }
 
+func TestABisectionCanBeRepeatedBesideItsPullRequest(t *testing.T) {
+	t.Parallel()
+	b := buildsRig(t, 3, "a")
+	b.slowFrom(3, 3)
+	forget := backUp(t, b.Rig)
+	b.wantBump(b.bisect("", 3), 2)
+	forget()
+	b.wantPair(b.Expect(b.bisect(b.image(2), 3), store.Closed, store.ReasonDuplicate), 2, 3)
+}
+
 func TestABisectionOutlastsARestartAtEveryJob(t *testing.T) {
 	t.Parallel()
 	b := buildsRig(t, 6, "a")

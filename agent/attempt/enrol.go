@@ -18,7 +18,8 @@ func (a *Attempt) order() Prepare {
 	p := Prepare{
 		Workspace: a.workspace(),
 		Repin:     len(a.Subjects) == 0 || a.Next != nil && a.Next.Origin == store.FromNewBase,
-		Claim:     a.Kind.Proposes() && len(a.Candidates) == 0 && a.Search == nil,
+		// A bisection that is asked for is worth its answer, whoever else changes the recipe.
+		Claim: a.Kind.Proposes() && len(a.Candidates) == 0 && a.Search == nil && (a.By == "" || a.Bisecting() == nil),
 	}
 	for _, s := range a.Subjects {
 		p.Enrolled = append(p.Enrolled, s.Recipe.Key)
