@@ -55,7 +55,7 @@ const (
 	launchesPerValue = 3.0  // beyond which a search gains little
 	narrowingGain    = 1.15 // a panel loses a point only for this many times the launches
 	widePanelShare   = 1.0  // of those launches, what a wide panel must leave
-	smallPanelShare  = 0.8  // and what one of fewestPoints must
+	smallPanelShare  = 1.6  // and what one of fewestPoints must
 	spareRounds      = 2.0  // kept for a proof, beyond the fewest
 	spareSigmas      = 16.0 // a gain of this many times the noise keeps only one
 	guardSigmas      = 3.0  // the standard errors at which a guard is clear, nine times in ten
