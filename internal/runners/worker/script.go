@@ -228,7 +228,7 @@ func (l *launch) onHost(variables []string) []string {
 func (l *launch) start(words, env []string) (*process.Child, error) {
 	cmd := exec.Command(words[0], words[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = l.dir.Checkout(l.Launch), l.log.pipe, l.log.pipe
-	cmd.Env = append(env, "PWD="+cmd.Dir)
+	cmd.Env = slices.Concat(env, []string{"PWD=" + cmd.Dir})
 	return l.family.Start(cmd)
 }
 
