@@ -92,8 +92,7 @@ func (searching) advised(a *Attempt, changes []tuner.Change) {
 	plan := a.Search
 	plan.Hints = list.Filter(append(plan.Hints, changes...), func(c tuner.Change) bool { return !vetoed(plan, c) })
 	plan.History = nil
-	a.Move(store.Baseline, "Searching %s with at most %s",
-		report.Count(len(plan.Knobs), "knob"), report.Count(plan.Budget, "measurement"))
+	a.Move(store.Baseline, "Searching with at most %s", report.Count(plan.Budget, "measurement"))
 	for _, hint := range plan.Hints {
 		a.Log("To be tried first: %s", hint)
 	}
