@@ -12,7 +12,11 @@ func TestAValueFollowsThePoint(t *testing.T) {
 	for value, want := range map[string]string{
 		"$CONC": "48", "${TP}x$EP": "4x1", "$((CONC*2))": "96", "$(( ($ISL + ${OSL}) / TP ))": "2304",
 		"$((CONC>64?CONC:64))": "64", `{"a":[$CONC]}`: `{"a":[48]}`, "5$": "5$", "$((CONC-(TP)))": "44",
+		"[$CONC]": "[48]", "1,$CONC": "1,48", "ep": "ep", "tp-4": "tp-4", "2*4": "2*4", "concat": "concat", "{}": "{}",
 	} {
+		if err := (tuner.Change{Set: map[string]string{"a": value}}).CheckValues(); err != nil {
+			t.Errorf("%s is refused: %v", value, err)
+		}
 		if got, err := tuner.ValueAt(value, followed); got != want || err != nil {
 			t.Errorf("%s is %s, %v", value, got, err)
 		}
@@ -20,6 +24,7 @@ func TestAValueFollowsThePoint(t *testing.T) {
 	for _, value := range []string{
 		"$conc", "$CONCURRENCY", "$(nproc)", "${CONC:-4}", "$((CONC*1.5))", "$((CONC=2))", "$((CONC*X))", "$((CONC*2)",
 		"$((010))", "$((CONC++))", "$((CONC) + (2))", "$CONC/$HOME", "$(())",
+		"$CONC*2", "2 * ${CONC}", "$ISL+$OSL", "$((CONC*2))+1", "CONC*2", "((CONC*2))", "conc", "=conc", "=2*tp", "{CONC}", "$[CONC/2]",
 	} {
 		if err := (tuner.Change{Parts: []tuner.Part{{Env: map[string]string{"A": value}}}}).CheckValues(); err == nil {
 			t.Errorf("%s is accepted", value)
