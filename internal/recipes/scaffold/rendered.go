@@ -44,7 +44,7 @@ func draftOf(c *deployed.Container, oneOfSeveral bool) draft {
 			if file := c.DecidingVariables(); file != "" { // a commit that lacks it is then refused, not misread
 				addList("env_files", []string{file})
 				notes = append(notes, file+" sets the server's image, flags or variables, and nights read only commits; "+
-					"commit it, or the lines of it that are no secret as another file, and name that in source.env_files")
+					"if it holds secrets and stays out of git, commit its other lines as another file, and name that in source.env_files")
 			}
 		}
 	}
