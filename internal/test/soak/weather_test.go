@@ -89,7 +89,7 @@ func (w *world) brew() trouble {
 	case reloads:
 		for w.GitHub.Clock.Now().Before(until) {
 			w.Reload()
-			w.Tick()
+			w.For(time.Duration(1+w.pick(10)) * time.Minute) // each reload plans all recipes afresh
 		}
 	default:
 	}
