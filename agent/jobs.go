@@ -198,7 +198,7 @@ func (l *loop) polled(t *task, j *store.Job, status tuner.JobStatus, cancelled b
 		}
 		t.Settle(j, status)
 	case status.State != tuner.Absent:
-		if t.Polled(j, status); status.Cost <= j.Reserved || j.Stopping {
+		if t.Polled(j, status); status.Due() <= j.Reserved || j.Stopping {
 			break
 		}
 		// If the night cannot be read, the next poll asks again.

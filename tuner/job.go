@@ -112,7 +112,12 @@ type JobStatus struct {
 	// for each launch, with a Failure wherever something asked for is lacking.
 	Launches []LaunchResult    `json:"launches,omitempty"`
 	Cost     policies.GPUHours `json:"cost"` // allocated so far
+	// Committed estimates the cost once the reruns under way have ended. It is zero without any.
+	Committed policies.GPUHours `json:"committed,omitempty"`
 }
+
+// Due returns what the budget must hold for the job.
+func (s JobStatus) Due() policies.GPUHours { return max(s.Cost, s.Committed) }
 
 // LaunchResult is what one launch gave.
 type LaunchResult struct {

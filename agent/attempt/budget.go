@@ -183,15 +183,15 @@ func (a *Attempt) Charge(night store.NightID, reserved, spent store.Spend) {
 // Extend grows the reservation of a job that has used it up, or stops the job
 // if neither the attempt nor the night that granted it has more.
 func (a *Attempt) Extend(j *store.Job, granted *store.Night) {
-	over := j.Status.Cost - j.Reserved
+	over := j.Status.Due() - j.Reserved
 	spare := a.Allowance()
 	if granted != nil {
 		spare = min(spare, granted.Left().GPUHours)
 	}
 	a.ChangeJob(j)
-	if spare <= over {
+	if spare < over {
 		j.Stopping = true
-		a.Log("Stopping job %d: it has used the %s that the budget could give it", j.Seq, report.GPUHours(j.Reserved+spare))
+		a.Log("Stopping job %d: it needs more than the %s that the budget could give it", j.Seq, report.GPUHours(j.Reserved+spare))
 		return
 	}
 	more := min(over+j.Status.Cost/2, spare)

@@ -8,6 +8,7 @@ import (
 
 	"nightjar/agent/attempt"
 	"nightjar/agent/seam"
+	"nightjar/policies"
 	"nightjar/store"
 	"nightjar/tuner"
 )
@@ -85,7 +86,7 @@ func takeLabelOff(s *store.Sweep) {
 }
 
 // askSweep returns the errand that fetches the sweep's status, for the recipes as the pull request has them.
-func (t turn) askSweep(apply func(*attempt.Attempt, []tuner.Recipe, seam.SweepStatus)) Errand {
+func (t turn) askSweep(limit policies.GPUHours, apply func(*attempt.Attempt, []tuner.Recipe, seam.SweepStatus)) Errand {
 	var recipes []tuner.Recipe
 	for _, trial := range t.a.Latest().Trials {
 		if s := t.a.Subject(trial.Key); s != nil {
@@ -101,7 +102,7 @@ func (t turn) askSweep(apply func(*attempt.Attempt, []tuner.Recipe, seam.SweepSt
 	return func(ctx context.Context) (_ Apply, err error) {
 		var status seam.SweepStatus
 		if t.Sweeps != nil {
-			status, err = t.Sweeps.Sweep(ctx, branch, head, recipes)
+			status, err = t.Sweeps.Sweep(ctx, branch, head, recipes, limit)
 		}
 		return func(a *attempt.Attempt) { apply(a, recipes, status) }, err
 	}
@@ -109,7 +110,9 @@ func (t turn) askSweep(apply func(*attempt.Attempt, []tuner.Recipe, seam.SweepSt
 
 // writeOffSweep pays for a sweep whose end Nightjar will not wait for.
 func (t turn) writeOffSweep() Errand {
-	return t.askSweep(func(a *attempt.Attempt, _ []tuner.Recipe, status seam.SweepStatus) { chargeSweep(a, spentOn(status)) })
+	return t.askSweep(0, func(a *attempt.Attempt, _ []tuner.Recipe, status seam.SweepStatus) {
+		chargeSweep(a, spentOn(status))
+	})
 }
 
 func spentOn(status seam.SweepStatus) store.Spend {
@@ -134,8 +137,18 @@ var sweepStates = map[tuner.JobState]store.SweepState{
 	tuner.Running: store.SweepRunning,
 }
 
+// sweepLimit returns the most that the sweep may cost in all: its own, and what its night has left while that lasts.
+func (t turn) sweepLimit() policies.GPUHours {
+	s, night := t.a.Pull.Sweep, t.a.World.Night
+	limit := s.Charged.GPUHours + s.Reserved.GPUHours
+	if night != nil && night.ID == s.Night {
+		limit += min(night.Left().GPUHours, t.a.Allowance())
+	}
+	return limit
+}
+
 func (t turn) pollSweep() Errand {
-	return t.askSweep(func(a *attempt.Attempt, recipes []tuner.Recipe, status seam.SweepStatus) {
+	return t.askSweep(t.sweepLimit(), func(a *attempt.Attempt, recipes []tuner.Recipe, status seam.SweepStatus) {
 		t.polled = a.World.Now
 		s := a.Pull.Sweep
 		ended := status.State == tuner.Ended
@@ -151,6 +164,10 @@ func (t turn) pollSweep() Errand {
 		}
 		if s.Problem = ""; !ended {
 			s.State = sweepStates[status.State]
+			if more := status.Committed - s.Charged.GPUHours - s.Reserved.GPUHours; more > 0 {
+				s.Reserved.GPUHours += more
+				a.Reserve(s.Night, store.Spend{GPUHours: more})
+			}
 			return
 		}
 		chargeSweep(a, spentOn(status))

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"nightjar/policies"
 	"nightjar/tuner"
 )
 
@@ -94,8 +95,10 @@ type Command struct {
 // Sweeps follows the sweep that a repository itself runs on a pull request.
 type Sweeps interface {
 	// Sweep reports on the newest sweep at exactly this head, with a launch
-	// for each of the recipes, which are as that head has them.
-	Sweep(ctx context.Context, branch string, head tuner.Commit, recipes []tuner.Recipe) (SweepStatus, error)
+	// for each of the recipes, which are as that head has them. It starts no rerun that would take the sweep past the limit.
+	Sweep(
+		ctx context.Context, branch string, head tuner.Commit, recipes []tuner.Recipe, limit policies.GPUHours,
+	) (SweepStatus, error)
 	// CancelSweeps asks every unfinished sweep of a branch to end, and reports
 	// whether all have.
 	CancelSweeps(ctx context.Context, branch string) (ended bool, err error)

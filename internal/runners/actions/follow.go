@@ -96,7 +96,7 @@ func (r *Runner) rerunIfFlaky(ctx context.Context, rec *record, run *run, v view
 	if rec.Stop != "" || !curable(rec.gaps(run, v)) || !r.mayRerun(v) {
 		return false, nil
 	}
-	run.Rerun = r.now()
+	run.Rerun, run.Committed = r.now(), v.costWithRerun()
 	if err := rec.save(); err != nil {
 		return false, err
 	}

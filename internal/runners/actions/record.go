@@ -52,6 +52,8 @@ type run struct {
 	Running bool              `json:"running"` // it has had GPUs
 	Done    bool              `json:"done"`
 	Cost    policies.GPUHours `json:"cost"`
+	// Committed is its estimated cost with its last rerun.
+	Committed policies.GPUHours `json:"committed,omitempty"`
 }
 
 func load(root string, key tuner.JobKey) (*record, error) {
@@ -117,14 +119,20 @@ func (rec *record) hasTurn(r *run) bool {
 
 func (rec *record) status() tuner.JobStatus {
 	status := tuner.JobStatus{State: tuner.Queued, Launches: rec.Results}
+	var ahead policies.GPUHours
 	for _, r := range rec.Runs {
-		status.Cost += r.Cost
+		if status.Cost += r.Cost; !r.Done {
+			ahead += max(r.Committed-r.Cost, 0)
+		}
 		if r.Brief {
 			markLengths(status.Launches[r.Launches[0]].Measurements)
 		}
 		if r.Running {
 			status.State = tuner.Running
 		}
+	}
+	if ahead > 0 {
+		status.Committed = status.Cost + ahead
 	}
 	if rec.ended() {
 		status.State = tuner.Ended

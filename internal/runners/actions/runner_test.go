@@ -411,7 +411,7 @@ func TestSweepIsThatOfTheExactHeadAndNotOfAnotherLabel(t *testing.T) {
 	expect := func(head tuner.Commit, want tuner.JobState) []tuner.LaunchResult {
 		t.Helper()
 		s.hub.Clock.Advance(time.Hour)
-		status, err := runner.Sweep(t.Context(), "bump", head, []tuner.Recipe{s.recipe})
+		status, err := runner.Sweep(t.Context(), "bump", head, []tuner.Recipe{s.recipe}, 100)
 		if s.must(err); status.State != want {
 			t.Fatalf("the sweep is %s, want %s", status.State, want)
 		}

@@ -18,6 +18,7 @@ import (
 
 	"nightjar/agent/seam"
 	"nightjar/internal/githubapi"
+	"nightjar/policies"
 	"nightjar/tuner"
 )
 
@@ -27,8 +28,10 @@ const sweepLogs = ".sweeps"
 // sweepsKept bounds the ended sweeps in memory, and their logs on disk.
 const sweepsKept = 100
 
-// Sweep reports on the newest sweep at exactly this head, and runs its flaky jobs again.
-func (r *Runner) Sweep(ctx context.Context, branch string, head tuner.Commit, recipes []tuner.Recipe) (seam.SweepStatus, error) {
+// Sweep reports on the newest sweep at exactly this head, and runs its flaky jobs again within the limit.
+func (r *Runner) Sweep(
+	ctx context.Context, branch string, head tuner.Commit, recipes []tuner.Recipe, limit policies.GPUHours,
+) (seam.SweepStatus, error) {
 	runs, err := r.sweeps(ctx, branch, head)
 	if err != nil {
 		return seam.SweepStatus{}, err
@@ -50,7 +53,7 @@ func (r *Runner) Sweep(ctx context.Context, branch string, head tuner.Commit, re
 	if known {
 		return status, nil
 	}
-	status, err = r.sweepStatus(ctx, *v, recipes, !stopping)
+	status, err = r.sweepStatus(ctx, *v, recipes, !stopping && v.costWithRerun() <= limit)
 	if status.State == tuner.Ended && completed(v.WorkflowRun) {
 		r.remember(id, status)
 		r.pruneSweepLogs()
@@ -151,6 +154,7 @@ func (r *Runner) sweepStatus(ctx context.Context, v view, recipes []tuner.Recipe
 	// The attempt's number bounds the reruns, and GitHub refuses one while another runs.
 	if mayRerun && r.mayRerun(v) && curable(gaps) {
 		if pending, err := r.rerun(ctx, v.GetID()); pending || err != nil {
+			status.Committed = v.costWithRerun()
 			return status, err
 		}
 	}

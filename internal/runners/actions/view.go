@@ -173,6 +173,23 @@ func (v view) cost() policies.GPUHours {
 	return cost
 }
 
+// costWithRerun estimates the cost if the tasks that did not succeed run again, each as long as those that did.
+func (v view) costWithRerun() policies.GPUHours {
+	var sum, n time.Duration
+	for _, t := range v.latest {
+		if t.ran() && t.succeeded() {
+			sum, n = sum+t.held, n+1
+		}
+	}
+	cost := v.cost()
+	for _, t := range v.latest {
+		if !t.succeeded() {
+			cost += policies.GPUHours(float64(t.gpus) * max(t.held, sum/max(n, 1)).Hours())
+		}
+	}
+	return cost
+}
+
 // flaky reports whether running the failed tasks again could help: their
 // runner was at fault, or their siblings worked. A cancelled run may be a
 // person's doing, and one in which everything failed would fail again.

@@ -95,6 +95,17 @@ func (w *world) checkBudgets(tx *store.Tx) {
 	for n := range tx.Nights() {
 		if n.Spent.GPUHours > n.Budget.GPUHours || n.Spent.Measurements > n.Budget.Measurements || n.Reserved.Measurements != reserved[n.ID] {
 			w.t.Errorf("night %d has spent %+v of %+v, and reserves %+v for %d measurements", n.ID, n.Spent, n.Budget, n.Reserved, reserved[n.ID])
+			w.logJobs(tx, n)
+		}
+	}
+}
+
+func (w *world) logJobs(tx *store.Tx, n *store.Night) {
+	for _, id := range n.Attempts {
+		for _, j := range tx.Jobs(id) {
+			if j.Night == n.ID {
+				w.t.Logf("job %s reserved %.1f GPU-hours for %d measurements, and cost %.1f", j.Key, j.Reserved, j.Planned(), j.Status.Cost)
+			}
 		}
 	}
 }
