@@ -45,16 +45,24 @@ var (
 	clauseWord = regexp.MustCompile(`^[\w./:*-]{1,200}$`)
 )
 
-// groupedDigits finds the comma of 8,192, since no clause starts with a digit.
-var groupedDigits = regexp.MustCompile(`(\d),(\d{3})\b`)
+var (
+	// groupedDigits finds the comma of 8,192, since no clause starts with a digit.
+	groupedDigits = regexp.MustCompile(`(\d),(\d{3})\b`)
+	conjunction   = regexp.MustCompile(`(?i),|&&|\sand\s`)
+	disjunction   = regexp.MustCompile(`(?i)\||\sor\s`)
+)
 
 // ParseCondition reads a list such as "dp-attn,conc>=256".
 func ParseCondition(text string) (Condition, error) {
 	if strings.TrimSpace(text) == "" {
 		return nil, nil
 	}
+	if disjunction.MatchString(text) {
+		return nil, input.Errorf("%q is not a condition: all of its tests must hold; "+
+			"give each alternative a part of its own in a --change file", text)
+	}
 	var c Condition
-	for part := range strings.SplitSeq(groupedDigits.ReplaceAllString(text, "$1$2"), ",") {
+	for _, part := range conjunction.Split(groupedDigits.ReplaceAllString(text, "$1$2"), -1) {
 		clause, err := parseClause(strings.ToLower(strings.TrimSpace(part)))
 		if err != nil {
 			return nil, err

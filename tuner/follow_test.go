@@ -51,6 +51,7 @@ func TestAConditionTestsAnyFieldOfARow(t *testing.T) {
 	for text, want := range map[string]bool{
 		"not dp-attn": true, "dp-attn=false": true, "!dp-attn, not conc>=64": true, "not dp-attn!=true": false,
 		"kv-offloading=dram": true, "KV_Offloading != dram": false, "spec-decoding=none": true, "decode.tp>=1": false, "pp=1": true,
+		"conc>4 AND tp=4": true, "conc>4 && tp=8": false,
 	} {
 		c, err := tuner.ParseCondition(text)
 		again, _ := tuner.ParseCondition(c.String())

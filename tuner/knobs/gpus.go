@@ -23,9 +23,10 @@ type Footprint struct {
 	// Reach is how many devices the server must see. It is more than GPUs where
 	// the settings pick devices by position, and skip some.
 	Reach int
+	// Unread lists the sizes that are no positive numbers, each after a space.
+	Unread string
 
 	visible int    // the devices that a variable lists, or else GPUs
-	unread  string // the sizes that are no numbers
 	hints   string // the variables that by their names give a script or a launcher a size
 }
 
@@ -49,7 +50,7 @@ func (s setup) footprint(point int) Footprint {
 		value := s.valueAt(point, name)
 		n, err := input.Count(value)
 		if value != "" && (err != nil || n < 1) {
-			f.unread += " " + Spoken(name) + " " + value
+			f.Unread += " " + Spoken(name) + " " + value
 		}
 		return min(max(n, 1), mostGPUs)
 	}
@@ -84,7 +85,7 @@ func (s setup) footprint(point int) Footprint {
 	}
 	f.hints = s.sizeVariables(point, sizing)
 	f.visible = cmp.Or(len(among), f.visible, f.GPUs)
-	f.Stated = f.Stated && f.unread == ""
+	f.Stated = f.Stated && f.Unread == ""
 	return f
 }
 
@@ -167,8 +168,8 @@ func positions(value string) (places []int) {
 // differs says how another footprint is unlike this one, or nothing if it is alike.
 func (f Footprint) differs(to Footprint) string {
 	switch {
-	case f.unread != to.unread:
-		return "may change the server's GPUs, which cannot be counted from" + cmp.Or(to.unread, f.unread)
+	case f.Unread != to.Unread:
+		return "may change the server's GPUs, which cannot be counted from" + cmp.Or(to.Unread, f.Unread)
 	case f.GPUs != to.GPUs:
 		return fmt.Sprintf("changes the server's GPUs from %d to %d", f.GPUs, to.GPUs)
 	case f.Nodes != to.Nodes:

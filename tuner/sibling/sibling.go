@@ -125,6 +125,9 @@ func (d *Draft) readTraits(from tuner.Recipe, lost []string, all []tuner.Recipe)
 			*trait(&d.Recipe) = known[0]
 		}
 	}
+	if i := slices.IndexFunc(d.Gained, tuner.NamesGPU); i >= 0 && d.Hardware == from.Hardware {
+		d.Hardware = d.Gained[i] // the sibling's key need not name its own
+	}
 	if d.Framework != from.Framework {
 		return input.Errorf("%s runs %s, whose flags are not those of %s; start from a sibling that runs it", from.Key,
 			from.Framework, d.Framework)

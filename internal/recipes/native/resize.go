@@ -16,14 +16,18 @@ import (
 // resize follows an edit that changes how many GPUs the server takes. It brings
 // gpus along, and the loads, so that each GPU has as many users as before.
 func (rd *reader) resize(before, after *recipe) error {
+	was, is := footprintOf(before.summary), footprintOf(after.summary)
+	if is.Unread != "" && is.Unread != was.Unread {
+		return input.Errorf("the GPUs of %s cannot be counted from%s; give a whole number from 1", after.summary.Key, is.Unread)
+	}
 	from, to := sizeOf(before.summary), sizeOf(after.summary)
 	if from == 0 || to == 0 {
 		return nil
 	}
 	// Beside a script, the old gpus still counts, though it only repeated the old flags.
 	counted := after.container() != nil && !after.top.Field("gpus").Exists() // its source says, and has been edited
-	if flags := footprintOf(after.summary); footprintOf(before.summary) == from && flags < from && !counted {
-		to = flags
+	if was.GPUs == from && is.GPUs < from && !counted {
+		to = is.GPUs
 	}
 	if from == to {
 		return nil
@@ -77,10 +81,10 @@ func sizeOf(r tuner.Recipe) int {
 	return r.Points[0].GPUs()
 }
 
-// footprintOf returns the GPUs that a recipe's flags ask for.
-func footprintOf(r tuner.Recipe) int {
+// footprintOf returns what a recipe's flags ask for.
+func footprintOf(r tuner.Recipe) knobs.Footprint {
 	p := r.Points[0]
-	return knobs.FootprintOf(r.Engine, r.Effective().At(p.ID()), p.GPUs(), engines.Builtin()).GPUs
+	return knobs.FootprintOf(r.Engine, r.Effective().At(p.ID()), p.GPUs(), engines.Builtin())
 }
 
 // workloadNodes returns where each workload stands. A single one may be written without a list.

@@ -42,11 +42,17 @@ func (rd *reader) editRows(key tuner.Key, rows tuner.Rows) error {
 		n := min(len(w.Concurrency)+len(w.RequestRate), len(rest))
 		own := rest[:n]
 		rest = rest[n:]
-		if n == 0 || len(w.RequestRate) > 0 {
+		if n == 0 {
 			continue
 		}
-		listed = append(listed, own[0].Workload())
-		if _, named := changed[own[0].Row()]; !named {
+		_, named := changed[own[0].Row()]
+		if len(w.RequestRate) > 0 {
+			if named {
+				return nodes[i].Errorf("--row gives numbers of users, and this workload has a request_rate; change it by hand")
+			}
+			continue
+		}
+		if listed = append(listed, own[0].Workload()); !named {
 			continue
 		}
 		if users := usersOf(own[0].Workload()); len(users) > 0 {
