@@ -29,6 +29,7 @@ type Recipe struct {
 	Image     string         `json:"image,omitempty"`
 	Model     string         `json:"model,omitempty"`
 	Family    string         `json:"family,omitempty"`    // the model's short name, such as dsr1
+	Weights   string         `json:"weights,omitempty"`   // what a native recipe's command loads, which need not be Model
 	Framework string         `json:"framework,omitempty"` // the serving stack as the repository spells it
 	Precision string         `json:"precision,omitempty"`
 	Hardware  string         `json:"hardware,omitempty"`  // the GPU, such as mi355x

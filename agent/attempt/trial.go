@@ -21,7 +21,7 @@ const measuring = "Measuring the change against its control"
 // longestPause is more than any pause between jobs, unless the clock has been set back.
 const longestPause = 30 * time.Minute
 
-// compareServers refuses a candidate that takes GPUs which its points do not show, or whose
+// compareServers refuses a candidate that is not comparable with its control, or whose
 // new image nothing would start, and notes what it takes from requests. A night's may take nothing.
 func (a *Attempt) compareServers(c *store.Candidate, m tuner.Match) error {
 	a.NoteServers(c, m)
@@ -40,7 +40,9 @@ func (a *Attempt) compareServers(c *store.Candidate, m tuner.Match) error {
 		}
 	}
 	c.Losses = list.AppendNew(c.Losses, knobs.ServiceLosses(before, after, a.World.Knowledge)...)
-	return knobs.CountedGPUs(m, a.World.Knowledge)
+	cautions, err := knobs.Comparable(m, a.World.Knowledge)
+	c.Cautions = list.AppendNew(c.Cautions, cautions...)
+	return err
 }
 
 // forEachFree returns the first action that a recipe with no job under way calls for.

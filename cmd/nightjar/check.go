@@ -117,7 +117,7 @@ func (a *app) planCheck(ctx context.Context, ref, base string) (plan report.Chec
 		planned := report.NewRecipePlan(m)
 		if !m.Candidate.Runnable() {
 			planned.Refusal = fmt.Sprintf("it cannot be run: %s", strings.Join(m.Candidate.Problems, "; "))
-		} else if err := knobs.CountedGPUs(m, known); err != nil {
+		} else if _, err := knobs.Comparable(m, known); err != nil {
 			planned.Refusal = err.Error()
 		} else {
 			t := attempt.NewCheckTrial(m, plan.Base, plan.Head)

@@ -239,12 +239,12 @@ func SameGPUs(before, after tuner.Recipe, k engines.Knowledge) error {
 	if !m.Identical() {
 		return input.Errorf("this changes the server's GPUs, which only a person may ask for")
 	}
-	return CountedGPUs(m, k)
+	return countedGPUs(m, k)
 }
 
-// CountedGPUs returns an input error if some pair's figures per GPU would mislead: if the
+// countedGPUs returns an input error if some pair's figures per GPU would mislead: if the
 // candidate's server takes other hardware than the control's, and its point does not say so.
-func CountedGPUs(m tuner.Match, k engines.Knowledge) error {
+func countedGPUs(m tuner.Match, k engines.Knowledge) error {
 	before, after := m.Control.Effective(), m.Candidate.Effective()
 	for _, pair := range m.Pairs {
 		p, q := pair.Control, pair.Candidate

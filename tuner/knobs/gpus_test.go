@@ -121,8 +121,8 @@ func TestEachRoleKeepsItsGPUs(t *testing.T) {
 			t.Errorf("%s: %v", change, err)
 		}
 	}
-	if knobs.CountedGPUs(tuner.NewMatch(r, disaggregated("tp-size=8")), k) == nil ||
-		knobs.CountedGPUs(tuner.NewMatch(r, r), k) != nil {
+	_, unlike := knobs.Comparable(tuner.NewMatch(r, disaggregated("tp-size=8")), k)
+	if _, alike := knobs.Comparable(tuner.NewMatch(r, r), k); unlike == nil || alike != nil {
 		t.Error("two versions were not told apart by their prefill GPUs")
 	}
 }

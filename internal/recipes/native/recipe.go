@@ -139,6 +139,9 @@ func (r *recipe) identify(rd *reader) (err error) {
 		}
 	}
 	s.Model = r.server.Model
+	if s.Weights = cmp.Or(deploy.ModelIn(r.flags()), deploy.ModelIn(r.serve()), s.Model); usesModel.MatchString(s.Weights) {
+		s.Weights = s.Model
+	}
 	s.Eval = strings.TrimSpace(r.Eval) != ""
 	s.Benchmark = r.Benchmark
 	s.Resizable = true

@@ -1,0 +1,37 @@
+package knobs_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"nightjar/policies/engines"
+	"nightjar/tuner"
+	"nightjar/tuner/knobs"
+)
+
+func TestAFasterGPUOrALesserModelIsNoGain(t *testing.T) {
+	type recipe = *tuner.Recipe
+	for name, tc := range map[string]struct {
+		alter func(before, after recipe)
+		want  string
+	}{
+		"another GPU":            {func(_, r recipe) { r.Hardware = "b200" }, "[] this moves from h200 to b200"},
+		"a benchmark's runners":  {func(_, r recipe) { r.Hardware, r.Benchmark = "future", true }, "[] this moves"},
+		"a fuller label":         {func(_, r recipe) { r.Hardware = "H200-SXM" }, "[] <nil>"},
+		"a first label":          {func(r, _ recipe) { r.Hardware, r.Precision = "", "" }, "[] <nil>"},
+		"another model":          {func(_, r recipe) { r.Model = "small" }, "[] this serves small in place of m"},
+		"another precision":      {func(_, r recipe) { r.Precision = "fp4" }, "[] this serves fp4 in place of fp8"},
+		"an eval in one arm":     {func(_, r recipe) { r.Model, r.Eval = "small", true }, "[] this serves"},
+		"an eval in both":        {func(b, r recipe) { r.Model, r.Eval, b.Eval = "small", true, true }, "[It serves small"},
+		"one family's two files": {func(b, r recipe) { r.Model, r.Family, b.Family = "m-v2", "m", "m" }, "[] <nil>"},
+	} {
+		before := flagged(engines.VLLM, "")
+		before.Model, before.Hardware, before.Precision = "m", "h200", "fp8"
+		after := before
+		tc.alter(&before, &after)
+		if got := fmt.Sprintln(knobs.Comparable(tuner.NewMatch(before, after), engines.Builtin())); !strings.HasPrefix(got, tc.want) {
+			t.Errorf("%s: %s", name, got)
+		}
+	}
+}
