@@ -30,6 +30,7 @@ type Recipe struct {
 	Model     string         `json:"model,omitempty"`
 	Family    string         `json:"family,omitempty"`    // the model's short name, such as dsr1
 	Weights   string         `json:"weights,omitempty"`   // what a native recipe's command loads, which need not be Model
+	Harness   string         `json:"harness,omitempty"`   // digests a native recipe's script and eval, with the files that they read
 	Framework string         `json:"framework,omitempty"` // the serving stack as the repository spells it
 	Precision string         `json:"precision,omitempty"`
 	Hardware  string         `json:"hardware,omitempty"`  // the GPU, such as mi355x

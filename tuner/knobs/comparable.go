@@ -11,7 +11,8 @@ import (
 )
 
 // Comparable returns an input error if a candidate could beat its control by something other than
-// serving better: by more or faster GPUs, or by a lesser model. Otherwise it returns what a reviewer should know.
+// serving better: by more or faster GPUs, by a lesser model or by a forbidden setting.
+// Otherwise it returns what a reviewer should know.
 func Comparable(m tuner.Match, k engines.Knowledge) (cautions []string, err error) {
 	before, after := m.Control, m.Candidate
 	if len(m.Pairs) == 0 {
@@ -23,6 +24,13 @@ func Comparable(m tuner.Match, k engines.Knowledge) (cautions []string, err erro
 		return nil, input.Errorf("this moves from %s to %s, so a gain would be the GPUs' own; "+
 			"write a recipe for %[2]s with nightjar new, and measure its branch with nightjar check",
 			before.Hardware, after.Hardware)
+	}
+	if err := newSetup(after, tuner.Change{}, k).permits(tuner.Difference(before, after, m.Pairs)); err != nil {
+		return nil, err
+	}
+	if before.Harness != after.Harness && before.Harness != "" && !m.New() {
+		cautions = append(cautions, "It alters the script or the eval that measures it, and each arm ran its own. "+
+			"The figures hold only if both measure alike.")
 	}
 	if other := otherWeights(m); other != "" {
 		if !before.Eval || !after.Eval {

@@ -19,10 +19,8 @@ func Vet(r tuner.Recipe, c tuner.Change, k engines.Knowledge) (cautions []string
 		return nil, err
 	}
 	s, after := newSetup(r, tuner.Change{}, k), newSetup(r, c, k)
-	for _, a := range given(c) {
-		if why, bad := s.marks(engines.Forbidden, a); bad && !s.prescribesAcceptance(a.Name) {
-			return nil, forbidden(a, why)
-		}
+	if err := s.permits(c); err != nil {
+		return nil, err
 	}
 	for _, a := range Edits(c) {
 		if err := s.keepsCache(a); err != nil {
@@ -141,6 +139,16 @@ func (s setup) proposable(a Assignment) error {
 		return err
 	}
 	return s.keepsCache(a)
+}
+
+// permits refuses a change that gives a forbidden setting.
+func (s setup) permits(c tuner.Change) error {
+	for _, a := range given(c) {
+		if why, bad := s.marks(engines.Forbidden, a); bad && !s.prescribesAcceptance(a.Name) {
+			return forbidden(a, why)
+		}
+	}
+	return nil
 }
 
 func forbidden(a Assignment, why string) error {

@@ -65,8 +65,22 @@ func (r *recipe) fingerprint(rd *reader) (string, error) {
 	for _, name := range r.reads(rd, commands...) {
 		named[name] = true
 	}
-	for name := range named {
-		if name = cleanPath(name); !slices.Contains(s.Files, name) && rd.regular(name) == nil {
+	return r.digestWith(rd, facts, slices.Collect(maps.Keys(named)))
+}
+
+// harness digests what measures the recipe, if that is not Nightjar alone.
+func (r *recipe) harness(rd *reader) (string, error) {
+	commands := []string{minify(r.Script), minify(r.Eval)}
+	if strings.Join(commands, "") == "" {
+		return "", nil
+	}
+	return r.digestWith(rd, commands, r.reads(rd, commands...))
+}
+
+// digestWith digests facts, and those named files that are in the repository and do not hold the recipe's settings.
+func (r *recipe) digestWith(rd *reader, facts, named []string) (string, error) {
+	for _, name := range named {
+		if name = cleanPath(name); !slices.Contains(r.summary.Files, name) && rd.regular(name) == nil {
 			digest, err := rd.digest(name)
 			if err != nil {
 				return "", err

@@ -104,7 +104,9 @@ func (r *recipe) read(rd *reader, name string) error {
 	r.summary.ImageUse = r.imageUse(rd)
 	r.summary.BlindScript = r.blindScript(rd)
 	r.summary.Serve = r.serveLine()
-	r.summary.Fingerprint, err = r.fingerprint(rd)
+	if r.summary.Fingerprint, err = r.fingerprint(rd); err == nil {
+		r.summary.Harness, err = r.harness(rd)
+	}
 	if r.config != nil && rd.regular(r.config.File().Name()) == nil {
 		r.summary.Files = list.AppendNew(r.summary.Files, r.config.File().Name())
 	}
