@@ -35,3 +35,23 @@ func TestAFasterGPUOrALesserModelIsNoGain(t *testing.T) {
 		}
 	}
 }
+
+func TestAMendedBenchmarkMayTakeTheGPUsOfItsPoint(t *testing.T) {
+	for _, tc := range []struct {
+		benchmark     bool
+		before, after string
+		refused       bool
+	}{
+		{true, "", "tp=4", false},
+		{true, "", "tp=8", true},
+		{true, "tp=2", "tp=4", true},
+		{false, "", "tp=4", true},
+	} {
+		before, after := flagged(engines.VLLM, tc.before), flagged(engines.VLLM, tc.after)
+		before.Points = []tuner.Point{{Conc: 4, Workers: tuner.Workers{TP: 4}}}
+		before.Benchmark, after.Benchmark, after.Points = tc.benchmark, tc.benchmark, before.Points
+		if _, err := knobs.Comparable(tuner.NewMatch(before, after), engines.Builtin()); (err != nil) != tc.refused {
+			t.Errorf("%+v: %v", tc, err)
+		}
+	}
+}

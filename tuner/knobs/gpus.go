@@ -258,10 +258,12 @@ func countedGPUs(m tuner.Match, k engines.Knowledge) error {
 		if (relaid || len(before.At(p.ID()).Args) == 0 && p.MultiNode) && !after.Resizable {
 			continue
 		}
+		// A benchmark whose script was missing, or stopped before its server, had no size to keep.
+		mended := before.Benchmark && len(before.At(p.ID()).Args) == 0
 		for _, role := range roles {
 			from := FootprintOf(before.Engine, settingsOfRole(before.At(p.ID()), role), p.GPUs(), k)
 			to := FootprintOf(after.Engine, settingsOfRole(after.At(q.ID()), role), q.GPUs(), k)
-			if relaid && to.GPUs <= q.GPUs() {
+			if (relaid || mended) && to.GPUs <= q.GPUs() {
 				from = from.resized(to)
 			}
 			if how := from.differs(to); how != "" {
