@@ -14,10 +14,15 @@ var acceptanceLengths = []engines.Setting{
 	"spec-decode-acceptance-rate", "speculative-config", "speculative-config.synthetic-acceptance-length",
 }
 
+// acceptanceMethods are how SGLang is told to simulate that length, as the benchmark has it.
+var acceptanceMethods = []Assignment{
+	{"$SGLANG_SIMULATE_ACC_METHOD", "match-expected"}, {"$SGLANG_SIMULATE_ACC_TOKEN_MODE", "real-draft-token"},
+}
+
 // prescribesAcceptance reports whether a setting is the simulated acceptance that an
 // agentic benchmark must have. Lint then holds it to the repository's golden value.
-func (s setup) prescribesAcceptance(name engines.Setting) bool {
-	own := strings.NewReplacer("prefill.", "", "decode.", "").Replace(string(name))
-	return s.Benchmark && slices.Contains(acceptanceLengths, s.canonical(engines.Setting(own))) &&
+func (s setup) prescribesAcceptance(a Assignment) bool {
+	a.Name = s.canonical(engines.Setting(strings.NewReplacer("prefill.", "", "decode.", "").Replace(string(a.Name))))
+	return s.Benchmark && (slices.Contains(acceptanceLengths, a.Name) || slices.Contains(acceptanceMethods, a)) &&
 		!slices.ContainsFunc(s.Points, func(p tuner.Point) bool { return p.Dataset != tuner.Agentic })
 }

@@ -46,10 +46,31 @@ func TestAMendedBenchmarkMayTakeTheGPUsOfItsPoint(t *testing.T) {
 		{true, "", "tp=8", true},
 		{true, "tp=2", "tp=4", true},
 		{false, "", "tp=4", true},
+		{true, "tp=4", "", true},
 	} {
 		before, after := flagged(engines.VLLM, tc.before), flagged(engines.VLLM, tc.after)
 		before.Points = []tuner.Point{{Conc: 4, Workers: tuner.Workers{TP: 4}}}
 		before.Benchmark, after.Benchmark, after.Points = tc.benchmark, tc.benchmark, before.Points
+		if _, err := knobs.Comparable(tuner.NewMatch(before, after), engines.Builtin()); (err != nil) != tc.refused {
+			t.Errorf("%+v: %v", tc, err)
+		}
+	}
+}
+
+func TestOnlyAnAgenticBenchmarkMaySimulateAcceptance(t *testing.T) {
+	const prescribed = "$SGLANG_SIMULATE_ACC_LEN=2.49 $SGLANG_SIMULATE_ACC_METHOD=match-expected " +
+		"$SGLANG_SIMULATE_ACC_TOKEN_MODE=real-draft-token"
+	for _, tc := range []struct {
+		dataset, settings string
+		refused           bool
+	}{
+		{tuner.Agentic, prescribed, false},
+		{tuner.Agentic, "$SGLANG_SIMULATE_ACC_METHOD=multinomial", true},
+		{"", prescribed, true},
+	} {
+		before, after := flagged(engines.SGLang, ""), flagged(engines.SGLang, tc.settings)
+		before.Points = []tuner.Point{{Conc: 4, Dataset: tc.dataset}}
+		before.Benchmark, after.Benchmark, after.Points = true, true, before.Points
 		if _, err := knobs.Comparable(tuner.NewMatch(before, after), engines.Builtin()); (err != nil) != tc.refused {
 			t.Errorf("%+v: %v", tc, err)
 		}

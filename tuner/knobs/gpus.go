@@ -266,7 +266,10 @@ func countedGPUs(m tuner.Match, k engines.Knowledge) error {
 			if (relaid || mended) && to.GPUs <= q.GPUs() {
 				from = from.resized(to)
 			}
-			if how := from.differs(to); how != "" {
+			if how := from.differs(to); how != "" && after.Benchmark && len(after.At(q.ID()).Args) == 0 {
+				return input.Errorf("the server's settings at %s can no longer be read, so its GPUs cannot be counted; "+
+					"nightjar lint says what is missing", q.ID())
+			} else if how != "" {
 				return unlike(how)
 			}
 			if !p.Disaggregated() {

@@ -144,7 +144,7 @@ func (s setup) proposable(a Assignment) error {
 // permits refuses a change that gives a forbidden setting.
 func (s setup) permits(c tuner.Change) error {
 	for _, a := range given(c) {
-		if why, bad := s.marks(engines.Forbidden, a); bad && !s.prescribesAcceptance(a.Name) {
+		if why, bad := s.marks(engines.Forbidden, a); bad && !s.prescribesAcceptance(a) {
 			return forbidden(a, why)
 		}
 	}
