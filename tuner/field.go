@@ -49,6 +49,14 @@ func fields() []Field {
 	return all
 }
 
+// CutRole takes the role off a name such as decode.max-running-requests.
+func CutRole(name string) (role, own string) {
+	if role, own, _ = strings.Cut(name, "."); own != "" && (role == "prefill" || role == "decode") {
+		return role, own
+	}
+	return "", name
+}
+
 // OfRow reports whether only a recipe's rows can answer the field. See Clause.Among.
 func (f Field) OfRow() bool { return slices.Contains(rowFields, f) }
 

@@ -175,8 +175,7 @@ func ValueAt(value string, p Point) (string, error) {
 
 // meantSum returns the arithmetic that a value such as $CONC*2, CONC*2 or a catalogue's =conc is meant as.
 // Words such as "ep" and "tp-4" are text.
-func meantSum(value string) (sum string, ok bool) {
-	terms, _ := Terms(value) // as above
+func meantSum(value string, terms []Term) (sum string, ok bool) {
 	if len(terms) == 3 && terms[0].Text+terms[2].Text == "" {
 		return "", false
 	}
@@ -189,11 +188,12 @@ func meantSum(value string) (sum string, ok bool) {
 // CheckValues refuses a value that reads as a shell's expansion or as arithmetic, but would be written as text.
 func (c Change) CheckValues() error {
 	for name, value := range c.values() {
-		if _, err := Terms(value); err != nil {
+		terms, err := Terms(value)
+		if err != nil {
 			return input.Errorf("the value of %s cannot be honoured: %v; use $CONC, $TP, $EP, $ISL or $OSL, "+
 				"or arithmetic on them such as $((CONC*2)), or write the value out", name, err)
 		}
-		if sum, ok := meantSum(value); ok {
+		if sum, ok := meantSum(value, terms); ok {
 			return input.Errorf("the value of %s, %q, would reach the server as text; to follow the point, write $((%s))",
 				name, value, sum)
 		}

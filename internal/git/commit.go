@@ -36,15 +36,20 @@ func (c *Clone) Commit(ctx context.Context, d Draft) (tuner.Commit, error) {
 	if err != nil {
 		return "", err
 	}
-	args := []string{"commit-tree", "--no-gpg-sign", tree}
-	for _, p := range d.Parents {
-		args = append(args, "-p", string(p))
-	}
-	out, err := c.run(ctx, call{args: args, env: identity(d.At), stdin: []byte(redact.Text(d.Message) + "\n")})
+	commit, err := c.commitTree(ctx, tree, d.Message, d.At, d.Parents...)
 	if err != nil {
 		return "", err
 	}
-	return tuner.Commit(out), c.Keep(ctx, d.Owner, tuner.Commit(out))
+	return commit, c.Keep(ctx, d.Owner, commit)
+}
+
+func (c *Clone) commitTree(ctx context.Context, tree, message string, at time.Time, parents ...tuner.Commit) (tuner.Commit, error) {
+	args := []string{"commit-tree", "--no-gpg-sign", tree}
+	for _, p := range parents {
+		args = append(args, "-p", string(p))
+	}
+	out, err := c.run(ctx, call{args: args, env: identity(at), stdin: []byte(redact.Text(message) + "\n")})
+	return tuner.Commit(out), err
 }
 
 const ownEmail = "nightjar@localhost"
@@ -132,9 +137,7 @@ func (c *Clone) Without(ctx context.Context, commit tuner.Commit, folder string,
 	if err != nil {
 		return "", err
 	}
-	args := []string{"commit-tree", "--no-gpg-sign", "-p", string(commit), "-m", "Leave out " + folder, tree}
-	child, err := c.run(ctx, call{args: args, env: identity(at)})
-	return tuner.Commit(child), err
+	return c.commitTree(ctx, tree, "Leave out "+folder, at, commit)
 }
 
 // withIndex calls use with the environment of a private index that holds a commit's tree.

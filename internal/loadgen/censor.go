@@ -27,8 +27,10 @@ const removed = "[prompt removed]"
 
 // promptField matches the fields in which servers log a request, as text or as
 // tokens, and the cut in a line that is so long that it comes in parts.
-var promptField = regexp.MustCompile(`(?:\b(?:prompt|prompt_token_ids|input_ids|messages|content|instruction)["']?[:=] ?|\btext=)b?["'\[]|\bprompt token +\d+:|` +
-	regexp.QuoteMeta(removed))
+var promptField = regexp.MustCompile(
+	`(?:\b(?:prompt|prompt_token_ids|input_ids|messages|content|instruction)["']?[:=] ?|\btext=)b?["'\[]|` +
+		`\bprompt token +\d+:|` +
+		regexp.QuoteMeta(removed))
 
 // openingSizes are how many letters a line is known by: the most that it has.
 // A shorter line may occur in any log, so it counts only whole; see isShort.

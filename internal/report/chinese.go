@@ -62,7 +62,8 @@ func (p page) chineseReserves(c *store.Candidate, o *store.Trial) (lines []strin
 		lines = append(lines, "此变更会缩小服务范围，详见文首。")
 	}
 	if bump := p.BumpUnder(c, o.Key); bump != nil {
-		lines = append(lines, fmt.Sprintf("以上仅为参数调整的收益，对照组已使用新镜像；镜像本身的收益为 %s。", Percent(bump.Gain.Value)))
+		lines = append(lines, fmt.Sprintf("以上仅为参数调整的收益，对照组已使用新镜像；镜像本身的收益为 %s。",
+			Percent(bump.Gain.Value)))
 	}
 	for _, f := range worstLosses(o.Judgement) {
 		lines = append(lines, fmt.Sprintf("代价：%s，%s：%s。", figureName(f.Metric), pointName(f.at), f.figures()))

@@ -220,10 +220,8 @@ func keepsGPUs(r tuner.Recipe, c tuner.Change, resize bool, k engines.Knowledge)
 func mayResize(engine engines.Engine, c tuner.Change, k engines.Knowledge) bool {
 	sizes := k.Sizing(engine).Settings()
 	return len(c.Rename) > 0 || slices.ContainsFunc(Edits(c), func(a Assignment) bool {
-		name := a.Name
-		if role, own, _ := strings.Cut(string(name), "."); slices.Contains(roles, role) {
-			name = engines.Setting(own)
-		}
+		_, own := tuner.CutRole(string(a.Name))
+		name := engines.Setting(own)
 		id := k.Identity(engine, name)
 		return name.IsVariable() || slices.ContainsFunc(sizes, func(size engines.Setting) bool {
 			size = k.Identity(engine, size)
@@ -253,23 +251,26 @@ func countedGPUs(m tuner.Match, k engines.Knowledge) error {
 				"the same server; start it on $GPUS, or state its size in args", p.GPUs(), q.GPUs())
 		}
 		relaid := p.Workers != q.Workers || p.Decode != q.Decode || m.New()
+		had, has := before.At(p.ID()), after.At(q.ID())
 		// Such a row states its own layout, and lint holds the settings to that.
 		// So does one whose settings were kept outside the repository until now.
-		if (relaid || len(before.At(p.ID()).Args) == 0 && p.MultiNode) && !after.Resizable {
+		if (relaid || len(had.Args) == 0 && p.MultiNode) && !after.Resizable {
 			continue
 		}
 		// A benchmark whose script was missing, or stopped before its server, had no size to keep.
-		mended := before.Benchmark && len(before.At(p.ID()).Args) == 0
+		mended := before.Benchmark && len(had.Args) == 0
 		for _, role := range roles {
-			from := FootprintOf(before.Engine, settingsOfRole(before.At(p.ID()), role), p.GPUs(), k)
-			to := FootprintOf(after.Engine, settingsOfRole(after.At(q.ID()), role), q.GPUs(), k)
+			from := FootprintOf(before.Engine, settingsOfRole(had, role), p.GPUs(), k)
+			to := FootprintOf(after.Engine, settingsOfRole(has, role), q.GPUs(), k)
 			if (relaid || mended) && to.GPUs <= q.GPUs() {
 				from = from.resized(to)
 			}
-			if how := from.differs(to); how != "" && after.Benchmark && len(after.At(q.ID()).Args) == 0 {
+			switch how := from.differs(to); {
+			case how == "":
+			case after.Benchmark && len(has.Args) == 0:
 				return input.Errorf("the server's settings at %s can no longer be read, so its GPUs cannot be counted; "+
 					"nightjar lint says what is missing", q.ID())
-			} else if how != "" {
+			default:
 				return unlike(how)
 			}
 			if !p.Disaggregated() {

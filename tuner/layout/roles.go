@@ -13,10 +13,8 @@ const countField = "num-worker"
 // ofWorkers reports whether a setting is a field of a multi-node row, for one role or for all.
 // The engines' longer names stay flags there, since a worker may spread its GPUs over several.
 func ofWorkers(name string) bool {
-	if role, own, _ := strings.Cut(name, "."); role == "prefill" || role == "decode" {
-		name = own
-	}
-	return slices.Contains([]string{countField, "tp", "ep", "dp-attn"}, name)
+	_, own := tuner.CutRole(name)
+	return slices.Contains([]string{countField, "tp", "ep", "dp-attn"}, own)
 }
 
 func withWorkers(p tuner.Point, set map[string]string) (_ tuner.Point, err error) {

@@ -37,7 +37,7 @@ func checkChange(c tuner.Change) error {
 		check(len(name) <= 128 && flagName.MatchString(name) && !strings.Contains(name+".", ".."), "%q is not a flag's name; use letters, digits, -, _ and ., and start with a letter", name)
 	}
 	for _, name := range slices.Concat(sortedKeys(c.Env), c.UnsetEnv) {
-		_, own := splitRole(name)
+		_, own := tuner.CutRole(name)
 		check(len(name) <= 128 && syntax.ValidName(own), "%q is not a variable's name; use letters, digits and _", name)
 		check(!script.Reserved(own), "%s steers the shell or loads code, and is no setting of the server; change it by hand", name)
 	}
@@ -56,14 +56,6 @@ func sortedKeys(m map[string]string) []string { return slices.Sorted(maps.Keys(m
 
 func oneLine(text string) bool {
 	return utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) })
-}
-
-// splitRole takes the role off a name such as decode.max-running-requests.
-func splitRole(name string) (role, own string) {
-	if role, own, _ = strings.Cut(name, "."); own != "" && (role == "prefill" || role == "decode") {
-		return role, own
-	}
-	return "", name
 }
 
 // spelling returns the name under which some settings give a flag, which may

@@ -110,10 +110,10 @@ func (ed *edit) points() []served {
 
 // plainName spells a flag as its engine takes it, unless a point has it as it is.
 func (ed *edit) plainName(name string) string {
-	_, own := splitRole(name)
+	_, own := tuner.CutRole(name)
 	for _, p := range ed.points() {
 		for given := range p.settings.Args {
-			if _, given = splitRole(given); given == own {
+			if _, given = tuner.CutRole(given); given == own {
 				return name
 			}
 		}
@@ -129,7 +129,7 @@ func (ed *edit) turnOff(name string) (flag, value string, needed bool) {
 	if len(ed.recipes) == 0 {
 		return "", "", false
 	}
-	_, own := splitRole(name)
+	_, own := tuner.CutRole(name)
 	flag, value, needed = ed.recipes[0].engine().TurnOff(own)
 	return strings.TrimSuffix(name, own) + flag, value, needed
 }

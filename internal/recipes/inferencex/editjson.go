@@ -14,7 +14,7 @@ import (
 // editJSON sets a dotted name within the JSON that roles have for its flag, or
 // with a nil value removes it. It reports whether they have any.
 func (b *bundle) editJSON(t table, name string, value *string) (bool, error) {
-	only, own := splitRole(name)
+	only, own := tuner.CutRole(name)
 	head, keys := dotted.Split(own)
 	if t != argsTable || len(keys) == 0 || b.engine == engines.TensorRTLLM {
 		return false, nil

@@ -3,7 +3,6 @@ package inferencex
 import (
 	"cmp"
 	"errors"
-	"math"
 	"path"
 	"slices"
 	"strconv"
@@ -25,16 +24,9 @@ func nearestOfItsKind(before, want []tuner.Point, p tuner.Point) (tuner.Point, b
 		return q.Workload() == p.Workload() && q.Speculation == p.Speculation && q.Offload == p.Offload &&
 			q.Disaggregated() == p.Disaggregated()
 	})
-	distance := func(q tuner.Point) (d float64) {
-		for _, same := range []bool{
-			!slices.Contains(want, q) && p.AtShareOf(q) == p, rows.SameWorkers(p, q),
-			p.Decode.DPAttention == q.Decode.DPAttention, p.Workers.DPAttention == q.Workers.DPAttention,
-		} {
-			if d *= 2; !same {
-				d++
-			}
-		}
-		return 100*d + math.Abs(math.Log2(q.LoadPerGPU()/p.LoadPerGPU()))
+	distance := func(q tuner.Point) float64 {
+		return distanceBy(q, p, !slices.Contains(want, q) && p.AtShareOf(q) == p, rows.SameWorkers(p, q),
+			p.Decode.DPAttention == q.Decode.DPAttention, p.Workers.DPAttention == q.Workers.DPAttention)
 	}
 	if len(kind) == 0 {
 		return p, false

@@ -148,7 +148,7 @@ func (b *bundle) follow(t table, name, value string) error {
 	if !tuner.FollowsPoint(value) {
 		return b.set(t, name, value)
 	}
-	only, own := splitRole(name)
+	only, own := tuner.CutRole(name)
 	takers := map[[2]string][]*use{} // by name and value
 	for _, u := range b.uses {
 		if !b.picks(u) {

@@ -91,8 +91,8 @@ func (ed *edit) rewriteRecipe(name string, text []byte, users []*recipe) ([]byte
 }
 
 func byRole(a, b string) int {
-	x, _ := splitRole(a)
-	y, _ := splitRole(b)
+	x, _ := tuner.CutRole(a)
+	y, _ := tuner.CutRole(b)
 	return cmp.Compare(x, y)
 }
 

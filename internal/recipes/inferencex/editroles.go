@@ -23,7 +23,7 @@ type slot struct {
 
 // slots returns the places of a setting in a role, none if the name is another role's.
 func (b *bundle) slots(t table, u *use, r role, name string) []slot {
-	only, name := splitRole(name)
+	only, name := tuner.CutRole(name)
 	if only != "" && only != r.name {
 		return nil
 	}
@@ -82,7 +82,7 @@ func (b *bundle) unset(t table, name string) error {
 }
 
 func (b *bundle) rename(old, name string) error {
-	_, name = splitRole(name)
+	_, name = tuner.CutRole(name)
 	b.everywhere(argsTable, old, func(block string, s slot) {
 		depth, keys := 1, []string{name}
 		if b.engine == engines.TensorRTLLM {
@@ -112,7 +112,7 @@ func (b *bundle) rename(old, name string) error {
 }
 
 func (b *bundle) set(t table, name, value string) error {
-	only, own := splitRole(name)
+	only, own := tuner.CutRole(name)
 	if only != "" && !slices.ContainsFunc(b.uses[0].roles, func(r role) bool { return r.name == only }) {
 		return fmt.Errorf("it has no %s role", only)
 	}

@@ -137,11 +137,15 @@ func rowNodes(entry *yamlfile.Node) []*yamlfile.Node {
 }
 
 // distance orders the points that a new one could be modelled on.
-func distance(p, to tuner.Point) (d float64) {
-	for _, same := range []bool{
+func distance(p, to tuner.Point) float64 {
+	return distanceBy(p, to,
 		p.Dataset == to.Dataset, p.Offload == to.Offload, p.Workload() == to.Workload(), p.Speculation == to.Speculation,
-		p.Row() == to.Row(), p.Workers == to.Workers, p.Workers.DPAttention == to.Workers.DPAttention,
-	} {
+		p.Row() == to.Row(), p.Workers == to.Workers, p.Workers.DPAttention == to.Workers.DPAttention)
+}
+
+// distanceBy orders points by some likenesses, the weightiest first, and then by their loads per GPU.
+func distanceBy(p, to tuner.Point, likenesses ...bool) (d float64) {
+	for _, same := range likenesses {
 		if d *= 2; !same {
 			d++
 		}

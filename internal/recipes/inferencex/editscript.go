@@ -24,7 +24,7 @@ func (ed *edit) rewriteScript(name string, users []*recipe) ([]byte, error) {
 		variables = slices.Concat(variables, sortedKeys(step.Env), step.UnsetEnv)
 	}
 	for _, flag := range named {
-		if role, _ := splitRole(flag); role != "" {
+		if role, _ := tuner.CutRole(flag); role != "" {
 			return nil, fmt.Errorf("it has no %s role of its own", role)
 		}
 	}

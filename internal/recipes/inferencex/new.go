@@ -312,7 +312,7 @@ func (a *addition) check(before *repository) error {
 func (f flags) drafts() bool {
 	own := flags{}
 	for name, value := range f {
-		_, name = splitRole(name)
+		_, name = tuner.CutRole(name)
 		own[name] = value
 	}
 	return own.speculates() || own["method"] == "mtp"

@@ -120,6 +120,8 @@ func TestALayoutThatTheFilesWouldNotRunIsRefused(t *testing.T) {
 	with := func(old, more string) repo { return files.replace(t, "throughput.yaml", old, old+"\n  "+more) }
 	rows := func(name string, loads ...int) tuner.Change { return tuner.Change{Rows: tuner.Rows{name: loads}} }
 	workers := tuner.Change{Set: pairs("decode.num-worker", "3")}
+	script := files.path(t, "dsr1_fp8_mi355x.sh")
+	copied := files.with(strings.Replace(script, ".sh", "_mtp.sh", 1), files[script])
 	for want, test := range map[string]struct {
 		files  repo
 		key    tuner.Key
@@ -127,7 +129,7 @@ func TestALayoutThatTheFilesWouldNotRunIsRefused(t *testing.T) {
 	}{
 		"pp 1 where":           {files, "dsr1-fp8-mi325x-sglang", rows("tp4-pp2", 4)},
 		"dcp 1 where":          {files, "dsr1-fp8-mi325x-sglang", rows("tp8-dcp2", 4)},
-		"would not speculate":  {files.with(strings.Replace(files.path(t, "dsr1_fp8_mi355x.sh"), ".sh", "_mtp.sh", 1), files[files.path(t, "dsr1_fp8_mi355x.sh")]), "dsr1-fp8-mi355x-sglang", rows("8k1k/tp8/mtp", 4)},
+		"would not speculate":  {copied, "dsr1-fp8-mi355x-sglang", rows("8k1k/tp8/mtp", 4)},
 		"names no row":         {files, "dsr1-fp8-mi325x-sglang", rows("2xtp4", 4)},
 		"gpus_per_decode: it":  {with("resources:", "gpus_per_decode: 16"), multi, workers},
 		"decode_nodes: it":     {with("resources:", "decode_nodes: 0"), multi, workers},
