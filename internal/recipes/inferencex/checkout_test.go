@@ -192,7 +192,7 @@ func trials(r tuner.Recipe) map[string]tuner.Change {
 	given := slices.DeleteFunc(slices.Sorted(maps.Keys(r.Settings.Args)), func(name string) bool {
 		return !strings.Contains(name, "fraction") && !strings.Contains(name, "utilization") && !strings.Contains(name, "dtype") && !strings.Contains(name, "max")
 	})
-	old := "absent_flag"
+	old := "absentflag"
 	if len(given) > 0 {
 		old = given[len(given)-1]
 	}
@@ -202,13 +202,14 @@ func trials(r tuner.Recipe) map[string]tuner.Change {
 	}
 	slices.Sort(concs)
 	when := tuner.Condition{{Field: tuner.FieldConc, Op: tuner.AtLeast, Value: concs[len(concs)/2]}}
+	// New names have no hyphen or underscore, which an edit would respell for its engine.
 	const text = "a 'b' \"c\" $(exit 7) `d` $HOME \\ ; # é"
 	return map[string]tuner.Change{
-		"new flag":         {Set: map[string]string{"trial_flag": text}, Env: map[string]string{"TRIAL_VARIABLE": text}},
+		"new flag":         {Set: map[string]string{"trialflag": text}, Env: map[string]string{"TRIAL_VARIABLE": text}},
 		"existing flag":    {Set: map[string]string{old: "77"}},
-		"conditional flag": {Set: map[string]string{old: "77", "trial_flag": tuner.On}, Env: map[string]string{"TRIAL_VARIABLE": "1"}, When: when},
+		"conditional flag": {Set: map[string]string{old: "77", "trialflag": tuner.On}, Env: map[string]string{"TRIAL_VARIABLE": "1"}, When: when},
 		"removal":          {Unset: []string{old}},
-		"rename":           {Rename: map[string]string{old: old + "_new"}},
+		"rename":           {Rename: map[string]string{old: old + "new"}},
 	}
 }
 
@@ -346,7 +347,7 @@ func TestCheckoutUpstreamAccepts(t *testing.T) {
 	for _, step := range []struct {
 		keys   []tuner.Key
 		change tuner.Change
-	}{{bump, tuner.Change{Image: image}}, {tune, tuner.Change{Set: map[string]string{"trial_flag": "7"}, Env: map[string]string{"TRIAL_VARIABLE": "1"}}}} {
+	}{{bump, tuner.Change{Image: image}}, {tune, tuner.Change{Set: map[string]string{"trialflag": "7"}, Env: map[string]string{"TRIAL_VARIABLE": "1"}}}} {
 		edit, err := inferencex.Format{}.Edit(os.DirFS(dir), step.keys, step.change, link)
 		if err != nil {
 			t.Fatal(err)
