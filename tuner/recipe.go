@@ -31,6 +31,7 @@ type Recipe struct {
 	Family    string         `json:"family,omitempty"`    // the model's short name, such as dsr1
 	Weights   string         `json:"weights,omitempty"`   // what a native recipe's command loads, which need not be Model
 	Harness   string         `json:"harness,omitempty"`   // digests a native recipe's script and eval, with the files that they read
+	Grader    string         `json:"grader,omitempty"`    // digests its eval, with the files that only that reads
 	Framework string         `json:"framework,omitempty"` // the serving stack as the repository spells it
 	Precision string         `json:"precision,omitempty"`
 	Hardware  string         `json:"hardware,omitempty"`  // the GPU, such as mi355x

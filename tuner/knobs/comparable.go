@@ -11,7 +11,7 @@ import (
 )
 
 // Comparable returns an input error if a candidate could beat its control by something other than
-// serving better: by more or faster GPUs, by a lesser model or by a forbidden setting.
+// serving better: by more or faster GPUs, by a lesser model, by a forbidden setting or by an easier eval.
 // Otherwise it returns what a reviewer should know.
 func Comparable(m tuner.Match, k engines.Knowledge) (cautions []string, err error) {
 	before, after := m.Control, m.Candidate
@@ -27,6 +27,9 @@ func Comparable(m tuner.Match, k engines.Knowledge) (cautions []string, err erro
 	}
 	if err := newSetup(after, tuner.Change{}, k).permits(tuner.Difference(before, after, m.Pairs)); err != nil {
 		return nil, err
+	}
+	if differ(before.Grader, after.Grader) && !m.New() {
+		return nil, input.Errorf("this alters the eval, so the arms' scores would not compare; merge that part first")
 	}
 	if before.Harness != after.Harness && before.Harness != "" && !m.New() {
 		cautions = append(cautions, "It alters the script or the eval that measures it, and each arm ran its own. "+

@@ -77,6 +77,17 @@ func (r *recipe) harness(rd *reader) (string, error) {
 	return r.digestWith(rd, commands, r.reads(rd, commands...))
 }
 
+// grader digests the eval, less the files that the server reads too, such as a list of packages.
+func (r *recipe) grader(rd *reader) (string, error) {
+	eval := minify(r.Eval)
+	if eval == "" {
+		return "", nil
+	}
+	shared := r.reads(rd, minify(r.serveLine()), minify(r.Script))
+	own := slices.DeleteFunc(r.reads(rd, eval), func(name string) bool { return slices.Contains(shared, name) })
+	return r.digestWith(rd, []string{eval}, own)
+}
+
 // digestWith digests facts, and those named files that are in the repository and do not hold the recipe's settings.
 func (r *recipe) digestWith(rd *reader, facts, named []string) (string, error) {
 	for _, name := range named {

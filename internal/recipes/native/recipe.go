@@ -110,6 +110,9 @@ func (r *recipe) read(rd *reader, name string) error {
 	if r.config != nil && rd.regular(r.config.File().Name()) == nil {
 		r.summary.Files = list.AppendNew(r.summary.Files, r.config.File().Name())
 	}
+	if err == nil {
+		r.summary.Grader, err = r.grader(rd)
+	}
 	r.refuseStandIn()
 	return err
 }
